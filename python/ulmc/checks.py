@@ -1,0 +1,129 @@
+"""Validation of arguments, with errors that name the argument and the cause."""
+
+import math
+import numbers
+import os
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Label: TypeAlias = str | int
+
+# Products of up to six such values stay finite, which is as many as the core forms.
+LARGEST = 1e50
+
+
+def number(name: str, value: Any, *, low: float = -LARGEST, high: float = LARGEST) -> float:
+    """Return `value` as a float in [low, high]."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not low <= float(value) <= high:
+        raise ValueError(f"{name} must be between {low:g} and {high:g}, not {value}")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    """Return `value` as a positive float whose square neither overflows nor vanishes."""
+    if isinstance(value, numbers.Real) and not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} must be positive and finite, not {value}")
+    return number(name, value, low=1 / LARGEST)
+
+
+def count(name: str, value: Any, *, low: int = 1, high: int = 2**53) -> int:
+    """Return `value` as an int in [low, high]."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < low:
+        raise ValueError(f"{name} must be at least {low}, not {value}")
+    if int(value) > high:
+        raise ValueError(f"{name} must be at most {high}, not {value}")
+    return int(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    """Return `value` as a bool, refusing what is merely truthy."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def choice(name: str, value: Any, options: Iterable[Any]) -> None:
+    """Refuse a value that is not one of `options`."""
+    options = list(options)
+    if value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
+
+
+def floats(name: str, value: Any) -> Floats:
+    """Return `value` as an aligned, C-ordered float64 array, copied only if it has to be."""
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind not in "biufO" or np.ma.is_masked(value):
+            raise ValueError("masked" if array.dtype.kind in "biuf" else f"it holds {array.dtype}")
+        if array.size * 8 > 2**30:
+            fits_in_memory(name, array.size * 8)
+        return np.require(array, np.float64, ["C", "A"])
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+
+
+def finite(name: str, value: Any, *, ndim: int | tuple[int, ...]) -> Floats:
+    """Return `value` as `floats` does, with `ndim` dimensions and no NaN or huge entry."""
+    array = floats(name, value)
+    allowed = (ndim,) if isinstance(ndim, int) else ndim
+    if array.ndim not in allowed:
+        wanted = " or ".join(map(str, allowed))
+        raise ValueError(f"{name} must have {wanted} dimension(s), but has shape {array.shape}")
+    if array.size and not (array.min() >= -LARGEST and array.max() <= LARGEST):
+        where = tuple(np.argwhere(~(np.abs(array) <= LARGEST))[0])
+        place = f" in row {where[0]}" if where else ""
+        found = "NaN" if np.isnan(array[where]) else f"{array[where]:g}"
+        raise ValueError(
+            f"{name} holds {found}{place}; values must be finite and at most {LARGEST:g} in size"
+        )
+    return array
+
+
+def label(value: Any) -> Label:
+    """Return an arm's label as a plain str or int."""
+    if isinstance(value, str):
+        return str.__str__(value) if type(value) is not np.str_ else str(value)
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        return int(value)
+    raise TypeError(f"an arm's label must be a str or an int, not {value!r}")
+
+
+def labels(arms: Any) -> tuple[Label, ...]:
+    """Return the labels that `arms`, a count or a sequence, stands for."""
+    if isinstance(arms, numbers.Integral):
+        return tuple(range(count("arms", arms, high=10**7)))
+    if isinstance(arms, str | bytes | set | frozenset) or not isinstance(arms, Iterable):
+        raise TypeError(f"arms must be a count or a sequence of labels, not {arms!r}")
+    found = tuple(map(label, arms))
+    if not found:
+        raise ValueError("arms is empty: a policy needs at least one arm")
+    if len(set(found)) < len(found):
+        repeated = next(arm for index, arm in enumerate(found) if arm in found[:index])
+        raise ValueError(f"arm {repeated!r} is listed twice")
+    return found
+
+
+def seed(value: Any) -> int:
+    """Return a 64-bit seed: the one given, or a fresh one for None."""
+    if value is None:
+        return int.from_bytes(os.urandom(8))
+    whole = count("seed", value, low=0, high=2**128 - 1)
+    return (whole ^ (whole >> 64) * 0x9E3779B97F4A7C15) % 2**64
+
+
+def fits_in_memory(what: str, size: float) -> None:
+    """Refuse `size` bytes if the machine does not have them."""
+    available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if size > available:
+        raise ValueError(
+            f"{what} would need {size / 2**30:,.1f} GiB of memory, "
+            f"and this machine has {available / 2**30:,.1f} GiB"
+        )
