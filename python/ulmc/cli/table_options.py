@@ -1,0 +1,48 @@
+"""The options that the commands which read a table share."""
+
+import argparse
+import os
+from typing import Any
+
+_COLUMN_OPTIONS = {
+    "features": "use only these columns as features (default: all but ids and timestamps)",
+    "ignore": "leave these columns out of the features",
+    "categorical": "one-hot encode these columns even if they hold numbers",
+}
+
+
+def add_column_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that choose the features. Names are separated by spaces or commas."""
+    for name, description in _COLUMN_OPTIONS.items():
+        parser.add_argument(
+            f"--{name}", nargs="*", action="extend", metavar="COLUMN", help=description
+        )
+
+
+def add_log_options(parser: argparse.ArgumentParser) -> None:
+    """Add the log and what `fit` and `evaluate` both need to know about it."""
+    parser.add_argument("log", metavar="LOG", help="a CSV, TSV or Parquet file, gzipped or not")
+    parser.add_argument("--arm", required=True, metavar="COLUMN", help="the arm that was played")
+    parser.add_argument("--reward", required=True, metavar="COLUMN", help="what it earned")
+    add_column_options(parser)
+    parser.add_argument(
+        "--model",
+        type=str.lower,
+        choices=["logistic", "poisson", "linear"],
+        help="the reward family (default: inferred from the rewards)",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="the random seed (default: 0)")
+
+
+def log_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the keyword arguments that `fit` and `evaluate` share."""
+    names = ["arm", "reward", "propensity", "policy", "model", "seed", *_COLUMN_OPTIONS]
+    return {name: getattr(args, name) for name in names}
+
+
+def check_output(path: str, *inputs: str) -> None:
+    """Refuse, before any work, an output that has no folder or would replace an input."""
+    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
+        raise ValueError(f"cannot write {path}: it must be a file in a folder that exists")
+    if os.path.isfile(path) and any(os.path.samefile(path, other) for other in inputs):
+        raise ValueError(f"cannot write {path}: it is also an input")

@@ -1,0 +1,6 @@
+"""Reading users' tables, and choosing and encoding their columns."""
+
+from ulmc.tables.problems import labelled_table, recorded_rewards
+from ulmc.tables.rewards import infer_model
+
+__all__ = ["infer_model", "labelled_table", "recorded_rewards"]

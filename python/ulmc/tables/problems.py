@@ -1,0 +1,40 @@
+"""Tables as the data of bandit problems."""
+
+from typing import Any
+
+import pandas as pd
+from numpy.typing import NDArray
+
+from ulmc.checks import Floats, Label
+from ulmc.tables.features import Names, choose_features, feature_frame
+from ulmc.tables.table import Source, read_table
+
+
+def labelled_table(
+    source: Source,
+    label: str,
+    *,
+    features: Names = None,
+    ignore: Names = None,
+    categorical: Names = None,
+) -> tuple[Floats, list[Label]]:
+    """Return each row's encoded features, and its class."""
+    table = read_table(source, [label])
+    (label,) = table.find(label)
+    labels = table.labels(label)
+    encoding = choose_features(table, [label], features, ignore, categorical)
+    return encoding.rows(feature_frame(table, encoding)), labels.tolist()
+
+
+def recorded_rewards(source: Source, arm: str, reward: str) -> dict[Label, Floats]:
+    """Return each arm's rewards."""
+    table = read_table(source, [arm, reward])
+    arm, reward = table.find(arm, reward)
+    arms = table.labels(arm)
+    groups = pd.Series(table.numbers(reward)).groupby(arms, sort=False).indices
+    return {label: table.numbers(reward)[groups[label]] for label in distinct(arms)}
+
+
+def distinct(labels: NDArray[Any]) -> list[Label]:
+    """Return the labels in an order that does not depend on the order of the rows."""
+    return sorted(set(labels), key=lambda label: (isinstance(label, str), label))

@@ -1,0 +1,60 @@
+"""Reading rewards and propensities, and telling which family the rewards belong to."""
+
+from typing import Any
+
+import numpy as np
+
+from ulmc import checks
+from ulmc.checks import Floats
+from ulmc.models import Linear, Logistic, Poisson
+from ulmc.tables.notices import logger
+from ulmc.tables.table import Table
+
+FAMILIES = {"logistic": Logistic, "poisson": Poisson, "linear": Linear}
+
+
+def infer_model(rewards: Any, name: str | None = None) -> Any:
+    """Return the model called `name`, or else the one that suits `rewards`, with a notice."""
+    if name is None:
+        name, reason = _family(checks.floats("rewards", rewards))
+        logger.info(f"model: {name}, as {reason} (--model overrides it)")
+    checks.choice("model", name, FAMILIES)
+    return FAMILIES[name]()
+
+
+def read_rewards(table: Table, column: str, model: Any) -> tuple[Floats, Any]:
+    """Return the rewards and their model, given as an object, a family's name or None."""
+    rewards = table.numbers(column)
+    if model is None or isinstance(model, str):
+        odd = (rewards != 0) & (rewards != 1)
+        if model is None and odd.sum() <= max(1, table.rows // 1000) <= (rewards == 1).sum() / 5:
+            table.refuse(
+                column, odd, "the other rewards are 0 or 1: correct it, or choose a --model"
+            )
+        model = infer_model(rewards, model)
+    if isinstance(model, Logistic):
+        table.refuse(column, (rewards < 0) | (rewards > 1), "a logistic reward must be in [0, 1]")
+    if isinstance(model, Poisson):
+        table.refuse(column, rewards < 0, "a Poisson reward cannot be negative")
+    return rewards, model
+
+
+def read_propensities(table: Table, column: str) -> Floats:
+    values = table.numbers(column)
+    table.refuse(column, (values <= 0) | (values > 1), "a propensity must be in (0, 1]")
+    table.refuse(column, values < 1 / checks.LARGEST, "so small a propensity cannot be inverted")
+    return values
+
+
+def _family(rewards: Floats) -> tuple[str, str]:
+    if np.isin(rewards, (0, 1)).all():
+        return "logistic", "every reward is 0 or 1"
+    if rewards.min() < 0 or (rewards != np.round(rewards)).any():
+        return "linear", "some rewards are negative or fractional"
+    if rewards.min() >= 1 and rewards.max() <= 10:
+        return "linear", "the rewards look like ratings"
+    # A Poisson model takes the variance to equal the mean. Differences between rows add to it,
+    # but amounts such as cents have far more, and would make the policy overconfident.
+    if 0.5 <= rewards.var() / rewards.mean() <= 10:
+        return "poisson", "the rewards look like counts"
+    return "linear", "the rewards are whole numbers that do not spread as counts do"

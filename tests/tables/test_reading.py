@@ -1,0 +1,200 @@
+import codecs
+import gzip
+import io
+
+import pandas as pd
+import pytest
+
+from ulmc.tables.table import escaped, read_table
+
+CLEAN = "city,price,arm,reward\nZürich,1234.5,NA,1\nOslo,-3.25,007,0\nLima,10,b,1\n"
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+HEADER, *BODY = CLEAN.splitlines(keepends=True)
+
+
+def parquet():
+    return pd.read_csv(io.StringIO(CLEAN), keep_default_na=False).to_parquet()
+
+
+SAVED = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": EUROPEAN,
+    "thousands points": EUROPEAN.replace("1234", "1.234"),
+    "thousands spaces": EUROPEAN.replace("1234", "1\u00a0234"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "accounts": CLEAN.replace("-3.25", "($3.25)").replace(",10,", ",$10,"),
+    "typographic": CLEAN.replace("-", "−").replace("10", "１０"),
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "byte-order mark": codecs.BOM_UTF8 + CLEAN.encode(),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "utf-16 unmarked": CLEAN.encode("utf-16-be"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "gzipped windows-1252": gzip.compress(CLEAN.encode("cp1252")),
+    "parquet": parquet(),
+    "title": "Sales, by arm\n\n" + CLEAN,
+    "padded title": "sep=;\nReport;;;\n;;;\n" + EUROPEAN,
+    "group names": "user,user,decision,decision\n" + CLEAN,
+    "empty rows": HEADER + "\n,,,\n  \n".join(BODY) + "\n\n",
+    "joined logs": HEADER + HEADER.join(BODY),
+    "totals": CLEAN + "Total,1241.25,,2\n",
+    "header spelling": " City ,PRICE, Arm,Reward \n" + "".join(BODY),
+    "spaces": CLEAN.replace(",", " , "),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "yes and no": CLEAN.replace(",1\n", ",Yes\n").replace(",0\n", ",no\n"),
+    "true and false": CLEAN.replace(",1\n", ",TRUE\n").replace(",0\n", ",FALSE\n"),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, wanted=("arm", "reward")):
+        path = tmp_path / "log.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(path, wanted)
+
+    return read
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_files_as_people_save_them(read, form):
+    table = read(SAVED[form])
+    city, price, arm, reward = table.find("city", "price", "arm", "reward")
+    assert len(table.columns) == 4
+    assert list(table.categories(city)) == ["Zürich", "Oslo", "Lima"]
+    assert table.numbers(price).tolist() == [1234.5, -3.25, 10]
+    assert table.labels(arm).tolist() == ["NA", "007", "b"]
+    assert table.numbers(reward).tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("form", "notice"),
+    [
+        ("title", "skipped 2 lines above the header, from 'Sales, by arm'"),
+        ("empty rows", "skipped 8 empty rows, from line 3"),
+        ("joined logs", "skipped 2 repeated headers, from line 3"),
+        ("totals", "totals on line 5"),
+        ("windows-1252", "read as Windows-1252"),
+    ],
+)
+def test_nothing_is_skipped_or_guessed_in_silence(read, caplog, form, notice):
+    read(CLEAN)
+    assert not caplog.text
+    read(SAVED[form])
+    assert notice in caplog.text
+
+
+@pytest.mark.parametrize("form", ["clean", "decimal commas", "title", "padded title"])
+def test_the_header_is_found_without_any_wanted_name(read, form):
+    assert list(read(SAVED[form], ()).columns) == ["city", "price", "arm", "reward"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("\n \n", "is empty"),
+        (",,\n,,\n", "is empty"),
+        (HEADER, "no rows"),
+        (CLEAN + "Rome,1,a\n", "line 5 has 3 cells but the header has 4"),
+        (CLEAN + "Rome,1,5,a,1\n", "line 5 has 5 cells"),
+        (CLEAN.replace("Oslo", '"Oslo'), "line 3: check the quotation marks"),
+        (CLEAN.replace("city", "price"), "two columns are named 'price'"),
+        (SAVED["gzip"][:-12], "damaged gzip"),
+        (SAVED["parquet"][:-12], "damaged Parquet"),
+        (SAVED["utf-16"][:-1], "damaged or in an unknown encoding"),
+        (b"PK\x03\x04 and so on", "workbook"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
+)
+def test_a_broken_file_is_refused_by_cause(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+def test_lines_count_titles_empty_rows_and_breaks_in_cells(read):
+    table = read('Title\n\nnote,arm,reward\n"two\nlines",a,1\n\nx,b,oops\n')
+    with pytest.raises(ValueError, match="line 7: column 'reward' holds 'oops'"):
+        table.numbers("reward")
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("x;y\n1,234;0,5\n", 1.234),
+        ("x;y\n1.234;0,5\n", 1234),
+        ('x,y\n"1,234",0.5\n', 1234),
+        ("x,y\n1.234,5\n", 1.234),
+        ("x\n0,125\n", 0.125),
+        ("x\n12.5%\n", 0.125),
+    ],
+)
+def test_the_other_cells_settle_what_a_mark_means(read, content, expected):
+    assert read(content, ["x"]).numbers("x").tolist() == [expected]
+
+
+def test_a_mark_that_nothing_settles_is_not_guessed_in_silence(read, caplog):
+    with pytest.raises(ValueError, match=r"line 2: column 'x' holds '1,234'.* decimals or thous"):
+        read("x;y\n1,234;5\n", ["x"]).numbers("x")
+    assert read("x;y\n1.234;5\n", ["x"]).numbers("x").tolist() == [1.234]
+    assert "reading a decimal point" in caplog.text
+
+
+@pytest.mark.parametrize("cells", ["1.5\n2,5", "$1\n€2", "1\ninf", "1\n1e200", "1\nNaN"])
+def test_numbers_that_disagree_or_are_not_finite_are_refused(read, cells):
+    with pytest.raises(ValueError, match="column 'x'"):
+        read(f"x\n{cells}\n", ["x"]).numbers("x")
+
+
+@pytest.mark.parametrize(
+    ("cells", "known", "expected"),
+    [
+        ("7\n-1\n7.0", (), [7, -1, 7]),
+        ("7\n007", (), ["7", "007"]),
+        ("1.1\n1.10", (), ["1.1", "1.10"]),
+        ("null\nNone", (), ["null", "None"]),
+        ("7\n8", ("7", "x"), ["7", 8]),
+        ("7\nx", (7,), [7, "x"]),
+        ("'=x", ("=x",), ["=x"]),
+    ],
+)
+def test_labels(read, cells, known, expected):
+    assert read(f"arm\n{cells}\n").labels("arm", known).tolist() == expected
+
+
+def test_labels_that_differ_in_case_are_kept_apart_with_a_notice(read, caplog):
+    assert read("arm\na\nA\n").labels("arm").tolist() == ["a", "A"]
+    assert "'a', 'A' look alike" in caplog.text
+
+
+def test_a_data_frame_keeps_its_types_and_errors_name_its_rows():
+    frame = pd.DataFrame(
+        {
+            "text": ["1", "2"],
+            "whole": [1.0, 2.0],
+            "group": pd.Categorical([1, 2]),
+            "mixed": [1, "b"],
+            "flag": [True, False],
+            0: pd.array([1, None], dtype="Int64"),
+        }
+    )
+    table = read_table(frame)
+    labels = [table.labels(name).tolist() for name in ("text", "whole", "group", "mixed")]
+    assert labels == [["1", "2"], [1, 2], [1, 2], ["1", "b"]]
+    assert table.numbers("flag").tolist() == [1, 0]
+    with pytest.raises(ValueError, match="row 1: column '0' is empty"):
+        table.numbers("0")
+    with pytest.raises(TypeError, match="a path or a data frame"):
+        read_table([1, 2])
+
+
+def test_only_what_could_be_a_formula_is_escaped():
+    for label in ("=1+1", "+1", "-x", "@SUM(A1)", " =1", "\tx"):
+        assert escaped(label) == "'" + label
+    assert escaped("a;=1") == "a;'=1"
+    assert [escaped(label) for label in (-1, "-2.5", "a-b", "a=b")] == ["-1", "-2.5", "a-b", "a=b"]
