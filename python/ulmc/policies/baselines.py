@@ -1,0 +1,147 @@
+"""Policies to compare with. None depends on the units of the rewards or of the features."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ulmc import checks
+from ulmc.checks import Floats, Label
+from ulmc.policies.encoding import Encoding
+from ulmc.policies.ridge import RidgeArms
+from ulmc.streams import generator
+
+
+class Baseline(ABC):
+    """Checks arguments, and plays the eligible arm of highest score, breaking ties at random."""
+
+    def __init__(self, arms: int | Iterable[Label], *, seed: int | None = None) -> None:
+        self.arms = checks.labels(arms)
+        self._positions = {arm: position for position, arm in enumerate(self.arms)}
+        self._rng = generator(seed, "baseline")
+        self._encoding: Encoding | None = None
+        self._width: int | None = None
+
+    def select(self, context: Any = None, *, eligible: Iterable[Label] | None = None) -> Label:
+        """Return the arm to play, from `eligible` if that is given."""
+        allowed = None if eligible is None else self._eligible(eligible)
+        scores = self._scores(self._features(context))
+        if allowed is not None:
+            scores = scores[allowed]
+        best = (scores == scores.max()).nonzero()[0]
+        choice = best[0] if len(best) == 1 else best[self._rng.integers(len(best))]
+        return self.arms[int(choice if allowed is None else allowed[choice])]
+
+    def update(
+        self, arm: Label, reward: float, context: Any = None, *, weight: float = 1.0
+    ) -> None:
+        """Learn that `arm` paid `reward`, as `weight` observations with that mean."""
+        position = self._position(arm)
+        reward = checks.number("reward", int(reward) if _is_flag(reward) else reward)
+        weight = checks.number("weight", weight, low=0)
+        features = self._features(context)
+        if weight:
+            self._learn(position, features, reward, weight)
+
+    @abstractmethod
+    def _scores(self, features: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _learn(self, position: int, features: Floats, reward: float, weight: float) -> None: ...
+
+    def _position(self, arm: Label) -> int:
+        position = self._positions.get(checks.label(arm))
+        if position is None:
+            raise ValueError(f"unknown arm {arm!r}")
+        return position
+
+    def _eligible(self, eligible: Iterable[Label]) -> list[int]:
+        if isinstance(eligible, str):
+            raise TypeError(f"eligible must be a collection of arms, not {eligible!r}")
+        positions = sorted(set(map(self._position, eligible)))
+        if not positions:
+            raise ValueError("eligible is empty: there is no arm to choose")
+        return positions
+
+    def _features(self, context: Any) -> Floats:
+        encoding = self._encoding
+        if context is None:
+            features = np.empty(0)
+        elif isinstance(context, Mapping) or hasattr(context, "iloc"):
+            encoding = encoding or Encoding.numeric(list(context.keys()))
+            features = encoding.row(context)
+        else:
+            features = checks.finite("context", context, ndim=1)
+        if self._width not in (None, len(features)):
+            raise ValueError(f"context has {len(features)} features, not {self._width} as before")
+        self._encoding, self._width = encoding, len(features)
+        return features
+
+
+def _is_flag(value: object) -> bool:
+    return isinstance(value, bool | np.bool_)
+
+
+class Uniform(Baseline):
+    """Plays an arm at random, and learns nothing."""
+
+    def _scores(self, features: Floats) -> Floats:
+        return self._rng.random(len(self.arms))
+
+    def _learn(self, position: int, features: Floats, reward: float, weight: float) -> None:
+        pass
+
+
+class _Regressing(Baseline):
+    """Plays every arm once, then scores each by a ridge regression of its rewards."""
+
+    _ridge: RidgeArms | None = None
+
+    @abstractmethod
+    def _estimates(self, ridge: RidgeArms, features: Floats) -> Floats: ...
+
+    def _scores(self, features: Floats) -> Floats:
+        if self._ridge is None:
+            return np.zeros(len(self.arms))
+        return np.where(self._ridge.updates, self._estimates(self._ridge, features), np.inf)
+
+    def _learn(self, position: int, features: Floats, reward: float, weight: float) -> None:
+        self._ridge = self._ridge or RidgeArms(len(self.arms), features, reward)
+        self._ridge.add(position, features, reward, weight)
+
+
+class UCB(_Regressing):
+    """Plays the arm of highest estimate + width · √(2 log t) standard errors.
+
+    Without contexts this is UCB1 for rewards of unknown scale, and with them LinUCB (Li, Chu,
+    Langford and Schapire, 2010). The sd of all t rewards so far stands in for the noise's.
+    """
+
+    def __init__(
+        self, arms: int | Iterable[Label], *, width: float = 1.0, seed: int | None = None
+    ) -> None:
+        super().__init__(arms, seed=seed)
+        self._multiple = checks.positive("width", width)
+
+    def _estimates(self, ridge: RidgeArms, features: Floats) -> Floats:
+        # While all rewards are equal so are the estimates, and any scale picks the least known arm.
+        variance = ridge.reward_variance or 1.0
+        radius = self._multiple * math.sqrt(2 * math.log1p(ridge.total_weight) * variance)
+        return ridge.predict(features, radius)
+
+
+class EpsilonGreedy(_Regressing):
+    """Plays an arm at random with probability `epsilon`, and otherwise that of highest estimate."""
+
+    def __init__(
+        self, arms: int | Iterable[Label], *, epsilon: float = 0.1, seed: int | None = None
+    ) -> None:
+        super().__init__(arms, seed=seed)
+        self._epsilon = checks.number("epsilon", epsilon, low=0, high=1)
+
+    def _estimates(self, ridge: RidgeArms, features: Floats) -> Floats:
+        if self._rng.random() < self._epsilon:
+            return self._rng.random(len(self.arms))
+        return ridge.predict(features)

@@ -1,0 +1,81 @@
+"""Playing a policy against an environment."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ulmc import checks
+from ulmc.checks import Floats, Label
+from ulmc.environments import Environment
+from ulmc.models import CustomModel, Linear, Logistic, Poisson
+from ulmc.policies.baselines import Baseline
+from ulmc.streams import generator
+
+
+class Policy(Protocol):
+    """What `simulate` asks of a policy. Without contexts, `context` is None."""
+
+    def select(self, context: Any, /) -> Label:
+        """Return the label of the arm to play."""
+
+    def update(self, arm: Label, reward: Any, context: Any, /) -> None:
+        """Learn from what the arm showed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What happened in a simulation, one entry a round.
+
+    `regret` is the running sum of the best arm's mean reward minus the played arm's. `arms` holds
+    the labels played, and `rewards` what they paid.
+    """
+
+    regret: Floats
+    arms: NDArray[Any]
+    rewards: Floats
+
+
+def simulate(
+    environment: Environment, policy: Policy, rounds: int, *, seed: int | None = None
+) -> Run:
+    """Let `policy` play, and learn, for `rounds` rounds or until the environment ends.
+
+    `seed` fixes the contexts and what each arm would pay in each round, whatever the policy.
+    Where an environment shows a vector, the baselines and the policies whose model is of scalar
+    rewards are told the payment; any other policy gets the vector.
+    """
+    rounds = checks.count("rounds", rounds)
+    checks.fits_in_memory(f"{rounds:,} rounds", 100 * rounds)
+    labels = checks.labels(environment.arms)
+    positions = {label: position for position, label in enumerate(labels)}
+    scalar = isinstance(policy, Baseline) or isinstance(
+        getattr(policy, "model", None), Linear | Logistic | Poisson | CustomModel
+    )
+    select, update = policy.select, policy.update
+    played: list[int] = []
+    rewards: list[float] = []
+    regrets: list[float] = []
+    for context, pull in environment.rounds(generator(seed, "environment")):
+        arm = select(context)
+        position = positions.get(arm)
+        if position is None:
+            raise ValueError(f"the policy chose arm {arm!r}, but the environment has {labels}")
+        outcome = pull(position)
+        if outcome is None:
+            continue
+        observation, reward, regret = outcome
+        update(arm, reward if scalar else observation, context)
+        played.append(position)
+        rewards.append(reward)
+        regrets.append(regret)
+        if len(played) == rounds:
+            break
+    # An array of text would turn the label 1 into "1".
+    numeric = all(isinstance(label, int) for label in labels)
+    return Run(
+        regret=checks.finite("the environment's regret", regrets, ndim=1).cumsum(),
+        arms=np.array(labels, dtype=None if numeric else object)[played],
+        rewards=checks.finite("the environment's reward", rewards, ndim=1),
+    )
