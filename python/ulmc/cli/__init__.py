@@ -1,0 +1,72 @@
+"""Thompson sampling with underdamped Langevin Monte Carlo."""
+
+import argparse
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+
+from ulmc._backend import VERSION
+
+_COMMANDS = ("run", "fit", "decide", "evaluate", "sweep", "reproduce")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return the exit status."""
+    try:
+        status = _dispatch(argv)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes again as it exits, and would complain there.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        print("\nulmc: interrupted", file=sys.stderr)
+        return 130
+    except (ValueError, OSError, FloatingPointError) as error:
+        cause = str(error)
+        if isinstance(error, OSError) and error.filename:
+            cause = f"{error.filename}: {error.strerror}"
+        print(f"ulmc: error: {cause}", file=sys.stderr)
+        return 2
+    return status
+
+
+def _dispatch(argv: Sequence[str] | None) -> int:
+    # Abbreviations would stop working when a flag is added.
+    parser = argparse.ArgumentParser(prog="ulmc", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"ulmc {VERSION}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in _COMMANDS:
+        module = import_module(f"ulmc.cli.{name}")
+        about = module.__doc__ or ""
+        summary = about.partition("\n")[0]
+        command = commands.add_parser(name, help=summary, description=about, allow_abbrev=False)
+        command.set_defaults(command=module.main)
+        module.add_arguments(command)
+    try:
+        args = parser.parse_args(argv)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    with _notices():
+        return args.command(args) or 0
+
+
+@contextmanager
+def _notices() -> Iterator[None]:
+    """Print the library's log and warnings on standard error, without source lines."""
+    log, handler = logging.getLogger("ulmc"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("ulmc: %(message)s"))
+    level = log.level
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: log.warning("warning: %s", message)
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)

@@ -1,0 +1,107 @@
+"""Comparing a few policies on one problem."""
+
+import logging
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from ulmc import checks, regret
+from ulmc.environments import LabelledBandit
+from ulmc.experiments import contenders, problems
+from ulmc.simulation import simulate
+
+_log = logging.getLogger("ulmc")
+_ROUNDS = 2000
+_POINTS = 200
+
+
+def run(
+    table: Any = None,
+    *,
+    arm: str | None = None,
+    reward: str | None = None,
+    label: str | None = None,
+    features: Sequence[str] | None = None,
+    ignore: Sequence[str] | None = None,
+    categorical: Sequence[str] | None = None,
+    model: str | None = None,
+    policies: Sequence[str] | None = None,
+    rounds: int | None = None,
+    seeds: int = 20,
+    plot: str | os.PathLike[str] | None = None,
+) -> pd.DataFrame:
+    """Compare `policies`, given by name, on the seeds 0 to `seeds` - 1.
+
+    The problem is the standard one, or comes from `table`, a path or a data frame: with `arm` and
+    `reward` its rewards are drawn again for each arm, and with `label` it is a contextual bandit.
+    `rounds` defaults to 2,000, or to the rows of a shorter labelled table.
+
+    Returns the columns policy, round, regret_mean and regret_se at up to 200 rounds, and draws
+    them in the file `plot` if that is given.
+    """
+    if policies is None:
+        policies = ("ulmc", "lmc", "exact") if table is None else ("ulmc", "ucb", "uniform")
+    names = [policies] if isinstance(policies, str) else list(dict.fromkeys(policies))
+    if not names:
+        raise ValueError("policies is empty: there is nothing to compare")
+    for name in names:
+        checks.choice("policy", name, contenders.KINDS)
+    seeds = checks.count("seeds", seeds)
+    if plot is not None:
+        from ulmc import plots
+
+        plots.check_path(plot)
+    columns = {"features": features, "ignore": ignore, "categorical": categorical}
+    fixed = _read(table, arm=arm, reward=reward, label=label, model=model, **columns)
+    points = np.array(regret.checkpoints(_rounds(rounds, fixed), _POINTS))
+
+    runs = []
+    for seed in tqdm(range(seeds), unit="seed", disable=not _log.isEnabledFor(logging.INFO)):
+        problem = fixed or problems.gaussian(seed)
+        players = {name: contenders.build(problem, seed, name) for name in names}
+        for name, policy in players.items():
+            curve = simulate(problem.environment, policy, points[-1], seed=seed).regret
+            runs.append(
+                pd.DataFrame({"policy": name, "round": points, "regret": curve[points - 1]})
+            )
+    curves = regret.summarise(pd.concat(runs), ["policy", "round"])
+
+    if plot is not None:
+        page, (axes,) = plots.figure(1)
+        plots.draw(axes, curves)
+        axes.set(xlabel="round", ylabel="regret" if label is None else "mistakes")
+        axes.set(title=f"Mean ± standard error over {seeds} seed{'s' * (seeds > 1)}")
+        plots.save(page, plot)
+    return curves
+
+
+def _read(table: Any, **options: Any) -> problems.Problem | None:
+    given = {key: value for key, value in options.items() if value is not None}
+    if table is None:
+        if given:
+            raise ValueError(f"{next(iter(given))} needs a table to read, and none was given")
+        return None
+    if given.keys() - {"model"} == {"arm", "reward"}:
+        return problems.recorded(0, file=table, **given)
+    if given.keys() - {"model", "features", "ignore", "categorical"} == {"label"}:
+        return problems.labelled(0, file=table, **given)
+    raise ValueError(
+        "a table needs either arm and reward, or label (with any choice of features); "
+        f"given: {', '.join(given) or 'none of them'}"
+    )
+
+
+def _rounds(rounds: int | None, problem: problems.Problem | None) -> int:
+    rounds = None if rounds is None else checks.count("rounds", rounds)
+    if problem is None or not isinstance(problem.environment, LabelledBandit):
+        return rounds or _ROUNDS
+    rows = len(problem.environment)
+    if rounds and rounds > rows:
+        _log.warning(
+            "the table has only %d rows for %d rounds, so rows are seen again", rows, rounds
+        )
+    return rounds or min(rows, _ROUNDS)

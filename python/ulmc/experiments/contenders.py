@@ -1,0 +1,52 @@
+"""The policies that `run` and grids know by name."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from inspect import signature
+from typing import Any
+
+from ulmc.experiments.problems import Problem
+from ulmc.policies.baselines import UCB, EpsilonGreedy, Uniform
+from ulmc.policies.thompson import ThompsonSampling
+from ulmc.samplers import LMC, ULMC, Exact, Laplace
+from ulmc.simulation import Policy
+
+_SAMPLERS: dict[str, Callable[..., Any]] = {
+    "ulmc": ULMC,
+    "paper": partial(ULMC, integrator="exponential", gradient="full", precondition=False),
+    "lmc": LMC,
+    "exact": Exact,
+    "laplace": Laplace,
+}
+_BASELINES: dict[str, Callable[..., Policy]] = {
+    "ucb": UCB,
+    "epsilon-greedy": EpsilonGreedy,
+    "uniform": Uniform,
+}
+_POLICY_KEYS = ("temperature", "explore", "smoothing", "half_life", "max_history")
+_PRIOR_KEYS = ("prior_mean", "prior_sd")
+
+KINDS = _SAMPLERS | _BASELINES
+
+
+def keys(kind: str) -> list[str]:
+    """Return the settings that a kind of policy takes."""
+    own = [key for key in signature(KINDS[kind]).parameters if key not in ("arms", "seed")]
+    return own if kind in _BASELINES else [*own, *_POLICY_KEYS, *_PRIOR_KEYS]
+
+
+def build(problem: Problem, seed: int, kind: str, **settings: Any) -> Policy:
+    """Return a fresh policy for `problem`."""
+    arms = problem.environment.arms
+    if kind in _BASELINES:
+        return _BASELINES[kind](arms, seed=seed, **settings)
+    options = {key: settings.pop(key) for key in _POLICY_KEYS if key in settings}
+    prior = {key: settings.pop(key) for key in _PRIOR_KEYS if key in settings}
+    return ThompsonSampling(
+        arms,
+        replace(problem.model, **prior),
+        sampler=_SAMPLERS[kind](**settings),
+        seed=seed,
+        **(problem.options | options),
+    )

@@ -1,0 +1,106 @@
+"""The problems that `run` and grids know by name. Each builder takes the seed first."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ulmc import checks, environments, models, tables
+from ulmc.environments import Environment
+from ulmc.streams import generator
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An environment, with the model and the options that Thompson sampling gets on it."""
+
+    environment: Environment
+    model: models.Model
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+def gaussian(
+    seed: int,
+    *,
+    arms: int = 10,
+    dimension: int = 10,
+    condition: float = 1.0,
+    gap: float | None = None,
+) -> Problem:
+    """The standard problem: parameters drawn from the prior N(0, I), and random unit features.
+
+    The noise variances run geometrically from 1 to `condition`. With `gap`, the parameters are
+    moved along their features until the mean rewards are that far apart.
+    """
+    parameters, features = _normals(seed, arms, dimension)
+    features /= np.linalg.norm(features, axis=1, keepdims=True)
+    if gap is not None:
+        means = checks.positive("gap", gap) * (np.arange(arms) - (arms - 1) / 2)
+        parameters += (means - (parameters * features).sum(axis=1))[:, None] * features
+    noise_sd = np.geomspace(1, checks.number("condition", condition, low=1), dimension) ** 0.5
+    return Problem(
+        environments.GaussianBandit(parameters, features, noise_sd=noise_sd),
+        models.GaussianLocation(noise_sd=noise_sd),
+        {"arm_features": features, "temperature": 1.0, "explore": 1.0},
+    )
+
+
+def bernoulli(seed: int, *, means: Sequence[float]) -> Problem:
+    """Bernoulli arms of the given means."""
+    return Problem(environments.BernoulliBandit(means), models.Logistic())
+
+
+def _contextual(
+    bandit: Callable[..., Environment],
+    model: Callable[[], models.Model],
+    seed: int,
+    *,
+    arms: int = 5,
+    dimension: int = 5,
+) -> Problem:
+    """Standard normal contexts, and coefficients that give the linear predictor variance 1."""
+    return Problem(bandit(_normals(seed, arms, dimension)[0] / dimension**0.5), model())
+
+
+def _normals(seed: int, arms: int, dimension: int) -> checks.Floats:
+    shape = 2, checks.count("arms", arms), checks.count("dimension", dimension)
+    checks.fits_in_memory(f"{arms:,} arms of dimension {dimension:,}", 32 * arms * dimension)
+    return generator(seed, "problem").standard_normal(shape)
+
+
+def recorded(seed: int, *, file: Any, arm: str, reward: str, model: str | None = None) -> Problem:
+    """The rewards recorded in a table, drawn again for each arm."""
+    rewards = tables.recorded_rewards(file, arm, reward)
+    family = tables.infer_model(np.concatenate(list(rewards.values())), model)
+    return Problem(environments.RecordedBandit(rewards), family)
+
+
+def labelled(
+    seed: int,
+    *,
+    file: Any,
+    label: str,
+    features: Sequence[str] | None = None,
+    ignore: Sequence[str] | None = None,
+    categorical: Sequence[str] | None = None,
+    model: str | None = None,
+) -> Problem:
+    """A labelled table as a contextual bandit."""
+    contexts, labels = tables.labelled_table(
+        file, label, features=features, ignore=ignore, categorical=categorical
+    )
+    family = tables.infer_model(np.array([0.0, 1.0]), model)
+    return Problem(environments.LabelledBandit(contexts, labels), family)
+
+
+KINDS: dict[str, Callable[..., Problem]] = {
+    "gaussian": gaussian,
+    "bernoulli": bernoulli,
+    "linear": partial(_contextual, environments.LinearBandit, models.Linear),
+    "logistic": partial(_contextual, environments.LogisticBandit, models.Logistic),
+    "poisson": partial(_contextual, environments.PoissonBandit, models.Poisson),
+    "recorded": recorded,
+    "labelled": labelled,
+}

@@ -1,0 +1,69 @@
+"""Curves with standard-error bands. Nothing here needs a display or touches pyplot's state."""
+
+import errno
+import os
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
+
+from ulmc.files import atomic_write
+
+LEGEND: dict[str, Any] = {"fontsize": "small", "title_fontsize": "small", "frameon": False}
+
+
+def check_path(path: str | os.PathLike[str]) -> None:
+    """Refuse a path that `save` would fail on, before the work that leads up to it."""
+    formats = sorted(set(FigureCanvasBase.get_supported_filetypes()) - {"pgf"})
+    if _format(path) not in formats:
+        raise ValueError(f"cannot plot to {path}: its name must end in one of {', '.join(formats)}")
+    if not Path(path).parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, "No such folder for the plot", str(Path(path).parent))
+
+
+def figure(panels: int) -> tuple[Figure, list[Axes]]:
+    """Return a figure and its panels, in rows of two or three."""
+    columns = 2 if panels == 4 else min(panels, 3)
+    rows = -(-panels // columns)
+    size = (7, 4.4) if panels == 1 else (4.8 * columns, 3.9 * rows)
+    page = Figure(figsize=size, layout="constrained")
+    return page, [page.add_subplot(rows, columns, panel + 1) for panel in range(panels)]
+
+
+def draw(axes: Axes, curves: pd.DataFrame, log: str = "") -> None:
+    """Draw `curves`, whose four columns are the curve's name, x, the mean and its error.
+
+    `log` names the logarithmic axes: "x", "y" or "xy".
+    """
+    # Different dashes keep curves apart that lie on one another, and in print.
+    dashes = cycle(["-", "--", "-.", ":"])
+    for name, curve in curves.groupby(curves.columns[0], sort=False):
+        x, mean, error = curve.iloc[:, 1:].sort_values(curves.columns[1]).to_numpy(float).T
+        marker = "o" if len(x) < 10 else None
+        (line,) = axes.plot(x, mean, linestyle=next(dashes), marker=marker, ms=3.5, label=name)
+        axes.fill_between(x, mean - error, mean + error, color=line.get_color(), alpha=0.15, lw=0)
+    for name in log:
+        axes.set(**{f"{name}scale": "log"})
+        axis = axes.xaxis if name == "x" else axes.yaxis
+        low, high = axis.get_view_interval()
+        axis.set_major_locator(LogLocator(subs=(1,) if high > 300 * low else (1, 3)))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter("")
+    axes.legend(**LEGEND)
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def save(page: Figure, path: str | os.PathLike[str]) -> None:
+    """Write a figure in the format that its name ends in."""
+    with atomic_write(path) as file:
+        page.savefig(file, format=_format(path), dpi=110)
+
+
+def _format(path: str | os.PathLike[str]) -> str:
+    return Path(path).suffix[1:].lower() or "png"
