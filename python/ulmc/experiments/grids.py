@@ -1,0 +1,144 @@
+"""Reading a grid, refusing its mistakes, and expanding it into jobs."""
+
+import json
+import os
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from difflib import get_close_matches
+from inspect import Parameter, signature
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from ulmc import checks, regret
+from ulmc.experiments import contenders, problems
+from ulmc.experiments.jobs import Job, Settings, build_problem, file_digest
+
+Grid = str | os.PathLike[str] | Mapping[str, Any]
+
+_TOP_KEYS = ("rounds", "seeds", "checkpoints", "environments", "policies")
+# One value of these is a list already, so only a list of lists is an axis.
+_LIST_KEYS = ("means", "features", "ignore", "categorical")
+
+
+def expand(grid: Grid) -> list[tuple[Settings, Job]]:
+    """Return each run of a TOML file, or a dict like it: its columns in the table, and its job."""
+    if isinstance(grid, Mapping):
+        with _blame("the grid"):
+            return _expand(json.loads(json.dumps(dict(grid), default=_plain)), Path())
+    with _blame(os.fspath(grid)):
+        return _expand(tomllib.loads(Path(grid).read_text("utf-8-sig")), Path(grid).parent)
+
+
+def _expand(grid: Settings, folder: Path) -> list[tuple[Settings, Job]]:
+    _refuse_unknown("key", grid, _TOP_KEYS)
+    rounds = checks.count("rounds", grid.get("rounds", 2000))
+    seeds, points = grid.get("seeds", 20), grid.get("checkpoints", 20)
+    if not isinstance(seeds, list):
+        seeds = range(checks.count("seeds", seeds, high=10**6))
+    if not isinstance(points, list):
+        points = regret.checkpoints(rounds, checks.count("checkpoints", points, high=10**6))
+    seeds = [checks.count("a seed", seed, low=0) for seed in _axis("seeds", list(seeds))]
+    points = sorted({rounds, *(checks.count("a checkpoint", at, high=rounds) for at in points)})
+    environments = list(_variants(grid, "environments", problems.KINDS))
+    policies = list(_variants(grid, "policies", contenders.KINDS))
+
+    runs = []
+    misfits: dict[int, list[ValueError]] = {index: [] for index in range(len(policies))}
+    for name, shown in environments:
+        environment, digest = dict(shown), None
+        with _blame(f"[environments.{name}]"):
+            if "file" in shown:
+                environment["file"] = os.path.abspath(folder / Path(shown["file"]).expanduser())
+                digest = file_digest(environment["file"])
+            problem = build_problem(environment, digest, seeds[0])
+        for index, (policy_name, policy) in enumerate(policies):
+            try:
+                with _blame(f"[policies.{policy_name}]"):
+                    contenders.build(problem, 0, **policy)
+            except ValueError as error:
+                misfits[index].append(error)
+            columns = _columns("environment", name, shown) | _columns("policy", policy_name, policy)
+            runs += [(columns, Job(environment, digest, policy, seed, points)) for seed in seeds]
+    # A policy that suits only some environments is no typing mistake: its other runs just fail.
+    for errors in misfits.values():
+        if len(errors) == len(environments):
+            raise errors[0]
+    return runs
+
+
+def _variants(grid: Settings, section: str, kinds: Iterable[str]) -> Iterator[tuple[str, Settings]]:
+    """Yield each table of a section once for every combination of its lists."""
+    tables = grid.get(section)
+    if not isinstance(tables, dict) or not tables:
+        raise ValueError(f"at least one table [{section}.NAME] is needed")
+    for name, table in tables.items():
+        with _blame(f"[{section}.{name}]"):
+            if not isinstance(table, dict):
+                raise ValueError(f"must be a table of settings, not {table!r}")
+            table = {"kind": name} | table
+            for values in product(*(_axis(key, value) for key, value in table.items())):
+                settings = dict(zip(table, values, strict=True))
+                kind = settings["kind"]
+                _refuse_unknown("kind", [kind], kinds)
+                if section == "policies":
+                    _refuse_unknown("key", settings, ["kind", *contenders.keys(kind)])
+                    yield name, settings
+                else:
+                    yield name, _with_defaults(settings)
+
+
+def _with_defaults(environment: Settings) -> Settings:
+    _, *parameters = signature(problems.KINDS[environment["kind"]]).parameters.values()
+    settings = {"kind": None} | {parameter.name: parameter.default for parameter in parameters}
+    _refuse_unknown("key", environment, settings)
+    settings |= environment
+    if missing := [key for key, value in settings.items() if value is Parameter.empty]:
+        raise ValueError(f"the key {missing[0]!r} is missing")
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _axis(key: str, value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        return [value]
+    if key in _LIST_KEYS and not any(isinstance(item, list) for item in value):
+        return [value]
+    if not value:
+        raise ValueError(f"{key} is an empty list")
+    if len(set(map(repr, value))) < len(value):
+        raise ValueError(f"{key} lists a value twice")
+    return value
+
+
+def _columns(role: str, name: str, settings: Settings) -> Settings:
+    return {role: name} | {
+        f"{role}_kind" if key == "kind" else key: json.dumps(value) if key in _LIST_KEYS else value
+        for key, value in settings.items()
+    }
+
+
+def _refuse_unknown(what: str, found: Iterable[Any], known: Iterable[str]) -> None:
+    known = list(known)
+    for word in found:
+        if word not in known:
+            close = get_close_matches(str(word), known, n=1)
+            hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
+            raise ValueError(f"unknown {what} {word!r}; {hint}")
+
+
+def _plain(value: Any) -> Any:
+    """Return a path, a range or a NumPy value as TOML would hold it."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, os.PathLike | range):
+        return list(value) if isinstance(value, range) else os.fspath(value)
+    raise TypeError(f"a setting must be a number, a string or a list, not {value!r}")
+
+
+@contextmanager
+def _blame(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{place}: {error}") from None

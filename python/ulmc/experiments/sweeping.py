@@ -1,0 +1,127 @@
+"""Running every environment × policy × seed of a grid, in a way that can be resumed."""
+
+import json
+import logging
+import os
+from collections import Counter
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+from tqdm import tqdm
+
+from ulmc import checks, regret
+from ulmc.experiments import executors, grids
+from ulmc.experiments.jobs import Job, Settings
+from ulmc.files import atomic_write
+
+_log = logging.getLogger("ulmc")
+
+
+def sweep(
+    grid: grids.Grid,
+    out: str | os.PathLike[str],
+    *,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+) -> pd.DataFrame:
+    """Run `grid`, a TOML file or a dict like it, and return the table written to out/results.csv.
+
+    The runs go to `workers` local processes (by default one a core), to any `concurrent.futures`
+    `executor`, or to the Dask `scheduler` at an address. Runs that `out` already holds are not done
+    again. One that fails is logged, and gets a single row with the cause in its `error` column.
+    """
+    if sum(choice is not None for choice in (workers, executor, scheduler)) > 1:
+        raise ValueError("give only one of workers, executor and scheduler")
+    workers = _cores() if workers is None else checks.count("workers", workers)
+    runs = grids.expand(grid)
+    folder = Path(out)
+    results, journal = folder / "results.csv", folder / "runs.jsonl"
+    if results.exists() and not journal.exists():
+        raise ValueError(f"{results} is not from a sweep and would be lost; choose another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    finished = _read_journal(journal)
+    jobs = {job.key: job for _, job in runs}
+    pending = [job for key, job in jobs.items() if key not in finished]
+    kept = len(jobs) - len(pending)
+    if kept:
+        _log.info("%d of %d runs are already in %s", kept, len(jobs), folder)
+    # Were this sweep interrupted, an earlier grid's table would pass for its own.
+    results.unlink(missing_ok=True)
+
+    errors: dict[str, str] = {}
+    quiet = not _log.isEnabledFor(logging.INFO)
+    bar = tqdm(desc=folder.name, total=len(jobs), initial=kept, mininterval=1, disable=quiet)
+    with bar, open(journal, "ab", buffering=0) as file:
+
+        def report(job: Job, future: Future[list[float]]) -> None:
+            try:
+                finished[job.key] = future.result()
+            except Exception as error:
+                errors[job.key] = f"{type(error).__name__}: {error}"
+            else:
+                # The line break comes first, so that a record cut short spoils no later one.
+                file.write(f"\n{json.dumps([job.key, finished[job.key]])}".encode())
+            bar.update()
+
+        if scheduler is not None:
+            with executors.dask_executor(scheduler) as cluster:
+                executors.on_executor(cluster, pending, report)
+        elif executor is not None:
+            executors.on_executor(executor, pending, report)
+        else:
+            executors.on_processes(workers, pending, report)
+
+    table = _tabulate(runs, finished, errors)
+    with atomic_write(results) as csv:
+        table.to_csv(csv, index=False)
+    failures = Counter(
+        (columns["policy"], columns["environment"], errors[job.key])
+        for columns, job in runs
+        if job.key in errors
+    )
+    for failure, count in failures.items():
+        _log.warning("%d run(s) of %s on %s failed: %s", count, *failure)
+    return table.infer_objects()
+
+
+def final_regret(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a sweep's last regret as text, for each combination of the settings that vary."""
+    last = table[table["round"] == table["round"].max()]
+    settings = last.loc[:, :"seed"].iloc[:, 2:-1]
+    varies = settings.groupby([last["environment"], last["policy"]]).nunique().max() > 1
+    by = ["environment", "policy", *settings.columns[varies]]
+    groups = last.groupby(by, sort=False, dropna=False)["regret"]
+    cells = groups.agg(lambda values: regret.estimate(values.mean(), values.sem()))
+    summary = pd.DataFrame({"regret": cells.replace("nan", "failed"), "seeds": groups.count()})
+    return summary.reset_index().astype(object).fillna("")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _read_journal(path: Path) -> dict[str, list[float]]:
+    finished = {}
+    for line in path.read_bytes().splitlines() if path.exists() else []:
+        with suppress(TypeError, ValueError):
+            key, curve = json.loads(line)
+            finished[key] = curve
+    return finished
+
+
+def _tabulate(
+    runs: list[tuple[Settings, Job]], finished: dict[str, list[float]], errors: dict[str, str]
+) -> pd.DataFrame:
+    # As objects, whole numbers stay whole in a column that some runs leave empty.
+    table = pd.DataFrame([columns for columns, _ in runs], dtype=object)
+    table = table[list(dict.fromkeys(["environment", "policy", *table]))].assign(
+        seed=[job.seed for _, job in runs],
+        round=[job.checkpoints[-1 if job.key in errors else 0 :] for _, job in runs],
+        regret=[finished.get(job.key, [None]) for _, job in runs],
+        error=[errors.get(job.key) for _, job in runs],
+        version=[job.version for _, job in runs],
+    )
+    return table.explode(["round", "regret"], ignore_index=True).astype({"regret": float})
