@@ -15,7 +15,7 @@ from ulmc import checks
 from ulmc.checks import LARGEST, Floats
 
 # Text that stands for a missing number, or for 0 and 1, in lower case.
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "?", "-")
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "?", "-", ".")
 BOOLEANS = {"no": 0.0, "yes": 1.0, "false": 0.0, "true": 1.0}
 
 _PLAIN = {float, int, bool, np.float64}
@@ -28,7 +28,7 @@ def fold(value: Any) -> str:
             return ""
         if isinstance(value, float | np.floating) and float(value).is_integer():
             value = int(value)
-    return unicodedata.normalize("NFKC", str(value)).strip().casefold()
+    return unicodedata.normalize("NFKC", str(value)).strip().rstrip(".").casefold()
 
 
 def fold_name(name: Any) -> str:

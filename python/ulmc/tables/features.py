@@ -1,6 +1,7 @@
 """Choosing a table's features, and checking a table against those chosen earlier."""
 
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -20,7 +21,7 @@ MAX_LEVELS = 100
 # With no more distinct values than this, a column is a set of groups and cannot be an id.
 _FEW = 20
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$|^(?i:index|userid)$")
-_TIME_NAME = re.compile(r"(?i:(^|[\W_])(date|datetime|time|timestamp|ts|at))$|[a-z](At|Date|Time)$")
+_TIME_NAME = re.compile(r"(?i:(^|[\W_])(date\w*|day|time\w*|ts|at|when))$|[a-z](At|Date|Time)$")
 _PROPENSITY_NAME = re.compile(r"propensity(.?score)?|pscore|probability", re.IGNORECASE)
 _TIME_TEXT = re.compile(
     r"""( \d{4}[-/.]\d\d?[-/.]\d\d? | \d\d?[-/.]\d\d?[-/.](19|20)\d\d | \d\d?/\d\d?/\d\d
@@ -45,7 +46,7 @@ def choose_features(
     if both := [name for name in asked + as_text if name in (*taken, *ignored)]:
         raise ValueError(f"column {both[0]!r} cannot be a feature: it is ignored, or has a role")
     names = table.columns if features is None else dict.fromkeys(asked + as_text)
-    columns = []
+    columns: list[NumberColumn | TextColumn] = []
     for name in names:
         if name in taken or name in ignored:
             continue
@@ -60,8 +61,8 @@ def choose_features(
         f"{c.name} ({counted(len(c.levels), 'level')})" if isinstance(c, TextColumn) else c.name
         for c in columns
     ]
-    more = f" and {len(shown) - 30:,} more columns" if len(shown) > 30 else ""
-    logger.info(f"features: {', '.join(map(str, shown[:30])) or 'none'}{more}")
+    summary = textwrap.shorten(", ".join(map(str, shown)) or "none", 250, placeholder=" ...")
+    logger.info(f"features, from {counted(len(columns), 'column')}: {summary}")
     return Encoding(tuple(columns))
 
 
@@ -114,7 +115,7 @@ def _why_not(table: Table, name: str, is_text: bool) -> str | None:
         return "it looks like a propensity"
     if is_text:
         cells = table.categories(name)
-        distinct, filled = cells.categories.difference([""]), np.count_nonzero(cells != "")
+        distinct, filled = cells.categories.difference([""]), int((cells != "").sum())
         is_time = all(map(_TIME_TEXT.fullmatch, distinct[:1000]))
         is_id = len(distinct) > max(_FEW, filled / 2) or len(distinct) == filled >= 10
         if len(distinct) > _FEW and all(map(_WITH_UNIT.fullmatch, distinct)):

@@ -126,7 +126,7 @@ class Table:
         ]
         if alike := lookalikes([*known, *labels]):
             logger.warning(f"column {name!r}: {listing(alike)} look alike, but are kept apart")
-        return np.array(labels, dtype=object)[cells.codes]
+        return np.asarray(np.array(labels, dtype=object)[cells.codes])
 
     @cached_property
     def decimal_mark(self) -> str | None:

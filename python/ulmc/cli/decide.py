@@ -1,0 +1,34 @@
+"""Draw an arm for each row of a table, and write it with its probability as CSV."""
+
+import argparse
+import sys
+
+from ulmc.cli.table_options import check_output
+from ulmc.files import atomic_write
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("policy", metavar="POLICY", help="a saved policy, which is not changed")
+    parser.add_argument("contexts", metavar="CONTEXTS", help="a table with the policy's features")
+    parser.add_argument("--out", metavar="FILE", help="write here instead of to standard output")
+    parser.add_argument(
+        "--seed",
+        type=int,
+        default=0,
+        help="change it to draw again for the same policy and contexts (default: 0)",
+    )
+
+
+def main(args: argparse.Namespace) -> None:
+    from ulmc.logs import decide
+    from ulmc.tables.table import escaped
+
+    if args.out:
+        check_output(args.out, args.policy, args.contexts)
+    decisions = decide(args.policy, args.contexts, seed=args.seed)
+    decisions["arm"] = decisions["arm"].map({arm: escaped(arm) for arm in set(decisions["arm"])})
+    if args.out:
+        with atomic_write(args.out) as file:
+            decisions.to_csv(file, index=False)
+    else:
+        decisions.to_csv(sys.stdout, index=False)

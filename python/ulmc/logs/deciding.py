@@ -1,0 +1,39 @@
+"""Choosing an arm for each row of a table."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ulmc import checks
+from ulmc.logs.log import Contexts, PolicySource, as_policy, encoding_of, naming_lines
+from ulmc.tables.notices import chunks
+from ulmc.tables.table import Source, read_table
+
+
+def decide(policy: PolicySource, contexts: Source, *, seed: int | None = None) -> Any:
+    """Return a data frame with an `arm` drawn for each context, and its `probability`.
+
+    `policy` is a policy or its file, and is not changed. `contexts` is a path or a data frame,
+    whose index is kept; its columns are matched by name. One seed gives the same draws for the
+    same policy and contexts, and independent draws for others.
+    """
+    seed = checks.seed(seed)
+    policy = as_policy(policy)
+    table = read_table(contexts, policy._encoding.names if policy._encoding else ())
+    features = Contexts(table, encoding_of(policy, table, []))
+    chosen, chance = np.empty(table.rows, dtype=np.intp), np.empty(table.rows)
+    for rows in chunks(table.rows, "Deciding"):
+        batch = features[rows]
+        with naming_lines(table, rows):
+            probabilities = policy._probability_matrix(batch)
+        # The saved generator would deal the same numbers to every batch that is decided from one
+        # file, so the stream depends on the batch.
+        checksum = zlib.crc32(batch.tobytes() + probabilities.tobytes())
+        rng = np.random.default_rng([seed, rows.start, checksum])
+        draws = rng.random((len(batch), 1))
+        chosen[rows] = (probabilities.cumsum(axis=1)[:, :-1] <= draws).sum(axis=1)
+        chance[rows] = probabilities[np.arange(len(batch)), chosen[rows]]
+    index = contexts.index if isinstance(contexts, pd.DataFrame) else None
+    return pd.DataFrame({"arm": pd.Index(policy.arms)[chosen], "probability": chance}, index=index)

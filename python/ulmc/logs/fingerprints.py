@@ -1,0 +1,82 @@
+"""Recognising the logs that a policy has learned from, without keeping their rows.
+
+Equal rows prove little: separate logs share many when the features take few values. So a log is
+recognised if it starts with all the rows that were learned, or if it has far more of the rows
+that were learned just once than a fresh log would. Saved policies hold these hashes, so the
+function must never change.
+"""
+
+import math
+import zlib
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ulmc.logs.log import Log
+from ulmc.policies.thompson import ThompsonSampling
+from ulmc.tables.notices import CHUNK_ROWS
+
+Hashes: TypeAlias = NDArray[np.uint64]
+
+_SAMPLE = 512
+
+
+def row_hashes(log: Log) -> Hashes:
+    """Hash each row's arm, reward and features, rounded to survive being written as text."""
+    codes = {arm: zlib.crc32(str(arm).encode()) for arm in set(log.arms)}
+    hashes = _mix(np.array([codes[arm] for arm in log.arms], dtype=np.uint64))
+    multipliers = _mix(np.arange(log.contexts.encoding.width + 1, dtype=np.uint64)) | np.uint64(1)
+    for start in range(0, len(hashes), CHUNK_ROWS):
+        rows = slice(start, start + CHUNK_ROWS)
+        values = np.column_stack([log.rewards[rows], log.contexts[rows]]).clip(-1e38, 1e38)
+        hashes[rows] += (values + 0.0).astype(np.float32).view(np.uint32) @ multipliers
+    return _mix(hashes)
+
+
+def remember(policy: ThompsonSampling, hashes: Hashes) -> None:
+    """Note in the policy that it has learned these rows."""
+    distinct, counts = np.unique(hashes, return_counts=True)
+    once = distinct[counts == 1]
+    fingerprint = {
+        "rows": len(hashes),
+        "sum": int(hashes.sum()),
+        "once": len(once),
+        "twice": int((counts == 2).sum()),
+        "sample": once[:_SAMPLE].tolist(),
+    }
+    policy._notes.setdefault("logs", []).append(fingerprint)
+
+
+def has_learned(policy: ThompsonSampling, hashes: Hashes) -> bool:
+    """Return whether these rows include some that `fit` taught the policy."""
+    distinct = np.unique(hashes)
+    return any(
+        _starts_with(hashes, fingerprint) or _shares_rows(distinct, len(hashes), fingerprint)
+        for fingerprint in policy._notes.get("logs", [])
+    )
+
+
+def _starts_with(hashes: Hashes, fingerprint: dict[str, Any]) -> bool:
+    return bool(int(hashes[: fingerprint["rows"]].sum()) == fingerprint["sum"])
+
+
+def _shares_rows(distinct: Hashes, rows: int, fingerprint: dict[str, Any]) -> bool:
+    sample = np.array(fingerprint["sample"], dtype=np.uint64)
+    if not sample.size:
+        return False
+    found = (distinct[np.searchsorted(distinct, sample) % len(distinct)] == sample).sum()
+    # Good and Turing: a row seen once in n recurs at the rate 2 * twice / (once * n). This takes
+    # a high bound on `twice`, and then on the matches, so that chance does not refuse a log.
+    twice = (math.sqrt(fingerprint["twice"]) + 2) ** 2
+    chance = -math.expm1(-2 * twice / fingerprint["once"] * rows / fingerprint["rows"])
+    expected = sample.size * chance
+    return bool(found > expected + 4 * math.sqrt(expected * (1 - chance)) + 2)
+
+
+def _mix(values: Hashes) -> Hashes:
+    """The output function of SplitMix64."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
+    return values ^ (values >> np.uint64(31))

@@ -1,0 +1,89 @@
+"""A log's checked columns, and the ways in which a policy meets them."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ulmc.checks import Floats
+from ulmc.models import GaussianLocation
+from ulmc.policies.encoding import Encoding, listing
+from ulmc.policies.loading import load
+from ulmc.policies.thompson import ThompsonSampling
+from ulmc.tables.features import feature_frame
+from ulmc.tables.notices import logger
+from ulmc.tables.table import Table
+
+PolicySource: TypeAlias = ThompsonSampling | str | os.PathLike[str]
+Rows: TypeAlias = slice | NDArray[np.intp]
+
+
+class Contexts:
+    """A table's features, encoded a few rows at a time so that one-hot columns stay small."""
+
+    def __init__(self, table: Table, encoding: Encoding) -> None:
+        self.encoding = encoding
+        self._frame = feature_frame(table, encoding)
+
+    def __getitem__(self, rows: Rows) -> Floats:
+        return self.encoding.rows(self._frame.iloc[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """What was played in each row of a table, in which context, and what it earned."""
+
+    table: Table
+    arms: NDArray[Any]
+    rewards: Floats
+    contexts: Contexts
+
+    def teach(self, policy: ThompsonSampling, rows: Rows) -> None:
+        with naming_lines(self.table, rows):
+            policy.update_many(self.arms[rows].tolist(), self.rewards[rows], self.contexts[rows])
+
+
+@contextmanager
+def naming_lines(table: Table, rows: Rows) -> Iterator[None]:
+    """Make a policy's complaint about a row of a batch name its place in the table."""
+    try:
+        yield
+    except ValueError as error:
+        places = np.arange(table.rows)[rows]
+        message = re.sub(r"\brow (\d+)", lambda row: table.place(places[int(row[1])]), str(error))
+        raise ValueError(message) from None
+
+
+def as_policy(policy: PolicySource) -> ThompsonSampling:
+    """Return the policy, loaded if it is a path, refusing one that a table cannot serve."""
+    if isinstance(policy, str | os.PathLike):
+        loaded = load(policy)
+        if not isinstance(loaded, ThompsonSampling):
+            raise ValueError(f"{policy} holds a shared policy, which has no fixed arms")
+        policy = loaded
+    if not isinstance(policy, ThompsonSampling):
+        raise TypeError(f"policy must be a ThompsonSampling or a path, not {type(policy).__name__}")
+    if isinstance(policy.model, GaussianLocation):
+        raise ValueError("a GaussianLocation policy observes vectors, which a log does not hold")
+    return policy
+
+
+def encoding_of(policy: ThompsonSampling, table: Table, taken: list[str]) -> Encoding:
+    """Return the policy's encoding. One that learned from arrays takes columns by position."""
+    if policy._encoding is not None:
+        return policy._encoding
+    width = policy._context_width
+    names = [name for name in table.columns if name not in taken] if width else []
+    if width and len(names) != width:
+        raise ValueError(
+            f"the policy learned from arrays of {width} unnamed features, so {table.name} needs "
+            f"exactly those, in order, but has {len(names)}: {listing(names)}"
+        )
+    if width:
+        logger.warning(f"the policy's features have no names: taking {listing(names)} in order")
+    return Encoding.numeric(names)
