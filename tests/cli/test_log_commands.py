@@ -1,0 +1,108 @@
+import csv
+import io
+import json
+from pathlib import Path
+
+import pytest
+
+from support.logs import click_log
+from ulmc.cli import main
+from ulmc.tables import notices
+
+ROLES = ["--arm", "arm", "--reward", "click", "--propensity", "p"]
+FIT = ["fit", "log.csv", *ROLES, "--out", "policy"]
+CLEAN = click_log(200, seed=0).to_csv(index=False)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("log.csv").write_text(CLEAN)
+
+
+@pytest.fixture
+def ulmc(capsys):
+    def run(*argv, status=0):
+        assert main(list(argv)) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def test_fit_then_decide(ulmc):
+    fitted = ulmc(*FIT)
+    assert fitted.out == "Saved a logistic policy with 3 arms to policy\n"
+    assert "features, from 1 column: segment (2 levels)" in fitted.err
+    saved = Path("policy").read_bytes()
+    Path("new.csv").write_text("user,Segment\n" + "u,north\nv,south\n" * 50)
+    out = ulmc("decide", "policy", "new.csv").out
+    rows = list(csv.DictReader(io.StringIO(out)))
+    assert list(rows[0]) == ["arm", "probability"]
+    assert len(rows) == 100
+    assert [row["arm"] for row in rows[::2]].count("a") > 30
+    assert [row["arm"] for row in rows[1::2]].count("c") > 30
+    ulmc("decide", "policy", "new.csv", "--out", "decisions.csv")
+    assert Path("decisions.csv").read_text() == out
+    assert Path("policy").read_bytes() == saved
+    assert "linear" in ulmc(*FIT, "--model", "linear").out
+
+
+def test_a_spreadsheet_export_gives_the_clean_files_results(ulmc):
+    def results():
+        ulmc(*FIT)
+        return ulmc("decide", "policy", "log.csv").out, ulmc("evaluate", "log.csv", *ROLES).out
+
+    clean = results()
+    messy = CLEAN.replace(",", ";").replace(".", ",").replace(";1;", ";TRUE;")
+    messy = "Clicks\n\n" + messy.replace(";0;", ";FALSE;").replace("click", " Click ")
+    Path("log.csv").write_text(messy, encoding="utf-16", newline="\r\n")
+    assert results() == clean
+
+
+def test_evaluate_as_json(ulmc):
+    result = json.loads(ulmc("evaluate", "log.csv", *ROLES, "--json").out)
+    assert list(result["policies"]) == ["logging", "uniform", "ulmc"]
+    assert result["policies"]["logging"]["ips"]["value"] == click_log(200, seed=0).click.mean()
+
+
+@pytest.mark.parametrize("command", [FIT, ["evaluate", "log.csv", *ROLES]], ids=lambda c: c[0])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "log.csv is empty"),
+        (CLEAN.replace("click", "clack"), "line 1: there is no column 'click'"),
+        (CLEAN + "north,a,maybe,0.5\n", "line 202: column 'click' holds 'maybe'"),
+        (CLEAN + "north,a,,0.5\n", "line 202: column 'click' is empty"),
+        (CLEAN + "north,a,7,0.5\n", "line 202: column 'click' holds '7'"),
+        (CLEAN + "north,,1,0.5\n", "line 202: column 'arm' is empty"),
+        (CLEAN + "north,a,1,0\n", "line 202: column 'p' holds '0'"),
+        (CLEAN + "north,a,1,1.5\n", "line 202: column 'p' holds '1.5'"),
+    ],
+    ids=range(8),
+)
+def test_a_mistake_gets_one_message_and_touches_no_file(ulmc, command, content, message):
+    Path("log.csv").write_text(content)
+    Path("policy").write_text("the old policy")
+    out, err = ulmc(*command, status=2)
+    assert not out
+    assert message in err.splitlines()[-1]
+    assert Path("policy").read_text() == "the old policy"
+    assert sorted(path.name for path in Path().iterdir()) == ["log.csv", "policy"]
+
+
+def test_an_output_may_not_replace_an_input(ulmc):
+    assert "also an input" in ulmc(*FIT[:-1], "log.csv", status=2).err
+    assert "folder that exists" in ulmc(*FIT[:-1], "nowhere/policy", status=2).err
+    assert Path("log.csv").read_text() == CLEAN
+
+
+def test_decide_writes_no_formula(ulmc):
+    Path("log.csv").write_text(CLEAN.replace(",a,", ",=1+1,").replace(",c,", ",@SUM(A1),"))
+    ulmc(*FIT)
+    arms = {row[0] for row in csv.reader(io.StringIO(ulmc("decide", "policy", "log.csv").out))}
+    assert arms - {"b"} == {"arm", "'=1+1", "'@SUM(A1)"}
+
+
+def test_fit_shows_progress(ulmc, monkeypatch):
+    monkeypatch.setattr(notices, "QUIET_SECONDS", 0)
+    assert "Fitting: 100%" in ulmc(*FIT).err

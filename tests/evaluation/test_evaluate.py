@@ -1,0 +1,115 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ulmc
+from support.logs import LOGGING, RATES, ROLES, click_log, true_value, with_noise
+from ulmc.logs import fingerprints
+from ulmc.logs.log import Log
+
+
+def test_a_log_worked_by_hand():
+    log = pd.DataFrame({"arm": [*"aabb"], "click": [1, 0, 1, 0], "p": [0.5, 0.8, 0.25, 0.2]})
+    # The uniform policy's weights are 1, 0.625, 2 and 2.5.
+    estimates = ulmc.evaluate(log, **ROLES).estimates
+    assert estimates.value["uniform", "ips"] == pytest.approx(3 / 4)
+    assert estimates.value["uniform", "snips"] == pytest.approx(3 / 6.125)
+    assert estimates.ess["uniform", "ips"] == pytest.approx(6.125**2 / 11.640625)
+    assert estimates.value["logging"].tolist() == [0.5] * 3
+
+
+def test_estimates_are_near_the_truth_and_the_model_helps():
+    policy = ulmc.fit(click_log(100, seed=1), **ROLES)
+    result = ulmc.evaluate(click_log(8000, seed=2), **ROLES, policy=policy)
+    truths = {"logging": (RATES * LOGGING).sum() / 2, "uniform": RATES.mean()}
+    for (name, _), row in result.estimates.iterrows():
+        assert abs(row.value - truths.get(name, true_value(policy))) < 0.8 * (row.high - row.low)
+    width = (result.estimates.high - result.estimates.low)["policy"]
+    assert width["dr"] < 0.85 * width["ips"]
+    assert "policy earns more than logging" in str(result)
+    assert not result.warnings
+    as_json = json.loads(json.dumps(result.to_dict(), allow_nan=False))
+    assert as_json["policies"]["policy"]["dr"]["low"] == result.estimates.low["policy", "dr"]
+
+
+def test_our_policy_finds_the_best_arm_of_each_segment():
+    estimate = ulmc.evaluate(click_log(4000, seed=0), **ROLES).estimates.loc["ulmc", "dr"]
+    assert abs(estimate.value - 0.6) < 0.8 * (estimate.high - estimate.low) < 0.06
+
+
+def test_no_row_is_scored_by_what_has_learned_from_it():
+    # With as many features as an arm has rows, a policy can memorise rewards that are pure noise.
+    log = click_log(300, seed=0, rates=np.full((2, 3), 0.5))
+    log = log.join(pd.DataFrame(np.random.default_rng(0).normal(size=(300, 80))))
+    result = ulmc.evaluate(log, **ROLES)
+    for estimator in ("snips", "dr"):
+        value, low, high, _ = result.estimates.loc["ulmc", estimator]
+        assert abs(value - 0.5) < 0.8 * (high - low)
+    assert f"{log.click.sum()} positive rewards in 300 rows cannot tell ulmc and" in str(result)
+
+
+def test_no_two_folds_learn_from_each_other(monkeypatch):
+    log = click_log(50, seed=0).assign(row=np.arange(50))
+    learned, saw = {}, np.zeros((50, 50), dtype=bool)
+    teach, score = Log.teach, ulmc.ThompsonSampling._expected_matrix
+
+    def noting_teach(self, policy, rows):
+        learned.setdefault(policy, []).extend(rows)
+        teach(self, policy, rows)
+
+    def noting_score(policy, contexts):
+        saw[np.ix_(contexts[:, 0].astype(int), learned[policy])] = True
+        return score(policy, contexts)
+
+    monkeypatch.setattr(Log, "teach", noting_teach)
+    monkeypatch.setattr(ulmc.ThompsonSampling, "_expected_matrix", noting_score)
+    ulmc.evaluate(log, **ROLES, features=["row"])
+    assert (saw.sum(axis=1) == 20).all()
+    assert not (saw & saw.T).any()
+
+
+@pytest.mark.parametrize(
+    ("distinct_rows", "rows"),
+    [
+        (False, np.arange(1000)),
+        (False, np.arange(1000)[::-1]),
+        (False, np.arange(2000)),
+        (True, np.arange(900, 2000)),
+        (True, np.arange(0, 1000, 10)),
+    ],
+    ids=["same", "reordered", "grown", "overlapping", "sampled"],
+)
+def test_a_policy_is_not_scored_on_its_own_log(distinct_rows, rows, tmp_path):
+    log = with_noise(click_log(2000, seed=0)) if distinct_rows else click_log(2000, seed=0)
+    ulmc.fit(log[:1000], **ROLES).save(tmp_path / "policy")
+    log.iloc[rows, ::-1].to_csv(tmp_path / "log.csv")
+    with pytest.raises(ValueError, match="trained on rows of"):
+        ulmc.evaluate(tmp_path / "log.csv", **ROLES, policy=tmp_path / "policy")
+
+
+@pytest.mark.parametrize("values", [1, 30, 300, 3000, 10**6])
+def test_rows_that_recur_by_chance_are_not_taken_for_the_training_log(values):
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        policy = ulmc.ThompsonSampling(2, ulmc.Logistic())
+        first, second = (rng.integers(6 * values, size=n).astype(np.uint64) for n in (1000, 3000))
+        fingerprints.remember(policy, fingerprints._mix(first))
+        assert not fingerprints.has_learned(policy, fingerprints._mix(second))
+
+
+def test_warnings_of_poor_overlap_and_wrong_propensities(caplog):
+    log = click_log(1000, seed=0)
+    rare = log.assign(p=log.p.where(log.index > 0, 0.001))
+    assert "effective sample size is" in ulmc.evaluate(rare, **ROLES).warnings[0]
+    assert "poor overlap for uniform" in caplog.text
+    assert "wrong propensities" in ulmc.evaluate(log.assign(p=log.p / 2), **ROLES).warnings[0]
+
+
+def test_a_policy_and_a_log_may_have_different_arms():
+    policy = ulmc.fit(click_log(1000, seed=1).replace("c", "d"), **ROLES)
+    result = ulmc.evaluate(click_log(1000, seed=2), **ROLES, policy=policy)
+    assert "arms that the log never played ('d')" in result.warnings[-1]
+    with pytest.raises(ValueError, match="none of the policy's arms"):
+        ulmc.evaluate(click_log(50, seed=2).assign(arm="z"), **ROLES, policy=policy)
