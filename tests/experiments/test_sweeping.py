@@ -190,9 +190,21 @@ def test_a_run_that_kills_its_process_fails_alone():
         jobs.Job({"kind": "gaussian"}, None, *run, [9])
         for run in zip(policies, range(8), strict=True)
     ]
-    failed = {}
-    executors.on_processes(2, todo, lambda job, done: failed.update({job.seed: done.exception()}))
-    assert {seed: bool(error) for seed, error in failed.items()} == {s: s == 2 for s in range(8)}
+    kinds = {}
+    executors.on_processes(2, todo, lambda job, outcome: kinds.update({job.seed: type(outcome)}))
+    assert kinds == {seed: str if seed == 2 else list for seed in range(8)}
+
+
+def test_a_result_that_the_executor_drops_is_computed_again(tmp_path):
+    class Flaky(ThreadPoolExecutor):
+        failures = iter([False, True])
+
+        def submit(self, function, job):
+            return super().submit(int if next(self.failures, False) else function, job)
+
+    with Flaky(1) as executor:
+        table = ulmc.sweep(write(tmp_path, GRID), tmp_path, executor=executor)
+    assert table["regret"].count() == 3 * RUNS
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
-"""Handing jobs to an executor: the caller's, a pool of local processes, or Dask's."""
+"""Handing jobs to an executor: the caller's, a pool of local processes, or Dask's.
+
+A job returns its own error, so an exception from an executor means that the job was lost.
+"""
 
 import multiprocessing
 import os
@@ -6,36 +9,31 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from multiprocessing.connection import Connection, wait
 
-from ulmc.experiments.jobs import Job, perform
+from ulmc.experiments.jobs import Job, Outcome, describe, perform
 
-Report = Callable[[Job, Future[list[float]]], None]
+Report = Callable[[Job, Outcome], None]
+Lost = list[tuple[Job, str]]
 
 
 def on_executor(executor: Executor, jobs: list[Job], report: Report) -> None:
     """Report each job as it ends. If interrupted, cancel those that have not started."""
-    futures: dict[Future[list[float]], Job] = {}
-    try:
-        for job in jobs:
-            futures[executor.submit(perform, job)] = job
-        for future in as_completed(futures):
-            report(futures.pop(future), future)
-    finally:
-        for future in futures:
-            future.cancel()
+    # Dask replaces a dead worker's jobs itself, but can drop a result that was on its way.
+    lost = _attempt(executor, jobs, report)
+    for job, cause in _attempt(executor, [job for job, _ in lost], report):
+        report(job, cause)
 
 
 def on_processes(workers: int, jobs: list[Job], report: Report) -> None:
     """Report each job as it ends, starting a new pool whenever a process dies."""
     while jobs:
-        lost = _until_broken(min(workers, len(jobs)), jobs, report)
+        lost = _attempt_on_pool(min(workers, len(jobs)), jobs, report)
         # Jobs start in order, so the first ones lost were running. Alone, the one at fault shows.
-        for job, _ in lost[:workers]:
-            for again in _until_broken(1, [job], report):
-                report(*again)
+        for suspect, _ in lost[:workers]:
+            for job, cause in _attempt_on_pool(1, [suspect], report):
+                report(job, cause)
         jobs = [job for job, _ in lost[workers:]]
 
 
@@ -50,27 +48,43 @@ def dask_executor(address: str) -> Iterator[Executor]:
         yield client.get_executor(pure=False)
 
 
-def _until_broken(
-    workers: int, jobs: list[Job], report: Report
-) -> list[tuple[Job, Future[list[float]]]]:
-    """Run jobs on a new pool, and return, in order, those that a process's death cut off."""
-    broken: Future[list[float]] = Future()
-    broken.set_exception(BrokenProcessPool("its process died; it may have run out of memory"))
-    unfinished = {job.key: job for job in jobs}
+def _attempt(
+    executor: Executor, jobs: list[Job], report: Report, abandon: Callable[[], None] | None = None
+) -> Lost:
+    """Report the jobs that end, and return the others in order, each with the cause.
+
+    If interrupted, call `abandon`, or without it cancel the jobs.
+    """
+    futures: dict[Future[Outcome], Job] = {}
+    causes = {}
+    try:
+        for job in jobs:
+            try:
+                futures[executor.submit(perform, job)] = job
+            except Exception as error:
+                causes[job.key] = describe(error)
+        for future in as_completed(futures):
+            try:
+                outcome = future.result()
+            except Exception as error:
+                causes[futures[future].key] = describe(error)
+            else:
+                report(futures[future], outcome)
+    except BaseException:
+        if abandon:
+            abandon()
+        else:
+            for future in futures:
+                future.cancel()
+        raise
+    return [(job, causes[job.key]) for job in jobs if job.key in causes]
+
+
+def _attempt_on_pool(workers: int, jobs: list[Job], report: Report) -> Lost:
     stop, trigger = multiprocessing.Pipe(duplex=False)
     with stop, trigger, ProcessPoolExecutor(workers, initializer=_obey, initargs=(stop,)) as pool:
-        try:
-            futures = {}
-            with suppress(BrokenProcessPool):
-                for job in jobs:
-                    futures[pool.submit(perform, job)] = job
-            for future in as_completed(futures):
-                if not isinstance(future.exception(), BrokenProcessPool):
-                    report(unfinished.pop(futures[future].key), future)
-        except BaseException:
-            trigger.send(None)
-            raise
-    return [(job, broken) for job in unfinished.values()]
+        # Cancelling would leave the jobs under way to finish, however long they take.
+        return _attempt(pool, jobs, report, lambda: trigger.send(None))
 
 
 def _obey(stop: "Connection[None, None]") -> None:

@@ -11,6 +11,8 @@ from ulmc.experiments import contenders, problems
 from ulmc.simulation import simulate
 
 Settings = dict[str, Any]
+# The regret at each checkpoint, or why there is none.
+Outcome = list[float] | str
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,20 @@ class Job:
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def perform(job: Job) -> list[float]:
-    """Return the job's regret at its checkpoints."""
+def perform(job: Job) -> Outcome:
+    """Carry out a job, whose failure must not end the sweep."""
+    try:
+        return _regret(job)
+    except Exception as error:
+        return describe(error)
+
+
+def describe(error: Exception) -> str:
+    """Return an error's type and message."""
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def _regret(job: Job) -> list[float]:
     if job.version != VERSION:
         raise ValueError(f"the sweep uses ulmc {job.version}, but this worker has {VERSION}")
     problem = build_problem(job.environment, job.digest, job.seed)

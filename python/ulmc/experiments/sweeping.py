@@ -3,8 +3,7 @@
 import json
 import logging
 import os
-from collections import Counter
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from tqdm import tqdm
 
 from ulmc import checks, regret
 from ulmc.experiments import executors, grids
-from ulmc.experiments.jobs import Job, Settings
+from ulmc.experiments.jobs import Job, Outcome, Settings
 from ulmc.files import atomic_write
 
 _log = logging.getLogger("ulmc")
@@ -42,28 +41,24 @@ def sweep(
     if results.exists() and not journal.exists():
         raise ValueError(f"{results} is not from a sweep and would be lost; choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
-    finished = _read_journal(journal)
+    outcomes = _read_journal(journal)
     jobs = {job.key: job for _, job in runs}
-    pending = [job for key, job in jobs.items() if key not in finished]
+    pending = [job for key, job in jobs.items() if key not in outcomes]
     kept = len(jobs) - len(pending)
     if kept:
         _log.info("%d of %d runs are already in %s", kept, len(jobs), folder)
     # Were this sweep interrupted, an earlier grid's table would pass for its own.
     results.unlink(missing_ok=True)
 
-    errors: dict[str, str] = {}
     quiet = not _log.isEnabledFor(logging.INFO)
-    bar = tqdm(desc=folder.name, total=len(jobs), initial=kept, mininterval=1, disable=quiet)
+    bar = tqdm(None, folder.name, len(jobs), initial=kept, unit="run", mininterval=1, disable=quiet)
     with bar, open(journal, "ab", buffering=0) as file:
 
-        def report(job: Job, future: Future[list[float]]) -> None:
-            try:
-                finished[job.key] = future.result()
-            except Exception as error:
-                errors[job.key] = f"{type(error).__name__}: {error}"
-            else:
+        def report(job: Job, outcome: Outcome) -> None:
+            outcomes[job.key] = outcome
+            if not isinstance(outcome, str):
                 # The line break comes first, so that a record cut short spoils no later one.
-                file.write(f"\n{json.dumps([job.key, finished[job.key]])}".encode())
+                file.write(f"\n{json.dumps([job.key, outcome])}".encode())
             bar.update()
 
         if scheduler is not None:
@@ -74,15 +69,10 @@ def sweep(
         else:
             executors.on_processes(workers, pending, report)
 
-    table = _tabulate(runs, finished, errors)
+    table = _tabulate(runs, outcomes)
     with atomic_write(results) as csv:
         table.to_csv(csv, index=False)
-    failures = Counter(
-        (columns["policy"], columns["environment"], errors[job.key])
-        for columns, job in runs
-        if job.key in errors
-    )
-    for failure, count in failures.items():
+    for failure, count in table[["policy", "environment", "error"]].value_counts().items():
         _log.warning("%d run(s) of %s on %s failed: %s", count, *failure)
     return table.infer_objects()
 
@@ -103,7 +93,7 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _read_journal(path: Path) -> dict[str, list[float]]:
+def _read_journal(path: Path) -> dict[str, Outcome]:
     finished = {}
     for line in path.read_bytes().splitlines() if path.exists() else []:
         with suppress(TypeError, ValueError):
@@ -112,16 +102,16 @@ def _read_journal(path: Path) -> dict[str, list[float]]:
     return finished
 
 
-def _tabulate(
-    runs: list[tuple[Settings, Job]], finished: dict[str, list[float]], errors: dict[str, str]
-) -> pd.DataFrame:
+def _tabulate(runs: list[tuple[Settings, Job]], outcomes: dict[str, Outcome]) -> pd.DataFrame:
+    rows: list[tuple[object, ...]] = []
+    for _, job in runs:
+        outcome = outcomes[job.key]
+        if isinstance(outcome, str):
+            rows.append((job.seed, job.checkpoints[-1], None, outcome, job.version))
+        else:
+            rows.append((job.seed, job.checkpoints, outcome, None, job.version))
     # As objects, whole numbers stay whole in a column that some runs leave empty.
     table = pd.DataFrame([columns for columns, _ in runs], dtype=object)
-    table = table[list(dict.fromkeys(["environment", "policy", *table]))].assign(
-        seed=[job.seed for _, job in runs],
-        round=[job.checkpoints[-1 if job.key in errors else 0 :] for _, job in runs],
-        regret=[finished.get(job.key, [None]) for _, job in runs],
-        error=[errors.get(job.key) for _, job in runs],
-        version=[job.version for _, job in runs],
-    )
+    table.insert(1, "policy", table.pop("policy"))
+    table = table.join(pd.DataFrame(rows, columns=["seed", "round", "regret", "error", "version"]))
     return table.explode(["round", "regret"], ignore_index=True).astype({"regret": float})
