@@ -1,33 +1,38 @@
 """Curves with standard-error bands. Nothing here needs a display or touches pyplot's state."""
 
+from __future__ import annotations
+
 import errno
 import os
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.backend_bases import FigureCanvasBase
-from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
 
 from ulmc.files import atomic_write
 
+# Matplotlib is slow to import, so that waits until there is something to draw.
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_FORMATS = ("png", "pdf", "svg", "eps", "jpg", "jpeg")
 LEGEND: dict[str, Any] = {"fontsize": "small", "title_fontsize": "small", "frameon": False}
 
 
 def check_path(path: str | os.PathLike[str]) -> None:
     """Refuse a path that `save` would fail on, before the work that leads up to it."""
-    formats = sorted(set(FigureCanvasBase.get_supported_filetypes()) - {"pgf"})
-    if _format(path) not in formats:
-        raise ValueError(f"cannot plot to {path}: its name must end in one of {', '.join(formats)}")
+    if _format(path) not in _FORMATS:
+        raise ValueError(f"cannot plot to {path}: its name must end in .{', .'.join(_FORMATS)}")
     if not Path(path).parent.is_dir():
         raise FileNotFoundError(errno.ENOENT, "No such folder for the plot", str(Path(path).parent))
 
 
 def figure(panels: int) -> tuple[Figure, list[Axes]]:
     """Return a figure and its panels, in rows of two or three."""
+    from matplotlib.figure import Figure
+
     columns = 2 if panels == 4 else min(panels, 3)
     rows = -(-panels // columns)
     size = (7, 4.4) if panels == 1 else (4.8 * columns, 3.9 * rows)
@@ -40,6 +45,8 @@ def draw(axes: Axes, curves: pd.DataFrame, log: str = "") -> None:
 
     `log` names the logarithmic axes: "x", "y" or "xy".
     """
+    from matplotlib.ticker import LogLocator
+
     # Different dashes keep curves apart that lie on one another, and in print.
     dashes = cycle(["-", "--", "-.", ":"])
     for name, curve in curves.groupby(curves.columns[0], sort=False):
@@ -66,4 +73,4 @@ def save(page: Figure, path: str | os.PathLike[str]) -> None:
 
 
 def _format(path: str | os.PathLike[str]) -> str:
-    return Path(path).suffix[1:].lower() or "png"
+    return Path(path).suffix[1:].lower()

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from ulmc import checks, regret
+from ulmc import checks, plots, regret
 from ulmc.environments import LabelledBandit
 from ulmc.experiments import contenders, problems
 from ulmc.simulation import simulate
@@ -52,8 +52,6 @@ def run(
         checks.choice("policy", name, contenders.KINDS)
     seeds = checks.count("seeds", seeds)
     if plot is not None:
-        from ulmc import plots
-
         plots.check_path(plot)
     columns = {"features": features, "ignore": ignore, "categorical": categorical}
     fixed = _read(table, arm=arm, reward=reward, label=label, model=model, **columns)
@@ -71,12 +69,20 @@ def run(
     curves = regret.summarise(pd.concat(runs), ["policy", "round"])
 
     if plot is not None:
-        page, (axes,) = plots.figure(1)
-        plots.draw(axes, curves)
-        axes.set(xlabel="round", ylabel="regret" if label is None else "mistakes")
-        axes.set(title=f"Mean ± standard error over {seeds} seed{'s' * (seeds > 1)}")
-        plots.save(page, plot)
+        _plot(curves, plot, "regret" if label is None else "mistakes", seeds)
     return curves
+
+
+def _plot(curves: pd.DataFrame, path: str | os.PathLike[str], measure: str, seeds: int) -> None:
+    page, (axes,) = plots.figure(1)
+    plots.draw(axes, curves)
+    title = f"Mean ± standard error over {seeds} seeds" if seeds > 1 else "One seed"
+    axes.set(title=title, xlabel="round", ylabel=measure, xlim=0, ylim=0)
+    # Chance would flatten the other curves, so it may run off the top.
+    learners = curves["regret_mean"][curves["policy"] != "uniform"].max()
+    if 0 < 3 * learners < curves["regret_mean"].max():
+        axes.set_ylim(top=2 * learners)
+    plots.save(page, path)
 
 
 def _read(table: Any, **options: Any) -> problems.Problem | None:
