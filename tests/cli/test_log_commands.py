@@ -32,7 +32,7 @@ def ulmc(capsys):
 def test_fit_then_decide(ulmc):
     fitted = ulmc(*FIT)
     assert fitted.out == "Saved a logistic policy with 3 arms to policy\n"
-    assert "features, from 1 column: segment (2 levels)" in fitted.err
+    assert "features: segment (2 levels)" in fitted.err
     saved = Path("policy").read_bytes()
     Path("new.csv").write_text("user,Segment\n" + "u,north\nv,south\n" * 50)
     out = ulmc("decide", "policy", "new.csv").out

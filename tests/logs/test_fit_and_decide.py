@@ -69,7 +69,7 @@ def test_a_row_that_the_policy_refuses_is_named_by_its_line(tmp_path):
     log = with_noise(click_log(notices.CHUNK_ROWS + 10, seed=0))
     log.loc[notices.CHUNK_ROWS + 5, "noise"] = 1e12
     log.to_csv(tmp_path / "log.csv", index=False)
-    with pytest.raises(ValueError, match=f"line {notices.CHUNK_ROWS + 7}"):
+    with pytest.raises(ValueError, match=f"line {notices.CHUNK_ROWS + 7}: column 'noise' is"):
         ulmc.fit(tmp_path / "log.csv", **ROLES)
 
 

@@ -36,6 +36,7 @@ KEPT = {
     "shifted": 1e9 + 1000 * rng.normal(size=N),
     "paid": rng.integers(100, size=N),
     "dwell_time": rng.exponential(30, size=N),
+    "constant": np.full(N, 2.5),
     "member": rng.choice(["yes", "No"], size=N),
 }
 
@@ -63,6 +64,11 @@ def test_codes_are_one_hot_encoded_when_their_name_type_or_the_user_says_so():
     columns = {"store_id": codes, "typed": pd.Categorical(codes), "asked": codes, "plain": codes}
     names = choose(columns, categorical=["asked"]).feature_names
     assert " ".join(names) == "store_id=0 store_id=1 typed=0 typed=1 asked=0 asked=1 plain"
+
+
+def test_a_policy_reads_a_frames_cells_as_they_were_read_when_fitting():
+    bins = pd.DataFrame({"bin": pd.cut(np.arange(N), 3)})
+    assert (choose(bins).rows(bins).sum(axis=1) == 1).all()
 
 
 def test_choosing_columns():
@@ -112,6 +118,9 @@ def test_tables_as_problems():
     assert (contexts.tolist(), labels) == ([[1.5, 0, 1], [2.5, 1, 0], [0.5, 0, 1]], [3, 1, 3])
     records = recorded_rewards(frame, "colour", "x")
     assert {arm: r.tolist() for arm, r in records.items()} == {"g": [2.5], "r": [1.5, 0.5]}
+    assert recorded_rewards(frame.assign(x=[*"Yyn"]), "colour", "x")["r"].tolist() == [1, 0]
+    with pytest.raises(ValueError, match="two roles"):
+        recorded_rewards(frame, "x", "x")
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def add_column_options(parser: argparse.ArgumentParser) -> None:
 
 def add_log_options(parser: argparse.ArgumentParser) -> None:
     """Add the log and what `fit` and `evaluate` both need to know about it."""
-    parser.add_argument("log", metavar="LOG", help="a CSV, TSV or Parquet file, gzipped or not")
+    parser.add_argument("log", metavar="LOG", help="a CSV or TSV file, gzipped or not, or Parquet")
     parser.add_argument("--arm", required=True, metavar="COLUMN", help="the arm that was played")
     parser.add_argument("--reward", required=True, metavar="COLUMN", help="what it earned")
     add_column_options(parser)

@@ -64,13 +64,14 @@ class Evaluation:
 
 def report(scores: dict[str, Scores], rewards: Floats, warnings: list[str]) -> Evaluation:
     """Return the evaluation of policies, the first of which is "logging"."""
-    # Where no reward is negative and many are 0, a negative bound would only confuse.
-    floor = 0.0 if rewards.min() == 0 else -math.inf
+    binary = np.isin(rewards, (0, 1)).all()
     estimates = {}
     for name, score in scores.items():
         for key, estimator in ESTIMATORS.items():
             value, low, high = estimator(score, rewards)
-            estimates[name, key] = value, max(low, min(floor, value)), high, score.effective_rows
+            if binary and 0 <= value <= 1:
+                low, high = max(low, 0), min(high, 1)
+            estimates[name, key] = value, low, high, score.effective_rows
     differences = {
         (name, baseline): difference(scores[name], scores[baseline], rewards)
         for baseline, name in combinations(scores, 2)
@@ -78,7 +79,7 @@ def report(scores: dict[str, Scores], rewards: Floats, warnings: list[str]) -> E
 
     digits = _digits(Estimate(*estimates["logging", "ips"][:3]))
     evidence = counted(len(rewards), "row")
-    if np.isin(rewards, (0, 1)).all():
+    if binary:
         evidence = f"{counted(int(rewards.sum()), 'positive reward')} in {evidence}"
     conclusions = []
     for (name, baseline), gain in differences.items():

@@ -13,7 +13,7 @@ from ulmc.checks import Floats, Label
 from ulmc.evaluation.estimators import Scores
 from ulmc.evaluation.report import Evaluation, report
 from ulmc.logs import fingerprints
-from ulmc.logs.log import Contexts, Log, PolicySource, as_policy, encoding_of, naming_lines
+from ulmc.logs.log import Contexts, Log, PolicySource, as_policy, encoding_of
 from ulmc.policies.encoding import listing
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.tables.features import Names, choose_features
@@ -72,9 +72,8 @@ def evaluate(
     }
     unlogged = 0.0
     for fitted, batch in _cross_fit(rows, labels, model, seed):
-        with naming_lines(table, batch):
-            expected = fitted._expected_matrix(rows.contexts[batch])
-            chances = (target or fitted)._probability_matrix(contexts[batch])
+        expected = fitted._expected_matrix(rows.contexts[batch])
+        chances = (target or fitted)._probability_matrix(contexts[batch])
         chances = np.pad(chances, [(0, 0), (0, len(labels) - chances.shape[1])])
         unlogged += chances[:, ~in_log].sum() / table.rows
         cells = np.arange(len(batch)), played[batch]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ulmc import checks
-from ulmc.logs.log import Contexts, PolicySource, as_policy, encoding_of, naming_lines
+from ulmc.logs.log import Contexts, PolicySource, as_policy, encoding_of
 from ulmc.tables.notices import chunks
 from ulmc.tables.table import Source, read_table
 
@@ -26,8 +26,7 @@ def decide(policy: PolicySource, contexts: Source, *, seed: int | None = None) -
     chosen, chance = np.empty(table.rows, dtype=np.intp), np.empty(table.rows)
     for rows in chunks(table.rows, "Deciding"):
         batch = features[rows]
-        with naming_lines(table, rows):
-            probabilities = policy._probability_matrix(batch)
+        probabilities = policy._probability_matrix(batch)
         # The saved generator would deal the same numbers to every batch that is decided from one
         # file, so the stream depends on the batch.
         checksum = zlib.crc32(batch.tobytes() + probabilities.tobytes())

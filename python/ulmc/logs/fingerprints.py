@@ -1,9 +1,9 @@
 """Recognising the logs that a policy has learned from, without keeping their rows.
 
 Equal rows prove little: separate logs share many when the features take few values. So a log is
-recognised if it starts with all the rows that were learned, or if it has far more of the rows
-that were learned just once than a fresh log would. Saved policies hold these hashes, so the
-function must never change.
+recognised if it is the learned one reordered or extended, or if it has far more of the rows that
+were learned just once than a fresh log would. Saved policies hold these hashes, so the functions
+must never change.
 """
 
 import math
@@ -41,6 +41,7 @@ def remember(policy: ThompsonSampling, hashes: Hashes) -> None:
     fingerprint = {
         "rows": len(hashes),
         "sum": int(hashes.sum()),
+        "ordered_sum": _ordered_sum(hashes),
         "once": len(once),
         "twice": int((counts == 2).sum()),
         "sample": once[:_SAMPLE].tolist(),
@@ -50,26 +51,28 @@ def remember(policy: ThompsonSampling, hashes: Hashes) -> None:
 
 def has_learned(policy: ThompsonSampling, hashes: Hashes) -> bool:
     """Return whether these rows include some that `fit` taught the policy."""
-    distinct = np.unique(hashes)
+    ordered = np.sort(hashes)
     return any(
-        _starts_with(hashes, fingerprint) or _shares_rows(distinct, len(hashes), fingerprint)
+        int(hashes.sum()) == fingerprint["sum"]
+        or _ordered_sum(hashes[: fingerprint["rows"]]) == fingerprint["ordered_sum"]
+        or _shares_rows(ordered, fingerprint)
         for fingerprint in policy._notes.get("logs", [])
     )
 
 
-def _starts_with(hashes: Hashes, fingerprint: dict[str, Any]) -> bool:
-    return bool(int(hashes[: fingerprint["rows"]].sum()) == fingerprint["sum"])
+def _ordered_sum(hashes: Hashes) -> int:
+    return int(_mix(hashes + np.arange(len(hashes), dtype=np.uint64)).sum())
 
 
-def _shares_rows(distinct: Hashes, rows: int, fingerprint: dict[str, Any]) -> bool:
+def _shares_rows(ordered: Hashes, fingerprint: dict[str, Any]) -> bool:
     sample = np.array(fingerprint["sample"], dtype=np.uint64)
     if not sample.size:
         return False
-    found = (distinct[np.searchsorted(distinct, sample) % len(distinct)] == sample).sum()
+    found = (ordered[np.searchsorted(ordered, sample) % len(ordered)] == sample).sum()
     # Good and Turing: a row seen once in n recurs at the rate 2 * twice / (once * n). This takes
     # a high bound on `twice`, and then on the matches, so that chance does not refuse a log.
     twice = (math.sqrt(fingerprint["twice"]) + 2) ** 2
-    chance = -math.expm1(-2 * twice / fingerprint["once"] * rows / fingerprint["rows"])
+    chance = -math.expm1(-2 * twice / fingerprint["once"] * len(ordered) / fingerprint["rows"])
     expected = sample.size * chance
     return bool(found > expected + 4 * math.sqrt(expected * (1 - chance)) + 2)
 

@@ -2,8 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -44,19 +42,16 @@ class Log:
     contexts: Contexts
 
     def teach(self, policy: ThompsonSampling, rows: Rows) -> None:
-        with naming_lines(self.table, rows):
-            policy.update_many(self.arms[rows].tolist(), self.rewards[rows], self.contexts[rows])
-
-
-@contextmanager
-def naming_lines(table: Table, rows: Rows) -> Iterator[None]:
-    """Make a policy's complaint about a row of a batch name its place in the table."""
-    try:
-        yield
-    except ValueError as error:
-        places = np.arange(table.rows)[rows]
-        message = re.sub(r"\brow (\d+)", lambda row: table.place(places[int(row[1])]), str(error))
-        raise ValueError(message) from None
+        """Update a policy. If it refuses a value, name that by its place in the table."""
+        try:
+            policy.update_many(self.arms[rows], self.rewards[rows], self.contexts[rows])
+        except ValueError as error:
+            if not (found := re.fullmatch(r"row (\d+): (feature (\d*) ?)?(.*)", str(error))):
+                raise
+            place = self.table.place(np.arange(self.table.rows)[rows][int(found[1])])
+            names = self.contexts.encoding.feature_names
+            column = f"column {names[int(found[3] or 0)]!r} " if found[2] else ""
+            raise ValueError(f"{place}: {column}{found[4]}") from None
 
 
 def as_policy(policy: PolicySource) -> ThompsonSampling:

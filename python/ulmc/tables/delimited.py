@@ -55,8 +55,8 @@ def read_delimited(file: BinaryIO, name: str, wanted: Sequence[str]) -> Delimite
         try:
             with progress("Reading", size, "B") as bar:
                 while block := text.readlines(2**20):
-                    # Fixed-width exports pad their cells with NUL.
-                    yield from (line.replace("\0", "") for line in block)
+                    # Fixed-width exports pad with NUL, and joined files keep their marks.
+                    yield from (line.replace("\0", "").lstrip("\ufeff") for line in block)
                     bar.update(file.tell() - bar.n)
         finally:
             # Otherwise the wrapper closes the file, which a second attempt needs.
@@ -91,7 +91,7 @@ def _encoding(stream: BinaryIO, name: str) -> str:
             return encoding
     if re.search(rb"[\x01-\x08]", start):
         raise ValueError(f"{name} is not a CSV, TSV or Parquet file")
-    return "utf-8-sig"
+    return "utf-8"
 
 
 def _parse(text: Iterator[str], name: str, wanted: Sequence[str]) -> Delimited:

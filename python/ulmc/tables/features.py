@@ -41,8 +41,6 @@ def choose_features(
 ) -> Encoding:
     """Return the encoding of a table's features. The columns in `taken` have other roles."""
     asked, ignored, as_text = (_find(table, names) for names in (features, ignore, categorical))
-    if len(set(taken)) < len(taken):
-        raise ValueError(f"one column cannot serve twice, as in {listing(taken)}")
     if both := [name for name in asked + as_text if name in (*taken, *ignored)]:
         raise ValueError(f"column {both[0]!r} cannot be a feature: it is ignored, or has a role")
     names = table.columns if features is None else dict.fromkeys(asked + as_text)
@@ -61,8 +59,9 @@ def choose_features(
         f"{c.name} ({counted(len(c.levels), 'level')})" if isinstance(c, TextColumn) else c.name
         for c in columns
     ]
-    summary = textwrap.shorten(", ".join(map(str, shown)) or "none", 250, placeholder=" ...")
-    logger.info(f"features, from {counted(len(columns), 'column')}: {summary}")
+    rest = f" ... ({len(columns)} columns)"
+    summary = textwrap.shorten(", ".join(map(str, shown)), 250, placeholder=rest)
+    logger.info(f"features: {summary or 'none'}")
     return Encoding(tuple(columns))
 
 
@@ -113,45 +112,45 @@ def _why_not(table: Table, name: str, is_text: bool) -> str | None:
     """Return why a column is unlikely to be meant as a feature, if it is."""
     if _PROPENSITY_NAME.fullmatch(name):
         return "it looks like a propensity"
+    if pa.types.is_temporal(table.columns[name].type):
+        return "it is a timestamp or a duration"
     if is_text:
         cells = table.categories(name)
-        distinct, filled = cells.categories.difference([""]), int((cells != "").sum())
-        is_time = all(map(_TIME_TEXT.fullmatch, distinct[:1000]))
-        is_id = len(distinct) > max(_FEW, filled / 2) or len(distinct) == filled >= 10
-        if len(distinct) > _FEW and all(map(_WITH_UNIT.fullmatch, distinct)):
-            return f"it holds numbers with units, such as {distinct[0]!r}; remove the units"
-    else:
-        values = table.parse(name)[0]
-        values = values[~np.isnan(values)]
-        distinct, filled = pd.unique(values), len(values)
-        is_time = filled > 0 and _is_time(values, bool(_TIME_NAME.search(name)))
-        is_id = len(distinct) == filled > 2 and _is_serial(values)
+        return _why_not_text(name, cells.categories.difference([""]), int((cells != "").sum()))
+    values = table.parse(name)[0]
+    return _why_not_numbers(name, values[~np.isnan(values)])
+
+
+def _why_not_text(name: str, distinct: Any, filled: int) -> str | None:
     if not filled:
         return "it is empty"
-    if is_time:
+    if all(map(_TIME_TEXT.fullmatch, distinct[:1000])):
         return "it looks like a timestamp"
-    if is_id or (_ID_NAME.search(name) and len(distinct) > min(_FEW, filled / 2)):
-        return "it looks like an id"
-    return None
+    if len(distinct) > _FEW and all(map(_WITH_UNIT.fullmatch, distinct)):
+        return f"it holds numbers with units, such as {distinct[0]!r}; remove the units"
+    most = (min if _ID_NAME.search(name) else max)(_FEW, filled / 2)
+    return "it looks like an id" if len(distinct) > most or len(distinct) == filled >= 10 else None
 
 
-def _is_time(values: Floats, named_so: bool) -> bool:
-    """Return whether numbers look like times: by their range, and their name or their order."""
+def _why_not_numbers(name: str, values: Floats) -> str | None:
+    if not values.size:
+        return "it is empty"
     low, high = values.min(), values.max()
-    in_order = low < high and (values[:-1] <= values[1:]).all()
-    spans = _UNIX_TIMES + _OTHER_DATES if named_so else _UNIX_TIMES if in_order else []
-    return any(start <= low and high <= stop for start, stop in spans)
-
-
-def _is_serial(values: Floats) -> bool:
-    """Return whether distinct numbers look like row numbers, or like keys of one length."""
-    low, high = values.min(), values.max()
-    if (values != np.round(values)).any():
-        return False
-    if len(values) < _FEW:
-        return bool((np.diff(values) == 1).all())
-    in_order = (values[:-1] < values[1:]).all()
-    return bool(in_order or high - low < 2 * len(values) or 1e8 <= high / 10 <= low <= high / 2)
+    in_order = bool(low < high and (values[:-1] <= values[1:]).all())
+    times = _UNIX_TIMES if in_order else []
+    if _TIME_NAME.search(name):
+        times = _UNIX_TIMES + _OTHER_DATES
+    if any(start <= low and high <= stop for start, stop in times):
+        return "it looks like a timestamp"
+    if _ID_NAME.search(name):
+        is_id = len(pd.unique(values)) > min(_FEW, len(values) / 2)
+    elif len(values) < _FEW:
+        is_id = len(values) > 2 and low in (0, 1) and bool((np.diff(values) == 1).all())
+    else:
+        # Row numbers, perhaps filtered or shuffled, or keys of one length.
+        serial = in_order or high - low < 2 * len(values) or 1e8 <= high / 10 <= low <= high / 2
+        is_id = serial and not (values % 1).any() and len(pd.unique(values)) == len(values)
+    return "it looks like an id" if is_id else None
 
 
 def _number_column(table: Table, name: str) -> NumberColumn:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ulmc.checks import Floats, Label
 from ulmc.tables.features import Names, choose_features, feature_frame
+from ulmc.tables.rewards import reward_values
 from ulmc.tables.table import Source, read_table
 
 
@@ -31,8 +32,8 @@ def recorded_rewards(source: Source, arm: str, reward: str) -> dict[Label, Float
     table = read_table(source, [arm, reward])
     arm, reward = table.find(arm, reward)
     arms = table.labels(arm)
-    groups = pd.Series(table.numbers(reward)).groupby(arms, sort=False).indices
-    return {label: table.numbers(reward)[groups[label]] for label in distinct(arms)}
+    groups = pd.Series(reward_values(table, reward)).groupby(arms, sort=False)
+    return {label: groups.get_group(label).to_numpy() for label in distinct(arms)}
 
 
 def distinct(labels: NDArray[Any]) -> list[Label]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from ulmc import checks
 from ulmc.checks import Floats
@@ -22,9 +23,19 @@ def infer_model(rewards: Any, name: str | None = None) -> Any:
     return FAMILIES[name]()
 
 
+def reward_values(table: Table, column: str) -> Floats:
+    """Return a column of numbers, or of Y and N or T and F, which in a feature would be levels."""
+    if table.parse(column)[1].any():
+        letters = np.asarray(pc.ascii_lower(table.text(column)))
+        for yes, no in ("yn", "tf"):
+            if np.isin(letters, [yes, no]).all():
+                return np.where(letters == yes, 1.0, 0.0)
+    return table.numbers(column)
+
+
 def read_rewards(table: Table, column: str, model: Any) -> tuple[Floats, Any]:
     """Return the rewards and their model, given as an object, a family's name or None."""
-    rewards = table.numbers(column)
+    rewards = reward_values(table, column)
     if model is None or isinstance(model, str):
         odd = (rewards != 0) & (rewards != 1)
         if model is None and odd.sum() <= max(1, table.rows // 1000) <= (rewards == 1).sum() / 5:

@@ -5,6 +5,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -43,6 +44,8 @@ class Table:
 
     def find(self, *names: Label) -> list[str]:
         """Return the table's own spelling of each name."""
+        if len(set(names)) < len(names):
+            raise ValueError(f"one column cannot have two roles, as in {listing(names)}")
         try:
             return match_names([str(name) for name in names], self.columns)
         except ValueError as error:
@@ -124,6 +127,8 @@ class Table:
             by_text.get(text, int(text) if is_whole and not is_text else text)
             for text in (wholes if is_whole and not is_text else spellings)
         ]
+        if len(labels) > max(100, self.rows / 2):
+            logger.warning(f"column {name!r} has {len(labels):,} values: is it the right one?")
         if alike := lookalikes([*known, *labels]):
             logger.warning(f"column {name!r}: {listing(alike)} look alike, but are kept apart")
         return np.asarray(np.array(labels, dtype=object)[cells.codes])
@@ -192,10 +197,13 @@ def _read_file(path: str, wanted: list[str]) -> Table:
 
 
 def _from_pandas(series: Any) -> Any:
-    try:
-        return pa.chunked_array(pa.array(series, from_pandas=True))
-    except (pa.ArrowException, OverflowError, TypeError):
-        return pa.chunked_array([[str(cell) if fold(cell) else None for cell in series]])
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        column = pa.chunked_array(pa.array(series, from_pandas=True))
+        kind = getattr(column.type, "value_type", column.type)
+        # Intervals and the like have to be spelled as a policy will see them in a frame.
+        if not isinstance(kind, pa.BaseExtensionType):
+            return column
+    return pa.chunked_array([[str(cell) if fold(cell) else None for cell in series]])
 
 
 def _from_arrow(name: str, table: Any) -> Table:
