@@ -1,0 +1,84 @@
+// A buffered source of normals, uniforms and bounded integers.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "ulmc/random/engine.hpp"
+#include "ulmc/random/normals.hpp"
+
+namespace ulmc {
+
+class Random {
+ public:
+  explicit Random(std::uint64_t seed) : engine_(seed) {}
+
+  // `count` standard normals, valid until the next call. Allocates only for a new largest count.
+  const float* normals(Index count) {
+    if (count > normals_end_ - next_normal_) refill(count);
+    return normals_.data() + std::exchange(next_normal_, next_normal_ + count);
+  }
+
+  void fill_normal(Vector& vector) {
+    std::copy_n(normals(vector.size()), vector.size(), vector.data());
+  }
+
+  std::uint32_t word() {
+    if (next_word_ == kWords) {
+      engine_.fill(words_.data(), kWords);
+      next_word_ = 0;
+    }
+    return words_[next_word_++];
+  }
+
+  // Uniform in (0, 1), to 32 bits.
+  double uniform() { return (word() + 0.5) * 0x1p-32; }
+
+  // Exactly uniform on [0, bound), by Lemire's multiply and reject.
+  std::uint32_t below(std::uint32_t bound) {
+    std::uint64_t product = std::uint64_t{word()} * bound;
+    if (static_cast<std::uint32_t>(product) < bound) {
+      const std::uint32_t rejected = -bound % bound;
+      while (static_cast<std::uint32_t>(product) < rejected) {
+        product = std::uint64_t{word()} * bound;
+      }
+    }
+    return product >> 32;
+  }
+
+  void serialize(const Archive& archive) {
+    archive("engine", engine_);
+    archive("words", words_);
+    archive("next_word", next_word_);
+    archive.require(next_word_ <= kWords, "next_word");
+    std::vector<double> unused(normals_.begin() + next_normal_, normals_.begin() + normals_end_);
+    archive("normals", unused);
+    if (!archive.reading()) return;
+    normals_.assign(unused.begin(), unused.end());
+    next_normal_ = 0;
+    normals_end_ = std::ssize(unused);
+  }
+
+ private:
+  static constexpr Index kWords = 64, kBlock = 2 * Engine::kLanes, kPiece = 512;
+
+  void refill(Index count) {
+    next_normal_ = 0;
+    normals_end_ = std::max<Index>(4 * kBlock, (count + kBlock - 1) / kBlock * kBlock);
+    if (normals_end_ > std::ssize(normals_)) normals_.resize(normals_end_);
+    alignas(64) std::uint32_t words[kPiece];
+    for (Index done = 0; done < normals_end_; done += kPiece) {
+      const Index size = std::min(kPiece, normals_end_ - done);
+      engine_.fill(words, size);
+      box_muller(words, normals_.data() + done, size / kBlock * Engine::kLanes);
+    }
+  }
+
+  Engine engine_;
+  std::array<std::uint32_t, kWords> words_{};
+  std::vector<float, Eigen::aligned_allocator<float>> normals_;
+  Index next_word_ = kWords, next_normal_ = 0, normals_end_ = 0;
+};
+
+}  // namespace ulmc

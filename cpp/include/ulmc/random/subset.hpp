@@ -1,0 +1,42 @@
+// Uniform subsets without replacement, at a cost that depends on their size alone.
+#pragma once
+
+#include <bit>
+#include <span>
+#include <vector>
+
+#include "ulmc/random/random.hpp"
+
+namespace ulmc {
+
+class Subset {
+ public:
+  // `size` distinct numbers below `population`, by Floyd's algorithm; valid until the next call.
+  std::span<const std::uint32_t> draw(Index population, Index size, Random& random) {
+    chosen_.resize(size);
+    // A sparse hash table rarely probes twice, so the loop's branches stay predictable.
+    slots_.assign(std::bit_ceil<std::size_t>(8 * size), kEmpty);
+    for (Index i = 0; i < size; ++i) {
+      const auto last = static_cast<std::uint32_t>(population - size + i);
+      if (!insert(chosen_[i] = random.below(last + 1))) insert(chosen_[i] = last);
+    }
+    return chosen_;
+  }
+
+ private:
+  static constexpr std::uint32_t kEmpty = ~0u;
+
+  bool insert(std::uint32_t value) {
+    const std::size_t mask = slots_.size() - 1;
+    std::size_t slot = value & mask;
+    for (; slots_[slot] != kEmpty; slot = (slot + 1) & mask) {
+      if (slots_[slot] == value) return false;
+    }
+    slots_[slot] = value;
+    return true;
+  }
+
+  std::vector<std::uint32_t> chosen_, slots_;
+};
+
+}  // namespace ulmc

@@ -1,0 +1,70 @@
+// A queue of equal rows, kept in chunks so that growing never copies the history.
+// A row keeps its number for life: the rows held are [begin(), end()).
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "ulmc/support/archive.hpp"
+
+namespace ulmc {
+
+class Table {
+ public:
+  static constexpr Index kChunk = 256;
+
+  explicit Table(Index width, Index begin = 0) : width_(width), begin_(begin), end_(begin) {}
+
+  Index width() const { return width_; }
+  Index begin() const { return begin_; }
+  Index end() const { return end_; }
+  Index size() const { return end_ - begin_; }
+
+  // The kernels may read up to a register's worth of finite values past any row.
+  const double* operator[](Index row) const {
+    return chunks_[chunk(row) - chunk(begin_)].data() + slot(row) * width_;
+  }
+  double* operator[](Index row) { return const_cast<double*>(std::as_const(*this)[row]); }
+
+  // How many rows from `row` up to `end` lie side by side in memory.
+  static Index run(Index row, Index end) { return std::min(end - row, kChunk - slot(row)); }
+
+  double* append() {
+    if (chunks_.empty() || slot(end_) == 0) chunks_.emplace_back();
+    // Only the first chunk starts small, which keeps rarely played arms cheap.
+    const Index rows = end_ < kChunk ? end_ + 1 : kChunk;
+    chunks_.back().resize(rows * width_ + kPack);
+    return (*this)[end_++];
+  }
+
+  void drop_before(Index row) {
+    const Index dropped = row == end_ ? std::ssize(chunks_) : chunk(row) - chunk(begin_);
+    chunks_.erase(chunks_.begin(), chunks_.begin() + dropped);
+    begin_ = row;
+  }
+
+  void serialize(const Archive& archive) {
+    std::vector<double> values;
+    values.reserve(size() * width_);
+    for (Index row = begin_; row < end_; ++row) {
+      values.insert(values.end(), (*this)[row], (*this)[row] + width_);
+    }
+    archive("first", begin_);
+    archive("values", values);
+    if (!archive.reading()) return;
+    archive.require(std::ssize(values) % width_ == 0, "values");
+    *this = Table(width_, begin_);
+    for (Index i = 0; i < std::ssize(values); i += width_) {
+      std::copy_n(&values[i], width_, append());
+    }
+  }
+
+ private:
+  static Index chunk(Index row) { return static_cast<std::size_t>(row) / kChunk; }
+  static Index slot(Index row) { return static_cast<std::size_t>(row) % kChunk; }
+
+  Index width_, begin_, end_;
+  std::vector<std::vector<double>> chunks_;
+};
+
+}  // namespace ulmc

@@ -1,0 +1,112 @@
+// Vectors padded with zeros to whole SIMD registers, and the two kernels that rely on it.
+// At the sizes a bandit meets, handling the ragged end of a loop costs as much as the loop.
+#pragma once
+
+#include <Eigen/Core>
+#include <cmath>
+#include <cstring>
+#include <new>
+#include <span>
+#include <utility>
+
+namespace ulmc {
+
+using Index = Eigen::Index;
+using Matrix = Eigen::MatrixXd;
+using Values = std::span<const double>;
+
+#if defined(__AVX512F__)
+inline constexpr Index kPack = 8;
+#elif defined(__AVX__)
+inline constexpr Index kPack = 4;
+#else
+inline constexpr Index kPack = 2;
+#endif
+
+using Pack = double __attribute__((vector_size(kPack * sizeof(double))));
+
+constexpr Index padded(Index size) { return (size + kPack - 1) / kPack * kPack; }
+
+inline Pack load(const double* source) {
+  Pack pack;
+  std::memcpy(&pack, source, sizeof pack);
+  return pack;
+}
+
+inline void store(double* target, Pack pack) { std::memcpy(target, &pack, sizeof pack); }
+
+inline double sum(Pack pack) {
+  using Packet = Eigen::internal::packet_traits<double>::type;
+  if constexpr (sizeof(Packet) == sizeof(Pack)) {
+    return Eigen::internal::predux(reinterpret_cast<Packet>(pack));
+  } else {
+    return pack[0] + pack[1];
+  }
+}
+
+// Reads padded(size) values of each. The excess must be finite, and zero in one of the two.
+inline double dot(const double* a, const double* b, Index size) {
+  Pack total{};
+  for (Index i = 0; i < size; i += kPack) total += load(a + i) * load(b + i);
+  return sum(total);
+}
+
+// target += scale * source, over padded(size) values.
+inline void add_scaled(double* target, double scale, const double* source, Index size) {
+  for (Index i = 0; i < size; i += kPack) {
+    store(target + i, load(target + i) + scale * load(source + i));
+  }
+}
+
+// An Eigen vector, zero at first, that owns its padding.
+class Vector : public Eigen::Map<Eigen::VectorXd, Eigen::AlignedMax> {
+  using View = Eigen::Map<Eigen::VectorXd, Eigen::AlignedMax>;
+
+ public:
+  Vector() : View(nullptr, 0) {}
+  explicit Vector(Index size) : Vector() { adopt(Eigen::VectorXd::Zero(padded(size)), size); }
+  Vector(const Vector& other) : Vector() { *this = other; }
+  Vector(Vector&& other) noexcept : Vector() { *this = std::move(other); }
+
+  Vector& operator=(const Vector& other) {
+    storage_ = other.storage_;
+    point(other.size());
+    return *this;
+  }
+  Vector& operator=(Vector&& other) noexcept {
+    const Index mine = size();
+    storage_.swap(other.storage_);
+    point(other.size());
+    other.point(mine);
+    return *this;
+  }
+  template <class Expression>
+  Vector& operator=(const Eigen::DenseBase<Expression>& values) {
+    View::operator=(values);
+    return *this;
+  }
+
+  // Needed after add_scaled from a source whose excess is not zero.
+  void clear_padding() {
+    for (Index i = size(); i < storage_.size(); ++i) storage_[i] = 0;
+  }
+
+ private:
+  void adopt(Eigen::VectorXd storage, Index size) {
+    storage_ = std::move(storage);
+    point(size);
+  }
+  void point(Index size) { new (static_cast<View*>(this)) View(storage_.data(), size); }
+
+  Eigen::VectorXd storage_;
+};
+
+inline double dot(const Vector& a, const Vector& b) { return dot(a.data(), b.data(), a.size()); }
+
+inline Eigen::Map<const Eigen::VectorXd> view(Values values) {
+  return {values.data(), std::ssize(values)};
+}
+
+constexpr double square(double value) { return value * value; }
+
+}  // namespace ulmc
