@@ -1,0 +1,39 @@
+// Flow for h/2, kick v -= h u g, flow for h/2. Second order.
+#pragma once
+
+#include "ulmc/integrators/flow.hpp"
+
+namespace ulmc {
+
+class Ubu {
+ public:
+  explicit Ubu(const Dynamics& dynamics) : Ubu(dynamics, 0) {}
+
+  // The split scheme: the flow also solves U = |x|²/2 exactly, and the gradient is that of the
+  // rest of U. It needs u = T = 1.
+  static Ubu split(const Dynamics& dynamics) { return {dynamics, 1}; }
+
+  void run(Phase& phase, Gradient auto& gradient, Random& random, Index steps) const {
+    for (Index step = 0; step < steps; ++step) {
+      // Two half flows in a row are one whole flow, at half the normals.
+      (step == 0 ? half_ : whole_).free(phase, random);
+      gradient(phase.x, phase.gradient);
+      add_scaled(phase.v.data(), -kick_, phase.gradient.data(), phase.v.size());
+    }
+    if (steps > 0) half_.free(phase, random);
+  }
+
+  // Steps whose gradient is known to be zero.
+  void coast(Phase& phase, Random& random) const { whole_.free(phase, random); }
+
+ private:
+  Ubu(const Dynamics& dynamics, double k)
+      : half_(dynamics, dynamics.step_size / 2, k),
+        whole_(dynamics, dynamics.step_size, k),
+        kick_(dynamics.step_size * dynamics.noise_amplitude) {}
+
+  Flow half_, whole_;
+  double kick_;
+};
+
+}  // namespace ulmc
