@@ -1,0 +1,101 @@
+// Up to a chunk of stored rows, gathered so that the likelihood sees whole arrays.
+// A stored row is its features, then its reward, then its weight.
+#pragma once
+
+#include <array>
+
+#include "ulmc/models/likelihood.hpp"
+#include "ulmc/random/subset.hpp"
+#include "ulmc/support/heartbeat.hpp"
+#include "ulmc/support/table.hpp"
+
+namespace ulmc {
+
+class Batch {
+ public:
+  using Array = Eigen::Array<double, Eigen::Dynamic, 1, 0, Table::kChunk>;
+
+  static Column column(const Array& array) { return {array.data(), array.size()}; }
+
+  Index size() const { return size_; }
+  Index number(Index i) const { return numbers_[i]; }
+  const double* features(Index i) const { return rows_[i]; }
+
+  // Gathers `count` rows: the ith is number `pick(i).first`, its weight times `pick(i).second`.
+  void gather(const Table& rows, Index count, auto pick) {
+    size_ = count;
+    dimension_ = rows.width() - 2;
+    reward.resize(count);
+    weight.resize(count);
+    for (Index i = 0; i < count; ++i) {
+      const auto [number, scale] = pick(i);
+      numbers_[i] = number;
+      rows_[i] = rows[number];
+      reward[i] = rows_[i][dimension_];
+      weight[i] = rows_[i][dimension_ + 1] * scale;
+    }
+  }
+
+  // Gathers the rows from `first` that lie side by side, up to `end`.
+  void gather_run(const Table& rows, Index first, Index end) {
+    gather(rows, Table::run(first, end), [&](Index i) { return std::pair(first + i, 1.0); });
+  }
+
+  // The features of a run, a row in each column.
+  auto run_features() const {
+    return Eigen::Map<const Matrix, 0, Eigen::OuterStride<>>(rows_[0], dimension_, size_,
+                                                             {dimension_ + 2});
+  }
+
+  void predict(const Vector& theta) {
+    Heartbeat::report(size_ * (dimension_ + 16.0));
+    eta.resize(size_);
+    for (Index i = 0; i < size_; ++i) eta[i] = dot(rows_[i], theta.data(), dimension_);
+  }
+
+  // out = one of the likelihood's three functions, at `eta`.
+  void evaluate(const Likelihood& likelihood, decltype(&Likelihood::loss) function, Array& out) {
+    out.resize(size_);
+    (likelihood.*function)(column(eta), column(reward), {out.data(), size_});
+  }
+
+  double loss(const Likelihood& likelihood, const Vector& theta) {
+    predict(theta);
+    evaluate(likelihood, &Likelihood::loss, slope);
+    return (weight * slope).sum();
+  }
+
+  // out += Σ weight * slope * features
+  void add_gradient(Vector& out) {
+    slope *= weight;
+    for (Index j = 0; j < dimension_; j += kPack) {
+      Pack even = load(&out[j]), odd{};
+      Index i = 0;
+      for (; i + 1 < size_; i += 2) {
+        even += slope[i] * load(rows_[i] + j);
+        odd += slope[i + 1] * load(rows_[i + 1] + j);
+      }
+      if (i < size_) even += slope[i] * load(rows_[i] + j);
+      store(&out[j], even + odd);
+    }
+    out.clear_padding();
+  }
+
+  Array reward, weight, eta, slope, curvature;
+
+ private:
+  Index size_ = 0, dimension_ = 0;
+  std::array<Index, Table::kChunk> numbers_{};
+  std::array<const double*, Table::kChunk> rows_{};
+};
+
+// Scratch space, so that a step allocates nothing. It holds no state between calls.
+struct Workspace {
+  explicit Workspace(Index dimension) : theta(dimension), a(dimension), b(dimension) {}
+
+  Vector theta, a, b;
+  Batch batch;
+  Subset subset;
+};
+
+}  // namespace ulmc
