@@ -1,0 +1,133 @@
+// The split scheme with full gradients and a Metropolis test, which removes the step's bias.
+//
+// The flow leaves the standard Gaussian invariant, so a trajectory is accepted with probability
+// exp(-Δ), where Δ is the change in U - |ξ|²/2 plus the kinetic energy that its kicks added.
+// That holds for any Gaussian part, so warm-up moves it from the mode to the posterior's bulk.
+#pragma once
+
+#include "ulmc/posterior/regression_target.hpp"
+#include "ulmc/sampling/chain.hpp"
+
+namespace ulmc {
+
+class MetropolisChain {
+ public:
+  // Whether exact draws are affordable, or subsampling would be too noisy to save much.
+  static bool suits(const Sampler& sampler, const RegressionTarget& target) {
+    if (sampler.scheme != Scheme::kSplit || sampler.step_size || sampler.steps ||
+        target.is_gaussian())
+      return false;
+    if (sampler.estimator != Estimator::kAutomatic) return sampler.estimator == Estimator::kFull;
+    if (sampler.batch_size) return false;
+    const Roughness roughness = target.roughness();
+    return target.rows() * (target.centre().size() + 16) < 200'000 ||
+           8 * quiet_batch(roughness, tune(sampler, target).step_size) > target.rows();
+  }
+
+  MetropolisChain(const RegressionTarget& target, const Sampler& sampler, Workspace& work,
+                  Random& random)
+      : target_(target),
+        frame_(target.gaussian()),
+        phase_(frame_.dimension()),
+        start_(frame_.dimension()),
+        friction_(sampler.friction),
+        step_size_(tune(sampler, target).step_size) {
+    // Chains start apart, for R-hat, but not so far up a wall that they cannot come down.
+    const double at_mode = excess(work);
+    random.fill_normal(phase_.v);
+    random.fill_normal(phase_.x);
+    while (!((excess_ = excess(work)) < at_mode + 10) && phase_.x.norm() > 1e-9) phase_.x /= 2;
+    for (const Index length : {100, 200, 400}) {
+      if (!reshape(adapt(length, work, random), work)) break;
+    }
+    adapt(100, work, random);
+  }
+
+  // One trajectory; returns its probability of acceptance.
+  double advance(Workspace& work, Random& random) {
+    // An occasional short step gets the chain out of corners that are stiffer than the rest.
+    const double step = step_size_ * (random.uniform() < 0.1 ? 0.25 : 1);
+    const auto steps = static_cast<Index>(std::min(std::ceil(kTime / step_size_), 256.0));
+    double kinetic = 0;
+    auto force = [&](const Vector& xi, Vector& out) {
+      place(xi, work.theta);
+      target_.minibatch_gradient(work.theta, kAllRows, work, random, work.a);
+      frame_.whiten(work.a, out);
+      out -= xi;
+      clip_force(out, step);
+      kinetic += step * (step * dot(out, out) / 2 - dot(out, phase_.v));
+    };
+    start_ = phase_;
+    Ubu::split({step, friction_}).run(phase_, force, random, steps);
+    const double proposed = excess(work);
+    const double change = proposed - excess_ + kinetic;
+    const double chance = std::isnan(change) ? 0 : std::exp(-std::max(change, 0.0));
+    if (random.uniform() < chance) {
+      excess_ = proposed;
+    } else {
+      phase_.x = start_.x;
+      phase_.v = -start_.v;
+    }
+    return chance;
+  }
+
+  void position(Vector& theta) const { place(phase_.x, theta); }
+
+ private:
+  static constexpr double kTime = 2, kAcceptance = 0.75;
+
+  void place(const Vector& xi, Vector& theta) const {
+    Heartbeat::report(square(xi.size()));
+    frame_.colour(xi, theta);
+    theta += frame_.centre();
+  }
+
+  double excess(Workspace& work) const {
+    position(work.theta);
+    return target_.potential(work.theta, work) - dot(phase_.x, phase_.x) / 2;
+  }
+
+  // Steers the step size towards kAcceptance. Returns the positions visited, one a column.
+  Matrix adapt(Index length, Workspace& work, Random& random) {
+    Matrix visited(phase_.x.size(), length);
+    for (Index i = 0; i < length; ++i) {
+      const double error = advance(work, random) - kAcceptance;
+      step_size_ = std::clamp(step_size_ * std::exp(error * 4 / (i + 5)), 1e-6, kTime);
+      visited.col(i) = phase_.x;
+    }
+    return visited;
+  }
+
+  // Fits the frame to the draws, as far as they differ from it by more than their own noise.
+  bool reshape(Matrix visited, Workspace& work) {
+    const Index size = visited.rows(), count = visited.cols();
+    Vector mean(size);
+    mean = visited.rowwise().mean();
+    visited.colwise() -= mean;
+    Matrix covariance = visited * visited.transpose() / count;
+    const Matrix identity = Matrix::Identity(size, size);
+    const double independent = count / 3.0, spread = covariance.trace();
+    const auto trust = [](double noise, double seen) {
+      return std::clamp(1 - noise / seen, 0.0, 0.9);
+    };
+    const double shift = trust(spread / independent, mean.squaredNorm());
+    const double stretch =
+        trust(square(spread) / independent, (covariance - identity).squaredNorm());
+    if (!(shift + stretch > 0.5)) return false;
+
+    position(work.theta);
+    mean *= shift;
+    frame_.reshape(mean, stretch * covariance + (1 - stretch) * identity);
+    const Matrix offset = work.theta - frame_.centre();
+    phase_.x = frame_.root().triangularView<Eigen::Upper>().solve(offset);
+    excess_ = excess(work);
+    return true;
+  }
+
+  RegressionTarget target_;
+  Gaussian frame_;
+  Phase phase_, start_;
+  double friction_, step_size_, excess_ = 0;
+};
+
+}  // namespace ulmc
