@@ -1,0 +1,54 @@
+"""The container of a saved policy: a JSON header and named arrays. See docs/file-format.md."""
+
+import json
+import struct
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ulmc.checks import Floats
+
+VERSION = 1
+
+_MAGIC = b"ULMC\r\n\x1a\n"
+_PREFIX = struct.Struct("<8sIQ")  # the magic, the version and the header's length
+_DIGEST_SIZE = 32
+
+
+def write(file: BinaryIO, header: Mapping[str, Any], arrays: Mapping[str, Floats]) -> None:
+    from hashlib import sha256  # loads OpenSSL, which `import ulmc` should not wait for
+
+    lengths = {name: array.size for name, array in arrays.items()}
+    text = json.dumps({**header, "arrays": lengths}, allow_nan=False).encode()
+    text += b" " * (-(_PREFIX.size + len(text)) % 8)
+    digest = sha256()
+    values = (np.ascontiguousarray(array, "<f8").ravel().data for array in arrays.values())
+    for part in (_PREFIX.pack(_MAGIC, VERSION, len(text)), text, *values):
+        digest.update(part)
+        file.write(part)
+    file.write(digest.digest())
+
+
+def read(data: bytes) -> tuple[dict[str, Any], dict[str, Floats]]:
+    from hashlib import sha256
+
+    if not _MAGIC.startswith(data[: len(_MAGIC)]):
+        raise ValueError("it is not a saved ulmc policy")
+    if len(data) < _PREFIX.size + _DIGEST_SIZE:
+        raise ValueError("it is truncated")
+    _, version, length = _PREFIX.unpack_from(data)
+    if version > VERSION:
+        raise ValueError(
+            f"its format version, {version}, is newer than this ulmc's, {VERSION}: upgrade ulmc"
+        )
+    body = memoryview(data)[:-_DIGEST_SIZE]
+    if sha256(body).digest() != data[-_DIGEST_SIZE:]:
+        raise ValueError("its checksum does not match: the file is truncated or altered")
+    offset = _PREFIX.size + length
+    header = json.loads(bytes(body[_PREFIX.size : offset]))
+    arrays = {}
+    for name, size in header.pop("arrays").items():
+        arrays[name] = np.frombuffer(body, "<f8", size, offset)
+        offset += 8 * size
+    return header, arrays

@@ -1,0 +1,309 @@
+"""Thompson sampling with one posterior an arm."""
+
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ulmc import checks
+from ulmc.checks import Floats, Label
+from ulmc.cores import feed
+from ulmc.models import GaussianLocation, Model
+from ulmc.policies.base import Decision, Layout, Settings, ThompsonBase
+from ulmc.posterior.draws import Posterior
+from ulmc.samplers import Sampler
+
+
+class ThompsonSampling(ThompsonBase):
+    """A bandit policy with one posterior an arm.
+
+    arms: a count, for the labels 0 to K-1, or a sequence of str or int labels.
+    model: `Logistic()`, `Poisson()`, `Linear()`, `GaussianLocation()` or a `CustomModel`.
+    arm_features: a fixed context for each arm, of shape (K, d), instead of one a decision.
+    sampler: `ULMC()` by default.
+    temperature: scales the variance of each draw; 1 by default.
+    explore: the chance that an arm is scored by a draw and not at its centre. By default it adapts
+        to how much the contexts repeat. `temperature=1, explore=1` is textbook Thompson sampling.
+    smoothing: the paper's policy; chains at temperature 1, then noise of variance temperature / L_n.
+    half_life: the number of the policy's updates after which an observation counts for half.
+    max_history: the rows kept for an arm; older ones live on in its Gaussian part.
+
+    A context is a list or array of numbers, or a dict or data frame matched by name. Threads may
+    share a policy. Only deciding, updating and editing arms change it.
+    """
+
+    _SHARED = False
+
+    def __init__(
+        self,
+        arms: int | Iterable[Label],
+        model: Model,
+        *,
+        arm_features: Any = None,
+        sampler: Sampler | None = None,
+        temperature: float | None = None,
+        explore: float | None = None,
+        smoothing: bool = False,
+        half_life: float | None = None,
+        max_history: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        settings = Settings(temperature, explore, smoothing, half_life, max_history, seed)
+        super().__init__(model, sampler, settings)
+        self._set_arms(checks.labels(arms))
+        self._no_context = np.ones(int(isinstance(model, GaussianLocation)))
+        self._arm_features: Floats | None = None
+        if arm_features is not None:
+            features = checks.finite("arm_features", arm_features, ndim=2)
+            if len(features) != len(self._arms) or features.size == 0:
+                raise ValueError(
+                    f"arm_features needs a row for each of {len(self._arms)} arms, "
+                    f"but has shape {features.shape}"
+                )
+            self._arm_features = features.copy()
+            self._layout = self._layout_for(features.shape[1])
+
+    def __repr__(self) -> str:
+        return f"<ThompsonSampling: {len(self._arms)} arms, {self._model}>"
+
+    @property
+    def arms(self) -> tuple[Label, ...]:
+        return self._arms
+
+    def select(self, context: Any = None, *, eligible: Iterable[Label] | None = None) -> Label:
+        """Return the arm to play. Successive calls continue one chain an arm."""
+        with self._lock:
+            layout, row = self._context(context)
+            if eligible is None:
+                index = layout.core.select(row, None)
+            else:
+                positions = self._eligible(eligible)
+                index = positions[layout.core.select(row, positions)]
+            self._layout = layout
+            return self._arms[index]  # type: ignore[no-any-return]
+
+    def decide(self, context: Any = None, *, eligible: Iterable[Label] | None = None) -> Decision:
+        """Return an arm drawn from `probabilities`, with its probability, for logging."""
+        with self._lock:
+            layout, row = self._context(context)
+            positions = self._eligible(eligible)
+            index, probability = layout.core.decide(row, positions)
+            self._layout = layout
+            return Decision(self._arms[positions[index]], probability)
+
+    def rank(
+        self, context: Any = None, *, k: int | None = None, eligible: Iterable[Label] | None = None
+    ) -> list[Label]:
+        """Return the best `k` arms, or all, best first, by one draw as in `select`."""
+        k = None if k is None else checks.count("k", k)
+        with self._lock:
+            layout, row = self._context(context)
+            positions = self._eligible(eligible)
+            order = layout.core.rank(row, positions)
+            self._layout = layout
+            return [self._arms[positions[index]] for index in order[:k]]
+
+    def select_many(self, contexts: Any, *, eligible: Iterable[Label] | None = None) -> list[Label]:
+        """Return what `select` would for each row in turn. Without contexts, pass a count."""
+        with self._lock:
+            layout, rows = self._contexts(contexts)
+            positions = self._eligible(eligible)
+            if len(rows) == 0:
+                return []
+            per_arm = self._arm_features is not None
+            values = self._arm_features if per_arm else rows
+            chosen = layout.core.select_many(values, len(rows), per_arm, positions)
+            self._layout = layout
+            return [self._arms[positions[index]] for index in chosen]
+
+    def decide_many(
+        self, contexts: Any, *, eligible: Iterable[Label] | None = None
+    ) -> list[Decision]:
+        """Return what `decide` would for each row in turn. Without contexts, pass a count."""
+        with self._lock:
+            layout, rows = self._contexts(contexts)
+            positions = self._eligible(eligible)
+            chosen = [layout.core.decide(row, positions) for row in self._questions(rows)]
+            if chosen:
+                self._layout = layout
+            return [Decision(self._arms[positions[index]], chance) for index, chance in chosen]
+
+    def update(self, arm: Label, reward: Any, context: Any = None, *, weight: float = 1.0) -> None:
+        """Learn from one reward, for any arm, at any time after the decision.
+
+        A weight w counts as w observations with that mean reward.
+        """
+        if type(weight) is not float:
+            weight = checks.positive("weight", weight)
+        if type(reward) is not float:
+            reward = self._reward(reward)
+        with self._lock:
+            position = self._position(arm)
+            layout, row = self._context(context)
+            layout.core.update(position, reward, row[position] if row.ndim == 2 else row, weight)
+            self._layout = layout
+
+    def update_many(
+        self, arms: Iterable[Label], rewards: Any, contexts: Any = None, *, weights: Any = None
+    ) -> None:
+        """Learn from a batch, such as a log. If any row is refused, none is learned."""
+        if isinstance(arms, str) or not isinstance(arms, Iterable):
+            raise TypeError(f"arms must hold an arm for each row, not {arms!r}")
+        played = arms.tolist() if hasattr(arms, "tolist") else list(arms)
+        with self._lock:
+            positions = np.empty(len(played), np.int64)
+            for index, arm in enumerate(played):
+                positions[index] = self._position(arm, index)
+            if not played and contexts is None:
+                contexts = np.empty(
+                    (0, 0 if self._arm_features is not None else self._known_width())
+                )
+            layout, rows = self._contexts(len(played) if contexts is None else contexts)
+            if self._arm_features is not None:
+                rows = self._arm_features[positions]
+            feed(layout.core, positions, rewards, rows, weights, self._model)
+            if played:
+                self._layout = layout
+
+    def probabilities(
+        self, context: Any = None, *, eligible: Iterable[Label] | None = None
+    ) -> dict[Label, float]:
+        """Return how often `select` picks each eligible arm in the long run; never zero."""
+        with self._lock:
+            layout, row = self._context(context)
+            positions = self._eligible(eligible)
+            chances = layout.core.probabilities(row, positions).tolist()
+            return {self._arms[at]: chance for at, chance in zip(positions, chances, strict=True)}
+
+    def expected_rewards(self, context: Any = None) -> dict[Label, float]:
+        """Return each arm's mean reward at the centre of its posterior."""
+        with self._lock:
+            layout, row = self._context(context)
+            rewards = layout.core.expected_rewards(row, None).tolist()
+            return dict(zip(self._arms, rewards, strict=True))
+
+    def posterior(self, arm: Label, *, draws: int = 1000) -> Posterior:
+        """Return draws from a copy of the arm's own chain, at temperature 1."""
+        with self._lock:
+            return self._posterior(self._position(arm), draws)
+
+    def add_arm(self, label: Label, *, features: Any = None) -> None:
+        """Add an arm that starts from the prior. It needs `features` if the others have them."""
+        label = checks.label(label)
+        with self._lock:
+            if label in self._positions:
+                raise ValueError(f"there is already an arm {label!r}")
+            table = self._arm_features
+            if (features is None) != (table is None):
+                raise ValueError("add_arm takes features if, and only if, there are arm_features")
+            if table is not None:
+                row = checks.finite("features", features, ndim=1)
+                if len(row) != table.shape[1]:
+                    raise ValueError(f"features must have {table.shape[1]} values, not {len(row)}")
+                table = np.vstack([table, row])
+            if self._layout.core is not None:
+                self._layout.core.add_arm()
+            self._arm_features = table
+            self._positions[label] = len(self._arms)
+            self._arms += (label,)
+
+    def remove_arm(self, label: Label) -> None:
+        """Remove an arm and its data."""
+        with self._lock:
+            position = self._position(label)
+            if len(self._arms) == 1:
+                raise ValueError(f"{label!r} is the last arm, and a policy needs at least one")
+            if self._layout.core is not None:
+                self._layout.core.remove_arm(position)
+            if self._arm_features is not None:
+                self._arm_features = np.delete(self._arm_features, position, axis=0)
+            self._set_arms(self._arms[:position] + self._arms[position + 1 :])
+
+    @property
+    def _context_width(self) -> int | None:
+        if self._arm_features is not None:
+            return 0
+        return None if self._layout.core is None else self._layout.width
+
+    def _probability_matrix(self, contexts: Any) -> Floats:
+        return self._matrix("probabilities", contexts)
+
+    def _expected_matrix(self, contexts: Any) -> Floats:
+        return self._matrix("expected_rewards", contexts)
+
+    def _matrix(self, method: str, contexts: Any) -> Floats:
+        with self._lock:
+            layout, rows = self._contexts(contexts)
+            ask = getattr(layout.core, method)
+            answers: dict[bytes, Floats] = {}  # logs repeat their contexts
+            matrix = np.empty((len(rows), len(self._arms)))
+            for index, row in enumerate(self._questions(rows)):
+                key = row.tobytes()
+                if key not in answers:
+                    answers[key] = ask(row, None)
+                matrix[index] = answers[key]
+            return matrix
+
+    def _set_arms(self, arms: tuple[Label, ...]) -> None:
+        self._arms = arms
+        self._positions = {arm: position for position, arm in enumerate(arms)}
+
+    def _posteriors(self) -> int:
+        return len(self._arms)
+
+    def _position(self, arm: Label, row: int | None = None) -> int:
+        try:
+            return self._positions[arm]
+        except (KeyError, TypeError):
+            known = ", ".join(map(repr, self._arms[:10])) + ", …" * (len(self._arms) > 10)
+            place = "" if row is None else f"row {row}: "
+            raise ValueError(f"{place}unknown arm {arm!r}; the arms are {known}") from None
+
+    def _eligible(self, eligible: Iterable[Label] | None) -> Sequence[int]:
+        if eligible is None:
+            return range(len(self._arms))
+        if isinstance(eligible, str) or not isinstance(eligible, Iterable):
+            raise TypeError(f"eligible must be a collection of arms, not {eligible!r}")
+        positions = sorted({self._position(checks.label(arm)) for arm in eligible})
+        if not positions:
+            raise ValueError("eligible is empty: there is no arm to choose")
+        return positions
+
+    def _context(self, context: Any) -> tuple[Layout, Floats]:
+        """Return what the core takes for one decision: a row, or a row for each arm."""
+        if self._arm_features is not None:
+            if context is not None:
+                raise ValueError("this policy has arm_features, so it takes no context")
+            return self._layout, self._arm_features
+        if context is None:
+            return self._layout_for(0), self._no_context
+        layout, row = self._row(context, "the context")
+        return layout, row if layout.width else self._no_context
+
+    def _contexts(self, contexts: Any) -> tuple[Layout, Floats]:
+        if contexts is None:
+            raise TypeError("contexts is None; without contexts, pass the number of decisions")
+        if isinstance(contexts, list | tuple) and contexts and all(c is None for c in contexts):
+            contexts = len(contexts)
+        if isinstance(contexts, numbers.Integral):
+            checks.fits_in_memory("the decisions", 50 * checks.count("contexts", contexts, low=0))
+            contexts = np.empty((int(contexts), 0))
+        if self._arm_features is not None:
+            if np.size(contexts):
+                raise ValueError("this policy has arm_features, so it takes no contexts")
+            return self._layout, np.empty((len(contexts), 0))
+        layout, rows = self._rows(contexts, "contexts")
+        if layout.width == 0:
+            return layout, np.tile(self._no_context, (len(rows), 1))
+        return layout, checks.finite("contexts", rows, ndim=2)
+
+    def _questions(self, rows: Floats) -> Iterable[Floats]:
+        return rows if self._arm_features is None else [self._arm_features] * len(rows)
+
+    def _state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
+        with self._lock:
+            header, arrays = super()._state()
+            if self._arm_features is not None:
+                arrays["arm_features"] = self._arm_features
+            return header | {"arms": self._arms}, arrays

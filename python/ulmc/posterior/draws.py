@@ -1,0 +1,92 @@
+"""Draws from a posterior, and collecting them from chains."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ulmc import checks
+from ulmc.checks import Floats
+from ulmc.posterior.diagnostics import FEWEST_DRAWS, effective_size, r_hat
+
+_BURN_IN = 20
+_FEWEST_TO_JUDGE = 400
+_MOST_THINNING = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """`draws` has shape (chains, draws, coefficients), and `names` names the coefficients."""
+
+    draws: Floats
+    names: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return "Posterior({} chains, {} draws, {} coefficients)".format(*self.draws.shape)
+
+    def summary(self) -> Any:
+        """Return a pandas DataFrame: mean, sd, q2.5, q50, q97.5, ess and r_hat by coefficient."""
+        import pandas as pd
+
+        if self.draws.shape[1] < FEWEST_DRAWS:
+            raise ValueError(f"a summary needs at least {FEWEST_DRAWS} draws a chain")
+        pooled = self.draws.reshape(-1, len(self.names))
+        columns = {"mean": pooled.mean(axis=0), "sd": pooled.std(axis=0, ddof=1)}
+        columns |= {f"q{level}": np.percentile(pooled, level, axis=0) for level in (2.5, 50, 97.5)}
+        columns |= {"ess": effective_size(self.draws), "r_hat": r_hat(self.draws)}
+        return pd.DataFrame(columns, index=list(self.names))
+
+    def to_arviz(self) -> Any:
+        """Return the draws for ArviZ, as the variable `theta` with the dimension `coefficient`."""
+        try:
+            import arviz
+        except ImportError as error:
+            raise ImportError("to_arviz needs ArviZ: pip install arviz") from error
+        posterior = {"theta": self.draws}
+        labels = {"coords": {"coefficient": list(self.names)}, "dims": {"theta": ["coefficient"]}}
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(posterior=posterior, **labels)
+        return arviz.from_dict({"posterior": posterior}, **labels)
+
+
+def check_draws(draws: Any, chains: int, coefficients: int) -> int:
+    count = checks.count("draws", draws)
+    # The diagnostics need several times the space of the draws.
+    size = 64.0 * chains * max(count, _FEWEST_TO_JUDGE) * coefficients
+    checks.fits_in_memory(f"{chains:,} chain(s) of {count:,} draws", size)
+    return count
+
+
+def collect(
+    run: Callable[[int, int], Floats], draws: int, chains: int, names: Sequence[str]
+) -> Posterior:
+    """Call `run(count, thinning)`, thinning more each time, until the draws are nearly independent.
+
+    The chains go on from one call to the next, so each discarded run is also warm-up.
+    """
+    count = max(draws, _FEWEST_TO_JUDGE // min(chains, 4))
+    run(_BURN_IN, 1)
+    thinning = 1
+    while True:
+        found = run(count, thinning)
+        share = effective_size(found).min() / (chains * count)
+        if share >= 0.4 or thinning == _MOST_THINNING:
+            break
+        thinning = min(_MOST_THINNING, thinning * math.ceil(0.6 / share))
+    disagreement = r_hat(found).max()
+    if share < 0.1 or disagreement > 1.05:
+        warnings.warn(
+            f"the chains mix poorly (R-hat {disagreement:.2f}, effective sample size "
+            f"{share * chains * count:.0f} of {chains * count}). Use the default sampler, or a "
+            "larger step_size or more steps; with the default, use a narrower prior or more draws",
+            RuntimeWarning,
+            stacklevel=4,
+        )
+    return Posterior(found[:, :draws], tuple(names))
+
+
+def default_names(features: int) -> list[str]:
+    return [f"x{index}" for index in range(features)]

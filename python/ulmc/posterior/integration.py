@@ -1,0 +1,104 @@
+"""The bare integrators, for any potential."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ulmc import checks
+from ulmc._backend import core
+from ulmc.checks import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """The compiled potential U(x) = (x - mean)ᵀ precision (x - mean) / 2.
+
+    `precision` is a scalar, a diagonal, or a symmetric positive semi-definite matrix.
+    """
+
+    precision: Any
+    mean: Any = 0.0
+
+    def __post_init__(self) -> None:
+        precision = checks.finite("precision", self.precision, ndim=(0, 1, 2)).copy()
+        mean = checks.finite("mean", self.mean, ndim=(0, 1)).copy()
+        if len({*precision.shape, *mean.shape}) > 1 or precision.size == 0:
+            raise ValueError(f"precision has shape {precision.shape}, but mean {mean.shape}")
+        curvatures, rounding = precision, 0.0
+        if precision.ndim == 2:
+            rounding = 1e-6 * np.abs(precision).max()
+            if np.abs(precision - precision.T).max() > rounding:
+                raise ValueError("precision must be symmetric")
+            curvatures = np.linalg.eigvalsh(precision)
+        if curvatures.min() < -rounding:
+            raise ValueError(
+                f"precision must be positive semi-definite, but has eigenvalue {curvatures.min():g}"
+            )
+        for name, values in (("precision", precision), ("mean", mean)):
+            values.setflags(write=False)
+            object.__setattr__(self, name, values)
+
+    def __call__(self, x: Any) -> Floats:
+        """Return ∇U(x)."""
+        gap = checks.floats("x", x) - self.mean
+        return np.asarray(
+            gap @ self.precision if self.precision.ndim == 2 else gap * self.precision
+        )
+
+    def _arrays(self, dimension: int) -> tuple[Floats, Floats]:
+        for size in {*self.precision.shape, *self.mean.shape} - {dimension}:
+            raise ValueError(f"x has shape ({dimension},), but the target has {size} dimensions")
+        precision = self.precision if self.precision.ndim else np.full(dimension, self.precision)
+        return precision, np.full(dimension, self.mean)
+
+
+def integrate(
+    target: Quadratic | Callable[[Floats], Any],
+    x: Any,
+    v: Any,
+    *,
+    step_size: float,
+    steps: int = 1,
+    friction: float = 2.0,
+    noise_amplitude: float = 1.0,
+    temperature: float = 1.0,
+    integrator: Literal["exponential", "ubu", "baoab"] = "exponential",
+    seed: int | None = None,
+) -> tuple[Floats, Floats]:
+    """Take `steps` steps of dx = v dt, dv = -γ v dt - u ∇U(x) dt + √(2γuT) dW; return (x, v).
+
+    `target` is a `Quadratic` or a callable x -> ∇U(x). `x` and `v` have shape (d,), or (chains, d)
+    for independent chains, and are not modified. `temperature=0` turns the noise off.
+    """
+    checks.choice("integrator", integrator, ("exponential", "ubu", "baoab"))
+    dynamics = core.Dynamics(
+        checks.positive("step_size", step_size),
+        checks.positive("friction", friction),
+        checks.positive("noise_amplitude", noise_amplitude),
+        checks.number("temperature", temperature, low=0),
+    )
+    steps = checks.count("steps", steps, low=0)
+    x, v = checks.finite("x", x, ndim=(1, 2)).copy(), checks.finite("v", v, ndim=(1, 2)).copy()
+    if x.shape != v.shape or x.size == 0:
+        raise ValueError(f"x and v need one shape, not empty, but have {x.shape} and {v.shape}")
+    dimension = x.shape[-1]
+    if not callable(target):
+        raise TypeError(f"target must be a Quadratic or a callable x -> gradient, not {target!r}")
+
+    def gradient(position: Floats) -> Floats:
+        values = checks.floats("the gradient", target(position))
+        if values.shape != position.shape:
+            raise ValueError(f"the gradient has shape {values.shape}, but x {position.shape}")
+        if np.isnan(values).any():
+            raise ValueError(
+                f"the gradient is NaN where |x| reaches {np.abs(position).max():g}; "
+                f"if the chain has diverged, step_size={step_size:g} is too large"
+            )
+        return values
+
+    compiled = target._arrays(dimension) if isinstance(target, Quadratic) else gradient
+    rows = x.reshape(-1, dimension), v.reshape(-1, dimension)
+    core.integrate(compiled, *rows, integrator, dynamics, steps, checks.seed(seed))
+    return x, v

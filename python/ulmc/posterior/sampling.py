@@ -1,0 +1,81 @@
+"""Sampling one posterior, with chains on threads."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from ulmc import checks
+from ulmc._backend import core
+from ulmc.checks import Floats
+from ulmc.cores import check_batch_size, feed, make_core
+from ulmc.models import GaussianLocation, Model
+from ulmc.posterior.draws import Posterior, check_draws, collect, default_names
+from ulmc.samplers import Sampler, resolve_sampler
+
+
+def sample(
+    model: Model,
+    X: Any,
+    y: Any,
+    *,
+    weights: Any = None,
+    draws: int = 1000,
+    chains: int = 4,
+    sampler: Sampler | None = None,
+    seed: int | None = None,
+) -> Posterior:
+    """Draw from the posterior of `model`, given features `X` (rows, features) and rewards `y`.
+
+    `X` may be a data frame, whose columns then name the coefficients, or None for no features.
+    For `GaussianLocation`, `X` is None and `y` has one observed vector a row. A weight w counts as
+    w observations with that mean. Warm-up and thinning are automatic, and a RuntimeWarning says so
+    if the chains still mix poorly.
+    """
+    sampler = resolve_sampler(sampler, model)
+    chains = checks.count("chains", chains, high=4096)
+    seed = checks.seed(seed)
+    rows, rewards = _data(model, X, y)
+    columns = getattr(X, "columns", None)
+    names = model._names(default_names(rows.shape[1]) if columns is None else [*map(str, columns)])
+    draws = check_draws(draws, chains, len(names))
+    fitted = make_core(model, sampler, rows.shape[1], 1, refuse_outliers=False)
+    feed(fitted, np.zeros(len(rows), np.int64), rewards, rows, weights, model)
+    return _run_chains(fitted, draws, chains, names, seed)
+
+
+def _data(model: Model, X: Any, y: Any) -> tuple[Floats, Floats]:
+    rewards = checks.floats("y", y)
+    if isinstance(model, GaussianLocation):
+        if X is not None:
+            raise ValueError("GaussianLocation takes X=None, and the observed vectors as y")
+        rewards = checks.finite("y", rewards, ndim=(1, 2))
+        return np.zeros(rewards.shape if rewards.ndim == 2 else (len(rewards), 1)), rewards
+    rewards = checks.finite("y", rewards, ndim=1)
+    if X is None:
+        return np.empty((len(rewards), 0)), rewards
+    if len(getattr(X, "shape", ())) == 2:
+        model._describe(X.shape[1], 1)
+        check_batch_size(*X.shape)
+    return checks.finite("X", X, ndim=2), rewards
+
+
+def _run_chains(fitted: Any, draws: int, chains: int, names: Iterable[str], seed: int) -> Posterior:
+    from concurrent.futures import ThreadPoolExecutor
+
+    cancel = core.Cancel()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with ThreadPoolExecutor(min(chains, cores or 1)) as pool:
+
+        def each_chain(work: Callable[[int], Any]) -> list[Any]:
+            return list(pool.map(work, range(chains)))
+
+        def run(count: int, thinning: int) -> Floats:
+            return np.stack(each_chain(lambda i: walkers[i].draw(count, thinning, cancel)))
+
+        try:
+            walkers = each_chain(lambda i: fitted.fresh_walker(seed, i, cancel))
+            return collect(run, draws, chains, list(names))
+        finally:
+            cancel.request()  # after Ctrl-C or one chain's error, the others must stop too

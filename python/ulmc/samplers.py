@@ -1,0 +1,111 @@
+"""Samplers: immutable descriptions of how a posterior is sampled. None means "chosen for you"."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, TypeAlias, get_args
+
+from ulmc import checks
+from ulmc.models import GaussianLocation, Linear, Model, family_name
+
+Gradient: TypeAlias = Literal["full", "minibatch", "control_variate"]
+Integrator: TypeAlias = Literal["split", "exponential", "ubu", "baoab"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Langevin:
+    gradient: Gradient | None = None
+    step_size: float | None = None
+    steps: int | None = None
+    batch_size: int | None = None
+    precondition: bool = True
+
+    def __post_init__(self) -> None:
+        checks.choice("gradient", self.gradient, (None, *get_args(Gradient)))
+        object.__setattr__(self, "precondition", checks.flag("precondition", self.precondition))
+        self._normalise(checks.positive, "step_size")
+        self._normalise(checks.count, "steps", "batch_size")
+        if self.gradient == "full" and self.batch_size is not None:
+            raise ValueError('batch_size makes no sense with gradient="full", which uses every row')
+
+    def _normalise(self, check: Any, *names: str) -> None:
+        for name in names:
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, check(name, getattr(self, name)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ULMC(_Langevin):
+    """Underdamped Langevin Monte Carlo. The default needs no tuning.
+
+    The paper's sampler is `ULMC(integrator="exponential", gradient="full", precondition=False)`, or
+    the same with `gradient="minibatch"`. Without the preconditioner, `noise_amplitude` defaults to
+    1 / L_n, the inverse of a bound on the curvature. `steps` are taken for each decision.
+    """
+
+    integrator: Integrator = "split"
+    friction: float = 2.0
+    noise_amplitude: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.choice("integrator", self.integrator, get_args(Integrator))
+        object.__setattr__(self, "friction", checks.positive("friction", self.friction))
+        self._normalise(checks.positive, "noise_amplitude")
+        if self.integrator == "split" and not self.precondition:
+            raise ValueError(
+                'integrator="split" needs precondition=True; '
+                'without it use "exponential", "ubu" or "baoab"'
+            )
+        if self.integrator == "split" and self.noise_amplitude not in (None, 1.0):
+            raise ValueError(
+                'integrator="split" takes no noise_amplitude: its exact flow has u = 1'
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LMC(_Langevin):
+    """Overdamped Langevin Monte Carlo, x' = x - h u g + √(2hu) z; SGLD with a minibatch.
+
+    u is 1 with the preconditioner and 1 / L_n without, so `step_size` h has the same scale in both.
+    """
+
+
+@dataclass(frozen=True)
+class Exact:
+    """Independent draws from a conjugate posterior: `Linear` or `GaussianLocation`."""
+
+
+@dataclass(frozen=True)
+class Laplace:
+    """Independent draws from the Gaussian approximation at the mode, as a baseline."""
+
+
+Sampler: TypeAlias = ULMC | LMC | Exact | Laplace
+
+SAMPLERS = {sampler.__name__: sampler for sampler in (ULMC, LMC, Exact, Laplace)}
+
+
+def resolve_sampler(sampler: Sampler | None, model: Model) -> Sampler:
+    """Return the sampler to use with `model`, or refuse the pair."""
+    family = family_name(model)
+    if sampler is None:
+        return ULMC()
+    if not isinstance(sampler, Sampler):
+        raise TypeError(f"sampler must be ULMC(), LMC(), Exact() or Laplace(), not {sampler!r}")
+    if isinstance(sampler, Exact) and not isinstance(model, Linear | GaussianLocation):
+        raise ValueError(f"Exact needs a conjugate model, Linear or GaussianLocation, not {family}")
+    return sampler
+
+
+def sampler_to_json(sampler: Sampler) -> dict[str, Any]:
+    name = next(name for name, kind in SAMPLERS.items() if isinstance(sampler, kind))
+    return {"name": name} | asdict(sampler)
+
+
+def sampler_settings(sampler: Sampler) -> dict[str, Any]:
+    """Return the settings of the compiled core."""
+    if not isinstance(sampler, _Langevin):
+        return {"integrator": "gaussian", "gradient": "automatic"}
+    # Without the preconditioner, the gradients are the paper's.
+    plain = "full" if sampler.batch_size is None else "minibatch"
+    gradient = sampler.gradient or ("automatic" if sampler.precondition else plain)
+    return {"integrator": "overdamped"} | asdict(sampler) | {"gradient": gradient}
