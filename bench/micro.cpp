@@ -1,0 +1,117 @@
+// Microbenchmarks of the core, at d = 10, 100 and 1,000. docs/performance.md has the command.
+#include <benchmark/benchmark.h>
+
+#include "ulmc/models/logistic.hpp"
+#include "ulmc/posterior/regression_target.hpp"
+#include "ulmc/sampling/integrate.hpp"
+
+namespace {
+
+using namespace ulmc;
+
+constexpr Index kRows = 2000, kBatch = 32;
+
+// The machine's limit: multiply-adds in registers, in enough chains to hide their latency.
+void multiply_adds(benchmark::State& state) {
+  constexpr int kChains = 12, kRepeats = 1000;
+  Pack sums[kChains], factor = Pack{} + 0.5;
+  for (int k = 0; k < kChains; ++k) sums[k] = factor + k;
+  for (auto _ : state) {
+    for (int i = 0; i < kRepeats; ++i) {
+#pragma GCC unroll 12
+      for (Pack& value : sums) value = value * factor + factor;
+    }
+  }
+  double total = 0;
+  for (const Pack value : sums) total += sum(value);
+  benchmark::DoNotOptimize(total);
+  state.SetItemsProcessed(state.iterations() * kRepeats * kChains * kPack);
+}
+
+void normals(benchmark::State& state) {
+  Random random(0);
+  for (auto _ : state) benchmark::DoNotOptimize(random.normals(state.range(0)));
+  state.SetItemsProcessed(state.iterations() * state.range(0));
+}
+
+// One step on a diagonal Gaussian; an item is a coordinate.
+void step(benchmark::State& state, Scheme scheme) {
+  constexpr Index kSteps = 100;
+  const Index dimension = state.range(0);
+  const std::vector<double> precision(dimension, 1), mean(dimension, 0);
+  QuadraticGradient gradient(precision, mean);
+  const Integrator integrator = make_integrator(scheme, {0.1});
+  Phase phase(dimension);
+  Random random(0);
+  while (state.KeepRunningBatch(kSteps)) {
+    run(integrator, phase, gradient, random, kSteps);
+    benchmark::ClobberMemory();
+  }
+  state.SetItemsProcessed(state.iterations() * dimension);
+}
+
+struct LogisticArm {
+  explicit LogisticArm(Index dimension)
+      : model{std::make_shared<Logistic>(), unit_prior(dimension), kAllRows, false, 1},
+        arm(model, 1),
+        work(dimension),
+        z(dimension) {
+    for (Index row = 0; row < kRows; ++row) {
+      random.fill_normal(z);
+      arm.observe(model, z, random.below(2), 1, work);
+    }
+  }
+
+  static Prior unit_prior(Index dimension) {
+    Prior prior(dimension);
+    prior.precision.setOnes();
+    return prior;
+  }
+
+  RegressionModel model;
+  Regression arm;
+  Workspace work;
+  Vector z;
+  Random random{0};
+};
+
+// A logistic gradient; an item is one feature of one row.
+void gradient(benchmark::State& state, decltype(&RegressionTarget::remainder) estimate,
+              Index batch) {
+  LogisticArm data(state.range(0));
+  const auto target = RegressionTarget::current(data.model, data.arm);
+  for (auto _ : state) {
+    (target.*estimate)(target.centre(), batch, data.work, data.random, data.z);
+    benchmark::ClobberMemory();
+  }
+  state.SetItemsProcessed(state.iterations() * batch * state.range(0));
+}
+
+// A new row's update of the Gaussian part; an item is one of its 2d² multiply-adds.
+void rank_one_update(benchmark::State& state) {
+  const Index dimension = state.range(0);
+  LogisticArm data(dimension);
+  Gaussian gaussian = data.arm.gaussian();
+  Workspace& work = data.work;
+  for (auto _ : state) {
+    gaussian.whiten(data.z, work.theta);
+    gaussian.absorb(work.theta, 0.1, 0.2, work.a, work.b);
+    benchmark::ClobberMemory();
+  }
+  state.SetItemsProcessed(state.iterations() * 2 * dimension * dimension);
+}
+
+#define SIZES RangeMultiplier(10)->Range(10, 1000)
+BENCHMARK(multiply_adds);
+BENCHMARK(normals)->SIZES;
+BENCHMARK_CAPTURE(step, exponential, Scheme::kExponential)->SIZES;
+BENCHMARK_CAPTURE(step, ubu, Scheme::kUbu)->SIZES;
+BENCHMARK_CAPTURE(step, baoab, Scheme::kBaoab)->SIZES;
+BENCHMARK_CAPTURE(step, split, Scheme::kSplit)->SIZES;
+BENCHMARK_CAPTURE(step, overdamped, Scheme::kOverdamped)->SIZES;
+BENCHMARK_CAPTURE(gradient, full, &RegressionTarget::minibatch_gradient, kRows)->SIZES;
+BENCHMARK_CAPTURE(gradient, minibatch, &RegressionTarget::minibatch_gradient, kBatch)->SIZES;
+BENCHMARK_CAPTURE(gradient, control_variate, &RegressionTarget::remainder, kBatch)->SIZES;
+BENCHMARK(rank_one_update)->SIZES;
+
+}  // namespace
