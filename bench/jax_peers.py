@@ -10,7 +10,7 @@ import numpy as np
 
 from common import Floats
 
-jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_enable_x64", True)  # type: ignore[no-untyped-call]
 ADAPTATION_STEPS = 500
 
 

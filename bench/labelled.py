@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+import ulmc
 from common import Floats
 
 TABLES = ("mushroom", "shuttle", "magic", "adult", "pendigits", "covertype")
@@ -57,8 +58,6 @@ def count_mistakes(play: Round, game: Game) -> int:
 
 def ulmc_player(game: Game, model: Any = None, payout: float = 1.0) -> Round:
     """The default policy, with `Logistic()` unless another model is given."""
-    import ulmc
-
     policy = ulmc.ThompsonSampling(game.arms, model or ulmc.Logistic(), seed=game.seed)
     contexts, labels = list(game.contexts), game.labels
 

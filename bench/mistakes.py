@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+import ulmc
 from common import Floats, command_line, print_table, use_one_core, verdict
 from labelled import TABLES, Player, count_mistakes, read_games, standardised, ulmc_player
 from peers import PEERS
@@ -16,7 +17,7 @@ def mean_mistakes(
 ) -> Floats:
     """Return the mean number of mistakes on each table."""
     games = (read_games(folder, table, seeds, units) for table in TABLES)
-    return np.array([[count_mistakes(player(g), g) for g in each] for each in games]).mean(axis=1)
+    return np.array([np.mean([count_mistakes(player(g), g) for g in each]) for each in games])
 
 
 def _row(name: str, mistakes: Floats) -> list[str]:
@@ -54,8 +55,6 @@ def compare_feature_units(folder: Path, seeds: int) -> None:
 
 
 def compare_reward_units(folder: Path, seeds: int) -> None:
-    import ulmc
-
     linear = partial(ulmc_player, model=ulmc.Linear())
     payouts = {"Linear(), dollars": 1.0, "Linear(), cents": 100.0}
     runs = {
@@ -66,7 +65,7 @@ def compare_reward_units(folder: Path, seeds: int) -> None:
 
 
 def main() -> None:
-    parts = {
+    parts: dict[str, Callable[[], None]] = {
         "peers": lambda: compare_peers(args.data, {} if args.skip_peers else PEERS),
         "features": lambda: compare_feature_units(args.data, args.seeds),
         "rewards": lambda: compare_reward_units(args.data, args.seeds),

@@ -38,9 +38,8 @@ def step() -> Rows:
 def paper() -> Rows:
     rounds = 2000
     problem = (*problems.paper_problem(arms=10, d=100), rounds)
-    settings = {"h": problems.STEP_SIZE, "steps": problems.STEPS, "batch": problems.BATCH}
     ours = cpu_seconds(partial(problems.paper_regret, *problem), repeats=3) / rounds
-    theirs = cpu_seconds(partial(numpy_bandit.regret, *problem, **settings), repeats=3) / rounds
+    theirs = cpu_seconds(partial(numpy_bandit.regret, *problem), repeats=3) / rounds
     yield compared("round of the paper's bandit", ours, "NumPy", theirs, 10)
 
 

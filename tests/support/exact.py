@@ -49,7 +49,7 @@ def linear_moments(
     prior_precision = np.ones(Z.shape[1]) / np.square(prior_sd)
     covariance = np.linalg.inv(np.diag(prior_precision) + Z.T @ Z / noise_sd**2)
     pull = prior_precision * np.asarray(prior_mean) + Z.T @ y / noise_sd**2
-    return Moments(covariance @ pull, covariance)
+    return Moments(covariance @ pull, np.asarray(covariance, float))
 
 
 class Family(NamedTuple):
@@ -70,7 +70,7 @@ def grid_moments(
     log_density: Callable[[Floats], Floats], low: ArrayLike, high: ArrayLike
 ) -> Moments:
     """Integrate a density of one or two dimensions over a box that holds nearly all of it."""
-    axes = np.linspace(np.atleast_1d(low), high, 201).T
+    axes = np.linspace(np.atleast_1d(low), np.atleast_1d(high), 201).T
     points = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(axes))
     heights = log_density(points)
     return Moments.of(points, np.exp(heights - heights.max()))
@@ -110,7 +110,7 @@ class Regression:
             )
             step = covariance @ self.gradient(theta)
             if step @ self.gradient(theta) < 1e-8:
-                return Moments(theta, covariance)
+                return Moments(theta, np.asarray(covariance, float))
             while not self.log_density(theta + step) >= self.log_density(theta):
                 step /= 2
             theta = theta + step
@@ -119,10 +119,10 @@ class Regression:
     def hamiltonian(self, draws: int, chains: int = 32, leaps: int = 12) -> Moments:
         """Run Hamiltonian Monte Carlo with a Metropolis test, after tuning it in windows."""
         rng = np.random.default_rng(0)
-        fit, step = self.laplace(), 0.3
-        theta = np.tile(fit.mean, (chains, 1))
+        (mode, metric), step = self.laplace(), 0.3
+        theta = np.tile(mode, (chains, 1))
         for length in (15, 15, 30, 40, draws):
-            root, kept, accepted = np.linalg.cholesky(fit.covariance), [], []
+            root, kept, accepted = np.linalg.cholesky(metric), [], []
             for _ in range(length):
                 # Steps of many sizes get away from walls, and avoid periodic paths.
                 h = step * rng.uniform(0.1, 1.5, (chains, 1))
@@ -138,6 +138,7 @@ class Regression:
                 theta = np.where(accepted[-1][:, None], point, theta)
                 kept.append(theta)
             fit = Moments.of(np.array(kept))
+            metric = 0.1 * metric + 0.9 * fit.covariance
             step = min(0.4, step * np.exp(2 * (np.mean(accepted) - 0.75)))
         error = np.mean(kept, axis=0).std(axis=0, ddof=1) / fit.sd / np.sqrt(chains)
         assert error.max() < 4 / np.sqrt(draws * chains), "the reference's chains disagree"

@@ -54,7 +54,7 @@ def model_of(case: Regression) -> Any:
 
 
 def sampled(case: Regression, sampler: Any = None) -> Floats:
-    return ulmc.sample(model_of(case), case.X, case.y, draws=2000, sampler=sampler, seed=0).draws
+    return ulmc.sample(model_of(case), case.X, case.y, sampler=sampler, seed=0).draws
 
 
 def from_policy(case: Regression, *, row_by_row: bool) -> Floats:
@@ -65,4 +65,4 @@ def from_policy(case: Regression, *, row_by_row: bool) -> Floats:
             policy.update(policy.select(context), reward, context)
     else:
         policy.update_many([0] * len(case.y), case.y, case.X)
-    return policy.posterior(0, draws=4000).draws
+    return policy.posterior(0, draws=2000).draws

@@ -1,0 +1,147 @@
+"""Threads, fork and Ctrl-C."""
+
+import copy
+import multiprocessing
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import ulmc
+from support.exact import with_intercept
+from support.policies import future, is_shared, posterior, question, trained, update, update_many
+from support.processes import python
+
+
+@pytest.fixture
+def frequent_switches():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(interval)
+
+
+@pytest.mark.usefixtures("frequent_switches")
+def test_eight_threads_lose_no_update(make):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(8, 600, 3)), rng.normal(size=(8, 600))
+    policy = make(ulmc.Linear(prior_sd=1, intercept_sd=1, noise_sd=1))
+    asked = question(policy, rng)
+
+    def work(X, y):
+        for start in range(0, 600, 100):
+            update_many(policy, X[start : start + 50], y[start : start + 50])
+            for row in range(start + 50, start + 100):
+                policy.select(asked)
+                update(policy, X[row], y[row])
+            policy.decide(asked)
+            posterior(copy.deepcopy(policy), draws=5)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, X, y))
+    # One lost row would move this mean by about 1e-4.
+    Z = with_intercept(X.reshape(-1, 3))
+    mean = np.linalg.solve(Z.T @ Z + np.eye(4), Z.T @ y.ravel())
+    arm, features = (0, asked[0]) if is_shared(policy) else ("a", asked)
+    assert policy.expected_rewards(asked)[arm] == pytest.approx(mean @ [1, *features], abs=1e-9)
+
+
+@pytest.mark.usefixtures("frequent_switches")
+def test_arms_can_be_edited_while_other_threads_decide():
+    policy = ulmc.ThompsonSampling(["poor", "best"], ulmc.Logistic(), seed=0)
+    policy.update_many(["poor", "best"], [0.1, 0.9], weights=[1e4, 1e4])
+
+    def edit():
+        # Each pass moves "best" to another position.
+        for label in ["best", "poor"] * 300:
+            policy.add_arm("spare")
+            policy.remove_arm("spare")
+            if label == "poor":
+                policy.remove_arm(label)
+                policy.add_arm(label)
+
+    def decide():
+        for _ in range(3000):
+            policy.update(policy.select(eligible=["best"]), 0.9)
+            assert policy.expected_rewards()["best"] == pytest.approx(0.9, abs=0.01)
+
+    with ThreadPoolExecutor(3) as pool:
+        for task in [pool.submit(work) for work in (decide, edit, decide)]:
+            task.result()
+
+
+def in_a_fork(work):
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=lambda: sender.send(work()))
+    child.start()
+    try:
+        assert receiver.poll(30), "the child hung or failed"
+        return receiver.recv()
+    finally:
+        child.kill()
+        child.join()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_policy_and_sample_work_after_fork(make):
+    policy = trained(make())
+
+    def work():
+        return future(policy), ulmc.sample(ulmc.Logistic(), None, [0, 1], seed=0).draws.tolist()
+
+    assert work() == in_a_fork(work)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_while_another_thread_updates_gets_a_whole_policy(make):
+    policy, X = trained(make()), np.random.default_rng(0).normal(size=(100_000, 3))
+    before = future(policy)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(update_many, policy, X, X[:, 0] > 0)
+        time.sleep(0.02)
+        seen = in_a_fork(lambda: future(policy))
+    assert seen in (before, future(policy))
+
+
+LONG_CALLS = {
+    "sample": "ulmc.sample(ulmc.Logistic(), X, y, draws=10**6)",
+    "sample, setting up": "ulmc.sample(ulmc.Logistic(), wide, wide[:, 0] > 0)",
+    "select": "slow.select(X[0])",
+    "select_many": "slow.select_many(X)",
+    "posterior": "slow.posterior(0)",
+    "update_many": "new.update_many([0] * len(wide), wide[:, 0] > 0, wide); new.select(wide[0])",
+}
+
+
+@pytest.mark.parametrize("call", LONG_CALLS.values(), ids=LONG_CALLS)
+def test_ctrl_c_stops_a_long_call_within_a_second(call):
+    # The child's own CPU time is measured, so that a busy machine cannot fail this.
+    code = f"""
+        import os, signal, threading, time
+        import numpy as np, ulmc
+        rng = np.random.default_rng(0)
+        X, y, wide = rng.normal(size=(500, 3)), np.arange(500) % 2, rng.random((8000, 2000)) - 0.5
+        new = ulmc.ThompsonSampling(2, ulmc.Logistic())
+        slow = ulmc.ThompsonSampling(2, ulmc.Logistic(), sampler=ulmc.ULMC(steps=10**9), explore=1)
+        slow.update_many([0] * 500, y, X)
+
+        def interrupt():
+            global sent
+            sent = time.process_time()
+            os.kill(os.getpid(), signal.SIGINT)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.5, interrupt).start()
+        try:
+            {call}
+        except KeyboardInterrupt:
+            print(time.process_time() - sent)
+            slow.update(0, 1.0, X[0])
+    """
+    with python(code) as child:
+        output, _ = child.communicate(timeout=60)
+    assert child.returncode == 0
+    assert float(output) < 1
