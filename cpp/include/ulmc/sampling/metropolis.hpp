@@ -1,8 +1,10 @@
 // The split scheme with full gradients and a Metropolis test, which removes the step's bias.
 //
-// The flow leaves the standard Gaussian invariant, so a trajectory is accepted with probability
-// exp(-Δ), where Δ is the change in U - |ξ|²/2 plus the kinetic energy that its kicks added.
-// That holds for any Gaussian part, so warm-up moves it from the mode to the posterior's bulk.
+// Friction acts between trajectories, not within them: the flow is then a rotation, which travels
+// further and is accepted more often. It leaves the standard Gaussian invariant, so a trajectory is
+// accepted with probability exp(-Δ), where Δ is the change in U - |ξ|²/2 plus the kinetic energy
+// that its kicks added. That holds for any Gaussian part, so warm-up moves it to the posterior's
+// bulk.
 #pragma once
 
 #include "ulmc/posterior/regression_target.hpp"
@@ -45,9 +47,13 @@ class MetropolisChain {
 
   // One trajectory; returns its probability of acceptance.
   double advance(Workspace& work, Random& random) {
+    const double time = kTime * (0.6 + 0.8 * random.uniform());
+    const double steps = std::min(std::ceil(time / step_size_), 256.0);
     // An occasional short step gets the chain out of corners that are stiffer than the rest.
-    const double step = step_size_ * (random.uniform() < 0.1 ? 0.25 : 1);
-    const auto steps = static_cast<Index>(std::min(std::ceil(kTime / step_size_), 256.0));
+    const double step = std::min(time / steps, step_size_) * (random.uniform() < 0.1 ? 0.25 : 1);
+    const double kept = std::exp(-friction_ * time);
+    random.fill_normal(work.b);
+    phase_.v = kept * phase_.v + std::sqrt(1 - square(kept)) * work.b;
     double kinetic = 0;
     auto force = [&](const Vector& xi, Vector& out) {
       place(xi, work.theta);
@@ -58,7 +64,7 @@ class MetropolisChain {
       kinetic += step * (step * dot(out, out) / 2 - dot(out, phase_.v));
     };
     start_ = phase_;
-    Ubu::split({step, friction_}).run(phase_, force, random, steps);
+    Ubu::split({step, 0}).run(phase_, force, random, static_cast<Index>(steps));
     const double proposed = excess(work);
     const double change = proposed - excess_ + kinetic;
     const double chance = std::isnan(change) ? 0 : std::exp(-std::max(change, 0.0));
@@ -74,7 +80,7 @@ class MetropolisChain {
   void position(Vector& theta) const { place(phase_.x, theta); }
 
  private:
-  static constexpr double kTime = 2, kAcceptance = 0.75;
+  static constexpr double kTime = 1.7, kAcceptance = 0.8;
 
   void place(const Vector& xi, Vector& theta) const {
     Heartbeat::report(square(xi.size()));
@@ -92,7 +98,7 @@ class MetropolisChain {
     Matrix visited(phase_.x.size(), length);
     for (Index i = 0; i < length; ++i) {
       const double error = advance(work, random) - kAcceptance;
-      step_size_ = std::clamp(step_size_ * std::exp(error * 4 / (i + 5)), 1e-6, kTime);
+      step_size_ = std::clamp(step_size_ * std::exp(error * 4 / (i + 5)), 1e-6, 2 * kTime);
       visited.col(i) = phase_.x;
     }
     return visited;

@@ -42,7 +42,7 @@ class Walker {
     const auto& target = arms_.target(arm_);
     for (Index i = 0; i < count; ++i, out += dimension()) {
       if (adjusted_) {
-        for (Index k = 0; k < 2 * thinning; ++k) adjusted_->advance(work_, random_);
+        for (Index k = 0; k < thinning; ++k) adjusted_->advance(work_, random_);
         adjusted_->position(work_.theta);
       } else {
         const Index steps = thinning * sampler_.steps.value_or(tuning_.relaxation);
