@@ -60,9 +60,12 @@ def choice(name: str, value: Any, options: Iterable[Any]) -> None:
 def floats(name: str, value: Any) -> Floats:
     """Return `value` as an aligned, C-ordered float64 array, copied only if it has to be."""
     try:
+        if hasattr(value, "toarray"):
+            raise ValueError("it is sparse; pass its .toarray()")
         array = np.asarray(value)
         if array.dtype.kind not in "biufO" or np.ma.is_masked(value):
-            raise ValueError("masked" if array.dtype.kind in "biuf" else f"it holds {array.dtype}")
+            found = "masked values" if np.ma.is_masked(value) else array.dtype
+            raise ValueError(f"it holds {found}")
         if array.size * 8 > 2**30:
             fits_in_memory(name, array.size * 8)
         return np.require(array, np.float64, ["C", "A"])

@@ -131,7 +131,9 @@ class ThompsonBase:
             if len(rows) != 1:
                 raise ValueError(f"{name} must be one row, not {len(rows)}")
             return layout, rows[0]
-        elif isinstance(features, Mapping) or self._is_named_series(features):
+        elif isinstance(features, Mapping) or (
+            hasattr(features, "keys") and self._are_names(features.keys())
+        ):
             encoding = self._encoding_for(features.keys())
             row = encoding.row(features)
         else:
@@ -143,15 +145,14 @@ class ThompsonBase:
             layout = self._layout_for(len(row), encoding)
         return layout, row
 
-    def _is_named_series(self, features: Any) -> bool:
-        if not hasattr(features, "keys"):
-            return False
-        return self._encoding is not None or list(features.keys()) != list(range(len(features)))
+    def _are_names(self, labels: Any) -> bool:
+        """Return whether a frame's labels name features, and do not just count them from 0."""
+        return self._encoding is not None or list(labels) != list(range(len(labels)))
 
     def _rows(self, features: Any, name: str) -> tuple[Layout, Floats]:
         """Return rows of features: an array, a data frame, or a sequence of rows."""
         encoding = None
-        if hasattr(features, "columns"):
+        if hasattr(features, "columns") and self._are_names(features.columns):
             encoding = self._encoding_for(features.columns)
         elif isinstance(features, list | tuple) and features and hasattr(features[0], "keys"):
             encoding = self._encoding_for(features[0].keys())

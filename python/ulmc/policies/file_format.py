@@ -23,8 +23,9 @@ def write(file: BinaryIO, header: Mapping[str, Any], arrays: Mapping[str, Floats
     text = json.dumps({**header, "arrays": lengths}, allow_nan=False).encode()
     text += b" " * (-(_PREFIX.size + len(text)) % 8)
     digest = sha256()
-    values = (np.ascontiguousarray(array, "<f8").ravel().data for array in arrays.values())
-    for part in (_PREFIX.pack(_MAGIC, VERSION, len(text)), text, *values):
+    parts: list[Any] = [_PREFIX.pack(_MAGIC, VERSION, len(text)), text]
+    parts += [np.ascontiguousarray(array, "<f8").ravel().data for array in arrays.values()]
+    for part in parts:
         digest.update(part)
         file.write(part)
     file.write(digest.digest())

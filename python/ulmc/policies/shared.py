@@ -61,15 +61,25 @@ class SharedThompsonSampling(ThompsonBase):
         order, rows = self._ask("rank", candidates, eligible, keep=True)
         return [rows[index] for index in order[:k]]
 
-    def select_many(self, candidate_sets: Iterable[Any]) -> list[int]:
+    def select_many(
+        self, candidate_sets: Iterable[Any], *, eligible: Iterable[int] | None = None
+    ) -> list[int]:
         """Return what `select` would for each set of candidates in turn."""
         with self._lock:
-            return [self.select(candidates) for candidates in self._checked(candidate_sets)]
+            return [
+                self.select(values, eligible=rows)
+                for values, rows in self._checked(candidate_sets, eligible)
+            ]
 
-    def decide_many(self, candidate_sets: Iterable[Any]) -> list[Decision]:
+    def decide_many(
+        self, candidate_sets: Iterable[Any], *, eligible: Iterable[int] | None = None
+    ) -> list[Decision]:
         """Return what `decide` would for each set of candidates in turn."""
         with self._lock:
-            return [self.decide(candidates) for candidates in self._checked(candidate_sets)]
+            return [
+                self.decide(values, eligible=rows)
+                for values, rows in self._checked(candidate_sets, eligible)
+            ]
 
     def update(self, features: Any, reward: Any, *, weight: float = 1.0) -> None:
         """Learn from the reward of the candidate with these features.
@@ -115,33 +125,37 @@ class SharedThompsonSampling(ThompsonBase):
     ) -> tuple[Any, Any]:
         """Return the core's answer, and the row that each of its positions stands for."""
         with self._lock:
-            layout, values = self._candidates(candidates)
-            rows: Any = range(len(values))
-            if eligible is not None:
-                last = len(values) - 1
-                rows = sorted({checks.count("eligible", row, low=0, high=last) for row in eligible})
-                if not rows:
-                    raise ValueError("eligible is empty: there is no candidate to choose")
-                values = values[rows]
-            answer = getattr(layout.core, method)(values, None)
+            layout, values, rows = self._candidates(candidates, eligible)
+            answer = getattr(layout.core, method)(values if rows is None else values[rows], None)
             if keep:
                 self._layout = layout
-            return answer, rows
+            return answer, rows or range(len(values))
 
-    def _candidates(self, candidates: Any) -> tuple[Layout, Floats]:
+    def _candidates(
+        self, candidates: Any, eligible: Iterable[int] | None
+    ) -> tuple[Layout, Floats, list[int] | None]:
         layout, values = self._rows(candidates, "candidates")
         if len(values) == 0:
             raise ValueError("there are no candidates")
         self._require_features(layout)
-        return layout, values
+        if eligible is None:
+            return layout, values, None
+        rows = {checks.count("eligible", row, low=0, high=len(values) - 1) for row in eligible}
+        if not rows:
+            raise ValueError("eligible is empty: there is no candidate to choose")
+        # The core would number a bad row among the eligible ones only.
+        return layout, checks.finite("candidates", values, ndim=2), sorted(rows)
 
-    def _checked(self, candidate_sets: Iterable[Any]) -> list[Floats]:
-        """Return the sets as arrays, or refuse them all."""
+    def _checked(
+        self, candidate_sets: Iterable[Any], eligible: Iterable[int] | None
+    ) -> list[tuple[Floats, list[int] | None]]:
+        """Return the sets as arrays with their eligible rows, or refuse them all."""
         before, sets = self._layout, []
+        eligible = None if eligible is None else list(eligible)
         for index, candidates in enumerate(candidate_sets):
             try:
-                self._layout, values = self._candidates(candidates)
-                sets.append(checks.finite("candidates", values, ndim=2))
+                self._layout, values, rows = self._candidates(candidates, eligible)
+                sets.append((checks.finite("candidates", values, ndim=2), rows))
             except (ValueError, TypeError) as error:
                 self._layout = before
                 raise type(error)(f"set {index}: {error}") from None

@@ -24,8 +24,9 @@ class ThompsonSampling(ThompsonBase):
     sampler: `ULMC()` by default.
     temperature: scales the variance of each draw; 1 by default.
     explore: the chance that an arm is scored by a draw and not at its centre. By default it adapts
-        to how much the contexts repeat. `temperature=1, explore=1` is textbook Thompson sampling.
-    smoothing: the paper's policy; chains at temperature 1, then noise of variance temperature / L_n.
+        to how much the contexts repeat, and the other arms are scored a little above their centres.
+        `temperature=1, explore=1` is textbook Thompson sampling.
+    smoothing: the paper's policy: chains at temperature 1, plus noise of variance T / L_n.
     half_life: the number of the policy's updates after which an observation counts for half.
     max_history: the rows kept for an arm; older ones live on in its Gaussian part.
 

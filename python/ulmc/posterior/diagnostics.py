@@ -36,4 +36,5 @@ def effective_size(draws: Floats) -> Floats:
     correlation[0] = 1
     # Geyer's rule: sums of neighbouring lags are positive and falling, until noise takes over.
     pairs = np.minimum.accumulate(np.maximum(correlation[::2] + correlation[1::2], 0), axis=0)
-    return np.asarray(chains * length / np.maximum(2 * pairs.sum(axis=0) - 1, 0.5))
+    size = chains * length / np.maximum(2 * pairs.sum(axis=0) - 1, 0.5)
+    return np.where(halves.any(axis=(0, 1)), size, 1.0)  # a chain that never moved

@@ -26,7 +26,8 @@ class Quadratic:
         mean = checks.finite("mean", self.mean, ndim=(0, 1)).copy()
         if len({*precision.shape, *mean.shape}) > 1 or precision.size == 0:
             raise ValueError(f"precision has shape {precision.shape}, but mean {mean.shape}")
-        curvatures, rounding = precision, 0.0
+        curvatures: Any = precision
+        rounding = 0.0
         if precision.ndim == 2:
             rounding = 1e-6 * np.abs(precision).max()
             if np.abs(precision - precision.T).max() > rounding:

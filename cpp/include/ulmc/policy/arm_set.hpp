@@ -1,6 +1,8 @@
 // Posteriors, each with a warm-started chain, and everything else that both kinds of policy share.
 #pragma once
 
+#include <numeric>
+
 #include "ulmc/policy/bank.hpp"
 #include "ulmc/policy/exploration.hpp"
 #include "ulmc/policy/observations.hpp"
@@ -156,7 +158,11 @@ class ArmSet {
 // Mixes in a little of the uniform, so that a logged probability is never zero.
 inline void keep_positive(std::span<double> probabilities) {
   constexpr double kUniformShare = 1e-3;
-  for (double& p : probabilities) p += kUniformShare * (1.0 / probabilities.size() - p);
+  const double total = std::accumulate(probabilities.begin(), probabilities.end(), 0.0);
+  for (double& p : probabilities) {
+    p /= total;
+    p += kUniformShare * (1.0 / probabilities.size() - p);
+  }
 }
 
 }  // namespace ulmc

@@ -73,8 +73,8 @@ class Regression {
 
   // Begins a new epoch if the posterior's shape may have changed by about `tolerance` sds.
   void settle_if_moved(double tolerance) {
-    if (unsettled_ * std::min(1.0, roughness_.stiffness) > square(tolerance) * dimension())
-      settle();
+    const double change = unsettled_ * std::min(1.0, roughness_.stiffness);
+    if (settled_ ? change > square(tolerance) * dimension() : rows_.size() > 0) settle();
   }
 
   // Adds a row of a large batch, `age` being the share of it that is not yet forgotten.

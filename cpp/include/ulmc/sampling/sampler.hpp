@@ -53,7 +53,7 @@ Index choose_batch(const Sampler& sampler, const Target auto& target, double ste
   if (sampler.batch_size) return *sampler.batch_size;
   if (sampler.is_plain()) return 32;
   // The cap bounds a step's cost. Rows read in order are four times cheaper than drawn ones.
-  const double cap = 64 + 12000.0 / (target.centre().size() + 16);
+  const double cap = 64 + 30000.0 / (target.centre().size() + 16);
   const auto batch = static_cast<Index>(std::min(cap, quiet_batch(target.roughness(), step_size)));
   return target.rows() <= 4 * batch ? kAllRows : batch;
 }

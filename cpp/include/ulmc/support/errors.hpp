@@ -42,10 +42,11 @@ inline void check_values(const char* name, Values values, Index size) {
   }
   if (within(values, kLargest)) return;
   for (Index i = 0;; ++i) {
-    if (std::isnan(values[i])) fail("the ", name, " holds NaN at position ", i);
+    const std::string place = size > 1 ? " at position " + std::to_string(i) : "";
+    if (std::isnan(values[i])) fail("the ", name, " is NaN", place);
     if (std::abs(values[i]) > kLargest) {
-      fail("the ", name, " holds ", values[i], " at position ", i,
-           "; values must be finite and at most ", kLargest, " in size");
+      fail("the ", name, " is ", values[i], place, "; values must be finite and at most ", kLargest,
+           " in size");
     }
   }
 }
