@@ -102,7 +102,9 @@ def test_rows_that_recur_by_chance_are_not_taken_for_the_training_log(values):
 def test_warnings_of_poor_overlap_and_wrong_propensities(caplog):
     log = click_log(1000, seed=0)
     rare = log.assign(p=log.p.where(log.index > 0, 0.001))
-    assert "effective sample size is" in ulmc.evaluate(rare, **ROLES).warnings[0]
+    result = ulmc.evaluate(rare, **ROLES)
+    assert "effective sample size is" in result.warnings[0]
+    assert result.conclusions[0].endswith("cannot tell uniform and logging apart: poor overlap.")
     assert "poor overlap for uniform" in caplog.text
     assert "wrong propensities" in ulmc.evaluate(log.assign(p=log.p / 2), **ROLES).warnings[0]
 

@@ -39,6 +39,10 @@ class Scores:
     def effective_rows(self) -> float:
         return float(self.weights.sum() ** 2 / (self.weights**2).sum()) if self.weights.any() else 0
 
+    @property
+    def rests_on_few_rows(self) -> bool:
+        return self.effective_rows < min(100, len(self.weights) / 2)
+
 
 def inverse_propensity(scores: Scores, rewards: Floats) -> Estimate:
     return _mean(scores.weights * rewards, scores.weights, rewards)

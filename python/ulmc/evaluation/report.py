@@ -86,6 +86,8 @@ def report(scores: dict[str, Scores], rewards: Floats, warnings: list[str]) -> E
         figures = f"difference {gain.value:+z.{digits}f}, 95% interval {_span(gain, digits)}"
         if np.allclose(scores[name].weights, scores[baseline].weights, rtol=0.01, atol=0):
             conclusions.append(f"{name} and {baseline} are the same policy on this log.")
+        elif scores[name].rests_on_few_rows or scores[baseline].rests_on_few_rows:
+            conclusions.append(f"{evidence} cannot tell {name} and {baseline} apart: poor overlap.")
         elif gain.low > 0 or gain.high < 0:
             side = "more" if gain.low > 0 else "less"
             conclusions.append(f"{name} earns {side} than {baseline} ({figures}).")

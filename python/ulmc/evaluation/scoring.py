@@ -147,7 +147,7 @@ def _cross_fit(
 def _overlap(name: str, scores: Scores, rewards: Floats) -> Iterator[str]:
     """Yield the signs that a log says little, or something wrong, about a policy."""
     rows, effective = len(rewards), scores.effective_rows
-    if effective < max(rows / 10, min(100, rows / 2)):
+    if effective < rows / 10 or scores.rests_on_few_rows:
         yield (
             f"poor overlap for {name}: the effective sample size is {effective:,.0f} of "
             f"{counted(rows, 'row')}, so a few rows carry its estimates, and the intervals may "

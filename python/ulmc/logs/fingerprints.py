@@ -61,7 +61,7 @@ def has_learned(policy: ThompsonSampling, hashes: Hashes) -> bool:
 
 
 def _ordered_sum(hashes: Hashes) -> int:
-    return int(_mix(hashes + np.arange(len(hashes), dtype=np.uint64)).sum())
+    return int(_mix(hashes ^ np.arange(len(hashes), dtype=np.uint64)).sum())
 
 
 def _shares_rows(ordered: Hashes, fingerprint: dict[str, Any]) -> bool:

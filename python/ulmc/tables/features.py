@@ -60,7 +60,9 @@ def choose_features(
         for c in columns
     ]
     rest = f" ... ({len(columns)} columns)"
-    summary = textwrap.shorten(", ".join(map(str, shown)), 250, placeholder=rest)
+    summary = textwrap.shorten(
+        ", ".join(map(str, shown)), 250, placeholder=rest, break_on_hyphens=False
+    )
     logger.info(f"features: {summary or 'none'}")
     return Encoding(tuple(columns))
 
