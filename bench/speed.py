@@ -43,19 +43,23 @@ def paper() -> Rows:
     yield compared("round of the paper's bandit", ours, "NumPy", theirs, 10)
 
 
-def _round_seconds(player: Player, games: list[Game]) -> float:
-    times = [cpu_seconds(partial(count_mistakes, player(game), game)) for game in games]
-    return min(times) / ROUNDS
+def _round_seconds(players: list[Player], game: Game) -> list[float]:
+    """The players take turns, so that a change in the machine's pace affects them all."""
+    times = [
+        [cpu_seconds(partial(count_mistakes, player(game), game)) for player in players]
+        for _ in range(3)
+    ]
+    return [min(each) / ROUNDS for each in zip(*times, strict=True)]
 
 
 def tables(folder: Path) -> Rows:
     wabbit = "Vowpal Wabbit SquareCB"
+    targets = {wabbit: 3, "MABWiser LinTS": 50, "gittins": None}
+    players = [ulmc_player, *(PEERS[peer] for peer in targets)]
     pairs = []
     for table in TABLES:
-        games = read_games(folder, table, seeds=1) * 3
-        ours = _round_seconds(ulmc_player, games)
-        for peer, target in {wabbit: 3, "MABWiser LinTS": 50, "gittins": None}.items():
-            theirs = _round_seconds(PEERS[peer], games)
+        ours, *others = _round_seconds(players, *read_games(folder, table, seeds=1))
+        for (peer, target), theirs in zip(targets.items(), others, strict=True):
             yield compared(f"round on {table}", ours, peer, theirs, target)
             if peer == wabbit:
                 pairs.append((ours, theirs))

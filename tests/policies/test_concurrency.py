@@ -26,14 +26,15 @@ def frequent_switches():
 @pytest.mark.usefixtures("frequent_switches")
 def test_eight_threads_lose_no_update(make):
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(8, 600, 3)), rng.normal(size=(8, 600))
+    X, y = rng.normal(size=(8, 100_000, 3)), rng.normal(size=(8, 100_000))
     policy = make(ulmc.Linear(prior_sd=1, intercept_sd=1, noise_sd=1))
     asked = question(policy, rng)
 
     def work(X, y):
-        for start in range(0, 600, 100):
-            update_many(policy, X[start : start + 50], y[start : start + 50])
-            for row in range(start + 50, start + 100):
+        # The batches are long enough to release the interpreter's lock.
+        for start in range(0, 100_000, 25_000):
+            update_many(policy, X[start + 100 : start + 25_000], y[start + 100 : start + 25_000])
+            for row in range(start, start + 100):
                 policy.select(asked)
                 update(policy, X[row], y[row])
             policy.decide(asked)
@@ -41,7 +42,7 @@ def test_eight_threads_lose_no_update(make):
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, X, y))
-    # One lost row would move this mean by about 1e-4.
+    # One lost row would move this mean by about 1e-6.
     Z = with_intercept(X.reshape(-1, 3))
     mean = np.linalg.solve(Z.T @ Z + np.eye(4), Z.T @ y.ravel())
     arm, features = (0, asked[0]) if is_shared(policy) else ("a", asked)
@@ -50,22 +51,16 @@ def test_eight_threads_lose_no_update(make):
 
 @pytest.mark.usefixtures("frequent_switches")
 def test_arms_can_be_edited_while_other_threads_decide():
-    policy = ulmc.ThompsonSampling(["poor", "best"], ulmc.Logistic(), seed=0)
-    policy.update_many(["poor", "best"], [0.1, 0.9], weights=[1e4, 1e4])
+    policy = ulmc.ThompsonSampling([*range(2000), "best"], ulmc.Logistic(), seed=0)
 
     def edit():
-        # Each pass moves "best" to another position.
-        for label in ["best", "poor"] * 300:
-            policy.add_arm("spare")
-            policy.remove_arm("spare")
-            if label == "poor":
-                policy.remove_arm(label)
-                policy.add_arm(label)
+        for label in range(2000):
+            policy.remove_arm(label)  # which moves "best" to another position
+            policy.add_arm(label)
 
     def decide():
-        for _ in range(3000):
-            policy.update(policy.select(eligible=["best"]), 0.9)
-            assert policy.expected_rewards()["best"] == pytest.approx(0.9, abs=0.01)
+        for _ in range(5000):
+            assert policy.select(eligible=["best"]) == "best"
 
     with ThreadPoolExecutor(3) as pool:
         for task in [pool.submit(work) for work in (decide, edit, decide)]:

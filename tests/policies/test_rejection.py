@@ -146,16 +146,17 @@ def test_sizes_that_cannot_fit_are_refused_at_once():
         ulmc.ThompsonSampling(100_000, ulmc.Logistic()).select(np.zeros(4096))
 
 
-@pytest.mark.parametrize("rounds", [0, 3, 300])
+@pytest.mark.parametrize("factor", [1e10, 1e-10])
+@pytest.mark.parametrize("rounds", [0, 1, 300])
 @pytest.mark.parametrize("model", [ulmc.Logistic(), ulmc.Poisson(), ulmc.Linear()])
-def test_a_wild_row_is_refused_or_absorbed(make, model, rounds):
+def test_a_wild_row_is_refused_or_absorbed(make, model, rounds, factor):
     def regret(seed, wild):
         policy = make(model, seed=seed)
         if rounds:
             play(policy, rounds, seed)
         if wild:
             with contextlib.suppress(ValueError):
-                update(policy, np.multiply(ROW, 1e10), 0.0)
+                update(policy, np.multiply(ROW, factor), 0.0)
         return play(policy, 1000, seed + 100)[1]
 
     usual, wild = np.mean([[regret(seed, False), regret(seed, True)] for seed in range(3)], axis=0)
