@@ -43,7 +43,7 @@ def test_sample_matches_quadrature_with_or_without_the_second_derivative(model):
     assert max(EXACT.errors(ulmc.sample(model, X, Y, chains=2, seed=0).draws)) < 0.1
 
 
-def test_a_policy_matches_quadrature(tmp_path):
+def test_a_policy_matches_quadrature():
     policy = ulmc.ThompsonSampling(1, PROBIT, seed=0)
     for context, reward in zip(X, Y, strict=True):
         policy.update(policy.select(context), reward, context)
@@ -79,15 +79,16 @@ def test_a_broken_callback_raises_in_the_caller(callback, error, message):
         ulmc.sample(ulmc.CustomModel(log_likelihood, callback), X, Y)
 
 
+@pytest.mark.parametrize("good_rows", [0, 2, 200])
 @pytest.mark.parametrize(("callback", "error", "message"), BROKEN)
-def test_an_update_whose_callback_fails_changes_nothing(callback, error, message):
+def test_an_update_whose_callback_fails_changes_nothing(callback, error, message, good_rows):
     def fails_on_a_half(eta, y):
         return callback(eta, y) if (y == 0.5).any() else derivative(eta, y)
 
     policy = policies.trained(policies.separate(ulmc.CustomModel(log_likelihood, fails_on_a_half)))
     twin = copy.deepcopy(policy)
     with pytest.raises(error, match=message):
-        policy.update("a", 0.5, [1, 2, 3])
+        policies.update_many(policy, np.ones((good_rows + 1, 3)), [1] * good_rows + [0.5])
     assert policies.future(policy) == policies.future(twin)
 
 
