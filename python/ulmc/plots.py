@@ -54,6 +54,7 @@ def draw(axes: Axes, curves: pd.DataFrame, log: str = "") -> None:
         marker = "o" if len(x) < 10 else None
         (line,) = axes.plot(x, mean, linestyle=next(dashes), marker=marker, ms=3.5, label=name)
         axes.fill_between(x, mean - error, mean + error, color=line.get_color(), alpha=0.15, lw=0)
+    axes.locator_params("x", nbins=5)
     for name in log:
         axes.set(**{f"{name}scale": "log"})
         axis = axes.xaxis if name == "x" else axes.yaxis

@@ -53,8 +53,8 @@ def regret(lab: Lab) -> list[Panel]:
 def dimension(lab: Lab) -> list[Panel]:
     """Dimension
 
-    Every sampler gets √(d/10) gradients a round, or d/10. The paper claims that the underdamped
-    sampler needs only the first, and the overdamped one the second.
+    Every sampler gets √(d/10) gradients a round, or d/10, for 500 rounds in the full run. The
+    paper claims that the underdamped sampler needs only the first, and the overdamped the second.
     """
     panels = []
     for name, growth, power in [("root", "√d", 0.5), ("linear", "d", 1.0)]:
@@ -134,8 +134,9 @@ def long_run(lab: Lab) -> list[Panel]:
     """Long runs and ill-conditioned problems
 
     The noise of a plain minibatch does not shrink as observations arrive, whereas that of the
-    control variate does, and on Gaussian arms is zero. Batches have 16 rows, and h = 0.5. The lower
-    panels have noise variances from 1 to κ, and each sampler's default step size.
+    control variate does, and on Gaussian arms is zero. Batches have 16 rows, and h = 0.5. The five
+    Gaussian arms use the paper's sampler; the five logistic ones have contexts, and use one step of
+    the default. The lower panels have noise variances from 1 to κ, and default step sizes.
     """
     batches: dict[str, Settings] = {
         "plain minibatch": {"gradient": "minibatch", "batch_size": 16},
@@ -151,7 +152,7 @@ def long_run(lab: Lab) -> list[Panel]:
     for kind, policies, rounds in [("gaussian", gaussian, 40_000), ("logistic", logistic, 20_000)]:
         environment = {"kind": kind, "arms": 5}
         values = lab.regret(f"long-{kind}", environment, policies, seeds=24, rounds=rounds)
-        panels.append(Panel(f"Five {kind.capitalize()} arms", values))
+        panels.append(Panel(f"{kind.capitalize()} arms", values))
     samplers: dict[str, Settings] = EXACT | {
         "default, 1 step": {"kind": "ulmc", "steps": 1},
         "paper's, 1 step": {"kind": "paper", "steps": 1},
@@ -169,7 +170,7 @@ def restaurants(lab: Lab) -> list[Panel]:
     """Restaurants
 
     Each round draws one of the chosen restaurant's recorded ratings. The model is linear, with a
-    learned level and noise, and d = 1.
+    learned level and noise. As d = 1, the theoretical steps are h = 1.
     """
     ratings = {"kind": "recorded", "model": "linear"} | lab.ratings
     others = {"default": "ulmc", "UCB": "ucb", "ε-greedy": "epsilon-greedy"}
