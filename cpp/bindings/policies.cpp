@@ -29,6 +29,7 @@ PolicySettings policy_settings(const py::dict& source) {
   read(source, "temperature", settings.temperature);
   read(source, "explore", settings.explore);
   read(source, "smoothing", settings.smoothing);
+  read(source, "fixed_contexts", settings.fixed_contexts);
   read(source, "half_life", settings.half_life);
   read(source, "max_history", settings.max_history);
   read(source, "seed", settings.seed);

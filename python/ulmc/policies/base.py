@@ -97,14 +97,16 @@ class ThompsonBase:
     def _posteriors(self) -> int:
         return 1
 
-    def _layout_for(self, width: int, encoding: Encoding | None = None) -> Layout:
+    def _layout_for(self, width: int, encoding: Encoding | None = None, **options: bool) -> Layout:
         layout = self._layout
         encoding = layout.encoding or encoding
         if layout.core is None and (encoding is None or encoding.width == width):
             # A location has at least one coordinate, which a plain bandit's pulls pay.
             features = width or int(isinstance(self._model, GaussianLocation))
             arguments = self._model, self._sampler, features, self._posteriors(), self._SHARED
-            return Layout(make_core(*arguments, **asdict(self._settings)), width, encoding)
+            return Layout(
+                make_core(*arguments, **asdict(self._settings), **options), width, encoding
+            )
         wanted = layout.width if encoding is None else encoding.width
         if width != wanted:
             given = f"{width} were given" if width else "no context was given"

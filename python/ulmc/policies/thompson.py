@@ -63,7 +63,7 @@ class ThompsonSampling(ThompsonBase):
                     f"but has shape {features.shape}"
                 )
             self._arm_features = features.copy()
-            self._layout = self._layout_for(features.shape[1])
+            self._layout = self._layout_for(features.shape[1], fixed_contexts=True)
 
     def __repr__(self) -> str:
         return f"<ThompsonSampling: {len(self._arms)} arms, {self._model}>"

@@ -7,6 +7,7 @@
 
 #include "ulmc/gaussian/prior.hpp"
 #include "ulmc/gaussian/quadratic.hpp"
+#include "ulmc/support/heartbeat.hpp"
 
 namespace ulmc {
 
@@ -111,10 +112,14 @@ class Gaussian {
   void invert_factor(const Matrix& lower) {
     const Index size = dimension();
     root_.setZero();
-    if (size > 256) {  // out of the cache, Eigen's blocked solve wins despite the zeros
-      auto root = root_.topRows(size);
-      root.setIdentity();
-      lower.transpose().triangularView<Eigen::Upper>().solveInPlace(root);
+    if (size > 128) {  // out of the cache, Eigen's blocked solve is faster
+      root_.topRows(size).setIdentity();
+      for (Index first = 0; first < size; first += 64) {
+        const Index end = std::min(size, first + 64);
+        Heartbeat::report(32 * square(end));
+        lower.topLeftCorner(end, end).transpose().triangularView<Eigen::Upper>().solveInPlace(
+            root_.block(0, first, end, end - first));
+      }
       return;
     }
     for (Index j = 0; j < size; ++j) {

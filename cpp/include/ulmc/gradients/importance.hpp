@@ -9,8 +9,8 @@ class Importance {
  public:
   explicit Importance(Index first_row) : totals_(1, first_row) {}
 
-  bool covers(const Table& rows) const {
-    return totals_.begin() <= rows.begin() && totals_.end() == rows.end();
+  bool covers(Index begin, Index end) const {
+    return totals_.begin() <= begin && totals_.end() == end;
   }
 
   void append(double score) {

@@ -15,6 +15,7 @@ struct PolicySettings {
   double temperature = 1;
   std::optional<double> explore;
   bool smoothing = false;
+  bool fixed_contexts = false;  // each arm always has the same one, as in a plain bandit
   double half_life = std::numeric_limits<double>::infinity();
   Index max_history = kAllRows;
   std::uint64_t seed = 0;
@@ -30,7 +31,7 @@ class ArmSet {
       : settings_(settings),
         arms_(model, settings.sampler, settings.chain_temperature(), settings.half_life,
               settings.max_history),
-        exploration_(arms_.features()),
+        exploration_(settings.fixed_contexts ? 0 : arms_.features()),
         random_(settings.seed),
         work_(arms_.dimension()) {}
 

@@ -120,7 +120,9 @@ class Refresh {
     loss_ += loss;
     for (std::size_t i = 0; i < rivals_.size(); ++i) rivals_[i].loss += rival_losses[i];
     const Batch::Array offset = batch.slope - batch.curvature * batch.eta;
-    const bool wide = point.size() > 160;
+    // Row by row skips zeros, but once H outgrows the cache a dense block is faster.
+    const bool wide =
+        (batch.run_features().col(0).array() != 0).count() > 160 || point.size() > 512;
     if (wide) {
       total.add_block(batch.run_features(), offset * batch.weight, batch.curvature * batch.weight);
     }

@@ -196,8 +196,8 @@ class Regression {
     archive.require(
         sites_.begin() == rows_.begin() && sites_.end() == rows_.end() &&
             (!settled_ || (rows_.begin() <= settled_end_ && settled_end_ <= rows_.end())) &&
-            (!importance_ || importance_->covers(rows_)) && (!refresh_ || refresh_->fits(rows_)) &&
-            (!survey_ || survey_->fits(rows_)),
+            (!importance_ || importance_->covers(rows_.begin(), rows_.end())) &&
+            (!refresh_ || refresh_->fits(rows_)) && (!survey_ || survey_->fits(rows_)),
         "rows");
   }
 

@@ -69,7 +69,10 @@ class Survey {
     return {stiffness, noise / dimension};
   }
 
-  bool fits(const Table& rows) const { return rows.begin() <= cursor_ && cursor_ <= rows.end(); }
+  bool fits(const Table& rows) const {
+    return rows.begin() <= cursor_ && cursor_ <= rows.end() &&
+           importance.covers(rows.begin(), cursor_);
+  }
 
   void serialize(const Archive& archive) {
     archive("importance", importance);

@@ -35,7 +35,6 @@ class Archive {
     const auto found = state_.find(prefix_ + name);
     require(found != state_.end(), name);
     values = std::move(found->second);
-    require(within(values, std::numeric_limits<double>::max()), name);
   }
 
   // An array whose length the reader knows.
