@@ -24,8 +24,8 @@ add_library(ulmc_core INTERFACE)
 target_include_directories(ulmc_core INTERFACE cpp/include)
 target_link_libraries(ulmc_core INTERFACE Eigen3::Eigen)
 target_compile_features(ulmc_core INTERFACE cxx_std_20)
-# Without -fno-math-errno, a loop that takes a square root is not vectorised.
-target_compile_options(ulmc_core INTERFACE -fno-math-errno -Wall -Wextra
+# Without the first two, loops with a square root or a choice are not vectorised. No result changes.
+target_compile_options(ulmc_core INTERFACE -fno-math-errno -fno-trapping-math -Wall -Wextra
                        $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized -Wno-array-bounds>)
 if(ULMC_SANITIZE)
   set(ULMC_SANITIZERS -fsanitize=address,undefined -fno-sanitize-recover=undefined)

@@ -1,6 +1,7 @@
 // Win probabilities of independent arms, from many imagined rounds played side by side.
 #pragma once
 
+#include <bit>
 #include <numbers>
 
 #include "ulmc/policy/best.hpp"
@@ -9,111 +10,107 @@ namespace ulmc {
 
 class Contest {
  public:
-  static constexpr Index kRounds = 4096;
+  static constexpr Index kRounds = 8192, kFewestDraws = 64;
 
-  // Distinct draws that keep the standard error of a probability under 0.008.
+  // A power of two of distinct draws that keeps a probability's standard error under 0.01.
   static Index draws_needed(double explore) {
-    return std::bit_ceil(static_cast<std::size_t>(std::max(64.0, kRounds * square(explore))));
+    const double wanted = std::max<double>(kFewestDraws, 0.7 * kRounds * square(explore));
+    return std::bit_ceil(static_cast<std::size_t>(wanted));
   }
 
-  // The normal's quantiles, in an order that spreads every prefix evenly.
-  static const Eigen::ArrayXd& normal_scores() {
-    static const Eigen::ArrayXd scores = Eigen::ArrayXd::NullaryExpr(kRounds, [](Index i) {
-      const double p = std::fmod((i + 0.5) / std::numbers::phi, 1.0);
-      double x = 0;
-      for (int step = 0; step < 30; ++step) {
-        const double density = std::exp(-x * x / 2) / std::sqrt(2 * std::numbers::pi);
-        x -= (std::erfc(-x / std::numbers::sqrt2) / 2 - p) / density;
-      }
-      return x;
-    });
-    return scores;
-  }
+  // An arm scores `resting`, or with probability `explore` a draw: centre + sd × a standard normal,
+  // plus scale × one of `deviations`, whose number comes from draws_needed.
+  struct Arm {
+    double resting, explore, centre, sd, scale = 0;
+    std::span<const float> deviations = kNoDeviations;
+  };
 
   void clear() {
-    best_.setConstant(kRounds, -std::numeric_limits<double>::infinity());
-    winner_.setZero(kRounds);
-    centres_.clear();
+    best_.assign(kRounds, -std::numeric_limits<double>::infinity());
+    winners_.assign(kRounds, 0);
+    resting_.clear();
   }
 
-  // An arm that scores `draw(i)` in `draws` of the rounds, and `centre` in the others.
-  void enter(double centre, Index draws, auto draw) {
-    const auto arm = static_cast<std::int32_t>(centres_.size());
-    centres_.push_back({centre, draws});
-    for (Index i = 0; i < draws; ++i) {
-      const Index round = round_of(arm, i);
-      const double score = draw(i);
-      winner_[round] = score > best_[round] ? arm : winner_[round];
-      best_[round] = std::max(best_[round], score);
+  void enter(const Arm arm) {
+    // Each arm reads the shuffled tables from a place of its own, as if by independent coins.
+    const Index position = std::ssize(resting_), start = position * 5063 % kRounds;
+    const Index size = std::ssize(arm.deviations);
+    const auto code = static_cast<std::int32_t>(2 * position);  // plus one for a win by a draw
+    for (Index first = 0; first < kRounds; first += size) {
+      const float* __restrict coins = &tables().coins[start + first];
+      const float* __restrict normals = &tables().normals[start + first];
+      const float* __restrict deviations = arm.deviations.data();
+      double* __restrict best = &best_[first];
+      std::int32_t* __restrict winners = &winners_[first];
+      for (Index i = 0; i < size; ++i) {
+        const bool drawn = coins[i] < static_cast<float>(arm.explore);
+        const double draw = arm.centre + arm.sd * normals[i] + arm.scale * deviations[i];
+        const double score = drawn ? draw : arm.resting, top = best[i];
+        const std::int32_t winner = winners[i];
+        winners[i] = score > top ? code + (score != arm.resting) : winner;
+        best[i] = score > top ? score : top;
+      }
     }
+    resting_.emplace_back(arm.resting, position);
   }
 
   void finish(std::span<double> probabilities) {
-    std::fill(probabilities.begin(), probabilities.end(), 0);
-    order_.resize(centres_.size());
-    std::iota(order_.begin(), order_.end(), 0);
-    std::sort(order_.begin(), order_.end(),
-              [&](Index a, Index b) { return centres_[a].score > centres_[b].score; });
-    // Most rounds go to the best centre, which the first pass settles; later ones see few rounds.
-    open_.resize(kRounds);
-    std::iota(open_.begin(), open_.end(), 0);
-    Index open = kRounds;
-    for (auto first = order_.begin(); first != order_.end() && open > 0;) {
-      const double score = centres_[*first].score;
-      auto last = first + 1;
-      while (last != order_.end() && centres_[*last].score == score) ++last;
-      open = settle({first, last}, score, open, probabilities);
-      first = last;
+    // Several tallies let the increments of one winner overlap.
+    tallies_.assign(2 * resting_.size(), {});
+    for (Index i = 0; i < kRounds; ++i) ++tallies_[winners_[i]][i % kTallies];
+    const auto share = [&](Index code) {
+      return std::accumulate(tallies_[code].begin(), tallies_[code].end(), 0.0) / kRounds;
+    };
+    // Arms with equal resting scores split the rounds that those scores won.
+    std::sort(resting_.begin(), resting_.end());
+    for (auto first = resting_.begin(), last = first; first != resting_.end(); first = last) {
+      double tied = 0;
+      do tied += share(2 * last->second);
+      while (++last != resting_.end() && last->first == first->first);
+      for (auto arm = first; arm != last; ++arm) {
+        probabilities[arm->second] = tied / (last - first) + share(2 * arm->second + 1);
+      }
     }
-    for (Index i = 0; i < open; ++i) probabilities[winner_[open_[i]]] += 1;
-    for (double& probability : probabilities) probability /= kRounds;
   }
 
  private:
-  struct Entry {
-    double score;
-    Index draws;
-  };
+  static constexpr Index kTallies = 4;
+  static constexpr std::array<float, 512> kNoDeviations{};
 
-  struct Permutation {
-    Permutation() {
+  // Evenly spaced coins, each paired with a normal quantile so that the rounds under any coin have
+  // evenly spread normals. They are shuffled, and stored twice over for reading from any place.
+  struct Tables {
+    Tables() {
       Random random(0);
       const std::vector<Index> order = shuffled(kRounds, random);
-      for (Index i = 0; i < kRounds; ++i) inverse[forward[i] = order[i]] = i;
+      for (Index i = 0; i < kRounds; ++i) {
+        const double rank = order[i] + 0.5;
+        coins[i] = coins[i + kRounds] = rank / kRounds;
+        normals[i] = normals[i + kRounds] = quantile(std::fmod(rank / std::numbers::phi, 1.0));
+      }
     }
-    std::array<std::uint16_t, kRounds> forward, inverse;
+
+    static double quantile(double p) {
+      double x = 0, step = 1;
+      while (std::abs(step) > 1e-6) {
+        const double density = std::exp(-x * x / 2) / std::sqrt(2 * std::numbers::pi);
+        x -= step = (std::erfc(-x / std::numbers::sqrt2) / 2 - p) / density;
+      }
+      return x;
+    }
+
+    std::array<float, 2 * kRounds> coins, normals;
   };
-  static inline const Permutation kPermutation;
 
-  // Each arm takes its draws in rounds of its own, as if by independent coins.
-  static Index key(Index arm) { return (arm * 2531) % kRounds; }
-  static Index round_of(Index arm, Index draw) { return kPermutation.forward[draw] ^ key(arm); }
-  bool is_centred(Index arm, Index round) const {
-    return kPermutation.inverse[round ^ key(arm)] >= centres_[arm].draws;
+  static const Tables& tables() {
+    static const Tables shared;
+    return shared;
   }
 
-  // Gives arms with equal centres the open rounds that they win. Returns how many stay open.
-  Index settle(std::span<const Index> tied, double score, Index open, std::span<double> wins) {
-    Index kept = 0;
-    double shared = 0;
-    for (Index i = 0; i < open; ++i) {
-      const Index round = open_[i];
-      bool centred = false;
-      for (const Index arm : tied) centred = centred || is_centred(arm, round);
-      const bool won = centred && score >= best_[round];
-      shared += won;
-      open_[kept] = round;
-      kept += !won;
-    }
-    for (const Index arm : tied) wins[arm] += shared / tied.size();
-    return kept;
-  }
-
-  Eigen::ArrayXd best_;
-  Eigen::ArrayXi winner_;
-  std::vector<Entry> centres_;
-  std::vector<Index> order_;
-  std::vector<std::int32_t> open_;
+  std::vector<double> best_;
+  std::vector<std::int32_t> winners_;
+  std::vector<std::pair<double, Index>> resting_;
+  std::vector<std::array<std::int32_t, kTallies>> tallies_;
 };
 
 }  // namespace ulmc

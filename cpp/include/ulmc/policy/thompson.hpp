@@ -63,7 +63,7 @@ class Thompson : public ArmSet<Arms> {
   Values probabilities(const Question& question) const {
     const double explore = this->explore(count(question));
     contest_.clear();
-    for_each_arm(question, [&](Index, Index arm) { enter(arm, explore); });
+    for_each_arm(question, [&](Index, Index arm) { contest_.enter(contestant(arm, explore)); });
     contest_.finish(results_);
     if (!question.per_arm) level_fresh_arms(question);
     keep_positive(results_);
@@ -110,31 +110,27 @@ class Thompson : public ArmSet<Arms> {
     return std::sqrt(dot(z_, z_) * this->settings().temperature / bound);
   }
 
-  void enter(Index arm, double chance) const {
+  Contest::Arm contestant(Index arm, double explore) const {
     const PolicySettings& settings = this->settings();
     const auto& target = this->arms().target(arm);
-    const double centre = dot(z_, target.centre());
-    const double resting = resting_score(arm);
-    const auto draws = static_cast<Index>(std::round(chance * Contest::kRounds));
-    const double blur = settings.smoothing ? smoothing_sd(arm) : 0;
-    const Eigen::ArrayXd& normals = Contest::normal_scores();
-    Heartbeat::report(square(z_.size()) + 10.0 * draws);
+    Heartbeat::report(square(z_.size()) + 10.0 * Contest::kRounds);
+    Contest::Arm entry{resting_score(arm), explore, dot(z_, target.centre()),
+                       settings.smoothing ? smoothing_sd(arm) : 0};
+    if (explore == 0) return entry;
     if (settings.sampler.precondition) {
       target.whiten(z_, u_);
     } else {
       u_ = z_;
     }
-    if (draws == 0 || settings.sampler.draws_gaussian(target)) {
-      const double sd = std::sqrt(settings.chain_temperature() * dot(u_, u_) + square(blur));
-      return contest_.enter(resting, draws, [&](Index i) { return centre + sd * normals[i]; });
+    if (settings.sampler.draws_gaussian(target)) {
+      entry.sd = std::sqrt(settings.chain_temperature() * dot(u_, u_) + square(entry.sd));
+      return entry;
     }
-    const double size = std::max(u_.cwiseAbs().maxCoeff(), 1e-300);  // keeps floats in range
-    direction_ = (u_ / size).template cast<float>();
-    deviations_.noalias() = this->bank(arm, Contest::draws_needed(chance)) * direction_;
-    const Index mask = deviations_.size() - 1;
-    contest_.enter(resting, draws, [&](Index i) {
-      return centre + size * deviations_[i & mask] + blur * normals[i];
-    });
+    entry.scale = std::max(u_.cwiseAbs().maxCoeff(), 1e-300);  // keeps the floats in range
+    direction_ = (u_ / entry.scale).template cast<float>();
+    deviations_.noalias() = this->bank(arm, Contest::draws_needed(explore)) * direction_;
+    entry.deviations = {deviations_.data(), deviations_.data() + deviations_.size()};
+    return entry;
   }
 
   // Arms without data are alike, so any difference between them is Monte Carlo error.
