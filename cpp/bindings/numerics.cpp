@@ -28,10 +28,9 @@ class PythonLikelihood final : public Likelihood {
     py::gil_scoped_acquire held;
     return adapter_.attr("mean_reward")(eta).cast<double>();
   }
-  void check_reward(double y) const override {
+  void try_rewards(Values rewards) const override {
     py::gil_scoped_acquire held;
-    const py::object fault = adapter_.attr("fault")(y);
-    if (!fault.is_none()) fail(fault.cast<std::string>());
+    adapter_.attr("try_rewards")(array_of(rewards));
   }
   double level(const RewardSummary& rewards) const override {
     py::gil_scoped_acquire held;

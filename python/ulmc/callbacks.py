@@ -13,6 +13,7 @@ LikelihoodFunction: TypeAlias = Callable[[Floats, Floats], Any]
 
 # An overflow far from the mode means "very large", and sums of these stay finite.
 _HUGE = 1e100
+_BATCH = 256
 
 
 def _call(name: str, function: Callable[..., Any], eta: Floats, *y: Floats) -> Floats:
@@ -60,14 +61,26 @@ class CallbackLikelihood:
     def mean_reward(self, eta: float) -> float:
         return eta if self.mean is None else float(_call("mean", self.mean, np.array([eta]))[0])
 
-    def fault(self, y: float) -> str | None:
-        """Say what is wrong with a reward that has no likelihood, before a posterior meets it."""
-        try:
-            if self.loss(np.zeros(1), np.array([y]))[0] >= _HUGE:
-                return f"the reward {y:g} is impossible: its log_likelihood is -inf"
-        except ValueError as error:
-            return str(error)
-        return None
+    def try_rewards(self, y: Floats) -> None:
+        """Refuse a reward that the callables cannot take, before any posterior meets it."""
+        for first in range(0, len(y), _BATCH):
+            try:
+                self._try(y[first : first + _BATCH])
+            except ValueError:
+                for row in range(first, min(len(y), first + _BATCH)):
+                    try:
+                        self._try(y[row : row + 1])
+                    except ValueError as error:
+                        error.args = (f"row {row}: " * (len(y) > 1) + str(error),)
+                        raise error from None
+                raise
+
+    def _try(self, y: Floats) -> None:
+        eta = np.zeros_like(y)
+        if self.loss(eta, y).max() >= _HUGE:
+            raise ValueError(f"the reward {y[0]:g} is impossible: its log_likelihood is -inf")
+        self.slope(eta, y)
+        self.curvature(eta, y)
 
     def level(self, y: Floats) -> float:
         """Return the η that best explains all of `y`, by bisection."""

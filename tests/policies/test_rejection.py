@@ -147,19 +147,19 @@ def test_sizes_that_cannot_fit_are_refused_at_once():
 
 
 @pytest.mark.parametrize("factor", [1e10, 1e-10])
-@pytest.mark.parametrize("rounds", [0, 1, 300])
+@pytest.mark.parametrize(("rounds", "copies"), [(0, 1), (0, 2), (1, 1), (300, 1)])
 @pytest.mark.parametrize("model", [ulmc.Logistic(), ulmc.Poisson(), ulmc.Linear()])
-def test_a_wild_row_is_refused_or_absorbed(make, model, rounds, factor):
+def test_a_wild_row_is_refused_or_absorbed(make, model, rounds, copies, factor):
     def regret(seed, wild):
         policy = make(model, seed=seed)
         if rounds:
             play(policy, rounds, seed)
-        if wild:
+        for _ in range(copies * wild):
             with contextlib.suppress(ValueError):
                 update(policy, np.multiply(ROW, factor), 0.0)
         return play(policy, 1000, seed + 100)[1]
 
-    usual, wild = np.mean([[regret(seed, False), regret(seed, True)] for seed in range(3)], axis=0)
+    usual, wild = np.mean([[regret(seed, False), regret(seed, True)] for seed in range(6)], axis=0)
     assert wild < 1.5 * usual + 0.01
 
 

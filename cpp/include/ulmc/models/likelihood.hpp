@@ -35,6 +35,9 @@ class Likelihood {
   // Throws if the model cannot produce this reward.
   virtual void check_reward(double) const {}
 
+  // The same for a whole batch, where a call for each reward would be slow.
+  virtual void try_rewards(Values) const {}
+
   // The largest curvature at any η, or 0 if there is none.
   virtual double curvature_bound() const { return 0; }
 

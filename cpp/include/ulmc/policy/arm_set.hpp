@@ -58,13 +58,13 @@ class ArmSet {
 
   void update(const Observation& observation) {
     check(observation);
-    arms_.check_outliers(observation.context, observation.reward);
+    arms_.check_together(observation.context, observation.reward);
     learn(observation);
   }
 
   void update_many(const Observations& observations) {
     for (Index i = 0; i < observations.size(); ++i) in_row(i, [&] { check(observations[i]); });
-    arms_.check_outliers(observations.contexts, observations.rewards);
+    arms_.check_together(observations.contexts, observations.rewards);
     if (!arms_.suits_refit(observations.size())) {
       for (Index i = 0; i < observations.size(); ++i) learn(observations[i]);
       return;

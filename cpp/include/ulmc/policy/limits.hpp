@@ -10,65 +10,61 @@ class Limits {
  public:
   explicit Limits(Index columns) : largest_(columns) {}
 
-  // Checks `count` rows against the history and against each other.
-  void check(const char* name, const double* rows, Index count) const {
-    const Index columns = largest_.size();
-    if (columns == 0 || count == 0) return;
-    if (count == 1 && is_ordinary(rows)) return;
-    const auto sizes = Eigen::Map<const Matrix>(rows, columns, count).cwiseAbs();
-    const Eigen::VectorXd tops = sizes.rowwise().maxCoeff();
-    Eigen::VectorXd near = Eigen::VectorXd::Zero(columns), nonzero = near;
-    for (Index row = 0; row < count; ++row) {
-      near += (kRatio * sizes.col(row).array() >= tops.array()).cast<double>().matrix();
-      nonzero += (sizes.col(row).array() > 0).cast<double>().matrix();
-    }
-    for (Index j = 0; j < columns; ++j) {
-      const double far = nonzero[j] - near[j] + (largest_[j] > 0);
-      // Once a tenth of a batch is that large, it is the column's scale and no outlier.
-      if (tops[j] <= kRatio * largest_[j] || far <= 0 || near[j] > 1 + far / 10) continue;
-      Index row;
-      sizes.row(j).maxCoeff(&row);
-      // A column that has held only rounding error must not refuse an ordinary value.
-      double usual = largest_.maxCoeff();
-      if (count > 1) usual = std::max(usual, sizes.col((row + 1) % count).maxCoeff());
-      if (tops[j] <= kRatio * std::min(usual, 1.0)) continue;
-      std::ostringstream place;
-      if (count > 1) place << "row " << row << ": ";
-      place << name;
-      if (columns > 1) place << " " << j;
-      fail(place.str(), " is ", rows[row * columns + j],
-           ", over a million times the size of its other values, and is refused as an outlier");
-    }
-  }
-
-  // Whether all that came before is an outlier beside `row`, by a wide margin.
-  bool dwarfs(const double* row) const {
-    const Index columns = largest_.size();
-    if (columns == 0) return false;
-    const double size = view({row, row + columns}).cwiseAbs().maxCoeff();
-    return size > 0 && largest_.maxCoeff() > 100 * kRatio * size;
-  }
-
-  void admit(const double* row) {
-    largest_ = largest_.cwiseMax(view({row, row + largest_.size()}).cwiseAbs());
-  }
-
-  const Vector& largest() const { return largest_; }
-
-  void serialize(const Archive& archive) { archive("largest", largest_); }
-
- private:
-  static constexpr double kRatio = 1e6;
-
-  bool is_ordinary(const double* row) const {
+  // Whether a row passes against the history.
+  bool accepts(const double* row) const {
+    const double floor = lowest_limit(overall_);
     long outside = 0;
     for (Index j = 0; j < largest_.size(); ++j) {
-      outside |= (std::abs(row[j]) > kRatio * largest_[j]) & (largest_[j] > 0);
+      outside |= (std::abs(row[j]) > std::max(kRatio * largest_[j], floor)) & (largest_[j] > 0);
     }
     return !outside;
   }
 
+  // Checks `count` rows against the history and against each other.
+  void check(const char* name, const double* rows, Index count) const {
+    const Index columns = largest_.size();
+    if (columns == 0 || count == 0 || (count == 1 && accepts(rows))) return;
+    const auto sizes = Eigen::Map<const Eigen::ArrayXXd>(rows, columns, count).abs();
+    Eigen::ArrayXd tops = Eigen::ArrayXd::Zero(columns), near = tops, nonzero = tops;
+    for (Index row = 0; row < count; ++row) tops = tops.max(sizes.col(row));
+    for (Index row = 0; row < count; ++row) {
+      near += (kRatio * sizes.col(row) >= tops).cast<double>();
+      nonzero += (sizes.col(row) > 0).cast<double>();
+    }
+    for (Index j = 0; j < columns; ++j) {
+      const double far = nonzero[j] - near[j];
+      const bool known = largest_[j] > 0 || far >= 5;
+      // Once a tenth of a batch is that large, it is the column's scale and no outlier.
+      if (!known || tops[j] <= kRatio * largest_[j] || near[j] > 1 + far / 10) continue;
+      Index row;
+      sizes.row(j).maxCoeff(&row);
+      const double neighbour = count > 1 ? sizes.col((row + 1) % count).maxCoeff() : 0;
+      if (tops[j] <= lowest_limit(std::max(overall_, neighbour))) continue;
+      fail(count > 1 ? "row " + std::to_string(row) + ": " : "", name,
+           columns > 1 ? " " + std::to_string(j) : "", " is ", rows[row * columns + j],
+           ", over a million times the size of its other values, and is refused as an outlier");
+    }
+  }
+
+  void admit(const double* row) {
+    if (largest_.size() == 0) return;
+    largest_ = largest_.cwiseMax(view({row, row + largest_.size()}).cwiseAbs());
+    overall_ = largest_.maxCoeff();
+  }
+
+  void serialize(const Archive& archive) {
+    archive("largest", largest_);
+    archive("overall", overall_);
+  }
+
+ private:
+  static constexpr double kRatio = 1e6;
+
+  // A column that has held only rounding error must not refuse an ordinary value.
+  static double lowest_limit(double overall) { return kRatio * std::min(overall, 1.0); }
+
   Vector largest_;
+  double overall_ = 0;
 };
 
 }  // namespace ulmc

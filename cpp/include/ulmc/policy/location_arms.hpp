@@ -48,7 +48,7 @@ class LocationArms {
   void check(const Observation& observation) const {
     check_values("observed vector", observation.reward, dimension());
   }
-  void check_outliers(Values, Values) const {}
+  void check_together(Values, Values) const {}
 
   void update(const Observation& observation, Workspace&) {
     arms_[observation.arm].observe(observation.reward, observation.weight);

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "ulmc/policy/adaptive_prior.hpp"
-#include "ulmc/policy/limits.hpp"
-#include "ulmc/policy/observations.hpp"
+#include "ulmc/policy/opening.hpp"
 #include "ulmc/posterior/regression_target.hpp"
 #include "ulmc/sampling/sampler.hpp"
 
@@ -34,6 +33,7 @@ class RegressionArms {
         clock_(half_life),
         shifted_(sampler.precondition),
         z_(dimension()) {
+    if (settings_.refuse_outliers) opening_.emplace(features());
     adaptive_.update(model_, coordinates_, arms_);
   }
 
@@ -43,7 +43,10 @@ class RegressionArms {
   Index first_slope() const { return coordinates_.first_slope(); }
 
   void add() { arms_.emplace_back(model_, adaptive_.fresh_noise()); }
-  void remove(Index arm) { arms_.erase(arms_.begin() + arm); }
+  void remove(Index arm) {
+    arms_.erase(arms_.begin() + arm);
+    if (opening_) opening_->remove_arm(arm);
+  }
 
   const Vector& centre(Index arm) const { return arms_[arm].gaussian().centre(); }
   RegressionTarget target(Index arm) const { return RegressionTarget::current(model_, arms_[arm]); }
@@ -75,55 +78,45 @@ class RegressionArms {
     model_.likelihood->check_reward(observation.reward[0]);
   }
 
-  void check_outliers(Values contexts, Values rewards) const {
+  void check_together(Values contexts, Values rewards) const {
+    model_.likelihood->try_rewards(rewards);
     if (!settings_.refuse_outliers) return;
     feature_limits_.check("feature", contexts.data(), std::ssize(rewards));
-    if (has_unbounded_rewards())
+    if (has_unbounded_rewards()) {
       reward_limits_.check("the reward", rewards.data(), std::ssize(rewards));
+    }
   }
 
   void update(const Observation& observation, Workspace& work) {
-    if (first_row_was_outlier(observation)) forget_all();
-    const bool urgent = admit(observation, [&](Regression& arm, double reward) {
-      arm.observe(model_, z_, reward, observation.weight, work);
-    });
-    Regression& arm = arms_[observation.arm];
+    learn(observation, work);
     if (clock_.advance()) decay(clock_.factor());
-    const bool scheduled = adaptive_.scales.seen() >= next_adaptation_;
-    if (scheduled) schedule_adaptation();
-    if (scheduled || urgent) adapt();
-    if (adaptive_.learns_noise() && arm.is_due())
-      arm.invalidate(adaptive_.noise(model_.prior, arm));
-
-    double budget = kBudget;
-    if (arm.needs_upkeep(model_)) arm.maintain(model_, work, budget);
-    if (!pending_ && budget > 0) return;
-    pending_ = true;  // stays set if the user's likelihood throws
-    bool unfinished = false;
-    for (Regression& other : arms_) {
-      if (!other.needs_upkeep(model_)) continue;
-      other.maintain(model_, work, budget);
-      unfinished |= other.needs_upkeep(model_);
-    }
-    pending_ = unfinished;
+    if (opening_) opening_->add(observation);
+    if (opening_ && opening_->is_complete()) close_opening(work);
+    maintain(arms_[observation.arm], work);
   }
 
   // Whether refitting every arm is cheap beside the batch itself.
   bool suits_refit(Index count) const {
     const double held = std::min<double>(adaptive_.scales.seen(), 10 * clock_.half_life());
-    return count >= 20'000 || held == 0 || (count >= 8 && 4 * count >= held);
+    return count >= 20'000 || (count >= Opening::kRows && 4 * count >= held) ||
+           !settings_.refuse_outliers;
   }
 
   // Takes a large batch at once. If this throws, the arms must be discarded.
   void refit(const Observations& observations, Workspace& work) {
     const Index count = observations.size();
-    if (first_row_was_outlier(observations[0])) forget_all();
+    Index learned = 0;
+    if (opening_) {
+      while (!opening_->is_complete()) opening_->add(observations[learned++]);
+      if (!close_opening(work)) learned = 0;
+    }
     if (const Index ticks = clock_.ticks_in(count)) decay(std::pow(clock_.factor(), ticks));
     for (Index i = 0; i < count; ++i) {
       Heartbeat::report(row_work(dimension()));
-      Observation observation = observations[i];
       const double age = std::pow(clock_.factor(), clock_.ticks_in(count - i));
       clock_.advance();
+      if (i < learned) continue;
+      Observation observation = observations[i];
       observation.weight *= age;
       admit(observation, [&](Regression& arm, double reward) {
         if (age > 1e-12) arm.append(model_, z_, reward, observation.weight, age);
@@ -146,6 +139,8 @@ class RegressionArms {
     archive("adaptive", adaptive_);
     archive("feature_limits", feature_limits_);
     archive("reward_limits", reward_limits_);
+    archive.optional("opening", opening_, features());
+    archive.require(!opening_ || opening_->fits(size()), "opening");
     archive("clock", clock_);
     archive("next_adaptation", next_adaptation_);
     archive("pending", pending_);
@@ -160,42 +155,76 @@ class RegressionArms {
     return is_gaussian() || model_.likelihood->curvature_bound() == 0;
   }
 
-  // Hands the encoded row to `learn`, then to the pooled statistics. True if the prior cannot wait.
-  bool admit(const Observation& observation, auto learn) {
-    const double raw = observation.reward[0];
+  // Adds one row to its arm, and adapts the prior if it is time. `maintain` should follow.
+  void learn(const Observation& observation, Workspace& work) {
+    const bool urgent = admit(observation, [&](Regression& arm, double reward) {
+      arm.observe(model_, z_, reward, observation.weight, work);
+    });
+    const bool scheduled = adaptive_.scales.seen() >= next_adaptation_;
+    if (scheduled) schedule_adaptation();
+    if (scheduled || urgent) adapt();
+  }
+
+  // Spends one update's budget: on the arm that was updated, then on any that wait.
+  void maintain(Regression& arm, Workspace& work) {
+    if (adaptive_.learns_noise() && arm.is_due()) {
+      arm.invalidate(adaptive_.noise(model_.prior, arm));
+    }
+    double budget = kBudget;
+    if (arm.needs_upkeep(model_)) arm.maintain(model_, work, budget);
+    if (!pending_ && budget > 0) return;
+    pending_ = true;  // stays set if the user's likelihood throws
+    bool unfinished = false;
+    for (Regression& other : arms_) {
+      if (!other.needs_upkeep(model_)) continue;
+      other.maintain(model_, work, budget);
+      unfinished |= other.needs_upkeep(model_);
+    }
+    pending_ = unfinished;
+  }
+
+  // Hands the encoded row to `add`, then to the pooled statistics. True if the prior cannot wait.
+  bool admit(const Observation& observation, auto add) {
     const bool first = adaptive_.scales.seen() == 0;
-    if (first) begin(observation);
-    const double reward = raw - coordinates_.reward_origin();
+    if (first) {
+      const double level = is_gaussian() ? observation.reward[0] : 0;
+      if (shifted_) coordinates_.set_origin(observation.context, level);
+      reset_arms();
+    }
+    const double reward = observation.reward[0] - coordinates_.reward_origin();
     encode(observation.context, z_);
     try {
-      learn(arms_[observation.arm], reward);
+      add(arms_[observation.arm], reward);
     } catch (...) {
       if (first) forget_all();
       throw;
     }
-    feature_limits_.admit(observation.context.data());
-    reward_limits_.admit(&raw);
+    if (!opening_) widen_limits(observation);
     return adaptive_.scales.observe(z_, reward, observation.weight, 2 * clock_.half_life());
   }
 
-  void begin(const Observation& observation) {
-    if (shifted_)
-      coordinates_.set_origin(observation.context, is_gaussian() ? observation.reward[0] : 0);
-    reset_arms();
+  void widen_limits(const Observation& observation) {
+    feature_limits_.admit(observation.context.data());
+    reward_limits_.admit(observation.reward.data());
   }
 
-  // The first row has nothing to be checked against, so the second passes judgement on it.
-  bool first_row_was_outlier(const Observation& second) const {
-    if (adaptive_.scales.seen() != 1 || !settings_.refuse_outliers) return false;
-    return feature_limits_.dwarfs(second.context.data()) ||
-           (has_unbounded_rewards() && reward_limits_.dwarfs(second.reward.data()));
+  // If the opening held outliers, starts again from its other rows, and returns true.
+  bool close_opening(Workspace& work) {
+    const Opening opening = *std::exchange(opening_, std::nullopt);
+    const std::vector<Observation> ordinary = opening.ordinary_rows(has_unbounded_rewards());
+    for (const Observation& observation : ordinary) widen_limits(observation);
+    if (std::ssize(ordinary) == opening.size()) return false;
+    forget_all();
+    for (const Observation& observation : ordinary) {
+      learn(observation, work);
+      maintain(arms_[observation.arm], work);
+    }
+    return true;
   }
 
   void forget_all() {
     coordinates_ = Coordinates(features(), settings_.prior.intercept);
     adaptive_ = AdaptivePrior(settings_.prior, dimension(), is_gaussian());
-    feature_limits_ = Limits(features());
-    reward_limits_ = Limits(1);
     next_adaptation_ = 0;
     reset_arms();
   }
@@ -231,6 +260,7 @@ class RegressionArms {
   RegressionModel model_;
   AdaptivePrior adaptive_;
   Limits feature_limits_, reward_limits_;
+  std::optional<Opening> opening_;
   Clock clock_;
   bool shifted_;
   std::vector<Regression> arms_;
