@@ -15,6 +15,8 @@ Label: TypeAlias = str | int
 # Products of up to six such values stay finite, which is as many as the core forms.
 LARGEST = 1e50
 
+_FLOAT64 = np.dtype(np.float64)
+
 
 def number(name: str, value: Any, *, low: float = -LARGEST, high: float = LARGEST) -> float:
     """Return `value` as a float in [low, high]."""
@@ -59,16 +61,19 @@ def choice(name: str, value: Any, options: Iterable[Any]) -> None:
 
 def floats(name: str, value: Any) -> Floats:
     """Return `value` as an aligned, C-ordered float64 array, copied only if it has to be."""
+    if type(value) is np.ndarray and value.dtype == _FLOAT64 and value.flags.carray:
+        return value
     try:
         if hasattr(value, "toarray"):
             raise ValueError("it is sparse; pass its .toarray()")
         array = np.asarray(value)
-        if array.dtype.kind not in "biufO" or np.ma.is_masked(value):
-            found = "masked values" if np.ma.is_masked(value) else array.dtype
-            raise ValueError(f"it holds {found}")
+        if array.dtype.kind not in "biufO":
+            raise ValueError(f"it holds {array.dtype}")
+        if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.any(value.mask):
+            raise ValueError("it holds masked values")
         if array.size * 8 > 2**30:
             fits_in_memory(name, array.size * 8)
-        return np.require(array, np.float64, ["C", "A"])
+        return array.astype(np.float64, order="C", copy=not array.flags.aligned)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
 

@@ -23,12 +23,25 @@ class Gaussian {
   // out = S ξ
   void colour(const Vector& xi, Vector& out) const {
     out.setZero();
-    for (Index j = 0; j < dimension(); ++j) add_scaled(out.data(), xi[j], &root_(0, j), j + 1);
+    for_columns([&]<Index kCount>(Index first) {
+      for (Index i = 0; i < first + kCount; i += kPack) {
+        Pack total = load(&out[i]);
+        for (Index j = first; j < first + kCount; ++j) total += xi[j] * load(&root_(i, j));
+        store(&out[i], total);
+      }
+    });
   }
 
   // out = Sᵀ g
   void whiten(const Vector& g, Vector& out) const {
-    for (Index j = 0; j < dimension(); ++j) out[j] = dot(&root_(0, j), g.data(), j + 1);
+    for_columns([&]<Index kCount>(Index first) {
+      Pack totals[kCount]{};
+      for (Index i = 0; i < first + kCount; i += kPack) {
+        for (Index c = 0; c < kCount; ++c)
+          totals[c] += load(g.data() + i) * load(&root_(i, first + c));
+      }
+      for (Index c = 0; c < kCount; ++c) out[first + c] = sum(totals[c]);
+    });
   }
 
   // Becomes the prior times exp(-data / noise).
@@ -57,18 +70,27 @@ class Gaussian {
     gain.setZero();
     double* __restrict k = gain.data();
     double before = 1, running = 1;
-    for (Index j = 0; j < size; ++j) {
-      const double both = before * roots[j], entry = u[j];
-      const double keep = running * both, remove = curvature * entry * both;
-      double* __restrict column = &root_(0, j);
-      for (Index i = 0; i <= j; i += kPack) {
-        const Pack old = load(column + i), sum = load(k + i);
-        store(column + i, keep * old - remove * sum);
-        store(k + i, sum + entry * old);
+    for_columns([&]<Index kCount>(Index first) {
+      double keep[kCount], remove[kCount], entry[kCount];
+      double* columns[kCount];
+      for (Index c = 0; c < kCount; ++c) {
+        const double both = std::exchange(before, roots[first + c]) * roots[first + c];
+        entry[c] = u[first + c];
+        keep[c] = running * both;
+        remove[c] = curvature * entry[c] * both;
+        running += curvature * square(entry[c]);
+        columns[c] = &root_(0, first + c);
       }
-      before = roots[j];
-      running += curvature * square(entry);
-    }
+      for (Index i = 0; i < first + kCount; i += kPack) {
+        Pack partial = load(k + i);
+        for (Index c = 0; c < kCount; ++c) {
+          const Pack old = load(columns[c] + i);
+          store(columns[c] + i, keep[c] * old - remove[c] * partial);
+          partial += entry[c] * old;
+        }
+        store(k + i, partial);
+      }
+    });
     add_scaled(centre_.data(), -slope / total, k, size);
   }
 
@@ -90,6 +112,14 @@ class Gaussian {
   }
 
  private:
+  // Visits the columns in order, four at a time where it can: they then share their loads, and
+  // their sums overlap. Below its diagonal S holds zeros, so four columns can have one length.
+  void for_columns(auto visit) const {
+    Index first = 0;
+    for (; first + 4 <= dimension(); first += 4) visit.template operator()<4>(first);
+    for (; first < dimension(); ++first) visit.template operator()<1>(first);
+  }
+
   // Sets S from the lower triangle of a precision matrix.
   bool invert(Matrix& precision) {
     const Index size = dimension();
@@ -126,9 +156,14 @@ class Gaussian {
       const double inverse = 1 / lower(j, j);
       double* column = &root_(0, j);
       for (Index i = 0; i < j; i += kPack) {
-        Pack sum{};
-        for (Index k = i; k < j; ++k) sum += lower(j, k) * load(&root_(i, k));
-        store(column + i, -inverse * sum);
+        Pack even{}, odd{};
+        Index k = i;
+        for (; k + 1 < j; k += 2) {
+          even += lower(j, k) * load(&root_(i, k));
+          odd += lower(j, k + 1) * load(&root_(i, k + 1));
+        }
+        if (k < j) even += lower(j, k) * load(&root_(i, k));
+        store(column + i, -inverse * (even + odd));
       }
       column[j] = inverse;
     }

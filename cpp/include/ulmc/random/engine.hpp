@@ -28,24 +28,26 @@ class Engine {
 
   // `count` must be a multiple of kLanes.
   void fill(std::uint32_t* words, Index count) {
-    using Words = std::uint32_t __attribute__((vector_size(sizeof(Pack))));
+    typedef std::uint32_t Words __attribute__((vector_size(sizeof(Pack)), aligned(4), may_alias));
     const auto rotate = [](Words x, int bits) { return (x << bits) | (x >> (32 - bits)); };
-    for (Index lane = 0; lane < kLanes; lane += sizeof(Words) / 4) {
-      Words s[4];
-      for (int k = 0; k < 4; ++k) std::memcpy(&s[k], &state_[k * kLanes + lane], sizeof(Words));
-      for (Index i = lane; i < count; i += kLanes) {
-        const Words result = rotate(s[0] + s[3], 7) + s[0];
-        std::memcpy(words + i, &result, sizeof result);
-        const Words shifted = s[1] << 9;
-        s[2] ^= s[0];
-        s[3] ^= s[1];
-        s[1] ^= s[2];
-        s[0] ^= s[3];
-        s[2] ^= shifted;
-        s[3] = rotate(s[3], 11);
+    constexpr Index kGroups = kLanes * 4 / sizeof(Words);
+    Words* stored = reinterpret_cast<Words*>(state_.data());
+    Words* out = reinterpret_cast<Words*>(words);
+    Words s[4][kGroups];
+    for (Index i = 0; i < 4 * kGroups; ++i) s[i / kGroups][i % kGroups] = stored[i];
+    for (Index done = 0; done < count; done += kLanes) {
+      for (Index g = 0; g < kGroups; ++g) {
+        *out++ = rotate(s[0][g] + s[3][g], 7) + s[0][g];
+        const Words shifted = s[1][g] << 9;
+        s[2][g] ^= s[0][g];
+        s[3][g] ^= s[1][g];
+        s[1][g] ^= s[2][g];
+        s[0][g] ^= s[3][g];
+        s[2][g] ^= shifted;
+        s[3][g] = rotate(s[3][g], 11);
       }
-      for (int k = 0; k < 4; ++k) std::memcpy(&state_[k * kLanes + lane], &s[k], sizeof(Words));
     }
+    for (Index i = 0; i < 4 * kGroups; ++i) stored[i] = s[i / kGroups][i % kGroups];
   }
 
   void serialize(const Archive& archive) { archive("state", state_); }

@@ -4,7 +4,6 @@
 
 #include <Eigen/Core>
 #include <cmath>
-#include <cstring>
 #include <new>
 #include <span>
 #include <utility>
@@ -27,13 +26,12 @@ using Pack = double __attribute__((vector_size(kPack * sizeof(double))));
 
 constexpr Index padded(Index size) { return (size + kPack - 1) / kPack * kPack; }
 
-inline Pack load(const double* source) {
-  Pack pack;
-  std::memcpy(&pack, source, sizeof pack);
-  return pack;
-}
+// Not memcpy: GCC would move an AVX register through the stack, in halves.
+typedef double LoosePack
+    __attribute__((vector_size(sizeof(Pack)), aligned(sizeof(double)), may_alias));
 
-inline void store(double* target, Pack pack) { std::memcpy(target, &pack, sizeof pack); }
+inline Pack load(const double* source) { return *reinterpret_cast<const LoosePack*>(source); }
+inline void store(double* target, Pack pack) { *reinterpret_cast<LoosePack*>(target) = pack; }
 
 inline double sum(Pack pack) {
   using Packet = Eigen::internal::packet_traits<double>::type;
