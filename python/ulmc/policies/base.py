@@ -97,7 +97,7 @@ class ThompsonBase:
     def _posteriors(self) -> int:
         return 1
 
-    def _layout_for(self, width: int, encoding: Encoding | None = None, **options: bool) -> Layout:
+    def _layout_for(self, width: int, encoding: Encoding | None = None, **options: Any) -> Layout:
         layout = self._layout
         encoding = layout.encoding or encoding
         if layout.core is None and (encoding is None or encoding.width == width):
@@ -105,7 +105,7 @@ class ThompsonBase:
             features = width or int(isinstance(self._model, GaussianLocation))
             arguments = self._model, self._sampler, features, self._posteriors(), self._SHARED
             return Layout(
-                make_core(*arguments, **asdict(self._settings), **options), width, encoding
+                make_core(*arguments, **asdict(self._settings) | options), width, encoding
             )
         wanted = layout.width if encoding is None else encoding.width
         if width != wanted:

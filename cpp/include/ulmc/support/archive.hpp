@@ -79,6 +79,7 @@ class Archive {
   void optional(const std::string& name, Optional& field, const Arguments&... arguments) const {
     bool present = field.has_value();
     (*this)("has_" + name, present);
+    if (!present) field.reset();
     if (reading_ && present) field.emplace(arguments...);
     if (present) (*this)(name, *field);
   }

@@ -1,0 +1,65 @@
+"""Each numbered folder holds files written in that format version. Never rewrite them."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ulmc
+from ulmc import _backend
+from ulmc.policies import file_format
+
+HERE = Path(__file__).parent
+FILES = sorted([*HERE.glob("*/*.ulmc"), *HERE.glob("*/*.pickle")])
+
+
+def test_every_version_has_files():
+    assert {int(path.parent.name) for path in FILES} == {*range(1, file_format.VERSION + 1)}
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_an_old_file_gives_its_answers_and_goes_on_learning(path):
+    policy = ulmc.load(path) if path.suffix == ".ulmc" else pickle.loads(path.read_bytes())
+    answers = json.loads((path.parent / "answers.json").read_text())[path.stem]
+    question, rewards = answers["question"], dict(answers["expected_rewards"])
+    assert policy.expected_rewards(question) == pytest.approx(rewards, rel=1e-9)
+    chances = [*policy.probabilities(question).values()]
+    assert chances == pytest.approx(answers["probabilities"], abs=0.03)
+
+    arm = policy.select(question)
+    for _ in range(50):
+        if isinstance(policy, ulmc.SharedThompsonSampling):
+            policy.update(question[arm], 0)
+        elif isinstance(policy.model, ulmc.GaussianLocation):
+            policy.update(arm, [-5, -5])
+        else:
+            policy.update(arm, 0, question)
+    assert policy.expected_rewards(question)[arm] < rewards[arm]
+
+
+@pytest.mark.parametrize(
+    "path", sorted(HERE.glob(f"{file_format.VERSION}/*.ulmc")), ids=lambda p: p.name
+)
+def test_saving_again_keeps_every_array(path, tmp_path):
+    # This also fails if the state gains or loses a field without a new format version.
+    ulmc.load(path).save(tmp_path / "again")
+    before, after = (file_format.read(file.read_bytes())[1] for file in (path, tmp_path / "again"))
+    np.testing.assert_equal(after, before)
+
+
+@pytest.mark.parametrize("level", _backend.LEVELS)
+def test_a_file_opens_on_every_instruction_set(level, tmp_path):
+    rng = np.random.default_rng(0)
+    policy = ulmc.ThompsonSampling(3, ulmc.Logistic(), explore=1, seed=0)
+    policy.update_many(rng.integers(3, size=300), rng.random(300), rng.normal(size=(300, 13)))
+    policy.save(tmp_path / "policy")
+    code = "import ulmc; print(ulmc.load('policy').select_many([[0.5] * 13] * 200))"
+    environment = os.environ | {"ULMC_INSTRUCTION_SET": level}
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
+    # Rounding differs between levels, which may turn a near tie.
+    assert np.mean(np.equal(json.loads(printed), policy.select_many([[0.5] * 13] * 200))) > 0.98
