@@ -119,6 +119,11 @@ def labels(arms: Any) -> tuple[Label, ...]:
     return found
 
 
+def distinct(arms: Iterable[Label]) -> list[Label]:
+    """Return each label once, in an order that does not depend on the order given."""
+    return sorted(set(arms), key=lambda arm: (isinstance(arm, str), arm))
+
+
 def seed(value: Any) -> int:
     """Return a 64-bit seed: the one given, or a fresh one for None."""
     if value is None:

@@ -53,7 +53,7 @@ class LabelledBandit(BlockBandit):
                 f"a table needs rows and one label for each, but has {len(self._contexts)} rows "
                 f"and {len(classes)} labels"
             )
-        self.arms = tuple(sorted(set(classes), key=lambda arm: (isinstance(arm, str), arm)))
+        self.arms = tuple(checks.distinct(classes))
         positions = {arm: position for position, arm in enumerate(self.arms)}
         self._answers = np.array([positions[label] for label in classes])
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ulmc import checks
-from ulmc.checks import Floats, Label
+from ulmc.checks import Floats, Label, distinct
 from ulmc.evaluation.estimators import Scores
 from ulmc.evaluation.report import Evaluation, report
 from ulmc.logs import fingerprints
@@ -18,7 +18,6 @@ from ulmc.policies.encoding import listing
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.tables.features import Names, choose_features
 from ulmc.tables.notices import CHUNK_ROWS, counted, logger, progress
-from ulmc.tables.problems import distinct
 from ulmc.tables.rewards import read_propensities, read_rewards
 from ulmc.tables.table import Source, read_table
 

@@ -1,11 +1,8 @@
 """Tables as the data of bandit problems."""
 
-from typing import Any
-
 import pandas as pd
-from numpy.typing import NDArray
 
-from ulmc.checks import Floats, Label
+from ulmc.checks import Floats, Label, distinct
 from ulmc.tables.features import Names, choose_features, feature_frame
 from ulmc.tables.rewards import reward_values
 from ulmc.tables.table import Source, read_table
@@ -34,8 +31,3 @@ def recorded_rewards(source: Source, arm: str, reward: str) -> dict[Label, Float
     arms = table.labels(arm)
     groups = pd.Series(reward_values(table, reward)).groupby(arms, sort=False)
     return {label: groups.get_group(label).to_numpy() for label in distinct(arms)}
-
-
-def distinct(labels: NDArray[Any]) -> list[Label]:
-    """Return the labels in an order that does not depend on the order of the rows."""
-    return sorted(set(labels), key=lambda label: (isinstance(label, str), label))
