@@ -91,3 +91,9 @@ def test_a_closed_pipe_ends_it_quietly():
     os.close(writer)
     assert done.returncode == 141
     assert b"Error" not in done.stderr
+
+
+def test_results_print_under_an_ascii_locale():
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "ulmc", "run", "--rounds", "5", "--seeds", "2"]
+    assert "±" in subprocess.check_output(command, env=os.environ | locale).decode()

@@ -1,6 +1,7 @@
 """Thompson sampling with underdamped Langevin Monte Carlo."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -16,6 +17,8 @@ _COMMANDS = ("run", "fit", "decide", "evaluate", "sweep", "reproduce")
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding == "ascii":
+        sys.stdout.reconfigure(encoding="utf-8")  # an ASCII locale has no ± and no accents
     try:
         status = _dispatch(argv)
         sys.stdout.flush()
