@@ -124,12 +124,23 @@ def distinct(arms: Iterable[Label]) -> list[Label]:
     return sorted(set(arms), key=lambda arm: (isinstance(arm, str), arm))
 
 
+def numbered(arms: list[Label]) -> tuple[tuple[Label, ...], NDArray[np.intp]]:
+    """Return the `distinct` labels, and each entry's position among them."""
+    positions = {arm: position for position, arm in enumerate(distinct(arms))}
+    return tuple(positions), np.array([positions[arm] for arm in arms])
+
+
 def seed(value: Any) -> int:
     """Return a 64-bit seed: the one given, or a fresh one for None."""
     if value is None:
         return int.from_bytes(os.urandom(8))
     whole = count("seed", value, low=0, high=2**128 - 1)
     return (whole ^ (whole >> 64) * 0x9E3779B97F4A7C15) % 2**64
+
+
+def usable_cores() -> int:
+    """Return the number of cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def fits_in_memory(what: str, size: float) -> None:

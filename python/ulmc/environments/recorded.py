@@ -53,9 +53,7 @@ class LabelledBandit(BlockBandit):
                 f"a table needs rows and one label for each, but has {len(self._contexts)} rows "
                 f"and {len(classes)} labels"
             )
-        self.arms = tuple(checks.distinct(classes))
-        positions = {arm: position for position, arm in enumerate(self.arms)}
-        self._answers = np.array([positions[label] for label in classes])
+        self.arms, self._answers = checks.numbered(classes)
 
     def __len__(self) -> int:
         return len(self._answers)

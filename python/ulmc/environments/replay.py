@@ -44,9 +44,7 @@ class ReplayBandit:
                 f"a log needs rows, each with an arm and a reward, but has {len(played)} arms, "
                 f"{len(self._rewards)} rewards and {len(self._contexts)} contexts"
             )
-        self.arms = tuple(checks.distinct(played))
-        positions = {arm: position for position, arm in enumerate(self.arms)}
-        self._played = np.array([positions[arm] for arm in played])
+        self.arms, self._played = checks.numbered(played)
         counts = np.bincount(self._played)
         self._best = float((np.bincount(self._played, self._rewards) / counts).max())
 

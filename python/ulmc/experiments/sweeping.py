@@ -34,7 +34,7 @@ def sweep(
     """
     if sum(choice is not None for choice in (workers, executor, scheduler)) > 1:
         raise ValueError("give only one of workers, executor and scheduler")
-    workers = _cores() if workers is None else checks.count("workers", workers)
+    workers = checks.usable_cores() if workers is None else checks.count("workers", workers)
     runs = grids.expand(grid)
     folder = Path(out)
     results, journal = folder / "results.csv", folder / "runs.jsonl"
@@ -88,10 +88,6 @@ def final_regret(table: pd.DataFrame) -> pd.DataFrame:
     summary = pd.DataFrame({"regret": cells.replace("nan", "failed"), "seeds": groups.count()})
     shown = summary.reset_index().astype(object).fillna("")
     return shown.map(lambda cell: f"{cell:g}" if isinstance(cell, float) else cell)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _read_journal(path: Path) -> dict[str, Outcome]:

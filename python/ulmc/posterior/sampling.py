@@ -1,6 +1,5 @@
 """Sampling one posterior, with chains on threads."""
 
-import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -65,8 +64,7 @@ def _run_chains(fitted: Any, draws: int, chains: int, names: Iterable[str], seed
     from concurrent.futures import ThreadPoolExecutor
 
     cancel = core.Cancel()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(min(chains, cores or 1)) as pool:
+    with ThreadPoolExecutor(min(chains, checks.usable_cores())) as pool:
 
         def each_chain(work: Callable[[int], Any]) -> list[Any]:
             return list(pool.map(work, range(chains)))
