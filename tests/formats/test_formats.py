@@ -1,5 +1,6 @@
 """Each numbered folder holds files written in that format version. Never rewrite them."""
 
+import gzip
 import json
 import os
 import pickle
@@ -16,6 +17,8 @@ from ulmc.policies import file_format
 
 HERE = Path(__file__).parent
 FILES = sorted([*HERE.glob("*/*.ulmc"), *HERE.glob("*/*.pickle")])
+# Upkeep outlasts an update only on wide rows. These are wide with zeros, so they compress.
+UNFINISHED = sorted(HERE.glob("*/*.ulmc.gz"))
 
 
 def test_every_version_has_files():
@@ -40,6 +43,35 @@ def test_an_old_file_gives_its_answers_and_goes_on_learning(path):
         else:
             policy.update(arm, 0, question)
     assert policy.expected_rewards(question)[arm] < rewards[arm]
+
+
+@pytest.mark.parametrize("path", UNFINISHED, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_upkeep_that_was_under_way_ends_as_it_would_have(path, tmp_path):
+    (tmp_path / "policy").write_bytes(gzip.decompress(path.read_bytes()))
+    policy = ulmc.load(tmp_path / "policy")
+    answers = json.loads((path.parent / "answers.json").read_text())[path.name.split(".")[0]]
+    padding = (0, answers["width"] - 3)
+    question = np.pad(answers["question"], padding)
+    before, after = dict(answers["expected_rewards"]), dict(answers["later_rewards"])
+    assert policy.expected_rewards(question) == pytest.approx(before, rel=1e-9)
+    chances = [*policy.probabilities(question).values()]
+    assert chances == pytest.approx(answers["probabilities"], abs=0.03)
+    for index, row in enumerate(np.sin(np.arange(180.0)).reshape(60, 3)):
+        policy.update(policy.arms[index % 2], index % 7 == 0, np.pad(row, padding))
+    assert policy.expected_rewards(question) == pytest.approx(after, rel=1e-6)
+
+
+def test_pickles_of_everything_else_still_open():
+    objects = pickle.loads((HERE / "1" / "objects.pkl").read_bytes())
+    names = objects.pop("names")
+    assert names.pop("Evaluation").__name__ == "Evaluation"
+    assert names == {name: getattr(ulmc, name) for name in names}
+    assert all(type(value) is names[name] for name, value in objects.items())
+    assert objects["Logistic"] == ulmc.Logistic(prior_sd=[1, 2])
+    assert objects["UCB"].select({"x": 3}) == "b"
+    assert objects["ThompsonSampling"].model == objects["CustomModel"]
+    assert objects["Posterior"].draws.shape == (1, 8, 1)
+    assert len(ulmc.simulate(objects["LinearBandit"], objects["EpsilonGreedy"], 9).regret) == 9
 
 
 @pytest.mark.parametrize(
