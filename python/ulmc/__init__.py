@@ -6,7 +6,6 @@ The names in `__all__` are the whole public interface; the submodules are privat
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ulmc._backend import VERSION
 from ulmc.environments import (
     BernoulliBandit,
     Environment,
@@ -29,6 +28,7 @@ from ulmc.posterior.integration import Quadratic, integrate
 from ulmc.posterior.sampling import sample
 from ulmc.samplers import LMC, ULMC, Exact, Laplace
 from ulmc.simulation import Policy, Run, simulate
+from ulmc.support.backend import VERSION
 
 if TYPE_CHECKING:
     from ulmc.evaluation import evaluate

@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
-from ulmc import checks
 from ulmc.models import GaussianLocation, Linear, Model, family_name
+from ulmc.support import checks
 
 Gradient: TypeAlias = Literal["full", "minibatch", "control_variate"]
 Integrator: TypeAlias = Literal["split", "exponential", "ubu", "baoab"]

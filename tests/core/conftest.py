@@ -1,9 +1,9 @@
 import pytest
 
-from ulmc import _backend
+from ulmc.support import backend
 
 
-@pytest.fixture(params=_backend.LEVELS)
+@pytest.fixture(params=backend.LEVELS)
 def core(request):
     """The compiled module of each instruction set that this machine can run."""
-    return _backend.module_for(request.param)
+    return backend.module_for(request.param)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ulmc import _backend
+from ulmc.support import backend
 
 COUNT = 2**22
 LANES = 16
@@ -67,5 +67,5 @@ def test_neighbouring_seeds_are_independent(core):
 
 
 def test_every_instruction_set_gives_the_same_stream_but_for_rounding(core):
-    baseline = _backend.module_for("baseline")
+    baseline = backend.module_for("baseline")
     np.testing.assert_allclose(core.normals(4096, 3), baseline.normals(4096, 3), atol=1e-5)

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import ulmc
-from ulmc import _backend
-from ulmc.policies import file_format
+from ulmc.storage import container
+from ulmc.support import backend
 
 HERE = Path(__file__).parent
 FILES = sorted([*HERE.glob("*/*.ulmc"), *HERE.glob("*/*.pickle")])
@@ -22,7 +22,7 @@ UNFINISHED = sorted(HERE.glob("*/*.ulmc.gz"))
 
 
 def test_every_version_has_files():
-    assert {int(path.parent.name) for path in FILES} == {*range(1, file_format.VERSION + 1)}
+    assert {int(path.parent.name) for path in FILES} == {*range(1, container.VERSION + 1)}
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
@@ -75,16 +75,16 @@ def test_pickles_of_everything_else_still_open():
 
 
 @pytest.mark.parametrize(
-    "path", sorted(HERE.glob(f"{file_format.VERSION}/*.ulmc")), ids=lambda p: p.name
+    "path", sorted(HERE.glob(f"{container.VERSION}/*.ulmc")), ids=lambda p: p.name
 )
 def test_saving_again_keeps_every_array(path, tmp_path):
     # This also fails if the state gains or loses a field without a new format version.
     ulmc.load(path).save(tmp_path / "again")
-    before, after = (file_format.read(file.read_bytes())[1] for file in (path, tmp_path / "again"))
+    before, after = (container.read(file.read_bytes())[1] for file in (path, tmp_path / "again"))
     np.testing.assert_equal(after, before)
 
 
-@pytest.mark.parametrize("level", _backend.LEVELS)
+@pytest.mark.parametrize("level", backend.LEVELS)
 def test_a_file_opens_on_every_instruction_set(level, tmp_path):
     rng = np.random.default_rng(0)
     policy = ulmc.ThompsonSampling(3, ulmc.Logistic(), explore=1, seed=0)

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ulmc.policies.encoding import Encoding, match_names
+from ulmc.features.encoding import Encoding, match_names
 
 SAVED = {
     "strict": False,

@@ -10,7 +10,7 @@ import pytest
 import ulmc
 from support.policies import SETTINGS, play, separate, shared, trained
 from support.processes import python
-from ulmc.policies import file_format
+from ulmc.storage import container
 
 
 @pytest.fixture
@@ -96,7 +96,7 @@ def test_an_altered_byte_anywhere_is_refused(path):
 
 def test_a_newer_format_asks_for_an_upgrade(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(file_format, "VERSION", file_format.VERSION + 1)
+        patch.setattr(container, "VERSION", container.VERSION + 1)
         separate().save(path)
     with pytest.raises(ValueError, match=r"newer.*upgrade"):
         ulmc.load(path)

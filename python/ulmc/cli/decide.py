@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from ulmc.cli.table_options import check_output
-from ulmc.files import atomic_write
+from ulmc.support.files import atomic_write
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

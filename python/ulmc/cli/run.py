@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     from ulmc.experiments.comparison import run
-    from ulmc.regret import estimate
+    from ulmc.simulation.regret import estimate
 
     columns = ("arm", "reward", "label", "features", "ignore", "categorical")
     options = {name: getattr(args, name) for name in (*columns, "model", "rounds", "seeds", "plot")}

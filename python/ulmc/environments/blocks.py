@@ -10,8 +10,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ulmc.checks import Floats, Label
 from ulmc.environments.protocol import Outcome, Round
+from ulmc.support.checks import Floats, Label
 
 # Contexts (or None), rewards and mean rewards. A row is a round; one row of means serves all.
 Block: TypeAlias = tuple[Floats | None, Floats, Floats]

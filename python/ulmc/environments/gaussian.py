@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ulmc import checks
-from ulmc.checks import Floats
 from ulmc.environments.blocks import block_rows
 from ulmc.environments.protocol import Outcome, Round
+from ulmc.support import checks
+from ulmc.support.checks import Floats
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from ulmc.checks import Label
+from ulmc.support.checks import Label
 
 Outcome: TypeAlias = tuple[Any, float, float]
 Round: TypeAlias = tuple[Any, Callable[[int], Outcome | None]]

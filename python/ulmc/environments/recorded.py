@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ulmc import checks
-from ulmc.checks import Label
 from ulmc.environments.blocks import Block, BlockBandit, block_rows
+from ulmc.support import checks
+from ulmc.support.checks import Label
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ulmc import checks
-from ulmc.checks import Floats
 from ulmc.environments.blocks import Block, BlockBandit, block_rows
+from ulmc.support import checks
+from ulmc.support.checks import Floats
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ulmc.checks import Floats
+from ulmc.support.checks import Floats
 
 _Z = NormalDist().inv_cdf(0.975)
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ulmc.checks import Floats
 from ulmc.evaluation.estimators import ESTIMATORS, Estimate, Scores, difference
+from ulmc.support.checks import Floats
 from ulmc.tables.notices import counted
 
 _TITLES = {"ips": "inverse propensity", "snips": "self-normalised", "dr": "doubly robust"}

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ulmc import checks
-from ulmc.checks import Floats, Label, distinct
 from ulmc.evaluation.estimators import Scores
 from ulmc.evaluation.report import Evaluation, report
+from ulmc.features.encoding import listing
 from ulmc.logs import fingerprints
 from ulmc.logs.log import Contexts, Log, PolicySource, as_policy, encoding_of
-from ulmc.policies.encoding import listing
 from ulmc.policies.thompson import ThompsonSampling
+from ulmc.support import checks
+from ulmc.support.checks import Floats, Label, distinct
 from ulmc.tables.features import Names, choose_features
 from ulmc.tables.notices import CHUNK_ROWS, counted, logger, progress
 from ulmc.tables.rewards import read_propensities, read_rewards

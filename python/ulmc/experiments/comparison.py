@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from ulmc import checks, plots, regret
 from ulmc.environments import LabelledBandit
 from ulmc.experiments import contenders, problems
-from ulmc.simulation import simulate
+from ulmc.simulation import regret, simulate
+from ulmc.support import checks, plots
 
 _log = logging.getLogger("ulmc")
 _ROUNDS = 2000

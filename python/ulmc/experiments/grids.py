@@ -11,9 +11,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ulmc import checks, regret
 from ulmc.experiments import contenders, problems
 from ulmc.experiments.jobs import Job, Settings, build_problem, file_digest
+from ulmc.simulation import regret
+from ulmc.support import checks
 
 Grid = str | os.PathLike[str] | Mapping[str, Any]
 

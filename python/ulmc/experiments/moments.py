@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ulmc.checks import Floats
 from ulmc.posterior.integration import Quadratic, integrate
+from ulmc.support.checks import Floats
 
 _NOISE_DRAWS = 20_000
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ulmc import checks, environments, models, tables
+from ulmc import environments, models, tables
 from ulmc.environments import Environment
-from ulmc.streams import generator
+from ulmc.support import checks
+from ulmc.support.streams import generator
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ulmc.experiments.panels import Lab, Panel
 from ulmc.models import GaussianLocation
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.samplers import ULMC
-from ulmc.streams import generator
+from ulmc.support.streams import generator
 
 _DIMENSIONS = (10, 30, 100, 300, 1000)
 _STEPS = np.unique(np.geomspace(1, 1e7, 800).round())

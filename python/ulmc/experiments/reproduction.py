@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from ulmc import plots, tables
-from ulmc._backend import VERSION
+from ulmc import tables
 from ulmc.experiments import paper, rates
 from ulmc.experiments.panels import Lab, Panel, fitted_slope
-from ulmc.files import atomic_write
-from ulmc.regret import estimate, summarise
+from ulmc.simulation.regret import estimate, summarise
+from ulmc.support import plots
+from ulmc.support.backend import VERSION
+from ulmc.support.files import atomic_write
 
 _PREFACE = """\
 # Reproduction of Zheng, Deng, Moya and Lin (AISTATS 2024)

@@ -10,10 +10,11 @@ from pathlib import Path
 import pandas as pd
 from tqdm import tqdm
 
-from ulmc import checks, regret
 from ulmc.experiments import executors, grids
 from ulmc.experiments.jobs import Job, Outcome, Settings
-from ulmc.files import atomic_write
+from ulmc.simulation import regret
+from ulmc.support import checks
+from ulmc.support.files import atomic_write
 
 _log = logging.getLogger("ulmc")
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ulmc import checks
 from ulmc.logs.log import Contexts, PolicySource, as_policy, encoding_of
+from ulmc.support import checks
 from ulmc.tables.notices import chunks
 from ulmc.tables.table import Source, read_table
 

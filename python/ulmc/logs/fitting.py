@@ -3,11 +3,11 @@
 import copy
 from typing import Any
 
-from ulmc.checks import distinct
+from ulmc.features.encoding import listing
 from ulmc.logs import fingerprints
 from ulmc.logs.log import Contexts, Log, PolicySource, as_policy, encoding_of
-from ulmc.policies.encoding import listing
 from ulmc.policies.thompson import ThompsonSampling
+from ulmc.support.checks import distinct
 from ulmc.tables.features import Names, choose_features
 from ulmc.tables.notices import chunks, counted, logger
 from ulmc.tables.rewards import FAMILIES, read_propensities, read_rewards

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ulmc.checks import Floats
+from ulmc.features.encoding import Encoding, listing
 from ulmc.models import GaussianLocation
-from ulmc.policies.encoding import Encoding, listing
 from ulmc.policies.loading import load
 from ulmc.policies.thompson import ThompsonSampling
+from ulmc.support.checks import Floats
 from ulmc.tables.features import feature_frame
 from ulmc.tables.notices import logger
 from ulmc.tables.table import Table

@@ -8,17 +8,17 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ulmc import checks
-from ulmc._backend import VERSION
-from ulmc.checks import Floats, Label
-from ulmc.cores import make_core
-from ulmc.files import atomic_write
+from ulmc.features.encoding import Encoding
 from ulmc.models import CustomModel, GaussianLocation, Model, model_to_json
-from ulmc.policies import file_format
-from ulmc.policies.encoding import Encoding
-from ulmc.policies.locks import make_lock
+from ulmc.posterior.cores import make_core
 from ulmc.posterior.draws import Posterior, check_draws, collect, default_names
 from ulmc.samplers import Exact, Laplace, Sampler, resolve_sampler, sampler_to_json
+from ulmc.storage import container
+from ulmc.support import checks
+from ulmc.support.backend import VERSION
+from ulmc.support.checks import Floats, Label
+from ulmc.support.files import atomic_write
+from ulmc.support.locks import make_lock
 
 _FLOAT64 = np.dtype(np.float64)
 _SCALARS = (float, bool, np.bool_, np.integer, np.floating)
@@ -194,13 +194,13 @@ class ThompsonBase:
         """Write the whole policy to `path`, atomically. `ulmc.load` restores it."""
         state = self._state()
         with atomic_write(path) as file:
-            file_format.write(file, *state)
+            container.write(file, *state)
 
     def __reduce__(self) -> tuple[Any, ...]:
         from ulmc.policies.loading import unpickle
 
         file = io.BytesIO()
-        file_format.write(file, *self._state())
+        container.write(file, *self._state())
         custom = self._model if isinstance(self._model, CustomModel) else None
         return unpickle, (type(self), file.getvalue(), custom)
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ulmc import checks
-from ulmc.checks import Floats, Label
-from ulmc.policies.encoding import Encoding
+from ulmc.features.encoding import Encoding
 from ulmc.policies.ridge import RidgeArms
-from ulmc.streams import generator
+from ulmc.support import checks
+from ulmc.support.checks import Floats, Label
+from ulmc.support.streams import generator
 
 
 class Baseline(ABC):

@@ -5,10 +5,10 @@ import os
 from typing import Any
 
 from ulmc.models import FAMILIES, CustomModel, Model, model_to_json
-from ulmc.policies import file_format
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.samplers import SAMPLERS
+from ulmc.storage import container
 
 
 def load(path: str | os.PathLike[str], *, model: CustomModel | None = None) -> Any:
@@ -27,7 +27,7 @@ def load(path: str | os.PathLike[str], *, model: CustomModel | None = None) -> A
 # Pickles refer to this function by name, so it must keep its name, module and arguments.
 def unpickle(kind: Any, data: bytes, custom: CustomModel | None) -> Any:
     try:
-        header, arrays = file_format.read(data)
+        header, arrays = container.read(data)
         model = _model(header["model"], custom)
         sampler = SAMPLERS[header["sampler"].pop("name")](**header["sampler"])
         settings = header["settings"] | {"sampler": sampler}

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ulmc import checks
-from ulmc.checks import Floats
+from ulmc.support import checks
+from ulmc.support.checks import Floats
 
 
 class RidgeArms:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ulmc import checks
-from ulmc.checks import Floats
-from ulmc.cores import feed
 from ulmc.models import GaussianLocation, Model
 from ulmc.policies.base import Decision, Layout, Settings, ThompsonBase
+from ulmc.posterior.cores import feed
 from ulmc.posterior.draws import Posterior
 from ulmc.samplers import Sampler
+from ulmc.support import checks
+from ulmc.support.checks import Floats
 
 
 class SharedThompsonSampling(ThompsonBase):

@@ -6,7 +6,7 @@ et al., third edition, sections 11.4 and 11.5).
 
 import numpy as np
 
-from ulmc.checks import Floats
+from ulmc.support.checks import Floats
 
 FEWEST_DRAWS = 8
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ulmc import checks
-from ulmc.checks import Floats
 from ulmc.posterior.diagnostics import FEWEST_DRAWS, effective_size, r_hat
+from ulmc.support import checks
+from ulmc.support.checks import Floats
 
 _BURN_IN = 20
 _FEWEST_TO_JUDGE = 400

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ulmc import checks
-from ulmc._backend import core
-from ulmc.checks import Floats
+from ulmc.support import checks
+from ulmc.support.backend import core
+from ulmc.support.checks import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ulmc import checks
-from ulmc._backend import core
-from ulmc.checks import Floats
-from ulmc.cores import check_batch_size, feed, make_core
 from ulmc.models import GaussianLocation, Model
+from ulmc.posterior.cores import check_batch_size, feed, make_core
 from ulmc.posterior.draws import Posterior, check_draws, collect, default_names
 from ulmc.samplers import Sampler, resolve_sampler
+from ulmc.support import checks
+from ulmc.support.backend import core
+from ulmc.support.checks import Floats
 
 
 def sample(

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ulmc.checks import Floats
-from ulmc.policies.encoding import Encoding, NumberColumn, TextColumn, fold, listing
+from ulmc.features.encoding import Encoding, NumberColumn, TextColumn, fold, listing
+from ulmc.support.checks import Floats
 from ulmc.tables.notices import counted, logger
 from ulmc.tables.table import Table, lookalikes
 

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ulmc.checks import Floats
-from ulmc.policies.encoding import BOOLEANS, MISSING
+from ulmc.features.encoding import BOOLEANS, MISSING
+from ulmc.support.checks import Floats
 
 _THOUSANDS = {".": "[, '’]", ",": "[. '’]"}
 _CURRENCY = "[$€£¥₹]"

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ulmc.checks import Floats, Label, distinct
+from ulmc.support.checks import Floats, Label, distinct
 from ulmc.tables.features import Names, choose_features, feature_frame
 from ulmc.tables.rewards import reward_values
 from ulmc.tables.table import Source, read_table

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from ulmc import checks
-from ulmc.checks import Floats
 from ulmc.models import Linear, Logistic, Poisson
+from ulmc.support import checks
+from ulmc.support.checks import Floats
 from ulmc.tables.notices import logger
 from ulmc.tables.table import Table
 

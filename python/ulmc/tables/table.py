@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from ulmc.checks import LARGEST, Floats, Label
-from ulmc.policies.encoding import fold, listing, match_names, refuse_repeats
+from ulmc.features.encoding import fold, listing, match_names, refuse_repeats
+from ulmc.support.checks import LARGEST, Floats, Label
 from ulmc.tables import numerals
 from ulmc.tables.delimited import read_delimited
 from ulmc.tables.notices import logger

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ulmc.files import atomic_write
+from ulmc.support.files import atomic_write
 
 # Matplotlib is slow to import, so that waits until there is something to draw.
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ulmc import checks
-from ulmc.checks import LARGEST, Floats
+from ulmc.support import checks
+from ulmc.support.checks import LARGEST, Floats
 
 # Text that stands for a missing number, or for 0 and 1, in lower case.
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "?", "-", ".")

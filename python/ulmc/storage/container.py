@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ulmc.checks import Floats
+from ulmc.support.checks import Floats
 
 VERSION = 1
 

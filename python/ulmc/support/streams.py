@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ulmc import checks
+from ulmc.support import checks
 
 
 def generator(seed: int | None, purpose: str) -> np.random.Generator:

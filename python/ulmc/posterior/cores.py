@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ulmc import checks
-from ulmc._backend import core
-from ulmc.checks import Floats
 from ulmc.models import GaussianLocation, Model
 from ulmc.samplers import Sampler, sampler_settings
+from ulmc.support import checks
+from ulmc.support.backend import core
+from ulmc.support.checks import Floats
 
 
 def make_core(

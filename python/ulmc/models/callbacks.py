@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ulmc import checks
-from ulmc.checks import Floats
+from ulmc.support import checks
+from ulmc.support.checks import Floats
 
 LikelihoodFunction: TypeAlias = Callable[[Floats, Floats], Any]
 

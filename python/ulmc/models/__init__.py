@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ulmc import checks
-from ulmc.callbacks import CallbackLikelihood, LikelihoodFunction
-from ulmc.checks import Floats
+from ulmc.models.callbacks import CallbackLikelihood, LikelihoodFunction
+from ulmc.support import checks
+from ulmc.support.checks import Floats
 
 MOST_FEATURES = 4096
 

@@ -6,12 +6,12 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ulmc import checks
-from ulmc.checks import Floats, Label
 from ulmc.environments import Environment
 from ulmc.models import CustomModel, Linear, Logistic, Poisson
 from ulmc.policies.baselines import Baseline
-from ulmc.streams import generator
+from ulmc.support import checks
+from ulmc.support.checks import Floats, Label
+from ulmc.support.streams import generator
 
 
 class Policy(Protocol):

@@ -1,0 +1,1 @@
+"""The way from raw values to a row of features."""

@@ -1,0 +1,1 @@
+"""What every layer needs: checks, the compiled core, files, locks and plots."""
