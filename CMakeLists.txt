@@ -11,7 +11,7 @@ set(ULMC_DEFAULT_LEVELS baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   list(APPEND ULMC_DEFAULT_LEVELS v3 v4)
 endif()
-set(ULMC_LEVELS "${ULMC_DEFAULT_LEVELS}" CACHE STRING "Instruction sets to build; needs baseline")
+set(ULMC_LEVELS "${ULMC_DEFAULT_LEVELS}" CACHE STRING "Instruction sets to build, the oldest first")
 
 # Exactly the features that cpp/bindings/module.cpp asks the CPU for.
 set(ULMC_FLAGS_v3 -mavx2 -mfma -mbmi -mbmi2)
@@ -44,14 +44,20 @@ endif()
 set(PYBIND11_FINDPYTHON ON)
 find_package(pybind11 CONFIG REQUIRED)
 
+# The bindings are compiled once, and the core once for each level, under its own names. The levels
+# still share templates of the standard library. The linker keeps the first copy of each, so they are
+# linked from the oldest up, and no level ever calls code that was compiled for a newer one.
+pybind11_add_module(_core NO_EXTRAS cpp/bindings/module.cpp)
 foreach(level IN LISTS ULMC_LEVELS)
-  set(module _core_${level})
-  pybind11_add_module(${module} NO_EXTRAS cpp/bindings/module.cpp cpp/bindings/numerics.cpp
-                      cpp/bindings/policies.cpp)
-  target_link_libraries(${module} PRIVATE ulmc_core)
-  target_compile_options(${module} PRIVATE ${ULMC_FLAGS_${level}})
-  # Each level gets a namespace of its own, or pybind11 would let one accept another's objects.
-  target_compile_definitions(${module} PRIVATE ulmc=ulmc_${level} ULMC_MODULE=${module}
-                             ULMC_VERSION="${PROJECT_VERSION}")
-  install(TARGETS ${module} DESTINATION ulmc)
+  add_library(core_${level} OBJECT cpp/src/core.cpp)
+  set_target_properties(core_${level} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+  target_link_libraries(core_${level} PRIVATE ulmc_core)
+  target_compile_options(core_${level} PRIVATE ${ULMC_FLAGS_${level}})
+  target_compile_definitions(core_${level} PRIVATE ulmc=ulmc_${level} Eigen=Eigen_${level})
+  target_link_libraries(_core PRIVATE $<TARGET_OBJECTS:core_${level}>)
+  add_dependencies(_core core_${level})
+  string(APPEND ULMC_BUILT "ULMC_LEVEL(${level})")
 endforeach()
+target_link_libraries(_core PRIVATE ulmc_core)
+target_compile_definitions(_core PRIVATE "ULMC_LEVELS=${ULMC_BUILT}" ULMC_VERSION="${PROJECT_VERSION}")
+install(TARGETS _core DESTINATION ulmc)

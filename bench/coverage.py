@@ -16,6 +16,7 @@ from common import Floats, command_line, print_table
 from support.logs import ARMS, LOGGING, RATES, ROLES, click_log, true_value
 from ulmc.evaluation import scoring
 from ulmc.evaluation.estimators import ESTIMATORS
+from ulmc.policies.tabular import Tabular
 
 
 class Case(NamedTuple):
@@ -47,7 +48,7 @@ def covered(case: Case, policy: ulmc.ThompsonSampling, seed: int) -> Iterator[tu
 
     def watched(*args: Any) -> Iterator[Any]:
         for fitted, batch in cross_fit(*args):
-            fitted._encoding = policy._encoding
+            Tabular(fitted).adopt(Tabular(policy).encoding)
             truths["ulmc"] += true_value(fitted, case.rates) * len(batch) / case.rows
             yield fitted, batch
 

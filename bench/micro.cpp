@@ -1,9 +1,9 @@
 // Microbenchmarks of the core, at d = 10, 100 and 1,000. docs/performance.md has the command.
 #include <benchmark/benchmark.h>
 
-#include "ulmc/models/logistic.hpp"
-#include "ulmc/posterior/regression_target.hpp"
-#include "ulmc/sampling/integrate.hpp"
+#include "ulmc/integrators/schemes.hpp"
+#include "ulmc/models/glm/logistic.hpp"
+#include "ulmc/models/glm/regression.hpp"
 
 namespace {
 
@@ -38,8 +38,9 @@ void normals(benchmark::State& state) {
 void step(benchmark::State& state, Scheme scheme) {
   constexpr Index kSteps = 100;
   const Index dimension = state.range(0);
-  const std::vector<double> precision(dimension, 1), mean(dimension, 0);
-  QuadraticGradient gradient(precision, mean);
+  Vector precision(dimension);
+  precision.setOnes();
+  const auto gradient = [&](const Vector& x, Vector& out) { out = precision.cwiseProduct(x); };
   const Integrator integrator = make_integrator(scheme, {0.1});
   Phase phase(dimension);
   Random random(0);
@@ -52,13 +53,12 @@ void step(benchmark::State& state, Scheme scheme) {
 
 struct LogisticArm {
   explicit LogisticArm(Index dimension)
-      : model{std::make_shared<Logistic>(), unit_prior(dimension), kAllRows, false, 1},
-        arm(model, 1),
+      : arm({std::make_shared<Logistic>(), unit_prior(dimension), 1}),
         work(dimension),
         z(dimension) {
     for (Index row = 0; row < kRows; ++row) {
       random.fill_normal(z);
-      arm.observe(model, z, random.below(2), 1, work);
+      arm.observe({kAllRows, false, 1}, z, random.below(2), 1, work);
     }
   }
 
@@ -68,7 +68,6 @@ struct LogisticArm {
     return prior;
   }
 
-  RegressionModel model;
   Regression arm;
   Workspace work;
   Vector z;
@@ -76,12 +75,11 @@ struct LogisticArm {
 };
 
 // A logistic gradient; an item is one feature of one row.
-void gradient(benchmark::State& state, decltype(&RegressionTarget::remainder) estimate,
-              Index batch) {
+void gradient(benchmark::State& state, decltype(&GlmPosterior::remainder) estimate, Index batch) {
   LogisticArm data(state.range(0));
-  const auto target = RegressionTarget::current(data.model, data.arm);
+  const auto target = data.arm.current();
   for (auto _ : state) {
-    (target.*estimate)(target.centre(), batch, data.work, data.random, data.z);
+    (target.*estimate)(target.gaussian().centre, batch, data.work, data.random, data.z);
     benchmark::ClobberMemory();
   }
   state.SetItemsProcessed(state.iterations() * batch * state.range(0));
@@ -91,10 +89,10 @@ void gradient(benchmark::State& state, decltype(&RegressionTarget::remainder) es
 void rank_one_update(benchmark::State& state) {
   const Index dimension = state.range(0);
   LogisticArm data(dimension);
-  Gaussian gaussian = data.arm.gaussian();
+  Gaussian gaussian = data.arm.current().gaussian();
   Workspace& work = data.work;
   for (auto _ : state) {
-    gaussian.whiten(data.z, work.theta);
+    gaussian.carry(data.z, 1, work.theta);
     gaussian.absorb(work.theta, 0.1, 0.2, work.a, work.b);
     benchmark::ClobberMemory();
   }
@@ -109,9 +107,9 @@ BENCHMARK_CAPTURE(step, ubu, Scheme::kUbu)->SIZES;
 BENCHMARK_CAPTURE(step, baoab, Scheme::kBaoab)->SIZES;
 BENCHMARK_CAPTURE(step, split, Scheme::kSplit)->SIZES;
 BENCHMARK_CAPTURE(step, overdamped, Scheme::kOverdamped)->SIZES;
-BENCHMARK_CAPTURE(gradient, full, &RegressionTarget::minibatch_gradient, kRows)->SIZES;
-BENCHMARK_CAPTURE(gradient, minibatch, &RegressionTarget::minibatch_gradient, kBatch)->SIZES;
-BENCHMARK_CAPTURE(gradient, control_variate, &RegressionTarget::remainder, kBatch)->SIZES;
+BENCHMARK_CAPTURE(gradient, full, &GlmPosterior::gradient, kRows)->SIZES;
+BENCHMARK_CAPTURE(gradient, minibatch, &GlmPosterior::gradient, kBatch)->SIZES;
+BENCHMARK_CAPTURE(gradient, control_variate, &GlmPosterior::remainder, kBatch)->SIZES;
 BENCHMARK(rank_one_update)->SIZES;
 
 }  // namespace

@@ -1,33 +1,162 @@
+// The extension module. python/ulmc/_core.pyi has its types.
 #include "python.hpp"
+
+#define ULMC_LEVEL(level)  \
+  namespace ulmc_##level { \
+    const Core& core();    \
+  }
+ULMC_LEVELS
+#undef ULMC_LEVEL
 
 namespace {
 
-// Runs in the baseline module, which any CPU of the architecture can execute.
-std::vector<std::string> supported_levels() {
-  std::vector<std::string> levels{"baseline"};
+// The cores that were built and that this CPU can run, the fastest last.
+std::map<std::string, const Core*> usable_cores() {
+  std::map<std::string, bool> runs{{"baseline", true}};
 #if defined(__x86_64__)
 #define HAS(feature) __builtin_cpu_supports(feature)
-  if (!(HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2"))) return levels;
-  levels.push_back("v3");
-  if (HAS("avx512f") && HAS("avx512dq") && HAS("avx512vl") && HAS("avx512bw") && HAS("avx512cd")) {
-    levels.push_back("v4");
-  }
+  runs["v3"] = HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2");
+  runs["v4"] = runs["v3"] && HAS("avx512f") && HAS("avx512dq") && HAS("avx512vl") &&
+               HAS("avx512bw") && HAS("avx512cd");
 #endif
-  return levels;
+  std::map<std::string, const Core*> cores;
+#define ULMC_LEVEL(level) \
+  if (runs[#level]) cores[#level] = &ulmc_##level::core();
+  ULMC_LEVELS
+  return cores;
 }
+
+void translate(std::exception_ptr thrown) {
+  const auto raise = [](const char* type, auto... arguments) {
+    const py::object kind = py::module_::import("ulmc.support.errors").attr(type);
+    py::set_error(kind, kind(arguments...));
+  };
+  const auto known = [](Index i) { return i < 0 ? std::nullopt : std::optional(i); };
+  try {
+    if (thrown) std::rethrow_exception(thrown);
+  } catch (const BadInput& error) {
+    raise("BadInput", error.what(), known(error.row), known(error.feature));
+  } catch (const Divergence& error) {
+    raise("Divergence", error.what());
+  }
+}
+
+// A method that takes features, of one dimension or two, and the eligible arms or None.
+auto asking(auto method, auto convert) {
+  return [=](Policy& policy, py::handle features, py::handle eligible) {
+    const Array<double> values = doubles(features);
+    std::vector<std::int64_t> arms;
+    if (!eligible.is_none()) arms = eligible.cast<decltype(arms)>();
+    const Question question{span_of(values), values.ndim() == 2 ? values.shape(0) : 1, arms};
+    return convert(long_call(&policy, [&] { return (policy.*method)(question); }));
+  };
+}
+
+std::vector<Index> select_many(Policy& policy, const Array<double>& contexts, Index count,
+                               const std::vector<std::int64_t>& eligible) {
+  const Values all = span_of(contexts);
+  const Index sets = contexts.shape(0), rows = contexts.shape(1);
+  std::vector<Index> chosen(count);
+  LongCall call(&policy, nullptr);
+  for (Index i = 0; i < count; ++i)
+    chosen[i] = policy.select({row_of(all, sets, i), rows, eligible});
+  return chosen;
+}
+
+void update(Policy& policy, std::int64_t arm, py::handle reward, py::handle context,
+            double weight) {
+  const Array<double> features = doubles(context);
+  const bool is_scalar = PyFloat_Check(reward.ptr());
+  const double scalar = is_scalar ? PyFloat_AS_DOUBLE(reward.ptr()) : 0;
+  const std::vector<double> vector = is_scalar ? std::vector<double>() : vector_of(reward);
+  const Observations one{
+      {&arm, 1}, is_scalar ? Values(&scalar, 1) : vector, span_of(features), {&weight, 1}, false};
+  long_call(&policy, [&] { policy.learn(one); });
+}
+
+void update_many(Policy& policy, const Array<std::int64_t>& arms, const Array<double>& rewards,
+                 const Array<double>& contexts, const Array<double>& weights) {
+  const Observations batch{span_of(arms), span_of(rewards), span_of(contexts), span_of(weights)};
+  long_call(&policy, [&] { policy.learn(batch); });
+}
+
+py::dict save(Policy& policy) {
+  Arrays arrays;
+  long_call(&policy, [&] { policy.keep(arrays, false); });
+  py::dict saved;
+  for (auto& [name, values] : arrays) saved[name.c_str()] = array_of(std::exchange(values, {}));
+  return saved;
+}
+
+void restore(Policy& policy, const py::dict& saved) {
+  Arrays arrays;
+  for (const auto& [name, values] : saved) arrays[name.cast<std::string>()] = vector_of(values);
+  policy.keep(arrays, true);
+}
+
+struct Chain {
+  const Policy& policy;
+  std::unique_ptr<Draws> draws;
+};
 
 }  // namespace
 
-PYBIND11_MODULE(ULMC_MODULE, module) {
-  module.attr("version") = ULMC_VERSION;
-  module.def("supported_levels", &supported_levels);
-  py::register_local_exception_translator([](std::exception_ptr thrown) {
-    try {
-      if (thrown) std::rethrow_exception(thrown);
-    } catch (const ulmc::Divergence& error) {
-      py::set_error(PyExc_FloatingPointError, error.what());
-    }
+PYBIND11_MODULE(_core, module) {
+  py::register_local_exception_translator(&translate);
+  py::class_<Cancel>(module, "Cancel").def(py::init()).def("request", [](Cancel& cancel) {
+    cancel.requested = true;
   });
-  ulmc::bind_numerics(module);
-  ulmc::bind_policies(module);
+  py::class_<Chain>(module, "Chain")
+      .def("draw", [](Chain& chain, Index count, Index thinning, const Cancel* cancel) {
+        return array_of(
+            long_call(&chain.policy, [&] { return chain.draws->next(count, thinning); }, cancel));
+      });
+  py::class_<Policy>(module, "Policy")
+      .def("configure",
+           [](Policy& policy, const py::dict& options) {
+             long_call(&policy,
+                       [&, settings = settings_of(options)] { policy.configure(settings); });
+           })
+      .def("add_arms",
+           [](Policy& policy, const py::dict& model, Index count) {
+             long_call(&policy,
+                       [&, settings = settings_of(model)] { policy.add_arms(settings, count); });
+           })
+      .def("remove_arm",
+           [](Policy& policy, Index arm) { long_call(&policy, [&] { policy.remove_arm(arm); }); })
+      .def("update", &update)
+      .def("update_many", &update_many)
+      .def("select", asking(&Policy::select, std::identity()))
+      .def("select_many", &select_many)
+      .def("rank", asking(&Policy::rank, std::identity()))
+      .def("decide", asking(&Policy::decide, std::identity()))
+      .def("probabilities", asking(&Policy::probabilities, &array_of))
+      .def("expected_rewards", asking(&Policy::expected_rewards, &array_of))
+      .def(
+          "chain",
+          [](const Policy& policy, Index arm, std::optional<std::uint64_t> seed,
+             const Cancel* cancel) {
+            return Chain{policy,
+                         long_call(&policy, [&] { return policy.draws(arm, seed); }, cancel)};
+          },
+          py::keep_alive<0, 1>())
+      .def("save", &save)
+      .def("restore", &restore);
+  py::class_<Core, std::unique_ptr<Core, py::nodelete>>(module, "Core")
+      .def("policy", [](const Core& core, const py::dict& settings,
+                        std::uint64_t seed) { return core.policy(settings_of(settings), seed); })
+      .def("integrate",
+           [](const Core& core, const py::dict& source, Array<double> x, Array<double> v,
+              std::uint64_t seed) {
+             const std::span xs(x.mutable_data(), x.size()), vs(v.mutable_data(), v.size());
+             long_call(nullptr, [&, settings = settings_of(source), chains = x.shape(0)] {
+               core.integrate(settings, chains, xs, vs, seed);
+             });
+           })
+      .def("inspect",
+           [](const Core& core, const std::string& kernel, const Array<double>& arguments) {
+             return array_of(core.inspect(kernel, span_of(arguments)));
+           });
+  module.attr("version") = ULMC_VERSION;
+  module.attr("cores") = py::cast(usable_cores(), py::return_value_policy::reference);
 }

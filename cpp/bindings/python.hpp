@@ -1,20 +1,17 @@
-// What all the bindings need: arrays in and out, the GIL, and Ctrl-C.
+// Between Python and the core: arrays, settings, callbacks, the GIL and Ctrl-C.
 #pragma once
 
 #include <pybind11/numpy.h>
-#include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
 #include <atomic>
 #include <chrono>
-#include <optional>
 
-#include "ulmc/models/likelihood.hpp"
-#include "ulmc/support/heartbeat.hpp"
+#include "ulmc/interface/core.hpp"
+#include "ulmc/interface/heartbeat.hpp"
 
 namespace py = pybind11;
-
-namespace ulmc {
+using namespace ulmc_interface;
 
 template <class Number>
 using Array = py::array_t<Number, py::array::c_style | py::array::forcecast>;
@@ -24,19 +21,54 @@ std::span<const Number> span_of(const Array<Number>& array) {
   return {array.data(), static_cast<std::size_t>(array.size())};
 }
 
+inline Array<double> array_of(Values values) { return Array<double>(values.size(), values.data()); }
+
 // Skips NumPy's general conversion, which would double the cost of a decision.
 inline Array<double> doubles(py::handle object) {
-  if (Array<double>::check_(object)) {
-    auto array = py::reinterpret_borrow<Array<double>>(object);
-    if (reinterpret_cast<std::uintptr_t>(array.data()) % alignof(double) == 0) return array;
-    return array.attr("copy")();
-  }
-  return py::reinterpret_borrow<py::object>(object);
+  if (!Array<double>::check_(object)) return py::reinterpret_borrow<py::object>(object);
+  auto array = py::reinterpret_borrow<Array<double>>(object);
+  if (reinterpret_cast<std::uintptr_t>(array.data()) % alignof(double) == 0) return array;
+  return array.attr("copy")();
 }
 
-template <class Numbers>
-auto array_of(const Numbers& values) {
-  return Array<std::ranges::range_value_t<Numbers>>(std::ssize(values), values.data());
+inline std::vector<double> vector_of(py::handle object) {
+  const Array<double> values = doubles(object);
+  return {values.data(), values.data() + values.size()};
+}
+
+// The core copies and drops callbacks without the GIL, so they share one reference.
+inline Callback callback_of(py::handle function) {
+  const std::shared_ptr<PyObject> shared(function.inc_ref().ptr(), [](PyObject* object) {
+    py::gil_scoped_acquire held;
+    Py_DECREF(object);
+  });
+  return [shared](std::initializer_list<Argument> arguments, std::span<double> out) {
+    py::gil_scoped_acquire held;
+    py::tuple copies(arguments.size());
+    for (Index i = 0; const auto& [data, rows, columns] : arguments) {
+      copies[i++] = columns < 0 ? Array<double>(rows, data) : Array<double>({rows, columns}, data);
+    }
+    const py::object result = py::handle(shared.get())(*copies);
+    if (out.empty()) return;
+    const Array<double> values = doubles(result);
+    if (values.size() != std::ssize(out)) fail("a callback returned ", values.size(), " values");
+    std::ranges::copy(span_of(values), out.begin());
+  };
+}
+
+inline Settings settings_of(const py::dict& source) {
+  Settings settings;
+  for (const auto& [key, value] : source) {
+    const auto name = key.cast<std::string>();
+    if (py::isinstance<py::str>(value)) {
+      settings.words[name] = value.cast<std::string>();
+    } else if (PyCallable_Check(value.ptr())) {
+      settings.functions[name] = callback_of(value);
+    } else if (!value.is_none()) {
+      settings.numbers[name] = vector_of(value);
+    }
+  }
+  return settings;
 }
 
 // Lets the main thread stop calls on other threads, which signals never reach.
@@ -48,8 +80,7 @@ struct Cancel {
 class LongCall final : Heartbeat {
  public:
   // A callback or a signal handler runs inside a call, and must not reach the call's `subject`.
-  explicit LongCall(const void* subject, bool interruptible = true, const Cancel* cancel = nullptr)
-      : subject_(subject), interruptible_(interruptible), cancel_(cancel) {
+  LongCall(const void* subject, const Cancel* cancel) : subject_(subject), cancel_(cancel) {
     for (auto* call = outer(); call && subject; call = call->outer()) {
       if (call->subject_ == subject)
         throw std::runtime_error("the policy was used from inside one of its own calls");
@@ -62,33 +93,22 @@ class LongCall final : Heartbeat {
   void beat() override {
     if (cancel_ && cancel_->requested) throw std::runtime_error("cancelled");
     const auto now = std::chrono::steady_clock::now();
-    if (!released_) {
-      released_.emplace();
-      checked_ = now;
-    }
+    if (!released_) released_.emplace(), checked_ = now;
     // Taking the GIL back can mean waiting for another thread, so do it rarely.
-    if (!interruptible_ || now - checked_ < std::chrono::milliseconds(100)) return;
+    if (committed_ || now - checked_ < std::chrono::milliseconds(100)) return;
     checked_ = now;
     py::gil_scoped_acquire held;
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
   }
 
   const void* subject_;
-  bool interruptible_;
   const Cancel* cancel_;
   std::optional<py::gil_scoped_release> released_;
   std::chrono::steady_clock::time_point checked_;
 };
 
 // Runs `work`, which must not touch Python objects without taking the GIL.
-auto interruptibly(const void* subject, auto work) {
-  LongCall call(subject);
+auto long_call(const void* subject, auto work, const Cancel* cancel = nullptr) {
+  LongCall call(subject, cancel);
   return work();
 }
-
-std::shared_ptr<const Likelihood> python_likelihood(py::object adapter);
-
-void bind_numerics(py::module_& module);
-void bind_policies(py::module_& module);
-
-}  // namespace ulmc

@@ -6,6 +6,7 @@ The names in `__all__` are the whole public interface; the submodules are privat
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ulmc._core import version as VERSION
 from ulmc.environments import (
     BernoulliBandit,
     Environment,
@@ -18,7 +19,7 @@ from ulmc.environments import (
     ReplayBandit,
 )
 from ulmc.models import CustomModel, GaussianLocation, Linear, Logistic, Poisson
-from ulmc.policies.base import Decision
+from ulmc.policies.answers import Decision
 from ulmc.policies.baselines import UCB, EpsilonGreedy, Uniform
 from ulmc.policies.loading import load
 from ulmc.policies.shared import SharedThompsonSampling
@@ -28,7 +29,6 @@ from ulmc.posterior.integration import Quadratic, integrate
 from ulmc.posterior.sampling import sample
 from ulmc.samplers import LMC, ULMC, Exact, Laplace
 from ulmc.simulation import Policy, Run, simulate
-from ulmc.support.backend import VERSION
 
 if TYPE_CHECKING:
     from ulmc.evaluation import evaluate

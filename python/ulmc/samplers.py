@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
-from ulmc.models import GaussianLocation, Linear, Model, family_name
+from ulmc.models.base import Spec
 from ulmc.support import checks
 
 Gradient: TypeAlias = Literal["full", "minibatch", "control_variate"]
@@ -84,21 +84,17 @@ Sampler: TypeAlias = ULMC | LMC | Exact | Laplace
 SAMPLERS = {sampler.__name__: sampler for sampler in (ULMC, LMC, Exact, Laplace)}
 
 
-def resolve_sampler(sampler: Sampler | None, model: Model) -> Sampler:
-    """Return the sampler to use with `model`, or refuse the pair."""
-    family = family_name(model)
+def resolve_sampler(sampler: Sampler | None, spec: Spec) -> Sampler:
+    """Return the sampler to use with a model, or refuse the pair."""
     if sampler is None:
         return ULMC()
     if not isinstance(sampler, Sampler):
         raise TypeError(f"sampler must be ULMC(), LMC(), Exact() or Laplace(), not {sampler!r}")
-    if isinstance(sampler, Exact) and not isinstance(model, Linear | GaussianLocation):
-        raise ValueError(f"Exact needs a conjugate model, Linear or GaussianLocation, not {family}")
+    if isinstance(sampler, Exact) and not spec.conjugate:
+        raise ValueError(
+            f"Exact needs a conjugate model, Linear or GaussianLocation, not {spec.family}"
+        )
     return sampler
-
-
-def sampler_to_json(sampler: Sampler) -> dict[str, Any]:
-    name = next(name for name, kind in SAMPLERS.items() if isinstance(sampler, kind))
-    return {"name": name} | asdict(sampler)
 
 
 def sampler_settings(sampler: Sampler) -> dict[str, Any]:

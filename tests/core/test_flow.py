@@ -39,6 +39,6 @@ def exact(time, friction, amplitude, temperature, stiffness):
 )
 def test_coefficients_are_right_to_twelve_digits(core, friction, amplitude, temperature, stiffness):
     for time in TIMES:
-        found = core.flow_moments(core.Dynamics(time, friction, amplitude, temperature), stiffness)
+        found = core.flow_moments(time, friction, amplitude, temperature, stiffness)
         expected = exact(time, friction, amplitude, temperature, stiffness)
         assert found == pytest.approx(expected, rel=1e-12, abs=0), time

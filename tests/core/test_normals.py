@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ulmc.support import backend
-
 COUNT = 2**22
 LANES = 16
 
@@ -66,6 +64,5 @@ def test_neighbouring_seeds_are_independent(core):
     assert np.abs((first[1:] * first[:-1]).mean(axis=0)).max() < 5 / np.sqrt(len(first))
 
 
-def test_every_instruction_set_gives_the_same_stream_but_for_rounding(core):
-    baseline = backend.module_for("baseline")
-    np.testing.assert_allclose(core.normals(4096, 3), baseline.normals(4096, 3), atol=1e-5)
+def test_every_instruction_set_gives_the_same_stream_but_for_rounding(core, oldest):
+    np.testing.assert_allclose(core.normals(4096, 3), oldest.normals(4096, 3), atol=1e-5)

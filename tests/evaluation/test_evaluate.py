@@ -8,6 +8,7 @@ import ulmc
 from support.logs import LOGGING, RATES, ROLES, click_log, true_value, with_noise
 from ulmc.logs import fingerprints
 from ulmc.logs.log import Log
+from ulmc.policies.tabular import Tabular
 
 
 def test_a_log_worked_by_hand():
@@ -53,18 +54,18 @@ def test_no_row_is_scored_by_what_has_learned_from_it():
 def test_no_two_folds_learn_from_each_other(monkeypatch):
     log = click_log(50, seed=0).assign(row=np.arange(50))
     learned, saw = {}, np.zeros((50, 50), dtype=bool)
-    teach, score = Log.teach, ulmc.ThompsonSampling._expected_matrix
+    teach, score = Log.teach, Tabular.matrix
 
     def noting_teach(self, policy, rows):
         learned.setdefault(policy, []).extend(rows)
         teach(self, policy, rows)
 
-    def noting_score(policy, contexts):
-        saw[np.ix_(contexts[:, 0].astype(int), learned[policy])] = True
-        return score(policy, contexts)
+    def noting_score(view, method, contexts):
+        saw[np.ix_(contexts[:, 0].astype(int), learned[view._policy])] = True
+        return score(view, method, contexts)
 
     monkeypatch.setattr(Log, "teach", noting_teach)
-    monkeypatch.setattr(ulmc.ThompsonSampling, "_expected_matrix", noting_score)
+    monkeypatch.setattr(Tabular, "matrix", noting_score)
     ulmc.evaluate(log, **ROLES, features=["row"])
     assert (saw.sum(axis=1) == 20).all()
     assert not (saw & saw.T).any()

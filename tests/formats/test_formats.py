@@ -12,13 +12,20 @@ import numpy as np
 import pytest
 
 import ulmc
+from ulmc import _core
 from ulmc.storage import container
-from ulmc.support import backend
 
 HERE = Path(__file__).parent
 FILES = sorted([*HERE.glob("*/*.ulmc"), *HERE.glob("*/*.pickle")])
 # Upkeep outlasts an update only on wide rows. These are wide with zeros, so they compress.
 UNFINISHED = sorted(HERE.glob("*/*.ulmc.gz"))
+
+
+def unpacked(path, folder):
+    if path.suffix != ".gz":
+        return path
+    (folder / "policy").write_bytes(gzip.decompress(path.read_bytes()))
+    return folder / "policy"
 
 
 def test_every_version_has_files():
@@ -47,8 +54,7 @@ def test_an_old_file_gives_its_answers_and_goes_on_learning(path):
 
 @pytest.mark.parametrize("path", UNFINISHED, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_upkeep_that_was_under_way_ends_as_it_would_have(path, tmp_path):
-    (tmp_path / "policy").write_bytes(gzip.decompress(path.read_bytes()))
-    policy = ulmc.load(tmp_path / "policy")
+    policy = ulmc.load(unpacked(path, tmp_path))
     answers = json.loads((path.parent / "answers.json").read_text())[path.name.split(".")[0]]
     padding = (0, answers["width"] - 3)
     question = np.pad(answers["question"], padding)
@@ -75,16 +81,17 @@ def test_pickles_of_everything_else_still_open():
 
 
 @pytest.mark.parametrize(
-    "path", sorted(HERE.glob(f"{container.VERSION}/*.ulmc")), ids=lambda p: p.name
+    "path", [*HERE.glob("*/*.ulmc*")], ids=lambda p: f"{p.parent.name}/{p.name}"
 )
 def test_saving_again_keeps_every_array(path, tmp_path):
     # This also fails if the state gains or loses a field without a new format version.
+    path = unpacked(path, tmp_path)
     ulmc.load(path).save(tmp_path / "again")
     before, after = (container.read(file.read_bytes())[1] for file in (path, tmp_path / "again"))
     np.testing.assert_equal(after, before)
 
 
-@pytest.mark.parametrize("level", backend.LEVELS)
+@pytest.mark.parametrize("level", _core.cores)
 def test_a_file_opens_on_every_instruction_set(level, tmp_path):
     rng = np.random.default_rng(0)
     policy = ulmc.ThompsonSampling(3, ulmc.Logistic(), explore=1, seed=0)

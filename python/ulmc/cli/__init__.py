@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
-from ulmc.support.backend import VERSION
+from ulmc._core import version as VERSION
 
 _COMMANDS = ("run", "fit", "decide", "evaluate", "sweep", "reproduce")
 

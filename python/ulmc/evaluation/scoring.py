@@ -13,6 +13,7 @@ from ulmc.evaluation.report import Evaluation, report
 from ulmc.features.encoding import listing
 from ulmc.logs import fingerprints
 from ulmc.logs.log import Contexts, Log, PolicySource, as_policy, encoding_of
+from ulmc.policies.tabular import Tabular
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label, distinct
@@ -71,8 +72,8 @@ def evaluate(
     }
     unlogged = 0.0
     for fitted, batch in _cross_fit(rows, labels, model, seed):
-        expected = fitted._expected_matrix(rows.contexts[batch])
-        chances = (target or fitted)._probability_matrix(contexts[batch])
+        expected = Tabular(fitted).matrix("expected_rewards", rows.contexts[batch])
+        chances = Tabular(target or fitted).matrix("probabilities", contexts[batch])
         chances = np.pad(chances, [(0, 0), (0, len(labels) - chances.shape[1])])
         unlogged += chances[:, ~in_log].sum() / table.rows
         cells = np.arange(len(batch)), played[batch]
@@ -112,7 +113,7 @@ def _unseen_contexts(policy: ThompsonSampling, log: Log, roles: list[str]) -> Co
             "good: evaluate it on another log, or leave out --policy to score each row with a "
             "policy fitted on other rows"
         )
-    if "logs" not in policy._notes:
+    if "logs" not in Tabular(policy).notes:
         logger.warning("the policy was not made by fit: make sure it has not trained on this log")
     return contexts
 

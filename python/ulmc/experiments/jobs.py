@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
+from ulmc._core import version as VERSION
 from ulmc.experiments import contenders, problems
 from ulmc.simulation import simulate
-from ulmc.support.backend import VERSION
 
 Settings = dict[str, Any]
 # The regret at each checkpoint, or why there is none.

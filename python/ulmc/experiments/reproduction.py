@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 
 from ulmc import tables
+from ulmc._core import version as VERSION
 from ulmc.experiments import paper, rates
 from ulmc.experiments.panels import Lab, Panel, fitted_slope
 from ulmc.simulation.regret import estimate, summarise
 from ulmc.support import plots
-from ulmc.support.backend import VERSION
 from ulmc.support.files import atomic_write
 
 _PREFACE = """\

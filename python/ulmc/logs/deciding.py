@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ulmc.logs.log import Contexts, PolicySource, as_policy, encoding_of
+from ulmc.policies.tabular import Tabular
 from ulmc.support import checks
 from ulmc.tables.notices import chunks
 from ulmc.tables.table import Source, read_table
@@ -21,12 +22,13 @@ def decide(policy: PolicySource, contexts: Source, *, seed: int | None = None) -
     """
     seed = checks.seed(seed)
     policy = as_policy(policy)
-    table = read_table(contexts, policy._encoding.names if policy._encoding else ())
+    view = Tabular(policy)
+    table = read_table(contexts, view.encoding.names if view.encoding else ())
     features = Contexts(table, encoding_of(policy, table, []))
     chosen, chance = np.empty(table.rows, dtype=np.intp), np.empty(table.rows)
     for rows in chunks(table.rows, "Deciding"):
         batch = features[rows]
-        probabilities = policy._probability_matrix(batch)
+        probabilities = view.matrix("probabilities", batch)
         # The saved generator would deal the same numbers to every batch that is decided from one
         # file, so the stream depends on the batch.
         checksum = zlib.crc32(batch.tobytes() + probabilities.tobytes())

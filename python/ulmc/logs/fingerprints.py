@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ulmc.logs.log import Log
+from ulmc.policies.tabular import Tabular
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.tables.notices import CHUNK_ROWS
 
@@ -46,7 +47,7 @@ def remember(policy: ThompsonSampling, hashes: Hashes) -> None:
         "twice": int((counts == 2).sum()),
         "sample": once[:_SAMPLE].tolist(),
     }
-    policy._notes.setdefault("logs", []).append(fingerprint)
+    Tabular(policy).notes.setdefault("logs", []).append(fingerprint)
 
 
 def has_learned(policy: ThompsonSampling, hashes: Hashes) -> bool:
@@ -56,7 +57,7 @@ def has_learned(policy: ThompsonSampling, hashes: Hashes) -> bool:
         int(hashes.sum()) == fingerprint["sum"]
         or _ordered_sum(hashes[: fingerprint["rows"]]) == fingerprint["ordered_sum"]
         or _shares_rows(ordered, fingerprint)
-        for fingerprint in policy._notes.get("logs", [])
+        for fingerprint in Tabular(policy).notes.get("logs", [])
     )
 
 

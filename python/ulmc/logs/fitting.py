@@ -6,6 +6,7 @@ from typing import Any
 from ulmc.features.encoding import listing
 from ulmc.logs import fingerprints
 from ulmc.logs.log import Contexts, Log, PolicySource, as_policy, encoding_of
+from ulmc.policies.tabular import Tabular
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.support.checks import distinct
 from ulmc.tables.features import Names, choose_features
@@ -53,8 +54,9 @@ def fit(
         read_propensities(table, roles[2])
 
     learner = learner or ThompsonSampling(distinct(arms), model, seed=seed)
-    if learner._encoding is None and learner._context_width is None:
-        learner._encoding = choose_features(table, roles, features, ignore, categorical)
+    view = Tabular(learner)
+    if view.encoding is None and view.width is None:
+        view.adopt(choose_features(table, roles, features, ignore, categorical))
     elif (features, ignore, categorical) != (None, None, None):
         logger.warning("the policy keeps its features, whichever columns are chosen now")
     rows = Log(table, arms, rewards, Contexts(table, encoding_of(learner, table, roles)))

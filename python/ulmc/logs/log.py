@@ -1,7 +1,6 @@
 """A log's checked columns, and the ways in which a policy meets them."""
 
 import os
-import re
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -9,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ulmc.features.encoding import Encoding, listing
-from ulmc.models import GaussianLocation
+from ulmc.models.base import spec_of
 from ulmc.policies.loading import load
+from ulmc.policies.tabular import Tabular
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.support.checks import Floats
+from ulmc.support.errors import BadInput
 from ulmc.tables.features import feature_frame
 from ulmc.tables.notices import logger
 from ulmc.tables.table import Table
@@ -45,13 +46,13 @@ class Log:
         """Update a policy. If it refuses a value, name that by its place in the table."""
         try:
             policy.update_many(self.arms[rows], self.rewards[rows], self.contexts[rows])
-        except ValueError as error:
-            if not (found := re.fullmatch(r"row (\d+): (feature (\d*) ?)?(.*)", str(error))):
+        except BadInput as error:
+            if error.row is None:
                 raise
-            place = self.table.place(np.arange(self.table.rows)[rows][int(found[1])])
+            place = self.table.place(np.arange(self.table.rows)[rows][error.row])
             names = self.contexts.encoding.feature_names
-            column = f"column {names[int(found[3] or 0)]!r} " if found[2] else ""
-            raise ValueError(f"{place}: {column}{found[4]}") from None
+            column = "" if error.feature is None else f"column {names[error.feature]!r} "
+            raise ValueError(f"{place}: {column}{error.reason}") from None
 
 
 def as_policy(policy: PolicySource) -> ThompsonSampling:
@@ -63,16 +64,17 @@ def as_policy(policy: PolicySource) -> ThompsonSampling:
         policy = loaded
     if not isinstance(policy, ThompsonSampling):
         raise TypeError(f"policy must be a ThompsonSampling or a path, not {type(policy).__name__}")
-    if isinstance(policy.model, GaussianLocation):
-        raise ValueError("a GaussianLocation policy observes vectors, which a log does not hold")
+    if (spec := spec_of(policy.model)).vector_rewards:
+        raise ValueError(f"a {spec.family} policy observes vectors, which a log does not hold")
     return policy
 
 
 def encoding_of(policy: ThompsonSampling, table: Table, taken: list[str]) -> Encoding:
     """Return the policy's encoding. One that learned from arrays takes columns by position."""
-    if policy._encoding is not None:
-        return policy._encoding
-    width = policy._context_width
+    view = Tabular(policy)
+    if view.encoding is not None:
+        return view.encoding
+    width = view.width
     names = [name for name in table.columns if name not in taken] if width else []
     if width and len(names) != width:
         raise ValueError(

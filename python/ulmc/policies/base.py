@@ -1,34 +1,32 @@
-"""What both Thompson policies share: settings, the compiled core, features by name, and saving."""
+"""The one Thompson policy behind both public classes: settings, the core, features and saving."""
 
 import io
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
+from ulmc import _core
 from ulmc.features.encoding import Encoding
-from ulmc.models import CustomModel, GaussianLocation, Model, model_to_json
+from ulmc.models.base import Model, spec_of
+from ulmc.policies.answers import Decision as Decision  # pickles name it here
+from ulmc.policies.answers import Question
 from ulmc.posterior.cores import make_core
-from ulmc.posterior.draws import Posterior, check_draws, collect, default_names
-from ulmc.samplers import Exact, Laplace, Sampler, resolve_sampler, sampler_to_json
-from ulmc.storage import container
+from ulmc.posterior.draws import Posterior, check_draws, collect
+from ulmc.samplers import Exact, Laplace, Sampler, resolve_sampler, sampler_settings
+from ulmc.storage import container, descriptions
 from ulmc.support import checks
-from ulmc.support.backend import VERSION
-from ulmc.support.checks import Floats, Label
+from ulmc.support.checks import Floats
 from ulmc.support.files import atomic_write
 from ulmc.support.locks import make_lock
 
 _FLOAT64 = np.dtype(np.float64)
 _SCALARS = (float, bool, np.bool_, np.integer, np.floating)
 
-
-class Decision(NamedTuple):
-    """An arm, and the probability with which it was drawn."""
-
-    arm: Label
-    probability: float
+T = TypeVar("T")
+Answer = Callable[[_core.Policy, Question], T]
 
 
 @dataclass(frozen=True)
@@ -73,8 +71,9 @@ class ThompsonBase:
     _SHARED: ClassVar[bool]
 
     def __init__(self, model: Model, sampler: Sampler | None, settings: Settings) -> None:
-        self._sampler = resolve_sampler(sampler, model)
-        self._model = model
+        self._model, self._spec = model, spec_of(model)
+        self._sampler = resolve_sampler(sampler, self._spec)
+        self._blank = self._spec.blank_context
         self._settings = settings.checked()
         if self._settings.smoothing and isinstance(self._sampler, Exact | Laplace):
             raise ValueError(f"smoothing=True needs a Langevin sampler, not {self._sampler}")
@@ -86,27 +85,43 @@ class ThompsonBase:
     def model(self) -> Model:
         return self._model
 
-    @property
-    def _encoding(self) -> Encoding | None:
-        return self._layout.encoding
+    def _question(self, asked: Any, eligible: Any) -> tuple[Layout, Question]:
+        raise NotImplementedError
 
-    @_encoding.setter
-    def _encoding(self, encoding: Encoding | None) -> None:
-        self._layout = self._layout._replace(encoding=encoding)
+    def _questions(self, batch: Any, eligible: Any) -> tuple[Layout, list[Question]]:
+        """Return a question for each item of the batch, or refuse them all."""
+        raise NotImplementedError
+
+    def _ask(self, answer: Answer[T], asked: Any, eligible: Any, look: bool = False) -> T:
+        with self._lock:
+            layout, question = self._question(asked, eligible)
+            result = answer(layout.core, question)
+            if not look:
+                self._layout = layout
+            return result
+
+    def _ask_each(self, answer: Answer[T], batch: Any, eligible: Any) -> list[T]:
+        with self._lock:
+            layout, questions = self._questions(batch, eligible)
+            results = [answer(layout.core, question) for question in questions]
+            if results:
+                self._layout = layout
+            return results
+
+    def _options(self) -> dict[str, Any]:
+        """Return the core's settings that do not depend on the model."""
+        return asdict(self._settings) | sampler_settings(self._sampler) | {"shared": self._SHARED}
 
     def _posteriors(self) -> int:
         return 1
 
-    def _layout_for(self, width: int, encoding: Encoding | None = None, **options: Any) -> Layout:
+    def _layout_for(self, width: int, encoding: Encoding | None = None) -> Layout:
         layout = self._layout
         encoding = layout.encoding or encoding
         if layout.core is None and (encoding is None or encoding.width == width):
-            # A location has at least one coordinate, which a plain bandit's pulls pay.
-            features = width or int(isinstance(self._model, GaussianLocation))
-            arguments = self._model, self._sampler, features, self._posteriors(), self._SHARED
-            return Layout(
-                make_core(*arguments, **asdict(self._settings) | options), width, encoding
-            )
+            features, seed = width or len(self._blank), self._settings.seed or 0
+            core = make_core(self._spec, features, self._posteriors(), seed, self._options())
+            return Layout(core, width, encoding)
         wanted = layout.width if encoding is None else encoding.width
         if width != wanted:
             given = f"{width} were given" if width else "no context was given"
@@ -149,7 +164,7 @@ class ThompsonBase:
 
     def _are_names(self, labels: Any) -> bool:
         """Return whether a frame's labels name features, and do not just count them from 0."""
-        return self._encoding is not None or list(labels) != list(range(len(labels)))
+        return self._layout.encoding is not None or list(labels) != list(range(len(labels)))
 
     def _rows(self, features: Any, name: str) -> tuple[Layout, Floats]:
         """Return rows of features: an array, a data frame, or a sequence of rows."""
@@ -169,7 +184,9 @@ class ThompsonBase:
         layout = self._layout
         if layout.encoding is not None:
             return layout.encoding.width
-        return layout.width if layout.core is not None else self._model._width() or 0
+        return (
+            layout.width if layout.core is not None else max(self._spec.lengths.values(), default=0)
+        )
 
     def _reward(self, reward: Any) -> float | Floats:
         if isinstance(reward, _SCALARS) or (type(reward) is int and abs(reward) < 2**1000):
@@ -177,18 +194,17 @@ class ThompsonBase:
         if reward is None:
             raise TypeError("the reward must be a number, not None")
         values = checks.floats("the reward", reward)
-        if values.ndim > isinstance(self._model, GaussianLocation):
+        if values.ndim > self._spec.vector_rewards:
             raise ValueError(f"the reward has shape {values.shape}, which this model cannot take")
         return values
 
     def _posterior(self, position: int, draws: int) -> Posterior:
         layout = self._layout_for(self._known_width())
-        features = layout.width or int(isinstance(self._model, GaussianLocation))
         named = layout.encoding.feature_names if layout.encoding else ()
-        names = self._model._names(named or default_names(features))
+        names = self._spec.names(layout.width or len(self._blank), named)
         draws = check_draws(draws, 1, len(names))
-        walker = layout.core.walker(position)
-        return collect(lambda *run: walker.draw(*run, None)[None], draws, 1, names)
+        chain = layout.core.chain(position, None, None)
+        return collect(lambda *run: chain.draw(*run, None), draws, 1, names)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole policy to `path`, atomically. `ulmc.load` restores it."""
@@ -196,22 +212,22 @@ class ThompsonBase:
         with atomic_write(path) as file:
             container.write(file, *state)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from ulmc.policies.loading import unpickle
-
+    def __getstate__(self) -> tuple[bytes, Model | None]:
         file = io.BytesIO()
         container.write(file, *self._state())
-        custom = self._model if isinstance(self._model, CustomModel) else None
-        return unpickle, (type(self), file.getvalue(), custom)
+        return file.getvalue(), self._model if descriptions.holds_code(self._model) else None
+
+    def __setstate__(self, state: tuple[bytes, Model | None]) -> None:
+        self._restore(*container.read(state[0]), state[1])
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
         with self._lock:
             core, width, encoding = self._layout
             header = {
-                "written_by": VERSION,
+                "written_by": _core.version,
                 "shared": self._SHARED,
-                "model": model_to_json(self._model),
-                "sampler": sampler_to_json(self._sampler),
+                "model": descriptions.model_to_json(self._model),
+                "sampler": descriptions.sampler_to_json(self._sampler),
                 "settings": asdict(self._settings),
                 "features": None if core is None else width,
                 "encoding": None if encoding is None else encoding.to_json(),
@@ -219,11 +235,13 @@ class ThompsonBase:
             }
             return header, {} if core is None else core.save()
 
-    def _restore(self, header: dict[str, Any], arrays: dict[str, Floats]) -> Self:
+    def _restore(self, header: dict[str, Any], arrays: dict[str, Floats], model: Any) -> None:
+        model = descriptions.model_from_json(header["model"], model)
+        sampler = descriptions.sampler_from_json(header["sampler"])
+        ThompsonBase.__init__(self, model, sampler, Settings(**header["settings"]))
         self._notes = header["notes"]
         if header["encoding"] is not None:
-            self._encoding = Encoding.from_json(header["encoding"])
+            self._layout = Layout(None, 0, Encoding.from_json(header["encoding"]))
         if header["features"] is not None:
             self._layout = self._layout_for(checks.count("features", header["features"], low=0))
             self._layout.core.restore(arrays)
-        return self

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from ulmc.features.encoding import Encoding
+from ulmc.policies.labels import eligible_positions, position_of
 from ulmc.policies.ridge import RidgeArms
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
 from ulmc.support.streams import generator
+
+_FLAGS = (bool, np.bool_)
 
 
 class Baseline(ABC):
@@ -26,7 +29,7 @@ class Baseline(ABC):
 
     def select(self, context: Any = None, *, eligible: Iterable[Label] | None = None) -> Label:
         """Return the arm to play, from `eligible` if that is given."""
-        allowed = None if eligible is None else self._eligible(eligible)
+        allowed = None if eligible is None else eligible_positions(self._positions, eligible)
         scores = self._scores(self._features(context))
         if allowed is not None:
             scores = scores[allowed]
@@ -38,8 +41,8 @@ class Baseline(ABC):
         self, arm: Label, reward: float, context: Any = None, *, weight: float = 1.0
     ) -> None:
         """Learn that `arm` paid `reward`, as `weight` observations with that mean."""
-        position = self._position(arm)
-        reward = checks.number("reward", int(reward) if _is_flag(reward) else reward)
+        position = position_of(self._positions, checks.label(arm))
+        reward = checks.number("reward", int(reward) if isinstance(reward, _FLAGS) else reward)
         weight = checks.number("weight", weight, low=0)
         features = self._features(context)
         if weight:
@@ -50,20 +53,6 @@ class Baseline(ABC):
 
     @abstractmethod
     def _learn(self, position: int, features: Floats, reward: float, weight: float) -> None: ...
-
-    def _position(self, arm: Label) -> int:
-        position = self._positions.get(checks.label(arm))
-        if position is None:
-            raise ValueError(f"unknown arm {arm!r}")
-        return position
-
-    def _eligible(self, eligible: Iterable[Label]) -> list[int]:
-        if isinstance(eligible, str):
-            raise TypeError(f"eligible must be a collection of arms, not {eligible!r}")
-        positions = sorted(set(map(self._position, eligible)))
-        if not positions:
-            raise ValueError("eligible is empty: there is no arm to choose")
-        return positions
 
     def _features(self, context: Any) -> Floats:
         encoding = self._encoding
@@ -78,10 +67,6 @@ class Baseline(ABC):
             raise ValueError(f"context has {len(features)} features, not {self._width} as before")
         self._encoding, self._width = encoding, len(features)
         return features
-
-
-def _is_flag(value: object) -> bool:
-    return isinstance(value, bool | np.bool_)
 
 
 class Uniform(Baseline):

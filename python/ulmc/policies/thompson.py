@@ -1,13 +1,16 @@
 """Thompson sampling with one posterior an arm."""
 
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from ulmc.models import GaussianLocation, Model
-from ulmc.policies.base import Decision, Layout, Settings, ThompsonBase
+from ulmc.models import Model
+from ulmc.policies import answers
+from ulmc.policies.answers import Decision, Question
+from ulmc.policies.base import Layout, Settings, ThompsonBase
+from ulmc.policies.labels import eligible_positions, position_of
 from ulmc.posterior.cores import feed
 from ulmc.posterior.draws import Posterior
 from ulmc.samplers import Sampler
@@ -53,7 +56,6 @@ class ThompsonSampling(ThompsonBase):
         settings = Settings(temperature, explore, smoothing, half_life, max_history, seed)
         super().__init__(model, sampler, settings)
         self._set_arms(checks.labels(arms))
-        self._no_context = np.ones(int(isinstance(model, GaussianLocation)))
         self._arm_features: Floats | None = None
         if arm_features is not None:
             features = checks.finite("arm_features", arm_features, ndim=2)
@@ -63,7 +65,7 @@ class ThompsonSampling(ThompsonBase):
                     f"but has shape {features.shape}"
                 )
             self._arm_features = features.copy()
-            self._layout = self._layout_for(features.shape[1], fixed_contexts=True)
+            self._layout = self._layout_for(features.shape[1])
 
     def __repr__(self) -> str:
         return f"<ThompsonSampling: {len(self._arms)} arms, {self._model}>"
@@ -74,61 +76,37 @@ class ThompsonSampling(ThompsonBase):
 
     def select(self, context: Any = None, *, eligible: Iterable[Label] | None = None) -> Label:
         """Return the arm to play. Successive calls continue one chain an arm."""
-        with self._lock:
-            layout, row = self._context(context)
-            if eligible is None:
-                index = layout.core.select(row, None)
-            else:
-                positions = self._eligible(eligible)
-                index = positions[layout.core.select(row, positions)]
-            self._layout = layout
-            return self._arms[index]  # type: ignore[no-any-return]
+        arm: Label = self._ask(answers.select, context, eligible)
+        return arm
 
     def decide(self, context: Any = None, *, eligible: Iterable[Label] | None = None) -> Decision:
         """Return an arm drawn from `probabilities`, with its probability, for logging."""
-        with self._lock:
-            layout, row = self._context(context)
-            positions = self._eligible(eligible)
-            index, probability = layout.core.decide(row, positions)
-            self._layout = layout
-            return Decision(self._arms[positions[index]], probability)
+        return self._ask(answers.decide, context, eligible)
 
     def rank(
         self, context: Any = None, *, k: int | None = None, eligible: Iterable[Label] | None = None
     ) -> list[Label]:
         """Return the best `k` arms, or all, best first, by one draw as in `select`."""
         k = None if k is None else checks.count("k", k)
-        with self._lock:
-            layout, row = self._context(context)
-            positions = self._eligible(eligible)
-            order = layout.core.rank(row, positions)
-            self._layout = layout
-            return [self._arms[positions[index]] for index in order[:k]]
+        return self._ask(answers.rank, context, eligible)[:k]
 
     def select_many(self, contexts: Any, *, eligible: Iterable[Label] | None = None) -> list[Label]:
         """Return what `select` would for each row in turn. Without contexts, pass a count."""
         with self._lock:
             layout, rows = self._contexts(contexts)
-            positions = self._eligible(eligible)
+            features, positions, labels = self._among(rows[:, None], eligible)
             if len(rows) == 0:
                 return []
-            per_arm = self._arm_features is not None
-            values = self._arm_features if per_arm else rows
-            chosen = layout.core.select_many(values, len(rows), per_arm, positions)
+            sets = features if self._arm_features is None else features[None]
+            chosen = layout.core.select_many(sets, len(rows), positions or [])
             self._layout = layout
-            return [self._arms[positions[index]] for index in chosen]
+            return [labels[index] for index in chosen]
 
     def decide_many(
         self, contexts: Any, *, eligible: Iterable[Label] | None = None
     ) -> list[Decision]:
         """Return what `decide` would for each row in turn. Without contexts, pass a count."""
-        with self._lock:
-            layout, rows = self._contexts(contexts)
-            positions = self._eligible(eligible)
-            chosen = [layout.core.decide(row, positions) for row in self._questions(rows)]
-            if chosen:
-                self._layout = layout
-            return [Decision(self._arms[positions[index]], chance) for index, chance in chosen]
+        return self._ask_each(answers.decide, contexts, eligible)
 
     def update(self, arm: Label, reward: Any, context: Any = None, *, weight: float = 1.0) -> None:
         """Learn from one reward, for any arm, at any time after the decision.
@@ -140,8 +118,8 @@ class ThompsonSampling(ThompsonBase):
         if type(reward) is not float:
             reward = self._reward(reward)
         with self._lock:
-            position = self._position(arm)
-            layout, row = self._context(context)
+            position = position_of(self._positions, arm)
+            layout, (row, _, _) = self._question(context, None)
             layout.core.update(position, reward, row[position] if row.ndim == 2 else row, weight)
             self._layout = layout
 
@@ -153,9 +131,8 @@ class ThompsonSampling(ThompsonBase):
             raise TypeError(f"arms must hold an arm for each row, not {arms!r}")
         played = arms.tolist() if hasattr(arms, "tolist") else list(arms)
         with self._lock:
-            positions = np.empty(len(played), np.int64)
-            for index, arm in enumerate(played):
-                positions[index] = self._position(arm, index)
+            found = (position_of(self._positions, arm, row) for row, arm in enumerate(played))
+            positions = np.fromiter(found, np.int64)
             if not played and contexts is None:
                 contexts = np.empty(
                     (0, 0 if self._arm_features is not None else self._known_width())
@@ -163,7 +140,7 @@ class ThompsonSampling(ThompsonBase):
             layout, rows = self._contexts(len(played) if contexts is None else contexts)
             if self._arm_features is not None:
                 rows = self._arm_features[positions]
-            feed(layout.core, positions, rewards, rows, weights, self._model)
+            feed(layout.core, self._spec, positions, rewards, rows, weights)
             if played:
                 self._layout = layout
 
@@ -171,23 +148,16 @@ class ThompsonSampling(ThompsonBase):
         self, context: Any = None, *, eligible: Iterable[Label] | None = None
     ) -> dict[Label, float]:
         """Return how often `select` picks each eligible arm in the long run; never zero."""
-        with self._lock:
-            layout, row = self._context(context)
-            positions = self._eligible(eligible)
-            chances = layout.core.probabilities(row, positions).tolist()
-            return {self._arms[at]: chance for at, chance in zip(positions, chances, strict=True)}
+        return self._ask(answers.probabilities, context, eligible, look=True)
 
     def expected_rewards(self, context: Any = None) -> dict[Label, float]:
         """Return each arm's mean reward at the centre of its posterior."""
-        with self._lock:
-            layout, row = self._context(context)
-            rewards = layout.core.expected_rewards(row, None).tolist()
-            return dict(zip(self._arms, rewards, strict=True))
+        return self._ask(answers.expected_rewards, context, None, look=True)
 
     def posterior(self, arm: Label, *, draws: int = 1000) -> Posterior:
         """Return draws from a copy of the arm's own chain, at temperature 1."""
         with self._lock:
-            return self._posterior(self._position(arm), draws)
+            return self._posterior(position_of(self._positions, arm), draws)
 
     def add_arm(self, label: Label, *, features: Any = None) -> None:
         """Add an arm that starts from the prior. It needs `features` if the others have them."""
@@ -204,7 +174,9 @@ class ThompsonSampling(ThompsonBase):
                     raise ValueError(f"features must have {table.shape[1]} values, not {len(row)}")
                 table = np.vstack([table, row])
             if self._layout.core is not None:
-                self._layout.core.add_arm()
+                self._layout.core.add_arms(
+                    self._spec.describe(self._layout.width or len(self._blank), 1), 1
+                )
             self._arm_features = table
             self._positions[label] = len(self._arms)
             self._arms += (label,)
@@ -212,7 +184,7 @@ class ThompsonSampling(ThompsonBase):
     def remove_arm(self, label: Label) -> None:
         """Remove an arm and its data."""
         with self._lock:
-            position = self._position(label)
+            position = position_of(self._positions, label)
             if len(self._arms) == 1:
                 raise ValueError(f"{label!r} is the last arm, and a policy needs at least one")
             if self._layout.core is not None:
@@ -221,30 +193,8 @@ class ThompsonSampling(ThompsonBase):
                 self._arm_features = np.delete(self._arm_features, position, axis=0)
             self._set_arms(self._arms[:position] + self._arms[position + 1 :])
 
-    @property
-    def _context_width(self) -> int | None:
-        if self._arm_features is not None:
-            return 0
-        return None if self._layout.core is None else self._layout.width
-
-    def _probability_matrix(self, contexts: Any) -> Floats:
-        return self._matrix("probabilities", contexts)
-
-    def _expected_matrix(self, contexts: Any) -> Floats:
-        return self._matrix("expected_rewards", contexts)
-
-    def _matrix(self, method: str, contexts: Any) -> Floats:
-        with self._lock:
-            layout, rows = self._contexts(contexts)
-            ask = getattr(layout.core, method)
-            answers: dict[bytes, Floats] = {}  # logs repeat their contexts
-            matrix = np.empty((len(rows), len(self._arms)))
-            for index, row in enumerate(self._questions(rows)):
-                key = row.tobytes()
-                if key not in answers:
-                    answers[key] = ask(row, None)
-                matrix[index] = answers[key]
-            return matrix
+    def _options(self) -> dict[str, Any]:
+        return super()._options() | {"fixed_contexts": self._arm_features is not None}
 
     def _set_arms(self, arms: tuple[Label, ...]) -> None:
         self._arms = arms
@@ -253,34 +203,31 @@ class ThompsonSampling(ThompsonBase):
     def _posteriors(self) -> int:
         return len(self._arms)
 
-    def _position(self, arm: Label, row: int | None = None) -> int:
-        try:
-            return self._positions[arm]
-        except (KeyError, TypeError):
-            known = ", ".join(map(repr, self._arms[:10])) + ", …" * (len(self._arms) > 10)
-            place = "" if row is None else f"row {row}: "
-            raise ValueError(f"{place}unknown arm {arm!r}; the arms are {known}") from None
-
-    def _eligible(self, eligible: Iterable[Label] | None) -> Sequence[int]:
+    def _among(self, features: Floats, eligible: Iterable[Label] | None) -> Question:
+        """Return the question for the eligible arms. Their own features replace the context's."""
+        table = self._arm_features
         if eligible is None:
-            return range(len(self._arms))
-        if isinstance(eligible, str) or not isinstance(eligible, Iterable):
-            raise TypeError(f"eligible must be a collection of arms, not {eligible!r}")
-        positions = sorted({self._position(checks.label(arm)) for arm in eligible})
-        if not positions:
-            raise ValueError("eligible is empty: there is no arm to choose")
-        return positions
+            return features if table is None else table, None, self._arms
+        positions = eligible_positions(self._positions, eligible)
+        labels = [self._arms[position] for position in positions]
+        return features if table is None else table[positions], positions, labels
 
-    def _context(self, context: Any) -> tuple[Layout, Floats]:
-        """Return what the core takes for one decision: a row, or a row for each arm."""
+    def _question(self, asked: Any, eligible: Any) -> tuple[Layout, Question]:
         if self._arm_features is not None:
-            if context is not None:
+            if asked is not None:
                 raise ValueError("this policy has arm_features, so it takes no context")
-            return self._layout, self._arm_features
-        if context is None:
-            return self._layout_for(0), self._no_context
-        layout, row = self._row(context, "the context")
-        return layout, row if layout.width else self._no_context
+            return self._layout, self._among(self._blank, eligible)
+        layout, row = (
+            (self._layout_for(0), self._blank) if asked is None else self._row(asked, "the context")
+        )
+        row = row if layout.width else self._blank
+        return layout, (row, None, self._arms) if eligible is None else self._among(row, eligible)
+
+    def _questions(self, batch: Any, eligible: Any) -> tuple[Layout, list[Question]]:
+        layout, rows = self._contexts(batch)
+        table, positions, labels = self._among(rows, eligible)
+        own = self._arm_features is not None
+        return layout, [(table if own else row, positions, labels) for row in rows]
 
     def _contexts(self, contexts: Any) -> tuple[Layout, Floats]:
         if contexts is None:
@@ -296,11 +243,8 @@ class ThompsonSampling(ThompsonBase):
             return self._layout, np.empty((len(contexts), 0))
         layout, rows = self._rows(contexts, "contexts")
         if layout.width == 0:
-            return layout, np.tile(self._no_context, (len(rows), 1))
+            return layout, np.tile(self._blank, (len(rows), 1))
         return layout, checks.finite("contexts", rows, ndim=2)
-
-    def _questions(self, rows: Floats) -> Iterable[Floats]:
-        return rows if self._arm_features is None else [self._arm_features] * len(rows)
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
         with self._lock:
@@ -308,3 +252,9 @@ class ThompsonSampling(ThompsonBase):
             if self._arm_features is not None:
                 arrays["arm_features"] = self._arm_features
             return header | {"arms": self._arms}, arrays
+
+    def _restore(self, header: dict[str, Any], arrays: dict[str, Floats], model: Any) -> None:
+        self._set_arms(checks.labels(header["arms"]))
+        table = arrays.pop("arm_features", None)
+        self._arm_features = None if table is None else table.reshape(len(self._arms), -1).copy()
+        super()._restore(header, arrays, model)

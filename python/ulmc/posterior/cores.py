@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from ulmc.models import GaussianLocation, Model
-from ulmc.samplers import Sampler, sampler_settings
+from ulmc import _core
+from ulmc.models.base import Spec
 from ulmc.support import checks
 from ulmc.support.backend import core
 from ulmc.support.checks import Floats
 
 
 def make_core(
-    model: Model, sampler: Sampler, features: int, arms: int, shared: bool = False, **settings: Any
-) -> Any:
-    kind = core.SharedThompson if shared else core.RegressionThompson
-    if isinstance(model, GaussianLocation):
-        kind = core.LocationThompson
-    return kind(model._describe(features, arms) | sampler_settings(sampler) | settings, arms)
+    spec: Spec, features: int, arms: int, seed: int, options: dict[str, Any]
+) -> _core.Policy:
+    model = spec.describe(features, arms)
+    policy = core.policy(model | options, seed)
+    policy.add_arms(model, arms)
+    return policy
 
 
 def check_batch_size(rows: int, features: int) -> None:
@@ -26,14 +26,14 @@ def check_batch_size(rows: int, features: int) -> None:
 
 
 def feed(
-    target: Any, arms: Any, rewards: Any, contexts: Floats, weights: Any, model: Model
+    target: _core.Policy, spec: Spec, arms: Any, rewards: Any, contexts: Floats, weights: Any
 ) -> None:
     """Give a core a batch, after checking that its columns have one length."""
     count, features = contexts.shape
     check_batch_size(count, features)
     rewards = checks.floats("rewards", rewards)
     weights = np.ones(count) if weights is None else checks.floats("weights", weights)
-    vectors = isinstance(model, GaussianLocation) and (features > 1 or rewards.ndim == 2)
+    vectors = spec.vector_rewards and (features > 1 or rewards.ndim == 2)
     for name, values, ndim in (("rewards", rewards, 1 + vectors), ("weights", weights, 1)):
         if values.ndim != ndim and values.size + count > 0:
             raise ValueError(f"{name} must have {ndim} dimension(s), not shape {values.shape}")

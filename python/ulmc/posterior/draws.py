@@ -71,7 +71,7 @@ def collect(
     run(_BURN_IN, 1)
     thinning = 1
     while True:
-        found = run(count, thinning)
+        found = run(count, thinning).reshape(chains, count, -1)
         share = effective_size(found).min() / (chains * count)
         if share >= 0.4 or thinning == _MOST_THINNING:
             break
@@ -86,7 +86,3 @@ def collect(
             stacklevel=4,
         )
     return Posterior(found[:, :draws], tuple(names))
-
-
-def default_names(features: int) -> list[str]:
-    return [f"x{index}" for index in range(features)]

@@ -48,11 +48,11 @@ class Quadratic:
             gap @ self.precision if self.precision.ndim == 2 else gap * self.precision
         )
 
-    def _arrays(self, dimension: int) -> tuple[Floats, Floats]:
+    def _arrays(self, dimension: int) -> dict[str, Any]:
         for size in {*self.precision.shape, *self.mean.shape} - {dimension}:
             raise ValueError(f"x has shape ({dimension},), but the target has {size} dimensions")
         precision = self.precision if self.precision.ndim else np.full(dimension, self.precision)
-        return precision, np.full(dimension, self.mean)
+        return {"precision": precision, "mean": np.full(dimension, self.mean)}
 
 
 def integrate(
@@ -74,13 +74,14 @@ def integrate(
     for independent chains, and are not modified. `temperature=0` turns the noise off.
     """
     checks.choice("integrator", integrator, ("exponential", "ubu", "baoab"))
-    dynamics = core.Dynamics(
-        checks.positive("step_size", step_size),
-        checks.positive("friction", friction),
-        checks.positive("noise_amplitude", noise_amplitude),
-        checks.number("temperature", temperature, low=0),
-    )
-    steps = checks.count("steps", steps, low=0)
+    settings: dict[str, Any] = {
+        "integrator": integrator,
+        "step_size": checks.positive("step_size", step_size),
+        "friction": checks.positive("friction", friction),
+        "noise_amplitude": checks.positive("noise_amplitude", noise_amplitude),
+        "temperature": checks.number("temperature", temperature, low=0),
+        "steps": checks.count("steps", steps, low=0),
+    }
     x, v = checks.finite("x", x, ndim=(1, 2)).copy(), checks.finite("v", v, ndim=(1, 2)).copy()
     if x.shape != v.shape or x.size == 0:
         raise ValueError(f"x and v need one shape, not empty, but have {x.shape} and {v.shape}")
@@ -99,7 +100,9 @@ def integrate(
             )
         return values
 
-    compiled = target._arrays(dimension) if isinstance(target, Quadratic) else gradient
+    settings |= (
+        target._arrays(dimension) if isinstance(target, Quadratic) else {"gradient": gradient}
+    )
     rows = x.reshape(-1, dimension), v.reshape(-1, dimension)
-    core.integrate(compiled, *rows, integrator, dynamics, steps, checks.seed(seed))
+    core.integrate(settings, *rows, checks.seed(seed))
     return x, v

@@ -1,16 +1,17 @@
 """Sampling one posterior, with chains on threads."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ulmc.models import GaussianLocation, Model
+from ulmc import _core
+from ulmc.models import Model
+from ulmc.models.base import Spec, spec_of
 from ulmc.posterior.cores import check_batch_size, feed, make_core
-from ulmc.posterior.draws import Posterior, check_draws, collect, default_names
-from ulmc.samplers import Sampler, resolve_sampler
+from ulmc.posterior.draws import Posterior, check_draws, collect
+from ulmc.samplers import Sampler, resolve_sampler, sampler_settings
 from ulmc.support import checks
-from ulmc.support.backend import core
 from ulmc.support.checks import Floats
 
 
@@ -32,48 +33,51 @@ def sample(
     w observations with that mean. Warm-up and thinning are automatic, and a RuntimeWarning says so
     if the chains still mix poorly.
     """
-    sampler = resolve_sampler(sampler, model)
+    spec = spec_of(model)
+    options = sampler_settings(resolve_sampler(sampler, spec)) | {"refuse_outliers": False}
     chains = checks.count("chains", chains, high=4096)
     seed = checks.seed(seed)
-    rows, rewards = _data(model, X, y)
-    columns = getattr(X, "columns", None)
-    names = model._names(default_names(rows.shape[1]) if columns is None else [*map(str, columns)])
+    rows, rewards = _data(spec, X, y)
+    names = spec.names(rows.shape[1], [*map(str, getattr(X, "columns", ()))])
     draws = check_draws(draws, chains, len(names))
-    fitted = make_core(model, sampler, rows.shape[1], 1, refuse_outliers=False)
-    feed(fitted, np.zeros(len(rows), np.int64), rewards, rows, weights, model)
+    fitted = make_core(spec, rows.shape[1], 1, 0, options)
+    feed(fitted, spec, np.zeros(len(rows), np.int64), rewards, rows, weights)
     return _run_chains(fitted, draws, chains, names, seed)
 
 
-def _data(model: Model, X: Any, y: Any) -> tuple[Floats, Floats]:
+def _data(spec: Spec, X: Any, y: Any) -> tuple[Floats, Floats]:
     rewards = checks.floats("y", y)
-    if isinstance(model, GaussianLocation):
+    if spec.vector_rewards:
         if X is not None:
-            raise ValueError("GaussianLocation takes X=None, and the observed vectors as y")
+            raise ValueError(f"{spec.family} takes X=None, and the observed vectors as y")
         rewards = checks.finite("y", rewards, ndim=(1, 2))
         return np.zeros(rewards.shape if rewards.ndim == 2 else (len(rewards), 1)), rewards
     rewards = checks.finite("y", rewards, ndim=1)
     if X is None:
         return np.empty((len(rewards), 0)), rewards
     if len(getattr(X, "shape", ())) == 2:
-        model._describe(X.shape[1], 1)
+        spec.describe(X.shape[1], 1)
         check_batch_size(*X.shape)
     return checks.finite("X", X, ndim=2), rewards
 
 
-def _run_chains(fitted: Any, draws: int, chains: int, names: Iterable[str], seed: int) -> Posterior:
+def _run_chains(
+    fitted: _core.Policy, draws: int, chains: int, names: Sequence[str], seed: int
+) -> Posterior:
     from concurrent.futures import ThreadPoolExecutor
 
-    cancel = core.Cancel()
+    seeds = np.random.SeedSequence(seed).generate_state(chains, np.uint64).tolist()
+    cancel = _core.Cancel()
     with ThreadPoolExecutor(min(chains, checks.usable_cores())) as pool:
 
         def each_chain(work: Callable[[int], Any]) -> list[Any]:
             return list(pool.map(work, range(chains)))
 
         def run(count: int, thinning: int) -> Floats:
-            return np.stack(each_chain(lambda i: walkers[i].draw(count, thinning, cancel)))
+            return np.stack(each_chain(lambda i: started[i].draw(count, thinning, cancel)))
 
         try:
-            walkers = each_chain(lambda i: fitted.fresh_walker(seed, i, cancel))
-            return collect(run, draws, chains, list(names))
+            started = each_chain(lambda i: fitted.chain(0, seeds[i], cancel))
+            return collect(run, draws, chains, names)
         finally:
             cancel.request()  # after Ctrl-C or one chain's error, the others must stop too

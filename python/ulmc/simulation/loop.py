@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ulmc.environments import Environment
-from ulmc.models import CustomModel, Linear, Logistic, Poisson
+from ulmc.models.base import Model, spec_of
 from ulmc.policies.baselines import Baseline
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
@@ -50,8 +50,11 @@ def simulate(
     checks.fits_in_memory(f"{rounds:,} rounds", 100 * rounds)
     labels = checks.labels(environment.arms)
     positions = {label: position for position, label in enumerate(labels)}
-    scalar = isinstance(policy, Baseline) or isinstance(
-        getattr(policy, "model", None), Linear | Logistic | Poisson | CustomModel
+    model = getattr(policy, "model", None)
+    scalar = (
+        not spec_of(model).vector_rewards
+        if isinstance(model, Model)
+        else isinstance(policy, Baseline)
     )
     select, update = policy.select, policy.update
     played: list[int] = []

@@ -7,9 +7,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from ulmc.storage.migrations import MIGRATIONS
 from ulmc.support.checks import Floats
 
-VERSION = 1
+VERSION = 2
 
 _MAGIC = b"ULMC\r\n\x1a\n"
 _PREFIX = struct.Struct("<8sIQ")  # the magic, the version and the header's length
@@ -52,4 +53,6 @@ def read(data: bytes) -> tuple[dict[str, Any], dict[str, Floats]]:
     for name, size in header.pop("arrays").items():
         arrays[name] = np.frombuffer(body, "<f8", size, offset)
         offset += 8 * size
+    for earlier in range(version, VERSION):
+        arrays = MIGRATIONS[earlier](header, arrays)
     return header, arrays

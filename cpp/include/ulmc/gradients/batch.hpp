@@ -1,12 +1,10 @@
-// Up to a chunk of stored rows, gathered so that the likelihood sees whole arrays.
+// Up to a chunk of stored rows, gathered so that a likelihood sees whole arrays.
 // A stored row is its features, then its reward, then its weight.
 #pragma once
 
 #include <array>
 
-#include "ulmc/models/likelihood.hpp"
 #include "ulmc/random/subset.hpp"
-#include "ulmc/support/heartbeat.hpp"
 #include "ulmc/support/table.hpp"
 
 namespace ulmc {
@@ -14,8 +12,6 @@ namespace ulmc {
 class Batch {
  public:
   using Array = Eigen::Array<double, Eigen::Dynamic, 1, 0, Table::kChunk>;
-
-  static Column column(const Array& array) { return {array.data(), array.size()}; }
 
   Index size() const { return size_; }
   Index number(Index i) const { return numbers_[i]; }
@@ -51,18 +47,6 @@ class Batch {
     Heartbeat::report(size_ * (dimension_ + 16.0));
     eta.resize(size_);
     for (Index i = 0; i < size_; ++i) eta[i] = dot(rows_[i], theta.data(), dimension_);
-  }
-
-  // out = one of the likelihood's three functions, at `eta`.
-  void evaluate(const Likelihood& likelihood, decltype(&Likelihood::loss) function, Array& out) {
-    out.resize(size_);
-    (likelihood.*function)(column(eta), column(reward), {out.data(), size_});
-  }
-
-  double loss(const Likelihood& likelihood, const Vector& theta) {
-    predict(theta);
-    evaluate(likelihood, &Likelihood::loss, slope);
-    return (weight * slope).sum();
   }
 
   // out += Σ weight * slope * features

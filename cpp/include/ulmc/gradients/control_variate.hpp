@@ -2,27 +2,28 @@
 // only  Σ w [ℓ'(η) - site'(η)] z.  That is unbiased for any sites, and small for good ones.
 #pragma once
 
-#include "ulmc/gaussian/quadratic.hpp"
 #include "ulmc/gradients/batch.hpp"
 
 namespace ulmc {
 
-inline Site site_of(const Table& sites, Index row) { return {sites[row][0], sites[row][1]}; }
+// One observation's loss, expanded to second order: its slope at η is offset + curvature * η.
+struct Site {
+  double offset = 0, curvature = 0;
 
-inline void append_site(Table& sites, Site site) {
-  double* entry = sites.append();
-  entry[0] = site.offset;
-  entry[1] = site.curvature;
-}
-
-inline void add_remainder(Batch& batch, const Likelihood& likelihood, const Table& sites,
-                          const Vector& theta, Vector& out) {
-  batch.predict(theta);
-  batch.evaluate(likelihood, &Likelihood::slope, batch.slope);
-  for (Index i = 0; i < batch.size(); ++i) {
-    batch.slope[i] -= site_of(sites, batch.number(i)).slope(batch.eta[i]);
+  static Site at(double eta, double slope, double curvature) {
+    return {slope - curvature * eta, curvature};
   }
-  batch.add_gradient(out);
+  static Site of(const Table& sites, Index row) { return {sites[row][0], sites[row][1]}; }
+  void append_to(Table& sites) const {
+    std::ranges::copy(std::array{offset, curvature}, sites.append());
+  }
+  double slope(double eta) const { return offset + curvature * eta; }
+};
+
+inline void subtract_sites(Batch& batch, const Table& sites) {
+  for (Index i = 0; i < batch.size(); ++i) {
+    batch.slope[i] -= Site::of(sites, batch.number(i)).slope(batch.eta[i]);
+  }
 }
 
 }  // namespace ulmc

@@ -5,10 +5,17 @@
 
 namespace ulmc {
 
-// Calls `visit` with the rows below `end`, a batch at a time.
-void visit_all(const Table& rows, Index end, Batch& batch, auto visit) {
-  for (Index first = rows.begin(); first < end; first += batch.size()) {
-    batch.gather_run(rows, first, end);
+struct Rows {
+  const Table& table;
+  Index begin, end;
+
+  Index size() const { return end - begin; }
+};
+
+// Calls `visit` with a batch at a time.
+void visit_all(Rows rows, Batch& batch, auto visit) {
+  for (Index first = rows.begin; first < rows.end; first += batch.size()) {
+    batch.gather_run(rows.table, first, rows.end);
     visit();
   }
 }

@@ -1,7 +1,7 @@
 // Rows drawn in proportion to a score and weighted back, for when a few carry most of the sum.
 #pragma once
 
-#include "ulmc/gradients/batch.hpp"
+#include "ulmc/gradients/full.hpp"
 
 namespace ulmc {
 
@@ -19,16 +19,16 @@ class Importance {
   }
 
   // One row from each of k equal slices of the total score, so a heavy row is never missed.
-  void visit(const Table& rows, Index end, Index k, Batch& batch, Random& random,
-             auto visit) const {
+  void visit(Rows rows, Index k, Batch& batch, Random& random, auto visit) const {
     // A fifth of the draws are uniform, which bounds the weight of a row that was underrated.
-    const double base = before(rows.begin());
-    const double floor = (before(end) - base) / (4 * (end - rows.begin())) + 1e-300;
-    const auto mass = [&](Index row) { return before(row) - base + floor * (row - rows.begin()); };
+    const Index end = rows.end;
+    const double base = before(rows.begin);
+    const double floor = (before(end) - base) / (4 * rows.size()) + 1e-300;
+    const auto mass = [&](Index row) { return before(row) - base + floor * (row - rows.begin); };
     const double slice = mass(end) / k;
-    Index row = rows.begin();
+    Index row = rows.begin;
     for (Index done = 0; done < k; done += Table::kChunk) {
-      batch.gather(rows, std::min(Table::kChunk, k - done), [&](Index i) {
+      batch.gather(rows.table, std::min(Table::kChunk, k - done), [&](Index i) {
         const double target = (done + i + random.uniform()) * slice;
         Index stride = 1;
         for (; row + stride < end && mass(row + stride) <= target; stride *= 2) row += stride;
@@ -41,7 +41,7 @@ class Importance {
     }
   }
 
-  void serialize(const Archive& archive) { archive("totals", totals_); }
+  void keep(const Snapshot& snapshot) { snapshot("totals", totals_); }
 
  private:
   double before(Index row) const { return row > totals_.begin() ? *totals_[row - 1] : 0; }

@@ -7,25 +7,15 @@ namespace ulmc {
 
 inline constexpr Index kAllRows = std::numeric_limits<Index>::max();
 
-void visit_minibatch(const Table& rows, Index end, Index k, Workspace& work, Random& random,
-                     auto visit) {
-  const Index n = end - rows.begin();
-  if (k >= n) return visit_all(rows, end, work.batch, visit);
-  const auto chosen = work.subset.draw(n, k, random);
-  const double scale = static_cast<double>(n) / k;
+void visit_minibatch(Rows rows, Index k, Workspace& work, Random& random, auto visit) {
+  if (k >= rows.size()) return visit_all(rows, work.batch, visit);
+  const auto chosen = work.subset.draw(rows.size(), k, random);
+  const double scale = static_cast<double>(rows.size()) / k;
   for (Index done = 0; done < k; done += Table::kChunk) {
-    work.batch.gather(rows, std::min(Table::kChunk, k - done),
-                      [&](Index i) { return std::pair(rows.begin() + chosen[done + i], scale); });
+    work.batch.gather(rows.table, std::min(Table::kChunk, k - done),
+                      [&](Index i) { return std::pair(rows.begin + chosen[done + i], scale); });
     visit();
   }
-}
-
-// out += the batch's share of ∇ Σ ℓ
-inline void add_loss_gradient(Batch& batch, const Likelihood& likelihood, const Vector& theta,
-                              Vector& out) {
-  batch.predict(theta);
-  batch.evaluate(likelihood, &Likelihood::slope, batch.slope);
-  batch.add_gradient(out);
 }
 
 }  // namespace ulmc

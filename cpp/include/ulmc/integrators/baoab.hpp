@@ -18,7 +18,7 @@ class Baoab {
                          std::expm1(-2 * d.friction * d.step_size))) {}
 
   // Neighbouring steps share a gradient, so a run costs steps + 1 of them.
-  void run(Phase& phase, Gradient auto& gradient, Random& random, Index steps) const {
+  void run(Phase& phase, Gradient gradient, Random& random, Index steps) const {
     const Index size = phase.x.size();
     if (steps > 0) gradient(phase.x, phase.gradient);
     for (Index step = 0; step < steps; ++step) {

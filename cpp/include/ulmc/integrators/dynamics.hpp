@@ -1,11 +1,9 @@
 // What every integrator works on:  dx = v dt,  dv = -γ v dt - u ∇U(x) dt + √(2γuT) dW.
 //
 // An integrator is built from Dynamics and has one method,
-//     void run(Phase&, Gradient auto&, Random&, Index steps) const
+//     void run(Phase&, Gradient, Random&, Index steps) const
 // which allocates nothing.
 #pragma once
-
-#include <concepts>
 
 #include "ulmc/random/random.hpp"
 
@@ -23,8 +21,8 @@ struct Phase {
   Vector gradient;  // the buffer that a Gradient fills; not part of the state
 };
 
-// Writes ∇U(x), or an estimate of it, into the caller's buffer.
-template <class G>
-concept Gradient = std::invocable<G&, const Vector&, Vector&>;
+// Refers to a function that writes ∇U(x), or an estimate of it, into the caller's buffer. Hiding
+// its type means that each integrator is compiled once, however many models there are.
+using Gradient = const std::function<void(const Vector&, Vector&)>&;
 
 }  // namespace ulmc

@@ -10,7 +10,7 @@ class Exponential {
  public:
   explicit Exponential(const Dynamics& dynamics) : flow_(dynamics, dynamics.step_size, 0) {}
 
-  void run(Phase& phase, Gradient auto& gradient, Random& random, Index steps) const {
+  void run(Phase& phase, Gradient gradient, Random& random, Index steps) const {
     for (Index step = 0; step < steps; ++step) {
       gradient(phase.x, phase.gradient);
       flow_.forced(phase, random);

@@ -13,7 +13,7 @@ class Overdamped {
       : drift_(dynamics.step_size * dynamics.noise_amplitude),
         noise_(std::sqrt(2 * drift_ * dynamics.temperature)) {}
 
-  void run(Phase& phase, Gradient auto& gradient, Random& random, Index steps) const {
+  void run(Phase& phase, Gradient gradient, Random& random, Index steps) const {
     const Index size = phase.x.size();
     for (Index step = 0; step < steps; ++step) {
       gradient(phase.x, phase.gradient);

@@ -13,7 +13,7 @@ class Ubu {
   // rest of U. It needs u = T = 1.
   static Ubu split(const Dynamics& dynamics) { return {dynamics, 1}; }
 
-  void run(Phase& phase, Gradient auto& gradient, Random& random, Index steps) const {
+  void run(Phase& phase, Gradient gradient, Random& random, Index steps) const {
     for (Index step = 0; step < steps; ++step) {
       // Two half flows in a row are one whole flow, at half the normals.
       (step == 0 ? half_ : whole_).free(phase, random);
@@ -24,7 +24,12 @@ class Ubu {
   }
 
   // Steps whose gradient is known to be zero.
-  void coast(Phase& phase, Random& random) const { whole_.free(phase, random); }
+  void coast(Phase& phase, Random& random, Index steps) const {
+    for (Index step = 0; step < steps; ++step) {
+      Heartbeat::report(200 + 20.0 * phase.x.size());
+      whole_.free(phase, random);
+    }
+  }
 
  private:
   Ubu(const Dynamics& dynamics, double k)

@@ -4,26 +4,32 @@
 
 #include <array>
 
-#include "ulmc/random/engine.hpp"
+#include "ulmc/models/reward_model.hpp"
 
 namespace ulmc {
 
 class Exploration {
  public:
-  explicit Exploration(Index features) : mixer_(features), previous_(features), steady_(features) {
-    for (Index j = 0; j < features; ++j) mixer_[j] = 1 + (mix(0, j) >> 11) * 0x1p-53;
+  struct Rule {
+    double explore;   // the chance that a posterior is scored by a draw
+    double optimism;  // otherwise, the sds above its centre at which it is scored
+  };
+
+  // Arms that each have one fixed context are a plain bandit.
+  explicit Exploration(const Settings& settings)
+      : mixer_(settings.number("fixed_contexts").value_or(0) ? 0 : *settings.number("features")),
+        previous_(mixer_),
+        steady_(mixer_) {
+    for (Index j = 0; j < mixer_.size(); ++j) mixer_[j] = 1 + (mix(0, j) >> 11) * 0x1p-53;
   }
 
   void observe(Values context) {
     // A column that hardly ever repeats is continuous. The other columns name a segment.
     const double rate = seen_ > 0 ? 1.0 / std::min(seen_, kMemory) : 0;
-    Index continuous = 0;
     for (Index j = 0; j < mixer_.size(); ++j) {
       steady_[j] += rate * ((context[j] == previous_[j] ? 1.0 : 0.0) - steady_[j]);
-      continuous += steady_[j] < kSteady;
       previous_[j] = context[j];
     }
-    continuous_ = continuous;
     double segment = 0;
     for (Index j = 0; j < mixer_.size(); ++j) {
       segment += steady_[j] < kSteady ? 0 : mixer_[j] * context[j];
@@ -33,28 +39,42 @@ class Exploration {
       repeats_ += rate * (matches / held - repeats_);
     }
     recent_[seen_++ % kRecent] = segment;
+    count_continuous();
   }
 
-  double chance(Index arms) const {
+  // Optimism costs O(d²) a candidate, and needs a model that knows its spread. More draws replace
+  // it.
+  Rule rule(const Options& options, Index arms, bool knows_spread) const {
+    if (options.explore) return {*options.explore, 0};
     // No more segments than coefficients is as many separate bandits.
     const double dimension = mixer_.size() + 1, variety = continuous_ + 1;
     const double separate = std::min(repeats_ * dimension, 1.0) / (variety * std::sqrt(variety));
     // Among many arms, some draw would beat the best arm in nearly every round.
-    return std::max(separate, 0.3 / dimension) * std::min(0.75, 5.0 / arms);
+    const double chance = std::max(separate, 0.3 / dimension) * std::min(0.75, 5.0 / arms);
+    if (knows_spread && !options.shared) return {chance, kOptimism};
+    return {std::max(chance, kFewestDraws), 0};
   }
 
-  void serialize(const Archive& archive) {
-    archive("previous", previous_);
-    archive("steady", steady_);
-    archive("recent", recent_);
-    archive("seen", seen_);
-    archive("continuous", continuous_);
-    archive("repeats", repeats_);
+  void keep(const Snapshot& snapshot) {
+    snapshot("previous", previous_);
+    snapshot("steady", steady_);
+    snapshot("recent", recent_);
+    snapshot("seen", seen_);
+    snapshot("repeats", repeats_);
+    count_continuous();
   }
 
  private:
   static constexpr Index kRecent = 64, kMemory = 1000;
   static constexpr double kSteady = 0.05;
+  // With less of either, an arm that started badly waits too long; with more, bad arms play on.
+  static constexpr double kOptimism = 0.75, kFewestDraws = 0.2;
+
+  void count_continuous() {
+    Index count = 0;
+    for (const double steady : steady_) count += steady < kSteady;
+    continuous_ = seen_ > 0 ? count : 0;
+  }
 
   Vector mixer_, previous_;
   Vector steady_;                         // how often each column equals its previous value

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "ulmc/support/archive.hpp"
+#include "ulmc/support/snapshot.hpp"
 
 namespace ulmc {
 
@@ -50,7 +50,7 @@ class Engine {
     for (Index i = 0; i < 4 * kGroups; ++i) stored[i] = s[i / kGroups][i % kGroups];
   }
 
-  void serialize(const Archive& archive) { archive("state", state_); }
+  void keep(const Snapshot& snapshot) { snapshot("state", state_); }
 
  private:
   std::array<std::uint32_t, 4 * kLanes> state_;

@@ -47,14 +47,14 @@ class Random {
     return product >> 32;
   }
 
-  void serialize(const Archive& archive) {
-    archive("engine", engine_);
-    archive("words", words_);
-    archive("next_word", next_word_);
-    archive.require(next_word_ <= kWords, "next_word");
+  void keep(const Snapshot& snapshot) {
+    snapshot("engine", engine_);
+    snapshot("words", words_);
+    snapshot("next_word", next_word_);
+    snapshot.require(next_word_ <= kWords, "next_word");
     std::vector<double> unused(normals_.begin() + next_normal_, normals_.begin() + normals_end_);
-    archive("normals", unused);
-    if (!archive.reading()) return;
+    snapshot("normals", unused);
+    if (!snapshot.reading()) return;
     normals_.assign(unused.begin(), unused.end());
     next_normal_ = 0;
     normals_end_ = std::ssize(unused);

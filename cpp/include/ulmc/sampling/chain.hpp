@@ -1,116 +1,85 @@
-// A warm-started chain. It runs on y, where θ = m + s S y with the preconditioner and θ = s y
-// without, and s = √(uT). Every integrator then sees u = T = 1, and the stored velocity is v/√u.
-// With the preconditioner y is kept when data arrive, so the chain moves with its posterior.
+// The paper's Algorithm 2: from where the chain stopped last time, take some steps of underdamped
+// Langevin dynamics on an estimate of the gradient, then smooth the result.
+//
+// A step composes a Potential, a Preconditioner and an Integrator. The chain runs on y, where
+// θ = m + √(uT) S y, so every integrator sees u = T = 1 and the stored velocity is v/√u. Keeping y
+// when data arrive moves a preconditioned chain along with its posterior.
 #pragma once
 
-#include "ulmc/sampling/sampler.hpp"
+#include "ulmc/sampling/force.hpp"
 
 namespace ulmc {
-
-// Shortens a force whose kick would throw the chain far from where it belongs.
-inline void clip_force(Vector& force, double step_size) {
-  const double limit = (2 * std::sqrt(force.size()) + 2) / step_size;
-  const double size = dot(force, force);
-  if (size <= square(limit)) return;
-  if (std::isinf(size)) force /= force.cwiseAbs().maxCoeff();
-  force *= limit / force.norm();
-}
 
 class Chain {
  public:
   explicit Chain(Index dimension) : phase_(dimension) {}
 
   // Starts at a draw from the Gaussian part.
-  void restart(const Target auto& target, const Sampler& sampler, Workspace& work, Random& random) {
+  void restart(const Posterior auto& posterior, const Sampler& sampler, Random& random) {
     random.fill_normal(phase_.x);
     random.fill_normal(phase_.v);
     scale_ = 1;
-    if (sampler.precondition) return;
-    target.colour(phase_.x, work.theta);
-    phase_.x = target.centre() + work.theta;
+    if (!sampler.precondition) posterior.gaussian().unwhiten(Vector(phase_.x), 1, phase_.x);
   }
 
-  void advance(const Target auto& target, const Sampler& sampler, const Tuning& tuning,
-               double temperature, Index steps, Workspace& work, Random& random) {
-    const double scale = std::sqrt(tuning.noise_amplitude * temperature);
-    if (!sampler.precondition && scale != scale_) phase_.x *= scale_ / scale;
-    scale_ = scale;
-    if (sampler.scheme == Scheme::kGaussian) return random.fill_normal(phase_.x);
-
-    const bool split = sampler.scheme == Scheme::kSplit;
-    if (!integrator_ || tuning.step_size != step_size_) {
-      step_size_ = tuning.step_size;
+  // Takes `steps` steps, and leaves θ in work.theta.
+  void advance(const Posterior auto& posterior, const Sampler& sampler, const Tuning& tuning,
+               Index steps, Workspace& work, Random& random) {
+    const double before =
+        std::exchange(scale_, std::sqrt(tuning.noise_amplitude * tuning.temperature));
+    if (!sampler.precondition && before != scale_) phase_.x *= before / scale_;
+    if (std::exchange(step_size_, tuning.step_size) != step_size_) {
       integrator_ = make_integrator(sampler.scheme, {step_size_, sampler.friction});
     }
-    const double step_work = 200 + 20.0 * phase_.x.size();
-    if (sampler.draws_gaussian(target)) {
-      for (Index step = 0; step < steps; ++step) {
-        Heartbeat::report(step_work);
-        std::get<Ubu>(*integrator_).coast(phase_, random);
-      }
-      return;
-    }
-
-    const bool clipped = !sampler.step_size && sampler.precondition;
-    auto force = [&](const Vector& y, Vector& out) {
-      Heartbeat::report(step_work);
-      place(target, sampler, y, work.theta);
-      Vector& gradient = sampler.precondition ? work.a : out;
-      if (sampler.is_plain()) {
-        target.minibatch_gradient(work.theta, tuning.batch_size, work, random, gradient);
+    const auto potential = potential_of(posterior, sampler, tuning.batch_size, work, random);
+    const auto travel = [&](const Preconditioner auto& map) {
+      const auto force = [&](const Vector& y, Vector& out) {
+        Heartbeat::report(200 + 20.0 * y.size());
+        map.unwhiten(y, scale_, work.theta);
+        potential(work.theta, work.a);
+        map.carry(work.a, scale_ / tuning.temperature, out);
+        if (sampler.precondition) complete_force(sampler, tuning, y, out);
+      };
+      if (sampler.scheme == Scheme::kGaussian) {
+        random.fill_normal(phase_.x);
+      } else if (sampler.draws_gaussian(posterior.shape())) {
+        std::get<Ubu>(*integrator_).coast(phase_, random, steps);
       } else {
-        target.remainder(work.theta, tuning.batch_size, work, random, gradient);
-        if (!sampler.precondition) target.add_gaussian_gradient(work.theta, work, gradient);
+        run(*integrator_, phase_, std::ref(force), random, steps);
       }
-      if (sampler.precondition) target.whiten(gradient, out);
-      out *= scale / temperature;
-      if (!sampler.precondition) return;
-      // The Gaussian part's force is u y. Clipping applies to the rest, and split leaves it out.
-      if (sampler.is_plain()) out -= tuning.noise_amplitude * y;
-      if (clipped) clip_force(out, step_size_);
-      if (!split) out += tuning.noise_amplitude * y;
+      map.unwhiten(phase_.x, scale_, work.theta);
     };
-    run(*integrator_, phase_, force, random, steps);
+    sampler.precondition ? travel(posterior.gaussian()) : travel(Identity());
 
-    if (!within(phase_.x, kFarthest) || !within(phase_.v, kFarthest)) {
-      restart(target, sampler, work, random);
-      diverged(step_size_);
-    }
+    if (within(phase_.x, kFarthest) && within(phase_.v, kFarthest)) return;
+    restart(posterior, sampler, random);
+    diverged(step_size_);
   }
 
-  void position(const Target auto& target, const Sampler& sampler, Vector& theta) const {
-    place(target, sampler, phase_.x, theta);
+  // Writes S⁻¹(θ - m) into work.a, after `advance`.
+  void whitened(const Posterior auto& posterior, const Sampler& sampler, Workspace& work) const {
+    work.a = scale_ * phase_.x;
+    if (!sampler.precondition) posterior.gaussian().whiten(work.theta, work.a);
   }
 
-  // θ - m, whitened if the sampler is preconditioned.
-  void deviation(const Target auto& target, const Sampler& sampler, Vector& out) const {
-    out = scale_ * phase_.x;
-    if (!sampler.precondition) out -= target.centre();
+  // Smoothing adds noise of variance T / L_n to the draw, and leaves the chain where it is.
+  static void smooth(Vector& theta, double variance, Random& random) {
+    const Eigen::Map<const Eigen::VectorXf> noise(random.normals(theta.size()), theta.size());
+    theta += std::sqrt(variance) * noise.cast<double>();
   }
 
-  void serialize(const Archive& archive) {
-    archive("x", phase_.x);
-    archive("v", phase_.v);
-    archive("scale", scale_);
+  void keep(const Snapshot& snapshot) {
+    snapshot("x", phase_.x);
+    snapshot("v", phase_.v);
+    snapshot("scale", scale_);
   }
 
  private:
   static constexpr double kFarthest = 1e15;  // sds; a step there is lost in rounding
 
-  void place(const Target auto& target, const Sampler& sampler, const Vector& y,
-             Vector& theta) const {
-    if (sampler.precondition) {
-      target.colour(y, theta);
-      theta = target.centre() + scale_ * theta;
-    } else {
-      theta = scale_ * y;
-    }
-  }
-
   Phase phase_;
-  double scale_ = 1;
+  double scale_ = 1, step_size_ = 0;
   std::optional<Integrator> integrator_;  // for step_size_
-  double step_size_ = 0;
 };
 
 }  // namespace ulmc

@@ -7,33 +7,36 @@
 // bulk.
 #pragma once
 
-#include "ulmc/posterior/regression_target.hpp"
+#include "ulmc/precondition/dense.hpp"
 #include "ulmc/sampling/chain.hpp"
 
 namespace ulmc {
 
+template <class P>
+concept HasDensity = requires(P posterior, const Vector& theta, Workspace& work) {
+  { posterior.potential(theta, work) } -> std::same_as<double>;
+};
+
 class MetropolisChain {
  public:
   // Whether exact draws are affordable, or subsampling would be too noisy to save much.
-  static bool suits(const Sampler& sampler, const RegressionTarget& target) {
-    if (sampler.scheme != Scheme::kSplit || sampler.step_size || sampler.steps ||
-        target.is_gaussian())
+  static bool suits(const Sampler& sampler, const Shape& shape, double step_size) {
+    if (sampler.scheme != Scheme::kSplit || sampler.step_size || sampler.steps || shape.is_gaussian)
       return false;
-    if (sampler.estimator != Estimator::kAutomatic) return sampler.estimator == Estimator::kFull;
-    if (sampler.batch_size) return false;
-    const Roughness roughness = target.roughness();
-    return target.rows() * (target.centre().size() + 16) < 200'000 ||
-           8 * quiet_batch(roughness, tune(sampler, target).step_size) > target.rows();
+    if (!sampler.automatic || sampler.batch_size) return sampler.full;
+    return shape.rows * (shape.dimension + 16) < 200'000 ||
+           8 * quiet_batch(shape, step_size) > shape.rows;
   }
 
-  MetropolisChain(const RegressionTarget& target, const Sampler& sampler, Workspace& work,
-                  Random& random)
-      : target_(target),
-        frame_(target.gaussian()),
+  MetropolisChain(const HasDensity auto& posterior, double friction, double step_size,
+                  Workspace& work, Random& random)
+      : potential_([&] { return posterior.potential(work.theta, work); }),
+        gradient_([&] { posterior.gradient(work.theta, kAllRows, work, random, work.a); }),
+        frame_(posterior.gaussian()),
         phase_(frame_.dimension()),
-        start_(frame_.dimension()),
-        friction_(sampler.friction),
-        step_size_(tune(sampler, target).step_size) {
+        start_(phase_),
+        friction_(friction),
+        step_size_(step_size) {
     // Chains start apart, for R-hat, but not so far up a wall that they cannot come down.
     const double at_mode = excess(work);
     random.fill_normal(phase_.v);
@@ -56,15 +59,15 @@ class MetropolisChain {
     phase_.v = kept * phase_.v + std::sqrt(1 - square(kept)) * work.b;
     double kinetic = 0;
     auto force = [&](const Vector& xi, Vector& out) {
-      place(xi, work.theta);
-      target_.minibatch_gradient(work.theta, kAllRows, work, random, work.a);
-      frame_.whiten(work.a, out);
+      frame_.unwhiten(xi, 1, work.theta);
+      gradient_();
+      frame_.carry(work.a, 1, out);
       out -= xi;
       clip_force(out, step);
       kinetic += step * (step * dot(out, out) / 2 - dot(out, phase_.v));
     };
     start_ = phase_;
-    Ubu::split({step, 0}).run(phase_, force, random, static_cast<Index>(steps));
+    Ubu::split({step, 0}).run(phase_, std::ref(force), random, static_cast<Index>(steps));
     const double proposed = excess(work);
     const double change = proposed - excess_ + kinetic;
     const double chance = std::isnan(change) ? 0 : std::exp(-std::max(change, 0.0));
@@ -77,20 +80,14 @@ class MetropolisChain {
     return chance;
   }
 
-  void position(Vector& theta) const { place(phase_.x, theta); }
+  void position(Vector& theta) const { frame_.unwhiten(phase_.x, 1, theta); }
 
  private:
   static constexpr double kTime = 1.7, kAcceptance = 0.8;
 
-  void place(const Vector& xi, Vector& theta) const {
-    Heartbeat::report(square(xi.size()));
-    frame_.colour(xi, theta);
-    theta += frame_.centre();
-  }
-
   double excess(Workspace& work) const {
     position(work.theta);
-    return target_.potential(work.theta, work) - dot(phase_.x, phase_.x) / 2;
+    return potential_() - dot(phase_.x, phase_.x) / 2;
   }
 
   // Steers the step size towards kAcceptance. Returns the positions visited, one a column.
@@ -110,7 +107,7 @@ class MetropolisChain {
     Vector mean(size);
     mean = visited.rowwise().mean();
     visited.colwise() -= mean;
-    Matrix covariance = visited * visited.transpose() / count;
+    const Matrix covariance = visited.lazyProduct(visited.transpose()) / count;
     const Matrix identity = Matrix::Identity(size, size);
     const double independent = count / 3.0, spread = covariance.trace();
     const auto trust = [](double noise, double seen) {
@@ -122,15 +119,19 @@ class MetropolisChain {
     if (!(shift + stretch > 0.5)) return false;
 
     position(work.theta);
-    mean *= shift;
-    frame_.reshape(mean, stretch * covariance + (1 - stretch) * identity);
-    const Matrix offset = work.theta - frame_.centre();
-    phase_.x = frame_.root().triangularView<Eigen::Upper>().solve(offset);
+    // Factorising a covariance as if it were a precision gives the root of its inverse.
+    Gaussian inverse(size), inner(size);
+    inverse.assign(stretch * covariance + (1 - stretch) * identity, mean);
+    if (!inner.assign(inverse.root().lazyProduct(inverse.root().transpose()), mean)) return false;
+    inner.centre = shift * mean;
+    frame_.reshape(inner);
+    frame_.whiten(work.theta, phase_.x);
     excess_ = excess(work);
     return true;
   }
 
-  RegressionTarget target_;
+  std::function<double()> potential_;  // at work.theta
+  std::function<void()> gradient_;     // there, into work.a
   Gaussian frame_;
   Phase phase_, start_;
   double friction_, step_size_, excess_ = 0;

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "ulmc/support/archive.hpp"
+#include "ulmc/support/snapshot.hpp"
 
 namespace ulmc {
 
@@ -43,16 +43,16 @@ class Table {
     begin_ = row;
   }
 
-  void serialize(const Archive& archive) {
+  void keep(const Snapshot& snapshot) {
     std::vector<double> values;
     values.reserve(size() * width_);
     for (Index row = begin_; row < end_; ++row) {
       values.insert(values.end(), (*this)[row], (*this)[row] + width_);
     }
-    archive("first", begin_);
-    archive("values", values);
-    if (!archive.reading()) return;
-    archive.require(std::ssize(values) % width_ == 0, "values");
+    snapshot("first", begin_);
+    snapshot("values", values);
+    if (!snapshot.reading()) return;
+    snapshot.require(std::ssize(values) % width_ == 0, "values");
     *this = Table(width_, begin_);
     for (Index i = 0; i < std::ssize(values); i += width_) {
       std::copy_n(&values[i], width_, append());

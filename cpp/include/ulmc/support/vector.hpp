@@ -5,14 +5,15 @@
 #include <Eigen/Core>
 #include <cmath>
 #include <new>
-#include <span>
 #include <utility>
+
+#include "ulmc/interface/core.hpp"
+#include "ulmc/interface/heartbeat.hpp"
 
 namespace ulmc {
 
-using Index = Eigen::Index;
+using namespace ulmc_interface;
 using Matrix = Eigen::MatrixXd;
-using Values = std::span<const double>;
 
 #if defined(__AVX512F__)
 inline constexpr Index kPack = 8;
@@ -62,11 +63,14 @@ class Vector : public Eigen::Map<Eigen::VectorXd, Eigen::AlignedMax> {
 
  public:
   Vector() : View(nullptr, 0) {}
-  explicit Vector(Index size) : Vector() { adopt(Eigen::VectorXd::Zero(padded(size)), size); }
+  [[gnu::noinline]] explicit Vector(Index size) : Vector() {
+    storage_.setZero(padded(size));
+    point(size);
+  }
   Vector(const Vector& other) : Vector() { *this = other; }
   Vector(Vector&& other) noexcept : Vector() { *this = std::move(other); }
 
-  Vector& operator=(const Vector& other) {
+  [[gnu::noinline]] Vector& operator=(const Vector& other) {
     storage_ = other.storage_;
     point(other.size());
     return *this;
@@ -90,10 +94,6 @@ class Vector : public Eigen::Map<Eigen::VectorXd, Eigen::AlignedMax> {
   }
 
  private:
-  void adopt(Eigen::VectorXd storage, Index size) {
-    storage_ = std::move(storage);
-    point(size);
-  }
   void point(Index size) { new (static_cast<View*>(this)) View(storage_.data(), size); }
 
   Eigen::VectorXd storage_;

@@ -1,0 +1,82 @@
+// All that the bindings see. They are compiled once, and what is behind this once for each
+// instruction set. Arms are positions here: labels, locks and shapes are the host's business.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "ulmc/interface/settings.hpp"
+
+namespace ulmc_interface {
+
+using Positions = std::span<const std::int64_t>;
+using Arrays = std::map<std::string, std::vector<double>>;
+
+inline Values row_of(Values all, Index rows, Index row) {
+  return rows == 1 ? all : all.subspan(row * (all.size() / rows), all.size() / rows);
+}
+
+struct Observation {
+  Index arm;
+  Values reward, context;
+  double weight;
+};
+
+struct Observations {
+  Positions arms;
+  Values rewards, contexts, weights;  // a row for each arm entry
+  bool numbered = true;               // whether an error names its row
+
+  Index size() const { return std::ssize(arms); }
+  Observation operator[](Index i) const {
+    return {arms[i], row_of(rewards, size(), i), row_of(contexts, size(), i), weights[i]};
+  }
+  void check_each(auto check) const {
+    for (Index i = 0; i < size(); ++i) in_row(numbered ? i : -1, [&] { check((*this)[i]); });
+  }
+};
+
+// Every answer has one entry for each eligible arm or, for a shared policy, for each row.
+struct Question {
+  Values features;
+  Index rows;          // one for all the arms, or one for each
+  Positions eligible;  // all arms if empty
+};
+
+// It refers to its policy, which must not change while it lives.
+class Draws {
+ public:
+  virtual ~Draws() = default;
+  // `count` rows of coefficients, `thinning` relaxation times apart.
+  virtual std::vector<double> next(Index count, Index thinning) = 0;
+};
+
+// Methods marked const never change a later decision. A span is valid until the next call.
+class Policy {
+ public:
+  virtual ~Policy() = default;
+  virtual void configure(const Settings& options) = 0;
+  virtual void add_arms(const Settings& model, Index count) = 0;
+  virtual void remove_arm(Index arm) = 0;
+  virtual void learn(const Observations& observations) = 0;
+  virtual Index select(const Question& question) = 0;
+  virtual std::vector<Index> rank(const Question& question) = 0;
+  virtual std::pair<Index, double> decide(const Question& question) = 0;
+  virtual Values probabilities(const Question& question) const = 0;
+  virtual Values expected_rewards(const Question& question) const = 0;
+  // From a copy of the arm's chain or, with a seed, from a new one that is as exact as it can be.
+  virtual std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const = 0;
+  virtual void keep(Arrays& arrays, bool reading) = 0;
+};
+
+class Core {
+ public:
+  virtual std::unique_ptr<Policy> policy(const Settings& settings, std::uint64_t seed) const = 0;
+  // Advances `chains` independent rows of x and v in place.
+  virtual void integrate(const Settings& settings, Index chains, std::span<double> x,
+                         std::span<double> v, std::uint64_t seed) const = 0;
+  // The output of a kernel, for the tests.
+  virtual std::vector<double> inspect(const std::string& kernel, Values arguments) const = 0;
+};
+
+}  // namespace ulmc_interface

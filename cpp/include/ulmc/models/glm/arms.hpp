@@ -1,0 +1,302 @@
+// The arms of a generalised linear model: what they share, and whose turn it is for upkeep.
+#pragma once
+
+#include "ulmc/models/clock.hpp"
+#include "ulmc/models/glm/candidate_scores.hpp"
+#include "ulmc/models/glm/families.hpp"
+#include "ulmc/models/glm/first_rows.hpp"
+#include "ulmc/models/glm/pooled_noise.hpp"
+
+namespace ulmc {
+
+class GlmArms {
+ public:
+  explicit GlmArms(const Settings& settings)
+      : options(settings),
+        likelihood_(family_of(settings)),
+        guarded_(settings.number("refuse_outliers").value_or(true)),
+        coordinates_(options.features, *settings.number("intercept")),
+        scales_(dimension()),
+        feature_guard_(options.features),
+        z_(dimension()),
+        work_(dimension()) {
+    if (guarded_) first_rows_.emplace(options.features);
+    configure(options);
+  }
+
+  Index size() const { return std::ssize(arms_); }
+  Index dimension() const { return coordinates_.dimension(); }
+
+  void configure(const Options& changed) {
+    clock_.set((options = changed).half_life);
+    const bool gaussian = likelihood_->is_gaussian();
+    const double hottest = options.smoothing ? 1 : std::ranges::max(options.temperatures);
+    const UpkeepRules before =
+        std::exchange(rules_, {gaussian && !options.sampler.plain ? 0 : options.max_history,
+                               !gaussian && options.sampler.scheme != Scheme::kGaussian,
+                               std::sqrt(std::max(hottest, 1.0))});
+    // Hotter chains reach further, into places that may need a shorter step.
+    if (rules_.spread <= before.spread) return;
+    for (GlmArm& arm : arms_) arm.probe_again(rules_);
+    maintain_all(kBudget);
+  }
+
+  void add_arms(const Settings& model, Index count) {
+    const GivenPrior given(model);
+    const AdaptivePrior pooled(scales_, coordinates_, *likelihood_, given.learns_intercept);
+    arms_.insert(
+        arms_.end(), count,
+        GlmArm{Regression({likelihood_, pooled.prior(given), noise_.fresh(given)}), given});
+    located_ += count * !given.learns_location();
+  }
+
+  void remove_arm(Index arm) {
+    located_ -= !arms_[arm].given.learns_location();
+    arms_.erase(arms_.begin() + arm);
+    if (first_rows_) first_rows_->remove_arm(arm);
+  }
+
+  GlmPosterior posterior(Index arm) const { return arms_[arm].current(); }
+  GlmPosterior settled(Index arm) const {
+    return options.sampler.moves_along() ? arms_[arm].settled() : posterior(arm);
+  }
+  Index epoch(Index arm) const {
+    return options.sampler.moves_along() ? arms_[arm].epoch() : arms_[arm].version();
+  }
+
+  // A feature that has never varied has no scale yet, so its units must not decide anything.
+  void encode(Values context, Vector& z) const {
+    coordinates_.encode(context, z);
+    if (located_ == 0) scales_.drop_unscaled(z);
+  }
+
+  void score(Index, const Candidates& group, const Vector& theta, double* scores) const {
+    if (group.shared) return score_candidates(group, coordinates_, theta, scores);
+    encode(group.features(0), z_);
+    *scores = dot(z_, theta);
+  }
+
+  void to_rewards(std::span<double> scores) const {
+    Output eta(scores.data(), scores.size());
+    likelihood_->mean_rewards(eta += coordinates_.reward_origin());
+  }
+  void to_coefficients(Vector& theta) const { coordinates_.to_coefficients(theta); }
+
+  void learn(const Observations& batch, double explore) {
+    check(batch);
+    // Refitting every arm has to be cheap beside the batch itself.
+    const double held = std::min<double>(scales_.seen(), 10 * options.half_life);
+    if (!guarded_ || batch.size() >= 20'000 ||
+        (batch.size() >= FirstRows::kRows && 4 * batch.size() >= held)) {
+      GlmArms copy = *this;  // which leaves the policy whole if the call is cancelled
+      copy.refit(batch);
+      *this = std::move(copy);
+      return;
+    }
+    Heartbeat::commit();
+    for (Index i = 0; i < batch.size(); ++i) {
+      const Observation row = batch[i];
+      observe(row);
+      if (clock_.advance()) decay(clock_.factor());
+      if (first_rows_) first_rows_->add(row);
+      if (first_rows_ && first_rows_->is_complete()) judge_first_rows();
+      maintain(arms_[row.arm]);
+      // An error in cached draws reaches a probability only as often as draws are used.
+      arms_[row.arm].settle_if_moved(0.2 / explore);
+    }
+  }
+
+  void keep(const Snapshot& snapshot) {
+    snapshot("clock", clock_);
+    const Snapshot pooled = snapshot.at("pooled");
+    coordinates_.keep(pooled);
+    pooled("scales", scales_);
+    pooled("unit", noise_.unit), pooled("noise", noise_.variance);
+    pooled("features", feature_guard_), pooled("rewards", reward_guard_);
+    pooled.optional("first_rows", first_rows_, options.features);
+    pooled.require(!first_rows_ || first_rows_->fits(size()), "first_rows");
+    pooled("next_adaptation", next_adaptation_), pooled("pending", pending_);
+    for (Index arm = 0; arm < size(); ++arm) arms_[arm].keep(snapshot.at("arms").at(arm));
+  }
+
+  Options options;
+
+ private:
+  // Multiply-adds of upkeep in one update. Less lets sites go stale; more makes a call pause.
+  static constexpr double kBudget = 2e7;
+
+  bool has_unbounded_rewards() const {
+    return likelihood_->is_gaussian() || likelihood_->curvature_bound() == 0;
+  }
+
+  void check(const Observations& batch) const {
+    batch.check_each([&](const Observation& row) {
+      check_values("reward", row.reward, 1);
+      likelihood_->check_reward(row.reward[0]);
+    });
+    likelihood_->try_rewards(batch.rewards);
+    if (guarded_) feature_guard_.check(batch.contexts.data(), batch.size(), true);
+    if (guarded_ && has_unbounded_rewards())
+      reward_guard_.check(batch.rewards.data(), batch.size(), false);
+  }
+
+  // Takes a large batch at once. If this throws, the arms must be discarded.
+  void refit(const Observations& batch) {
+    const Index count = batch.size();
+    Index learned = 0;
+    if (first_rows_) {
+      while (!first_rows_->is_complete()) first_rows_->add(batch[learned++]);
+      if (!judge_first_rows()) learned = 0;
+    }
+    if (const Index ticks = clock_.ticks_in(count)) decay(std::pow(clock_.factor(), ticks));
+    for (Index i = 0; i < count; ++i) {
+      Heartbeat::report(row_work(dimension()));
+      const double age = std::pow(clock_.factor(), clock_.ticks_in(count - i));
+      clock_.advance();
+      if (i < learned) continue;
+      Observation row = batch[i];
+      row.weight *= age;
+      admit(row, [&](Regression& arm, double reward) {
+        if (age > 1e-12) arm.append(rules_, z_, reward, row.weight, age);
+      });
+    }
+    // The prior and the fit depend on each other. Rows are folded only under the final prior.
+    measure([&](GlmArm& arm, Prior prior) {
+      arm.replace_prior(std::move(prior), noise_.fresh(arm.given));
+    });
+    for (int round = any(&GivenPrior::learns_noise) ? 4 : 0; round >= 0; --round) {
+      for (GlmArm& arm : arms_) arm.rebuild(rules_, work_, round == 0);
+      if (round > 0) adapt();
+    }
+    schedule_adaptation();
+    pending_ = false;
+  }
+
+  // Adds one row to its arm, and adapts the priors if it is time. `maintain` should follow.
+  void observe(const Observation& row) {
+    const bool urgent = admit(row, [&](Regression& arm, double reward) {
+      arm.observe(rules_, z_, reward, row.weight, work_);
+    });
+    const bool scheduled = scales_.seen() >= next_adaptation_;
+    if (scheduled) schedule_adaptation();
+    if (scheduled || urgent) adapt();
+  }
+
+  // Spends one update's budget: on the arm that was updated, then on any that wait.
+  void maintain(GlmArm& arm) {
+    if (arm.given.learns_noise && arm.is_due()) arm.replace_prior(arm.data().prior, noise_.of(arm));
+    double budget = kBudget;
+    if (arm.needs_upkeep(rules_)) arm.maintain(rules_, work_, budget);
+    if (pending_ || budget <= 0) maintain_all(budget);
+  }
+
+  void maintain_all(double budget) {
+    pending_ = true;  // stays set if the user's likelihood throws
+    bool unfinished = false;
+    for (GlmArm& arm : arms_) {
+      if (!arm.needs_upkeep(rules_)) continue;
+      arm.maintain(rules_, work_, budget);
+      unfinished |= arm.needs_upkeep(rules_);
+    }
+    pending_ = unfinished;
+  }
+
+  // Hands the encoded row to `add`, then to the pooled statistics. True if the prior cannot wait.
+  bool admit(const Observation& row, auto add) {
+    const bool first = scales_.seen() == 0;
+    if (first) {
+      const double level = likelihood_->is_gaussian() ? row.reward[0] : 0;
+      if (options.sampler.precondition) coordinates_.set_origin(row.context, level);
+      reset_arms();
+    }
+    const double reward = row.reward[0] - coordinates_.reward_origin();
+    coordinates_.encode(row.context, z_);
+    try {
+      add(arms_[row.arm], reward);
+    } catch (...) {
+      if (first) forget_all();
+      throw;
+    }
+    if (!first_rows_) widen_guards(row);
+    return scales_.observe(z_, reward, row.weight, 2 * options.half_life, coordinates_);
+  }
+
+  void widen_guards(const Observation& row) {
+    feature_guard_.admit(row.context.data());
+    reward_guard_.admit(row.reward.data());
+  }
+
+  // If the first rows held outliers, starts again from the others, and returns true.
+  bool judge_first_rows() {
+    const FirstRows first = *std::exchange(first_rows_, std::nullopt);
+    const std::vector<Observation> ordinary = first.ordinary_rows(has_unbounded_rewards());
+    for (const Observation& row : ordinary) widen_guards(row);
+    if (std::ssize(ordinary) == first.size()) return false;
+    forget_all();
+    for (const Observation& row : ordinary) observe(row), maintain(arms_[row.arm]);
+    return true;
+  }
+
+  void forget_all() {
+    coordinates_ = Coordinates(options.features, coordinates_.has_intercept());
+    scales_ = Scales(dimension());
+    noise_ = {};
+    next_adaptation_ = 0;
+    reset_arms();
+  }
+
+  void reset_arms() {
+    measure([&](GlmArm& arm, Prior prior) {
+      arm.reset({likelihood_, std::move(prior), noise_.fresh(arm.given)});
+    });
+  }
+
+  void decay(double factor) {
+    scales_.decay(factor);
+    for (GlmArm& arm : arms_) arm.decay(factor, clock_.lifetime());
+    pending_ = true;
+  }
+
+  bool any(bool GivenPrior::* learns) const {
+    return std::ranges::any_of(arms_, [&](const GlmArm& arm) { return arm.given.*learns; });
+  }
+
+  // Measures the pooled rows again, and hands each arm its new prior.
+  void measure(auto take) {
+    const AdaptivePrior pooled(scales_, coordinates_, *likelihood_,
+                               any(&GivenPrior::learns_intercept));
+    noise_.unit = pooled.reward_scale();
+    for (GlmArm& arm : arms_) take(arm, pooled.prior(arm.given));
+  }
+
+  void adapt() {
+    const bool slopes = options.features > 0 && any(&GivenPrior::learns_slopes);
+    if (!slopes && !any(&GivenPrior::learns_intercept) && !any(&GivenPrior::learns_noise)) return;
+    noise_.measure(arms_);
+    measure([&](GlmArm& arm, Prior prior) { arm.replace_prior(std::move(prior), noise_.of(arm)); });
+    pending_ = true;
+  }
+
+  void schedule_adaptation() {
+    const double wait = std::min(0.3 * scales_.seen(), options.half_life);
+    next_adaptation_ = scales_.seen() + static_cast<Index>(std::clamp(wait, 1.0, 1e15));
+  }
+
+  std::shared_ptr<const Likelihood> likelihood_;
+  bool guarded_;
+  UpkeepRules rules_{0, false, INFINITY};
+  Clock clock_;
+  Coordinates coordinates_;
+  Scales scales_;
+  PooledNoise noise_;
+  OutlierGuard feature_guard_, reward_guard_{1};
+  std::optional<FirstRows> first_rows_;
+  std::vector<GlmArm> arms_;
+  Index located_ = 0;  // arms that were given a prior for the slopes or the intercept
+  Index next_adaptation_ = 0;
+  bool pending_ = false;  // some arm other than the one updated may need upkeep
+  mutable Vector z_;
+  Workspace work_;
+};
+
+}  // namespace ulmc

@@ -1,0 +1,109 @@
+// Everything that defines one arm's posterior: likelihood, prior, noise and data.
+#pragma once
+
+#include "ulmc/gradients/minibatch.hpp"
+#include "ulmc/models/glm/likelihood.hpp"
+#include "ulmc/models/glm/prior.hpp"
+#include "ulmc/models/glm/quadratic.hpp"
+#include "ulmc/precondition/dense.hpp"
+
+namespace ulmc {
+
+struct Evidence {
+  Evidence(std::shared_ptr<const Likelihood> family, Prior given, double variance)
+      : likelihood(std::move(family)),
+        prior(std::move(given)),
+        noise(variance),
+        rows(dimension() + 2) {}
+
+  Index dimension() const { return prior.mean.size(); }
+
+  // `age` is the share of the row that is not yet forgotten.
+  void record(const Vector& z, double reward, double weight, double age, bool stored) {
+    if (stored)
+      std::ranges::copy(std::array{reward, weight}, std::copy_n(z.data(), z.size(), rows.append()));
+    count += age;
+    reward_squares += weight * square(reward);
+    feature_squares += weight * dot(z, z);
+  }
+
+  // Multiplies every weight. Rows that are `lifetime` decays old expire.
+  void decay(double factor, Index lifetime) {
+    for (Index row = rows.begin(); row < rows.end(); ++row) rows[row][dimension() + 1] *= factor;
+    if (folded) folded->scale(factor);
+    for (double* sum : {&count, &reward_squares, &feature_squares}) *sum *= factor;
+    ends_.push_back(rows.end());
+    for (; std::ssize(ends_) > lifetime; ends_.erase(ends_.begin())) expired_ = ends_.front();
+  }
+
+  bool has_surplus(Index max_history) const {
+    return rows.size() > max_history || 4 * (expired_ - rows.begin()) > rows.size();
+  }
+
+  // The first row worth keeping. Folding a quarter more than is needed leaves room to grow.
+  Index first_kept(Index max_history) const {
+    const Index kept = rows.size() > max_history ? max_history - max_history / 4 : rows.size();
+    return std::clamp(expired_, rows.end() - kept, rows.end());
+  }
+
+  // U, given the stored rows' loss.
+  double potential(const Vector& theta, double loss) const {
+    return prior.value(theta) + (loss + (folded ? folded->value(theta) : 0)) / noise;
+  }
+
+  // Sets `gaussian` to the prior times exp(-sites / noise), and returns the squared distance, in
+  // sds, from its centre to `point`.
+  double combine(const Quadratic& sites, Gaussian& gaussian, Vector point) const {
+    Matrix precision = sites.upper().transpose() / noise;
+    precision.noalias() += prior.pivot * prior.pivot.transpose();
+    precision.diagonal() += prior.precision;
+    Vector pull(dimension());
+    pull = prior.precision.cwiseProduct(prior.mean) + prior.pivot.dot(prior.mean) * prior.pivot -
+           sites.linear() / noise;
+    if (!gaussian.assign(std::move(precision), pull)) {
+      fail("the posterior overflows: rescale the features, rewards, weights or prior");
+    }
+    gaussian.whiten(point, pull);
+    return dot(pull, pull);
+  }
+
+  void keep(const Snapshot& snapshot) {
+    snapshot("prior", prior);
+    snapshot("noise", noise);
+    snapshot("rows", rows);
+    snapshot.optional("folded", folded, dimension());
+    snapshot("count", count);
+    snapshot("reward_squares", reward_squares);
+    snapshot("feature_squares", feature_squares);
+    snapshot("ends", ends_);
+    snapshot("expired", expired_);
+  }
+
+  std::shared_ptr<const Likelihood> likelihood;
+  Prior prior;
+  double noise;  // the loss is divided by it
+  Table rows;
+  std::optional<Quadratic> folded;  // the sites of the rows no longer stored
+  double count = 0, reward_squares = 0, feature_squares = 0;
+
+ private:
+  std::vector<double> ends_;  // rows.end() at each recent decay
+  Index expired_ = 0;
+};
+
+// Every row's loss expanded to second order, near `point`.
+struct Expansion {
+  explicit Expansion(Index dimension) : total(dimension), point(dimension) {}
+
+  void keep(const Snapshot& snapshot) {
+    snapshot("sites", sites);
+    snapshot("total", total);
+    snapshot("point", point);
+  }
+
+  Table sites{2};
+  Quadratic total;  // all the sites, those of folded rows too
+  Vector point;
+};
+
+}  // namespace ulmc

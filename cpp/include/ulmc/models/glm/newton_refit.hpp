@@ -1,0 +1,155 @@
+// Expands every stored row again, at the mode: damped Newton passes that can stop between any two
+// batches and go on later, so that no single update has to pay for a long history.
+#pragma once
+
+#include "ulmc/models/glm/evidence.hpp"
+
+namespace ulmc {
+
+// The multiply-adds, roughly, that one row costs a pass.
+inline double row_work(Index dimension) { return dimension * (dimension / 2.0 + 20) + 100; }
+
+class NewtonRefit {
+ public:
+  explicit NewtonRefit(Index dimension) : expansion(dimension) {}
+
+  // Starts from the best of `guess` and two fallbacks. Rows below `fold_until` are to be folded.
+  // It ends when a Newton step would move less than √tolerance sd.
+  void start(const Evidence& evidence, const Vector& guess, const Vector& fallback,
+             Index fold_until, double tolerance) {
+    expansion.point = guess;
+    rivals_ = {{fallback}, {evidence.prior.mean}};
+    fold_until_ = fold_until;
+    tolerance_ = tolerance;
+    restart(evidence);
+  }
+
+  // Spends from `budget`. Once converged, returns the new Gaussian part.
+  std::optional<Gaussian> advance(const Evidence& evidence, Batch& batch, double& budget) {
+    const Index size = evidence.dimension();
+    while (budget > 0) {
+      if (cursor_ < evidence.rows.end()) {
+        expand_batch(evidence, batch);
+        budget -= batch.size() * row_work(size);
+        continue;
+      }
+      budget -= (size + 10) * row_work(size);
+      if (auto gaussian = finish_pass(evidence)) return gaussian;
+      restart(evidence);
+    }
+    return std::nullopt;
+  }
+
+  void decay(double factor) {
+    expansion.total.scale(factor);
+    if (folded) folded->scale(factor);
+    loss_ *= factor;
+    for (Rival& rival : rivals_) rival.loss *= factor;
+  }
+
+  void keep(const Snapshot& snapshot) {
+    expansion.keep(snapshot);
+    snapshot.optional("folded", folded, expansion.point.size());
+    snapshot("loss", loss_);
+    snapshot("tolerance", tolerance_);
+    snapshot("cursor", cursor_);
+    snapshot("fold_until", fold_until_);
+    snapshot("passes", passes_);
+    rivals_.resize(passes_ == 0 ? 2 : 1, {expansion.point});
+    for (std::size_t i = 0; i < rivals_.size(); ++i) {
+      snapshot.at("rivals").at(i)("point", rivals_[i].point);
+      snapshot.at("rivals").at(i)("loss", rivals_[i].loss);
+    }
+  }
+
+  bool fits(const Table& rows) const {
+    const Table& sites = expansion.sites;
+    return rows.begin() <= std::min(cursor_, fold_until_) && sites.begin() == fold_until_ &&
+           sites.end() == std::max(cursor_, fold_until_) && sites.end() <= rows.end();
+  }
+
+  // The result.
+  Expansion expansion;
+  std::optional<Quadratic> folded;
+
+ private:
+  static constexpr Index kMostPasses = 200;
+
+  // A point that `point` has to beat. Rows arrive during a pass, so each pass scores it anew.
+  struct Rival {
+    Vector point;
+    double loss = 0;
+  };
+
+  void restart(const Evidence& evidence) {
+    expansion.total = evidence.folded ? *evidence.folded : Quadratic(evidence.dimension());
+    expansion.sites = Table(2, fold_until_);
+    cursor_ = evidence.rows.begin();
+    loss_ = 0;
+    for (Rival& rival : rivals_) rival.loss = 0;
+  }
+
+  void expand_batch(const Evidence& evidence, Batch& batch) {
+    const Likelihood& likelihood = *evidence.likelihood;
+    auto& [sites, total, point] = expansion;
+    const bool folding = cursor_ < fold_until_;
+    batch.gather_run(evidence.rows, cursor_, folding ? fold_until_ : evidence.rows.end());
+    Heartbeat::report(batch.size() * row_work(point.size()));
+    // The user's likelihood may throw, so nothing changes until it has answered.
+    double rival_losses[2];
+    for (std::size_t i = 0; i < rivals_.size(); ++i) {
+      rival_losses[i] = likelihood.total_loss(batch, rivals_[i].point);
+    }
+    const double loss = likelihood.total_loss(batch, point);
+    likelihood.evaluate(&Likelihood::slope, batch, batch.slope);
+    likelihood.evaluate(&Likelihood::curvature, batch, batch.curvature);
+
+    loss_ += loss;
+    for (std::size_t i = 0; i < rivals_.size(); ++i) rivals_[i].loss += rival_losses[i];
+    const Batch::Array offset = batch.slope - batch.curvature * batch.eta;
+    // Row by row skips zeros, but once H outgrows the cache a dense block is faster.
+    const bool wide =
+        (batch.run_features().col(0).array() != 0).count() > 160 || point.size() > 512;
+    if (wide) {
+      total.add_block(batch.run_features(), offset * batch.weight, batch.curvature * batch.weight);
+    }
+    for (Index i = 0; i < batch.size(); ++i) {
+      const Site site{offset[i], batch.curvature[i]};
+      if (!wide) total.add(batch.features(i), batch.weight[i], site);
+      if (!folding) site.append_to(sites);
+    }
+    cursor_ += batch.size();
+    if (folding && cursor_ == fold_until_) folded = total;
+  }
+
+  std::optional<Gaussian> finish_pass(const Evidence& evidence) {
+    Vector& point = expansion.point;
+    const double here = evidence.potential(point, loss_);
+    double best = evidence.potential(rivals_[0].point, rivals_[0].loss);
+    if (rivals_.size() > 1) {
+      const double other = evidence.potential(rivals_[1].point, rivals_[1].loss);
+      if (!(best <= other)) std::swap(rivals_[0], rivals_[1]), best = other;
+      rivals_.pop_back();
+    }
+    Vector& rival = rivals_[0].point;
+    const bool last = ++passes_ >= kMostPasses;
+    if (!(here <= best + 1e-12 * std::abs(best)) && passes_ <= kMostPasses) {
+      const double share = passes_ == 1 || last ? 0 : here - best < 1e6 ? 0.4 : 0.1;
+      point = rival + share * (point - rival);
+      return std::nullopt;
+    }
+
+    Gaussian gaussian(point.size());
+    const double decrement = evidence.combine(expansion.total, gaussian, point);
+    if (last || decrement <= tolerance_ + 1e-14 * std::abs(here)) return gaussian;
+    rival = point;
+    point = gaussian.centre;
+    return std::nullopt;
+  }
+
+  std::vector<Rival> rivals_;
+  double loss_ = 0, tolerance_ = 0;
+  Index cursor_ = 0, fold_until_ = 0, passes_ = 0;
+};
+
+}  // namespace ulmc

@@ -1,0 +1,66 @@
+// A regression as a chain sees it.
+#pragma once
+
+#include "ulmc/models/glm/curvature_probe.hpp"
+
+namespace ulmc {
+
+struct GlmPosterior {
+  const Evidence& data;
+  const Expansion& expansion;
+  const Terrain& terrain;
+  const Gaussian& part;
+  Index end;  // the rows below it count
+
+  const Gaussian& gaussian() const { return part; }
+  Rows rows() const { return {data.rows, data.rows.begin(), end}; }
+  Shape shape() const {
+    return {terrain.roughness, part.dimension(), rows().size(),
+            !rows().size() || data.likelihood->is_gaussian()};
+  }
+
+  void remainder(const Vector& theta, Index batch_size, Workspace& work, Random& random,
+                 Vector& out) const {
+    out.setZero();
+    if (shape().is_gaussian) return;
+    const auto add = [&] {
+      data.likelihood->slopes(work.batch, theta);
+      subtract_sites(work.batch, expansion.sites);
+      work.batch.add_gradient(out);
+    };
+    if (terrain.importance && batch_size < rows().size()) {
+      terrain.importance->visit(rows(), batch_size, work.batch, random, add);
+    } else {
+      visit_minibatch(rows(), batch_size, work, random, add);
+    }
+  }
+
+  void gradient(const Vector& theta, Index batch_size, Workspace& work, Random& random,
+                Vector& out) const {
+    out.setZero();
+    visit_minibatch(rows(), batch_size, work, random, [&] {
+      data.likelihood->slopes(work.batch, theta);
+      work.batch.add_gradient(out);
+    });
+    if (data.folded) data.folded->add_gradient(theta, out);
+    data.prior.gradient(theta, work.b);
+    out = out / data.noise + work.b;
+  }
+
+  double potential(const Vector& theta, Workspace& work) const {
+    double loss = 0;
+    visit_all(rows(), work.batch, [&] { loss += data.likelihood->total_loss(work.batch, theta); });
+    return data.potential(theta, loss);
+  }
+
+  Curvature curvature() const {
+    // Where the likelihood has no bound, its curvature at the mode stands in, with a margin.
+    const double bound = data.likelihood->curvature_bound();
+    const double most = bound > 0
+                            ? bound * data.feature_squares
+                            : expansion.total.upper().trace() * (2 + terrain.roughness.stiffness);
+    return {1 / part.root().squaredNorm(), most / data.noise + data.prior.curvature_bound()};
+  }
+};
+
+}  // namespace ulmc

@@ -1,0 +1,65 @@
+// The arms of the paper's Gaussian location model. They share nothing but the clock.
+#pragma once
+
+#include "ulmc/models/clock.hpp"
+#include "ulmc/models/location/posterior.hpp"
+#include "ulmc/models/reward_model.hpp"
+
+namespace ulmc {
+
+class LocationArms {
+ public:
+  explicit LocationArms(const Settings& settings) : options(settings) { configure(options); }
+
+  Index size() const { return std::ssize(arms_); }
+  Index dimension() const { return options.features; }
+  void configure(const Options& changed) { clock_.set((options = changed).half_life); }
+  void add_arms(const Settings& model, Index count) {
+    arms_.insert(arms_.end(), count, Location(model, dimension()));
+  }
+  void remove_arm(Index arm) { arms_.erase(arms_.begin() + arm); }
+
+  const Location& posterior(Index arm) const { return arms_[arm]; }
+  const Location& settled(Index arm) const { return arms_[arm]; }
+  // Whitened, the posterior never changes, though the paper's chains do.
+  Index epoch(Index arm) const { return options.sampler.moves_along() ? 0 : arms_[arm].version(); }
+
+  void encode(Values context, Vector& z) const { z = view(context); }
+  void score(Index, const Candidates& group, const Vector& theta, double* scores) const {
+    *scores = view(group.features(0)).dot(theta);
+  }
+  void to_rewards(std::span<double>) const {}
+  void to_coefficients(Vector&) const {}
+
+  void learn(const Observations& batch, double) {
+    batch.check_each([&](auto row) { check_values("observed vector", row.reward, dimension()); });
+    if (batch.size() < 20'000) return Heartbeat::commit(), observe(batch);
+    LocationArms copy = *this;  // which leaves the policy whole if the call is cancelled
+    copy.observe(batch);
+    *this = std::move(copy);
+  }
+
+  void keep(const Snapshot& snapshot) {
+    snapshot("clock", clock_);
+    for (Index arm = 0; arm < size(); ++arm) arms_[arm].keep(snapshot.at("arms").at(arm));
+  }
+
+  Options options;
+
+ private:
+  void observe(const Observations& batch) {
+    for (Index i = 0; i < batch.size(); ++i) {
+      Heartbeat::report(100 + 50.0 * dimension());
+      const Observation row = batch[i];
+      arms_[row.arm].observe(row.reward, row.weight,
+                             options.sampler.plain ? options.max_history : 0);
+      if (!clock_.advance()) continue;
+      for (Location& arm : arms_) arm.decay(clock_.factor());
+    }
+  }
+
+  Clock clock_;
+  std::vector<Location> arms_;
+};
+
+}  // namespace ulmc

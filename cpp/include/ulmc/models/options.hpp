@@ -1,0 +1,35 @@
+// A policy's settings that do not depend on its model.
+#pragma once
+
+#include "ulmc/sampling/sampler.hpp"
+
+namespace ulmc {
+
+struct Options {
+  explicit Options(const Settings& settings)
+      : sampler(settings),
+        features(*settings.number("features")),
+        shared(settings.number("shared").value_or(false)),
+        smoothing(settings.number("smoothing").value_or(false)),
+        temperatures(settings.vector("temperature")),
+        explore(settings.number("explore")),
+        half_life(settings.number("half_life").value_or(INFINITY)),
+        max_history(std::optional<Index>(settings.number("max_history")).value_or(kAllRows)) {
+    if (temperatures.empty()) temperatures = {1};
+  }
+
+  double temperature(Index arm) const {
+    return temperatures[std::min(arm, std::ssize(temperatures) - 1)];
+  }
+  double chain_temperature(Index arm) const { return smoothing ? 1 : temperature(arm); }
+
+  Sampler sampler;
+  Index features;
+  bool shared, smoothing;
+  std::vector<double> temperatures;  // one for all arms, or one for each
+  std::optional<double> explore;
+  double half_life;
+  Index max_history;
+};
+
+}  // namespace ulmc

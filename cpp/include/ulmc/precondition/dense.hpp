@@ -1,0 +1,191 @@
+// A Gaussian with a centre m, and an upper triangular S with covariance S Sᵀ.
+// Keeping S, the inverse of the precision's Cholesky factor, makes every use a product, which
+// vectorises, instead of a solve, which does not.
+#pragma once
+
+#include <Eigen/Cholesky>
+
+#include "ulmc/precondition/preconditioner.hpp"
+#include "ulmc/support/snapshot.hpp"
+
+namespace ulmc {
+
+class Gaussian {
+ public:
+  explicit Gaussian(Index dimension)
+      : centre(dimension), root_(Matrix::Zero(padded(dimension), dimension)) {}
+
+  Index dimension() const { return centre.size(); }
+  auto root() const { return root_.topRows(dimension()); }
+
+  // out = S ξ
+  [[gnu::noinline]] void colour(const Vector& xi, Vector& out) const {
+    Heartbeat::report(square(xi.size()));
+    out.setZero();
+    for_columns([&]<Index kCount>(Index first) {
+      for (Index i = 0; i < first + kCount; i += kPack) {
+        Pack total = load(&out[i]);
+        for (Index j = first; j < first + kCount; ++j) total += xi[j] * load(&root_(i, j));
+        store(&out[i], total);
+      }
+    });
+  }
+
+  void unwhiten(const Vector& y, double scale, Vector& theta) const {
+    colour(y, theta);
+    theta = centre + scale * theta;
+  }
+
+  [[gnu::noinline]] void whiten(const Vector& theta, Vector& y) const {
+    y = theta - centre;
+    for (Index j = dimension() - 1; j >= 0; --j) {
+      const double solved = y[j] / root_(j, j);
+      add_scaled(y.data(), -solved, &root_(0, j), j);
+      y[j] = solved;
+    }
+  }
+
+  // out = P (θ - m)
+  [[gnu::noinline]] void gradient(const Vector& theta, Vector& out) const {
+    whiten(theta, out);
+    for (Index j = 0; j < dimension(); ++j) {
+      const double whitened = std::exchange(out[j], 0);
+      out[j] = (whitened - dot(&root_(0, j), out.data(), j)) / root_(j, j);
+    }
+  }
+
+  [[gnu::noinline]] void carry(const Vector& g, double scale, Vector& out) const {
+    for_columns([&]<Index kCount>(Index first) {
+      Pack totals[kCount]{};
+      for (Index i = 0; i < first + kCount; i += kPack) {
+        for (Index c = 0; c < kCount; ++c)
+          totals[c] += load(g.data() + i) * load(&root_(i, first + c));
+      }
+      for (Index c = 0; c < kCount; ++c) out[first + c] = scale * sum(totals[c]);
+    });
+  }
+
+  // Becomes exp(pull·θ - θᵀPθ/2), given P's lower triangle. False if that overflows.
+  bool assign(Matrix precision, const Vector& pull) {
+    if (!pull.allFinite() || !invert(precision)) return false;
+    Vector whitened(dimension());
+    carry(pull, 1, whitened);
+    colour(whitened, centre);
+    return true;
+  }
+
+  // Adds `curvature` z zᵀ to the precision, for a loss with `slope` at the centre. `u` is Sᵀz.
+  // This is Carlson's square-root update: one pass over S, which also yields S u.
+  void absorb(const Vector& u, double slope, double curvature, Vector& gain, Vector& roots) {
+    const Index size = dimension();
+    double total = 1;
+    for (Index j = 0; j < size; ++j) roots[j] = total += curvature * square(u[j]);
+    roots = roots.cwiseSqrt().cwiseInverse();
+    gain.setZero();
+    double* __restrict k = gain.data();
+    double before = 1, running = 1;
+    for_columns([&]<Index kCount>(Index first) {
+      double keep[kCount], remove[kCount], entry[kCount];
+      double* columns[kCount];
+      for (Index c = 0; c < kCount; ++c) {
+        const double both = std::exchange(before, roots[first + c]) * roots[first + c];
+        entry[c] = u[first + c];
+        keep[c] = running * both;
+        remove[c] = curvature * entry[c] * both;
+        running += curvature * square(entry[c]);
+        columns[c] = &root_(0, first + c);
+      }
+      for (Index i = 0; i < first + kCount; i += kPack) {
+        Pack partial = load(k + i);
+        for (Index c = 0; c < kCount; ++c) {
+          const Pack old = load(columns[c] + i);
+          store(columns[c] + i, keep[c] * old - remove[c] * partial);
+          partial += entry[c] * old;
+        }
+        store(k + i, partial);
+      }
+    });
+    add_scaled(centre.data(), -slope / total, k, size);
+  }
+
+  // Becomes `inner`, a Gaussian in the present whitened coordinates.
+  void reshape(const Gaussian& inner) {
+    Gaussian next(dimension());
+    unwhiten(inner.centre, 1, next.centre);
+    Vector column(dimension()), coloured(dimension());
+    for (Index j = 0; j < dimension(); ++j) {
+      colour(column = inner.root().col(j), coloured);
+      next.root_.col(j).head(dimension()) = coloured;
+    }
+    *this = std::move(next);
+  }
+
+  void keep(const Snapshot& snapshot) {
+    snapshot("centre", centre);
+    snapshot.triangle("root", root_);
+  }
+
+  Vector centre;
+
+ private:
+  // Visits the columns in order, four at a time where it can: they then share their loads, and
+  // their sums overlap. Below its diagonal S holds zeros, so four columns can have one length.
+  void for_columns(auto visit) const {
+    Index first = 0;
+    for (; first + 4 <= dimension(); first += 4) visit.template operator()<4>(first);
+    for (; first < dimension(); ++first) visit.template operator()<1>(first);
+  }
+
+  // Sets S from the lower triangle of a precision matrix.
+  bool invert(Matrix& precision) {
+    const Index size = dimension();
+    const Eigen::VectorXd diagonal = precision.diagonal();
+    if (!diagonal.allFinite()) return false;
+    // Collinear features under a flat prior leave pivots that are only rounding error.
+    for (double jitter = 1e-13; jitter < 1; jitter *= 100) {
+      const Eigen::LLT<Matrix> cholesky(precision);
+      const Matrix& lower = cholesky.matrixLLT();
+      if (cholesky.info() == Eigen::Success &&
+          (lower.diagonal().array().square() > 1e-14 * diagonal.array()).all()) {
+        invert_factor(lower);
+        return true;
+      }
+      precision.diagonal() = diagonal * (1 + jitter * size);
+    }
+    return false;
+  }
+
+  void invert_factor(const Matrix& lower) {
+    const Index size = dimension();
+    root_.setZero();
+    if (size > 128) {  // out of the cache, Eigen's blocked solve is faster
+      root_.topRows(size).setIdentity();
+      for (Index first = 0; first < size; first += 64) {
+        const Index end = std::min(size, first + 64);
+        Heartbeat::report(32 * square(end));
+        lower.topLeftCorner(end, end).transpose().triangularView<Eigen::Upper>().solveInPlace(
+            root_.block(0, first, end, end - first));
+      }
+      return;
+    }
+    for (Index j = 0; j < size; ++j) {
+      const double inverse = 1 / lower(j, j);
+      double* column = &root_(0, j);
+      for (Index i = 0; i < j; i += kPack) {
+        Pack even{}, odd{};
+        Index k = i;
+        for (; k + 1 < j; k += 2) {
+          even += lower(j, k) * load(&root_(i, k));
+          odd += lower(j, k + 1) * load(&root_(i, k + 1));
+        }
+        if (k < j) even += lower(j, k) * load(&root_(i, k));
+        store(column + i, -inverse * (even + odd));
+      }
+      column[j] = inverse;
+    }
+  }
+
+  Matrix root_;
+};
+
+}  // namespace ulmc

@@ -1,0 +1,65 @@
+// A chain of its own, at temperature 1, that collects draws from one arm's posterior.
+#pragma once
+
+#include "ulmc/sampling/metropolis.hpp"
+
+namespace ulmc {
+
+template <Posterior P>
+class PosteriorSampler final : public Draws {
+ public:
+  using Report = std::function<void(Vector&)>;  // rewrites θ as the user knows it
+
+  // Continues a copy of a policy's chain, with the policy's sampler. Without a chain it starts
+  // afresh, and is as exact as the data's size allows.
+  PosteriorSampler(P posterior, const Sampler& sampler, const Chain* chain, std::uint64_t seed,
+                   Report report)
+      : posterior_(std::forward<P>(posterior)),
+        sampler_(sampler),
+        tuning_(tune(sampler, posterior_, 1)),
+        work_(posterior_.shape().dimension),
+        chain_(chain ? *chain : Chain(work_.theta.size())),
+        random_(seed),
+        report_(std::move(report)) {
+    if (chain) return;
+    chain_.restart(posterior_, sampler, random_);
+    const Shape shape = posterior_.shape();
+    if constexpr (HasDensity<P>) {
+      if (MetropolisChain::suits(sampler, shape, tuning_.step_size)) {
+        adjusted_.emplace(posterior_, sampler.friction, tuning_.step_size, work_, random_);
+      }
+    }
+    if (!sampler.batch_size && !sampler.plain && tuning_.batch_size != kAllRows) {
+      tuning_.batch_size = std::min<double>(2 * quiet_batch(shape, tuning_.step_size), shape.rows);
+    }
+  }
+
+  std::vector<double> next(Index count, Index thinning) override {
+    std::vector<double> draws;
+    for (Index i = 0; i < count; ++i) {
+      if (adjusted_) {
+        for (Index k = 0; k < thinning; ++k) adjusted_->advance(work_, random_);
+        adjusted_->position(work_.theta);
+      } else {
+        const Index steps = thinning * sampler_.steps.value_or(tuning_.relaxation);
+        chain_.advance(posterior_, sampler_, tuning_, steps, work_, random_);
+      }
+      Heartbeat::report(100.0 * work_.theta.size());
+      report_(work_.theta);
+      draws.insert(draws.end(), work_.theta.begin(), work_.theta.end());
+    }
+    return draws;
+  }
+
+ private:
+  P posterior_;
+  Sampler sampler_;
+  Tuning tuning_;
+  Workspace work_;
+  Chain chain_;
+  std::optional<MetropolisChain> adjusted_;
+  Random random_;
+  Report report_;
+};
+
+}  // namespace ulmc

@@ -1,0 +1,88 @@
+// The named arrays that a class chooses to keep: what it has learned, and nothing that it can work
+// out again. The names belong to the file format (docs/file-format.md), not to the class. One
+// `keep` method both writes and reads them, so the two cannot drift apart.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+
+#include "ulmc/support/checks.hpp"
+
+namespace ulmc {
+
+class Snapshot {
+ public:
+  Snapshot(Arrays& arrays, bool reading, std::string prefix = "")
+      : arrays_(arrays), prefix_(std::move(prefix)), reading_(reading) {}
+
+  bool reading() const { return reading_; }
+  [[gnu::cold]] Snapshot at(auto name) const {
+    return {arrays_, reading_, text_of(prefix_, name, ".")};
+  }
+
+  [[gnu::cold]] void require(bool consistent, const char* name) const {
+    if (!consistent) fail("the saved state is inconsistent at ", prefix_, name);
+  }
+
+  // An array of any length.
+  [[gnu::cold]] void operator()(const char* name, std::vector<double>& values) const {
+    require(!reading_ || arrays_.contains(prefix_ + name), name);
+    std::vector<double>& kept = arrays_[prefix_ + name];
+    reading_ ? values = std::move(kept) : kept = values;
+  }
+
+  // An array whose length the reader knows.
+  template <class Number>
+  [[gnu::cold]] void operator()(const char* name, Number* data, Index size) const {
+    std::vector<double> values(data, data + size);
+    (*this)(name, values);
+    if (!reading_) return;
+    require(std::ssize(values) == size, name);
+    const double top = std::min<double>(std::numeric_limits<Number>::max(), 0x1p53);
+    for (Index i = 0; i < size; ++i) {
+      if (std::is_integral_v<Number>) require(values[i] >= 0 && values[i] <= top, name);
+      data[i] = static_cast<Number>(values[i]);
+    }
+  }
+
+  template <class Field>
+  [[gnu::cold]] void operator()(const char* name, Field& field) const {
+    if constexpr (std::is_arithmetic_v<Field>) {
+      (*this)(name, &field, 1);
+    } else if constexpr (requires { field.data(); }) {
+      (*this)(name, field.data(), std::ssize(field));
+    } else {
+      field.keep(at(name));
+    }
+  }
+
+  // The upper triangle of a matrix, column by column, without its padding.
+  [[gnu::cold]] void triangle(const char* name, Matrix& matrix) const {
+    std::vector<double> values;
+    for (Index j = 0; j < matrix.cols(); ++j) {
+      values.insert(values.end(), &matrix(0, j), &matrix(0, j) + j + 1);
+    }
+    (*this)(name, values.data(), std::ssize(values));
+    for (Index j = 0; reading_ && j < matrix.cols(); ++j) {
+      std::copy_n(&values[j * (j + 1) / 2], j + 1, &matrix(0, j));
+    }
+  }
+
+  // A part that may be absent. It is made from `argument` before it is read.
+  template <class Part>
+  [[gnu::cold]] void optional(const char* name, std::optional<Part>& part, Index argument) const {
+    const std::string prefix = at(name).prefix_;
+    const auto next = arrays_.lower_bound(prefix);
+    if (reading_) part.reset();
+    if (reading_ && next != arrays_.end() && next->first.starts_with(prefix))
+      part.emplace(argument);
+    if (part) (*this)(name, *part);
+  }
+
+ private:
+  Arrays& arrays_;
+  std::string prefix_;
+  bool reading_;
+};
+
+}  // namespace ulmc

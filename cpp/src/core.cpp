@@ -1,0 +1,56 @@
+// The core for one instruction set. The build gives each its own names for `ulmc` and `Eigen`.
+#include "ulmc/models/glm/arms.hpp"
+#include "ulmc/models/location/arms.hpp"
+#include "ulmc/models/sampled.hpp"
+#include "ulmc/policy/policy.hpp"
+#include "ulmc/sampling/integrate.hpp"
+
+namespace ulmc {
+
+class CompiledCore final : public Core {
+  std::unique_ptr<Policy> policy(const Settings& settings, std::uint64_t seed) const override {
+    const std::string& kind = settings.words.at("kind");
+    if (kind == "glm") return std::make_unique<PolicyOf<Sampled<GlmArms>>>(settings, seed);
+    if (kind == "location")
+      return std::make_unique<PolicyOf<Sampled<LocationArms>>>(settings, seed);
+    fail("unknown kind of model ", kind);
+  }
+
+  void integrate(const Settings& settings, Index chains, std::span<double> x, std::span<double> v,
+                 std::uint64_t seed) const override {
+    Random random(seed);
+    ulmc::integrate(settings, chains, x, v, random);
+  }
+
+  std::vector<double> inspect(const std::string& kernel, Values in) const override {
+    if (kernel == "flow_moments") {
+      const auto moments = std::bit_cast<std::array<double, 9>>(
+          flow_moments({in[0], in[1], in[2], in[3]}, in[0], in[4]));
+      return {moments.begin(), moments.end()};
+    }
+    if (kernel == "box_muller") {
+      const std::vector<std::uint32_t> words(in.begin(), in.end());
+      std::vector<float> normals(in.size());
+      box_muller(words.data(), normals.data(), in.size() / 2);
+      return {normals.begin(), normals.end()};
+    }
+    Random random(in[0]);
+    if (kernel == "normals") {
+      const float* normals = random.normals(in[1]);
+      return {normals, normals + static_cast<Index>(in[1])};
+    }
+    std::vector<double> subsets;
+    Subset subset;
+    for (Index i = 0; i < in[1]; ++i) {
+      for (const auto row : subset.draw(in[2], in[3], random)) subsets.push_back(row);
+    }
+    return subsets;
+  }
+};
+
+const Core& core() {
+  static const CompiledCore compiled;
+  return compiled;
+}
+
+}  // namespace ulmc

@@ -1,0 +1,93 @@
+"""What the rest of the package may know of a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ulmc.support import checks
+from ulmc.support.checks import Floats
+
+MOST_FEATURES = 4096
+# Marks a field that is a function of the user's, which no file can hold.
+CODE = {"code": True}
+
+PerFeature: TypeAlias = float | Sequence[float] | Floats
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A model as the policies and the core see it."""
+
+    family: str
+    settings: dict[str, Any]  # the core's
+    per_feature: dict[str, Any]  # more of them, each None, a scalar or one value a feature
+    intercept: bool = False
+    conjugate: bool = False
+    vector_rewards: bool = False  # a reward has a value for each feature, and costs O(d)
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        return {name: len(v) for name, v in self.per_feature.items() if isinstance(v, tuple)}
+
+    @property
+    def blank_context(self) -> Floats:
+        """What stands in for no context: a vector reward has at least one value to pay."""
+        return np.ones(int(self.vector_rewards))
+
+    def names(self, features: int, named: Sequence[str] = ()) -> tuple[str, ...]:
+        """Return the coefficients' names."""
+        slopes = named or [f"x{index}" for index in range(features)]
+        return ("intercept",) * self.intercept + tuple(slopes)
+
+    def describe(self, features: int, arms: int) -> dict[str, Any]:
+        """Return the core's settings, or refuse a size that it cannot take."""
+        size = len(self.names(features))
+        if size == 0:
+            raise ValueError(f"{self.family} without an intercept needs at least one feature")
+        if features > MOST_FEATURES and not self.vector_rewards:
+            raise ValueError(f"{features:,} features are too many: the limit is {MOST_FEATURES:,}")
+        each = 100 * size if self.vector_rewards else 24 * (size + 8) ** 2
+        checks.fits_in_memory(
+            f"{arms:,} arm(s) with {features:,} features", (arms + 1) * (each + 3000)
+        )
+        for name, length in self.lengths.items():
+            if length != features:
+                raise ValueError(f"{name} has {length} values, but there are {features} features")
+        given = {
+            name: np.full(features, v) for name, v in self.per_feature.items() if v is not None
+        }
+        return self.settings | given | {"family": self.family, "features": features}
+
+
+@dataclass(frozen=True)
+class Model:
+    def _spec(self) -> Spec:
+        raise NotImplementedError
+
+    def _normalise(self, *names: str) -> None:
+        """Store each setting that was given as a float, or as a tuple of them, and check all."""
+        for name in names:
+            if getattr(self, name) is not None:
+                values = checks.finite(name, getattr(self, name), ndim=(0, 1))
+                if values.size == 0:
+                    raise ValueError(f"{name} is empty")
+                if name.endswith("_sd"):
+                    checks.positive(name, float(values.min()))
+                object.__setattr__(
+                    self, name, tuple(values.tolist()) if values.ndim else float(values)
+                )
+        lengths = {name: len(v) for name, v in vars(self).items() if isinstance(v, tuple)}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"these need one value a feature, but differ: {lengths}")
+        for item in fields(self):
+            function = getattr(self, item.name)
+            if item.metadata == CODE and not callable(function) and function is not item.default:
+                raise TypeError(f"{item.name} must be callable, not {function!r}")
+
+
+def spec_of(model: Any) -> Spec:
+    if not isinstance(model, Model):
+        raise TypeError(f"model must be a model such as ulmc.Logistic(), not {model!r}")
+    return model._spec()

@@ -1,0 +1,118 @@
+"""A user's likelihood of the linear predictor, and the checked loss that the core makes of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ulmc.models.base import CODE, Spec
+from ulmc.models.glm import Regression
+from ulmc.support import checks
+from ulmc.support.checks import Floats
+from ulmc.support.errors import BadInput
+
+LikelihoodFunction: TypeAlias = Callable[[Floats, Floats], Any]
+
+# An overflow far from the mode means "very large", and sums of these stay finite.
+_HUGE = 1e100
+_BATCH = 256
+
+
+def _call(name: str, function: Callable[..., Any], eta: Floats, *y: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        values = checks.floats(f"the result of {name}", function(eta.copy(), *y))
+    if values.shape != eta.shape:
+        raise ValueError(f"{name} must return shape {eta.shape}, like eta, not {values.shape}")
+    if np.isnan(values).any():
+        at = np.isnan(values).argmax()
+        reward = f" and y={y[0][at]:g}" if y else ""
+        raise ValueError(f"{name} returned NaN at eta={eta[at]:g}{reward}")
+    return np.minimum(np.maximum(values, -_HUGE), _HUGE)
+
+
+@dataclass(frozen=True)
+class CustomModel(Regression):
+    """Your own likelihood of the linear predictor η, which must be smooth and log-concave in η.
+
+    Each callable takes arrays `(eta, y)` of one length and returns an array of that length: the log
+    likelihood of each reward, and its derivatives in η. `second_derivative` defaults to finite
+    differences. `mean(eta)` is the mean reward, which must increase with η and defaults to η.
+    Priors as for `Logistic`.
+    """
+
+    log_likelihood: LikelihoodFunction = field(metadata=CODE)
+    derivative: LikelihoodFunction = field(metadata=CODE)
+    second_derivative: LikelihoodFunction | None = field(default=None, metadata=CODE)
+    mean: Callable[[Floats], Any] | None = field(default=None, kw_only=True, metadata=CODE)
+    _FAMILY = "CustomModel"
+
+    def _spec(self) -> Spec:
+        spec = super()._spec()
+        for name in ("loss", "slope", "curvature", "mean_rewards", "try_rewards", "level"):
+            spec.settings[name] = getattr(self, f"_{name}")
+        return spec
+
+    def _loss(self, eta: Floats, y: Floats) -> Floats:
+        return -_call("log_likelihood", self.log_likelihood, eta, y)
+
+    def _slope(self, eta: Floats, y: Floats) -> Floats:
+        return -_call("derivative", self.derivative, eta, y)
+
+    def _curvature(self, eta: Floats, y: Floats) -> Floats:
+        if self.second_derivative is None:
+            step = 1e-5 * (1 + np.abs(eta))
+            slopes = self._slope(np.concatenate([eta + step, eta - step]), np.tile(y, 2))
+            above, below = slopes.reshape(2, -1)
+            values, rounding = (above - below) / (2 * step), 1e-6 * (1 + np.abs(above))
+        else:
+            values = -_call("second_derivative", self.second_derivative, eta, y)
+            rounding = np.full_like(values, 1e-9)
+        if (values < -rounding).any():
+            at = (values + rounding).argmin()
+            raise ValueError(
+                f"the likelihood is not log-concave: its second derivative is {-values[at]:g} "
+                f"at eta={eta[at]:g} and y={y[at]:g}"
+            )
+        return np.asarray(np.maximum(values, 0))
+
+    def _mean_rewards(self, eta: Floats) -> Floats:
+        return eta if self.mean is None else _call("mean", self.mean, eta)
+
+    def _try_rewards(self, y: Floats) -> None:
+        """Refuse a reward that the callables cannot take, before any posterior meets it."""
+        for first in range(0, len(y), _BATCH):
+            try:
+                self._try(y[first : first + _BATCH])
+            except ValueError:
+                for row in range(first, min(len(y), first + _BATCH)):
+                    try:
+                        self._try(y[row : row + 1])
+                    except ValueError as error:
+                        raise BadInput(str(error), row if len(y) > 1 else None) from error
+                raise
+
+    def _try(self, y: Floats) -> None:
+        eta = np.zeros_like(y)
+        if self._loss(eta, y).max() >= _HUGE:
+            raise ValueError(f"the reward {y[0]:g} is impossible: its log_likelihood is -inf")
+        self._slope(eta, y)
+        self._curvature(eta, y)
+
+    def _level(self, y: Floats) -> float:
+        """Return the η that best explains all of `y`, by bisection."""
+
+        def pull(eta: float) -> float:
+            # The second term is a weak prior, for rewards that are all at one end of their range.
+            return float(self._slope(np.full_like(y, eta), y).sum() + 0.5 * np.tanh(eta))
+
+        if len(y) == 0:
+            return 0.0
+        side = -1.0 if pull(0.0) > 0 else 1.0
+        near, far = 0.0, side
+        while pull(far) * side < 0 and abs(far) < checks.LARGEST:
+            near, far = far, 2 * far
+        while abs(far - near) > max(0.01, 1e-9 * abs(far)):
+            middle = (near + far) / 2
+            near, far = (middle, far) if pull(middle) * side < 0 else (near, middle)
+        return (near + far) / 2

@@ -1,0 +1,77 @@
+"""Rewards that depend on a linear predictor."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+from ulmc.models.base import Model, PerFeature, Spec
+from ulmc.support import checks
+
+
+def _pair(name: str, mean: Any, sd: Any) -> dict[str, Any]:
+    """Return a prior's mean and sd, completed if one was given."""
+    if mean is None and sd is None:
+        return {}
+    return {f"{name}_mean": mean or 0.0, f"{name}_sd": sd or 1.0}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Regression(Model):
+    prior_mean: PerFeature | None = None
+    prior_sd: PerFeature | None = None
+    intercept: bool = True
+    intercept_mean: float | None = None
+    intercept_sd: float | None = None
+    _FAMILY: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        self._normalise("prior_mean", "prior_sd")
+        object.__setattr__(self, "intercept", checks.flag("intercept", self.intercept))
+        for name, check in (("intercept_mean", checks.number), ("intercept_sd", checks.positive)):
+            if getattr(self, name) is not None:
+                if not self.intercept:
+                    raise ValueError(f"{name} makes no sense with intercept=False")
+                object.__setattr__(self, name, check(name, getattr(self, name)))
+
+    def _spec(self) -> Spec:
+        settings = {"kind": "glm", "intercept": self.intercept, "learns_noise": False}
+        settings |= _pair("intercept", self.intercept_mean, self.intercept_sd)
+        return Spec(
+            self._FAMILY, settings, _pair("prior", self.prior_mean, self.prior_sd), self.intercept
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Logistic(Regression):
+    """Clicks, or click rates: the mean reward is 1 / (1 + exp(-η)), with η linear in the features.
+
+    `prior_mean` and `prior_sd`, each a scalar or one value a feature, are for the slopes;
+    `intercept_mean` and `intercept_sd` are for the intercept. If half of a pair is given, the other
+    half is 0 or 1. A pair left out adapts to the features and the rewards.
+    """
+
+    _FAMILY = "Logistic"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Poisson(Regression):
+    """Counts, or counts over an exposure: the mean reward is exp(η). Priors as for `Logistic`."""
+
+    _FAMILY = "Poisson"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Linear(Regression):
+    """Real rewards, η plus Gaussian noise. Priors as for `Logistic`; `noise_sd=None` is learned."""
+
+    noise_sd: float | None = None
+    _FAMILY = "Linear"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.noise_sd is not None:
+            object.__setattr__(self, "noise_sd", checks.positive("noise_sd", self.noise_sd))
+
+    def _spec(self) -> Spec:
+        spec = super()._spec()
+        spec.settings.update(noise_sd=self.noise_sd, learns_noise=self.noise_sd is None)
+        return replace(spec, conjugate=True)

@@ -1,0 +1,31 @@
+"""The paper's model."""
+
+from dataclasses import dataclass
+
+from ulmc.models.base import Model, PerFeature, Spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianLocation(Model):
+    """The paper's model: a pull shows a vector y ~ N(x, noise_sd²), and pays its dot product with
+    the arm's features. Pass the vector as the reward. Each setting is a scalar or a vector.
+    """
+
+    noise_sd: PerFeature = 1.0
+    prior_mean: PerFeature = 0.0
+    prior_sd: PerFeature = 1.0
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is None:
+                raise TypeError(f"GaussianLocation does not learn {name}: give it a value")
+        self._normalise(*vars(self))
+
+    def _spec(self) -> Spec:
+        return Spec(
+            "GaussianLocation",
+            {"kind": "location"},
+            vars(self),
+            conjugate=True,
+            vector_rewards=True,
+        )

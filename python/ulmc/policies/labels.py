@@ -1,0 +1,25 @@
+"""From arms' labels to their positions, for every kind of policy."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ulmc.features.encoding import listing
+from ulmc.support import checks
+from ulmc.support.checks import Label
+from ulmc.support.errors import BadInput
+
+
+def position_of(positions: dict[Label, int], arm: Any, row: int | None = None) -> int:
+    try:
+        return positions[arm]
+    except (KeyError, TypeError):
+        raise BadInput(f"unknown arm {arm!r}; the arms are {listing(positions, 10)}", row) from None
+
+
+def eligible_positions(positions: dict[Label, int], eligible: Any) -> list[int]:
+    if isinstance(eligible, str) or not isinstance(eligible, Iterable):
+        raise TypeError(f"eligible must be a collection of arms, not {eligible!r}")
+    found = sorted({position_of(positions, checks.label(arm)) for arm in eligible})
+    if not found:
+        raise ValueError("eligible is empty: there is no arm to choose")
+    return found

@@ -1,0 +1,41 @@
+"""Models and samplers as a file's header holds them: a name and arguments, and never code."""
+
+import json
+from dataclasses import asdict, fields
+from typing import Any
+
+from ulmc.models import FAMILIES, Model
+from ulmc.models.base import CODE, spec_of
+from ulmc.samplers import SAMPLERS, Sampler
+
+
+def holds_code(model: Model | type[Model]) -> bool:
+    return any(item.metadata == CODE for item in fields(model))
+
+
+def model_to_json(model: Any) -> dict[str, Any]:
+    name = spec_of(model).family
+    kept = [item.name for item in fields(FAMILIES[name]) if item.metadata != CODE]
+    return {"name": name} | {key: getattr(model, key) for key in kept}
+
+
+def model_from_json(saved: dict[str, Any], given: Model | None) -> Model:
+    """Return the saved model, or `given` if that matches it."""
+    if given is not None:
+        if json.loads(json.dumps(model_to_json(given))) != saved:
+            raise ValueError(f"model= differs from the model that was saved, {saved}")
+        return given
+    kind = FAMILIES[saved.pop("name")]
+    if holds_code(kind):
+        raise ValueError(f"its {kind.__name__}'s functions are not in the file: pass it as model=")
+    return kind(**saved)
+
+
+def sampler_to_json(sampler: Sampler) -> dict[str, Any]:
+    name = next(name for name, kind in SAMPLERS.items() if isinstance(sampler, kind))
+    return {"name": name} | asdict(sampler)
+
+
+def sampler_from_json(saved: dict[str, Any]) -> Sampler:
+    sampler: Sampler = SAMPLERS[saved.pop("name")](**saved)
+    return sampler

@@ -1,0 +1,57 @@
+"""One function for each earlier format version, which rewrites a file's contents as the next."""
+
+import re
+from typing import Any
+
+from ulmc.support.checks import Floats
+
+_DERIVED = r"(.*\.)?has_\w+|exploration\.continuous|.*_limits\.overall|.*\.scales\.scale"
+_RENAMED = {
+    r"chains\.(\d+)\.seed": r"arms.\1.seed",
+    r"chains\.(\d+)\.": r"arms.\1.chain.",
+    r"arms\.clock\.": "clock.",
+    r"arms\.(coordinates|adaptive)\.": "pooled.",
+    r"arms\.(feature|reward)_limits\.": r"pooled.\1s.",
+    r"arms\.opening\.rows\.": "pooled.first_rows.",
+    r"arms\.(?=next_adaptation|pending)": "pooled.",
+}
+_RENAMED_IN_A_REGRESSION = {
+    r"(?=rows\.|folded\.|noise|count|\w+_squares|ends|expired)": "data.",
+    r"(?=sites\.|total\.|importance\.)|gaussian\.|roughness\.": "fit.",
+    r"anchor": "fit.point",
+    r"refresh\.rival(?=\d)": "upkeep.refit.rivals.",
+    r"refresh\.": "upkeep.refit.",
+    r"survey\.": "upkeep.probe.",
+    r"(?=added|drift|stale)": "upkeep.",
+    r"settled\.": "epoch.gaussian.",
+    r"settled_end": "epoch.end",
+    r"unsettled": "epoch.drift",
+    r"epoch": "epoch.number",
+    r"version": "epoch.version",
+}
+
+
+def _renamed(name: str, rules: dict[str, str]) -> str:
+    for pattern, replacement in rules.items():
+        if found := re.match(pattern, name):
+            return found.expand(replacement) + name[found.end() :]
+    return name
+
+
+def _from_1(header: dict[str, Any], arrays: dict[str, Floats]) -> dict[str, Floats]:
+    """Format 1 named the core's members, and had one prior for all arms."""
+    migrated = {}
+    for name, values in arrays.items():
+        if re.fullmatch(_DERIVED, name):
+            continue
+        if name.startswith("arms.prior."):
+            for arm in range(len(header.get("arms", [0]))):
+                migrated[name.replace("arms.", f"arms.{arm}.data.")] = values
+        elif "arms.prior.mean" in arrays and (part := re.match(r"(arms\.\d+\.)(.*)", name)):
+            migrated[part[1] + _renamed(part[2], _RENAMED_IN_A_REGRESSION)] = values
+        else:
+            migrated[_renamed(name, _RENAMED)] = values
+    return migrated
+
+
+MIGRATIONS = {1: _from_1}
