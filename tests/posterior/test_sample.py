@@ -44,7 +44,7 @@ def test_the_summary_agrees_with_numpy_and_arviz(sampler):
     theirs = arviz.summary(posterior.to_arviz(), round_to="none")
     assert summary["mean"].to_numpy() == pytest.approx(theirs["mean"].to_numpy())
     assert summary["ess"].to_numpy() == pytest.approx(theirs["ess_bulk"].to_numpy(), rel=0.15)
-    assert summary["r_hat"].to_numpy() == pytest.approx(theirs["r_hat"].to_numpy(), abs=0.005)
+    assert summary["r_hat"].to_numpy() == pytest.approx(theirs["r_hat"].to_numpy())
 
 
 def test_draws_are_thinned_even_where_the_chain_is_slow():
