@@ -15,6 +15,7 @@ from ulmc.support.checks import Floats
 _BURN_IN = 20
 _FEWEST_TO_JUDGE = 400
 _MOST_THINNING = 16
+_MOST_R_HAT = 1.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +74,11 @@ def collect(
     while True:
         found = run(count, thinning).reshape(chains, count, -1)
         share = effective_size(found).min() / (chains * count)
-        if share >= 0.4 or thinning == _MOST_THINNING:
+        disagreement = r_hat(found).max()
+        if (share >= 0.4 and disagreement <= _MOST_R_HAT) or thinning == _MOST_THINNING:
             break
-        thinning = min(_MOST_THINNING, thinning * math.ceil(0.6 / share))
-    disagreement = r_hat(found).max()
-    if share < 0.1 or disagreement > 1.05:
+        thinning = min(_MOST_THINNING, thinning * max(2, math.ceil(0.6 / share)))
+    if share < 0.1 or disagreement > _MOST_R_HAT:
         warnings.warn(
             f"the chains mix poorly (R-hat {disagreement:.2f}, effective sample size "
             f"{share * chains * count:.0f} of {chains * count}). Use the default sampler, or a "
