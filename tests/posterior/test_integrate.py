@@ -3,6 +3,7 @@ import pytest
 from scipy import linalg
 
 import ulmc
+from support.processes import python
 
 INTEGRATORS = ["exponential", "ubu", "baoab"]
 SETTINGS = {"step_size": 0.3, "friction": 1.5, "noise_amplitude": 0.7}
@@ -78,6 +79,55 @@ def test_stationary_variance(integrator, step_size):
     assert x.var() == pytest.approx(STATIONARY[step_size][integrator], rel=5 * np.sqrt(2 / x.size))
 
 
+@pytest.mark.parametrize("integrator", INTEGRATORS)
+@pytest.mark.parametrize("shape", [(3,), (2, 3)])
+def test_keep_gives_every_kth_state(integrator, shape):
+    start = np.random.default_rng(0).normal(size=(2, *shape))
+    settings = SETTINGS | {"temperature": 0, "integrator": integrator}
+    kept = ulmc.integrate(np.sinh, *start, steps=11, keep=3, **settings)
+    ends = [ulmc.integrate(np.sinh, *start, steps=steps, **settings) for steps in (3, 6, 9)]
+    assert kept[0].shape == kept[1].shape == (3, *shape)
+    np.testing.assert_allclose(kept, np.swapaxes(ends, 0, 1), rtol=1e-11, atol=1e-13)
+
+
+def test_a_generator_gives_a_loop_fresh_noise_that_can_be_repeated():
+    target, zeros = ulmc.Quadratic(1.0), np.zeros(20_000)
+    rng, state, path = np.random.default_rng(0), (zeros, zeros), []
+    for _ in range(40):
+        state = ulmc.integrate(target, *state, step_size=0.25, seed=rng)
+        path.append(state)
+    assert state[0].var() == pytest.approx(STATIONARY[0.25]["exponential"], rel=0.05)
+    again = np.random.default_rng(0)
+    kept = ulmc.integrate(target, zeros, zeros, step_size=0.25, steps=40, keep=1, seed=again)
+    np.testing.assert_array_equal(kept, np.swapaxes(path, 0, 1))
+
+
+def test_kept_states_share_no_noise_within_a_seed_or_with_the_next():
+    def noise(seed):
+        # Friction this strong leaves nothing of one velocity in the next.
+        zeros, settings = np.zeros(10_000), {"step_size": 1, "friction": 50, "seed": seed}
+        return ulmc.integrate(ulmc.Quadratic(0.0), zeros, zeros, steps=5, keep=1, **settings)[1]
+
+    np.testing.assert_array_equal(noise(0), noise(0))
+    correlations = np.corrcoef(np.vstack([noise(0), noise(1)]))
+    assert np.abs(correlations - np.eye(10)).max() < 0.05
+
+
+@pytest.mark.parametrize("keep", [True, 1.5, "2"])
+def test_keep_is_a_whole_number(keep):
+    with pytest.raises(TypeError, match="keep must be a whole number"):
+        ulmc.integrate(np.sinh, [0.0], [0.0], step_size=0.1, steps=4, keep=keep)
+
+
+def test_importing_leaves_numpy_random_alone():
+    # NumPy 1 imports it itself.
+    code = "import sys, numpy; old = {*sys.modules}; import ulmc; print(*{*sys.modules} - old)"
+    with python(code) as child:
+        added = child.communicate()[0].split()
+    assert b"ulmc" in added
+    assert b"numpy.random" not in added
+
+
 @pytest.mark.parametrize("precision", [2.0, [1.0, 2, 3], [[2.0, 1, 0], [1, 2, 0], [0, 0, 1]]])
 def test_a_quadratic_is_its_own_gradient_compiled(precision):
     target, start = ulmc.Quadratic(precision, [1.0, -2, 0]), np.ones((2, 3))
@@ -112,6 +162,10 @@ def test_any_layout_gives_the_result_of_a_contiguous_copy(form):
         ({"step_size": -1.0}, "step_size must be positive"),
         ({"friction": np.nan}, "friction"),
         ({"steps": -1}, "steps"),
+        ({"seed": -1, "keep": 1}, "seed"),
+        ({"keep": 0}, "keep must be at least 1"),
+        ({"keep": 3, "steps": 2}, "keep=3 is more than steps=2"),
+        ({"keep": 1, "steps": 10**15}, "memory"),
         ({"integrator": "split"}, "integrator"),
         ({"x": [0.0, np.nan]}, "x holds NaN"),
         ({"v": [0.0]}, "shape"),

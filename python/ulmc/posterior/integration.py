@@ -1,6 +1,6 @@
 """The bare integrators, for any potential."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,6 +9,7 @@ import numpy as np
 from ulmc.support import checks
 from ulmc.support.backend import core
 from ulmc.support.checks import Floats
+from ulmc.support.streams import generator
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +67,16 @@ def integrate(
     noise_amplitude: float = 1.0,
     temperature: float = 1.0,
     integrator: Literal["exponential", "ubu", "baoab"] = "exponential",
-    seed: int | None = None,
+    seed: "int | np.random.Generator | None" = None,
+    keep: int | None = None,
 ) -> tuple[Floats, Floats]:
     """Take `steps` steps of dx = v dt, dv = -γ v dt - u ∇U(x) dt + √(2γuT) dW; return (x, v).
 
     `target` is a `Quadratic` or a callable x -> ∇U(x). `x` and `v` have shape (d,), or (chains, d)
     for independent chains, and are not modified. `temperature=0` turns the noise off.
+
+    A generator as `seed` advances, so calls in a loop get fresh noise. With `keep=k`, x and v hold
+    the states after steps k, 2k, ... on a new first axis.
     """
     checks.choice("integrator", integrator, ("exponential", "ubu", "baoab"))
     settings: dict[str, Any] = {
@@ -80,8 +85,8 @@ def integrate(
         "friction": checks.positive("friction", friction),
         "noise_amplitude": checks.positive("noise_amplitude", noise_amplitude),
         "temperature": checks.number("temperature", temperature, low=0),
-        "steps": checks.count("steps", steps, low=0),
     }
+    steps = checks.count("steps", steps, low=0)
     x, v = checks.finite("x", x, ndim=(1, 2)).copy(), checks.finite("v", v, ndim=(1, 2)).copy()
     if x.shape != v.shape or x.size == 0:
         raise ValueError(f"x and v need one shape, not empty, but have {x.shape} and {v.shape}")
@@ -104,5 +109,27 @@ def integrate(
         target._arrays(dimension) if isinstance(target, Quadratic) else {"gradient": gradient}
     )
     rows = x.reshape(-1, dimension), v.reshape(-1, dimension)
-    core.integrate(settings, *rows, checks.seed(seed))
-    return x, v
+    seeds = _seeds(seed)
+    if keep is None:
+        core.integrate(settings | {"steps": steps}, *rows, next(seeds))
+        return x, v
+
+    keep = checks.count("keep", keep)
+    if keep > steps:
+        raise ValueError(f"keep={keep} is more than steps={steps}, so no state would be kept")
+    states = steps // keep
+    checks.fits_in_memory(f"keeping {states:,} states of shape {x.shape}", 2 * states * x.nbytes)
+    positions, velocities = np.empty((states, *x.shape)), np.empty((states, *x.shape))
+    for state in range(states):
+        core.integrate(settings | {"steps": keep}, *rows, next(seeds))
+        positions[state], velocities[state] = x, v
+    return positions, velocities
+
+
+def _seeds(seed: "int | np.random.Generator | None") -> Iterator[int]:
+    """Yield a seed for each call of the core. Counting up would share noise with `seed + 1`."""
+    if not isinstance(seed, np.random.Generator):
+        yield checks.seed(seed)
+        seed = generator(seed, "integrate")
+    while True:
+        yield int(seed.integers(2**64, dtype=np.uint64))
