@@ -95,9 +95,10 @@ def test_a_fork_while_another_thread_updates_gets_a_whole_policy(make):
     policy, X = trained(make()), np.random.default_rng(0).normal(size=(100_000, 3))
     before = future(policy)
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(update_many, policy, X, X[:, 0] > 0)
+        updating = pool.submit(update_many, policy, X, X[:, 0] > 0)
         time.sleep(0.02)
         seen = in_a_fork(lambda: future(policy))
+        updating.result()
     assert seen in (before, future(policy))
 
 
