@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import ulmc
@@ -89,3 +90,82 @@ def test_an_environment_may_skip_rounds_and_end():
 def test_mistakes_are_named(arm, rounds, seed, cause):
     with pytest.raises(ValueError, match=cause):
         ulmc.simulate(GAUSSIAN, Scripted(arm), rounds, seed=seed)
+
+
+class Shelf:
+    """New items every round, which `form` turns into the context."""
+
+    arms = ("a", "b", 7)
+
+    def __init__(self, form):
+        self.form = form
+
+    def rounds(self, rng):
+        while True:
+            items, noise = rng.normal(size=(3, 2)), rng.normal()
+            means = items @ [1, -2]
+            outcomes = [(mean + noise, mean + noise, means.max() - mean) for mean in means]
+            yield self.form(items), outcomes.__getitem__
+
+
+def shared(model):
+    return ulmc.SharedThompsonSampling(model, seed=0)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asarray,
+        np.ndarray.tolist,
+        lambda items: pd.DataFrame(items, columns=["x0", "x1"], index=[2, 0, 1]),
+        lambda items: [{"x0": first, "x1": second} for first, second in items],
+    ],
+)
+def test_a_shared_policy_learns_from_the_candidate_that_it_chose(form):
+    policy = shared(ulmc.Linear())
+    run = ulmc.simulate(Shelf(form), policy, 300, seed=0)
+    assert set(run.arms) == {"a", "b", 7}
+    assert run.regret[-1] < 20  # chance has about 570
+    assert policy.posterior().draws.mean(axis=(0, 1)) == pytest.approx([0, 1, -2], abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("environment", "model"),
+    [
+        (GAUSSIAN, ulmc.Linear()),
+        (ulmc.BernoulliBandit({"a": 0.2, "b": 0.6, 7: 0.3}), ulmc.Logistic()),
+        (ulmc.LinearBandit(PARAMETERS, intercepts=[2, 0, -2]), ulmc.Linear()),
+        (ulmc.LogisticBandit(2 * PARAMETERS), ulmc.Logistic()),
+        (ulmc.PoissonBandit(PARAMETERS / 2), ulmc.Poisson()),
+    ],
+)
+def test_a_shared_policy_learns_each_arms_own_rate_and_slopes(environment, model):
+    at_random = ulmc.simulate(environment, ulmc.Uniform(environment.arms, seed=0), 2000, seed=0)
+    run = ulmc.simulate(environment, shared(model), 2000, seed=0)
+    assert run.regret[-1] < at_random.regret[-1] / 6
+
+
+def test_a_shared_policy_replays_a_log_with_named_contexts():
+    rng = np.random.default_rng(0)
+    contexts, arms = rng.normal(size=(1000, 2)), rng.integers(2, size=1000)
+    rewards = (contexts[:, 0] > 0) == arms
+    named, plain = (
+        ulmc.simulate(ulmc.ReplayBandit(arms, rewards, form), shared(ulmc.Logistic()), 1000)
+        for form in (pd.DataFrame(contexts, columns=["age", "income"]), contexts)
+    )
+    assert list(named.arms) == list(plain.arms)
+    assert named.rewards.mean() > 0.85
+
+
+@pytest.mark.parametrize(
+    ("form", "cause"),
+    [
+        (lambda items: items[:2], "2 candidates, but the environment has 3 arms"),
+        (lambda items: items[None], "the context must have 1 dimension"),
+        (lambda items: [1.0, np.nan], "the context holds NaN"),
+        (lambda items: {"city": "Oslo"}, "'city' must be a finite number"),
+    ],
+)
+def test_a_context_that_gives_no_candidates_is_refused(form, cause):
+    with pytest.raises(ValueError, match=cause):
+        ulmc.simulate(Shelf(form), shared(ulmc.Linear()), 5)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from ulmc.environments import Environment
 from ulmc.models.base import Model, spec_of
 from ulmc.policies.baselines import Baseline
+from ulmc.policies.shared import SharedThompsonSampling
+from ulmc.simulation.candidates import ArmsAsCandidates
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
 from ulmc.support.streams import generator
@@ -38,13 +40,20 @@ class Run:
 
 
 def simulate(
-    environment: Environment, policy: Policy, rounds: int, *, seed: int | None = None
+    environment: Environment,
+    policy: Policy | SharedThompsonSampling,
+    rounds: int,
+    *,
+    seed: int | None = None,
 ) -> Run:
     """Let `policy` play, and learn, for `rounds` rounds or until the environment ends.
 
     `seed` fixes the contexts and what each arm would pay in each round, whatever the policy.
     Where an environment shows a vector, the baselines and the policies whose model is of scalar
     rewards are told the payment; any other policy gets the vector.
+
+    A `SharedThompsonSampling` gets a context with one row an arm as its candidates. With any other
+    context, an arm's candidate is its indicator crossed with (1, context).
     """
     rounds = checks.count("rounds", rounds)
     checks.fits_in_memory(f"{rounds:,} rounds", 100 * rounds)
@@ -56,6 +65,8 @@ def simulate(
         if isinstance(model, Model)
         else isinstance(policy, Baseline)
     )
+    if isinstance(policy, SharedThompsonSampling):
+        policy = ArmsAsCandidates(policy, labels)
     select, update = policy.select, policy.update
     played: list[int] = []
     rewards: list[float] = []
