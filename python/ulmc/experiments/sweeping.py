@@ -87,7 +87,8 @@ def final_regret(table: pd.DataFrame) -> pd.DataFrame:
     groups = last.groupby(by, sort=False, dropna=False)["regret"]
     cells = groups.agg(lambda values: regret.estimate(values.mean(), values.sem()))
     summary = pd.DataFrame({"regret": cells.replace("nan", "failed"), "seeds": groups.count()})
-    shown = summary.reset_index().astype(object).fillna("")
+    shown = summary.reset_index().astype(object)
+    shown = shown.where(shown.notna(), "")
     return shown.map(lambda cell: f"{cell:g}" if isinstance(cell, float) else cell)
 
 
