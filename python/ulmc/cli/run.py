@@ -1,4 +1,4 @@
-"""Compare policies on the standard problem, on recorded rewards or on a labelled table."""
+"""Compare policies on the standard problem, recorded rewards, a labelled table or your own."""
 
 import argparse
 import json
@@ -14,17 +14,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--reward", metavar="COLUMN", help="the column of rewards")
     add("--label", metavar="COLUMN", help="the column of classes, in a labelled table")
     add_column_options(parser)
+    add("--environment", metavar="MODULE:NAME", help="your own environment, instead of a table")
     add(
         "--model",
-        type=str.lower,
-        help="logistic, poisson or linear (default: inferred from the rewards)",
+        help="logistic, poisson, linear, or your own as MODULE:NAME (default: with a table, "
+        "inferred from the rewards; with --environment, linear)",
     )
     add(
         "--policy",
         action="append",
         metavar="NAME",
-        help="ulmc, paper, lmc, exact, laplace, ucb, epsilon-greedy or uniform; repeat it to "
-        "compare several (default: ulmc, lmc and exact; with a table, ulmc, ucb and uniform)",
+        help="ulmc, paper, lmc, exact, laplace, ucb, epsilon-greedy, uniform, or your own as "
+        "MODULE:NAME; repeat it to compare several (default: ulmc, lmc and exact; with a table, "
+        "--environment or --model, ulmc, ucb and uniform)",
     )
     add("--rounds", type=int, metavar="N", help="rounds in each run (default: 2000)")
     add("--seeds", type=int, default=20, metavar="N", help="runs of each policy (default: 20)")
@@ -37,7 +39,8 @@ def main(args: argparse.Namespace) -> None:
     from ulmc.simulation.regret import estimate
 
     columns = ("arm", "reward", "label", "features", "ignore", "categorical")
-    options = {name: getattr(args, name) for name in (*columns, "model", "rounds", "seeds", "plot")}
+    settings = ("environment", "model", "rounds", "seeds", "plot")
+    options = {name: getattr(args, name) for name in (*columns, *settings)}
     curves = run(args.table, policies=args.policy, **options)
     rounds = int(curves["round"].max())
     final = curves[curves["round"] == rounds].drop(columns="round").to_numpy()
@@ -49,6 +52,7 @@ def main(args: argparse.Namespace) -> None:
         print(json.dumps({"rounds": rounds, "seeds": args.seeds, "policies": policies}, indent=2))
         return
     measure = "regret" if args.label is None else "mistakes"
-    print(f"{'policy':16}{measure} ± standard error (rounds: {rounds:,}, seeds: {args.seeds})")
+    width = max(16, *(len(name) + 2 for name, _, _ in final))
+    print(f"{'policy':{width}}{measure} ± standard error (rounds: {rounds:,}, seeds: {args.seeds})")
     for name, mean, error in final:
-        print(f"{name:16}{estimate(mean, error)}")
+        print(f"{name:{width}}{estimate(mean, error)}")

@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from ulmc.environments import LabelledBandit
-from ulmc.experiments import contenders, problems
+from ulmc.experiments import contenders, imports, problems
 from ulmc.simulation import regret, simulate
 from ulmc.support import checks, plots
 
@@ -28,7 +29,8 @@ def run(
     features: Sequence[str] | None = None,
     ignore: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,
-    model: str | None = None,
+    environment: Any = None,
+    model: Any = None,
     policies: Sequence[str] | None = None,
     rounds: int | None = None,
     seeds: int = 20,
@@ -40,26 +42,35 @@ def run(
     `reward` its rewards are drawn again for each arm, and with `label` it is a contextual bandit.
     `rounds` defaults to 2,000, or to the rows of a shorter labelled table.
 
+    A policy, the `model` or an `environment` of your own is named by its import path,
+    "package.module:name". The last two may also be the objects themselves.
+
     Returns the columns policy, round, regret_mean and regret_se at up to 200 rounds, and draws
     them in the file `plot` if that is given.
     """
     if policies is None:
-        policies = ("ulmc", "lmc", "exact") if table is None else ("ulmc", "ucb", "uniform")
+        standard = table is None and environment is None and model is None
+        policies = ("ulmc", "lmc", "exact") if standard else ("ulmc", "ucb", "uniform")
     names = [policies] if isinstance(policies, str) else list(dict.fromkeys(policies))
     if not names:
         raise ValueError("policies is empty: there is nothing to compare")
     for name in names:
-        checks.choice("policy", name, contenders.KINDS)
+        if not imports.is_path(name):
+            checks.choice("policy", name, [*contenders.KINDS, imports.FORM])
     seeds = checks.count("seeds", seeds)
     if plot is not None:
         plots.check_path(plot)
     columns = {"features": features, "ignore": ignore, "categorical": categorical}
-    fixed = _read(table, arm=arm, reward=reward, label=label, model=model, **columns)
-    points = np.array(regret.checkpoints(_rounds(rounds, fixed), _POINTS))
+    imports.look_in([os.getcwd()], [*names, environment, model])
+    problem_for = _problems(
+        table, environment, model, arm=arm, reward=reward, label=label, **columns
+    )
+    first = problem_for(0)
+    points = np.array(regret.checkpoints(_rounds(rounds, first), _POINTS))
 
     runs = []
     for seed in tqdm(range(seeds), unit="seed", disable=not _log.isEnabledFor(logging.INFO)):
-        problem = fixed or problems.gaussian(seed)
+        problem = problem_for(seed) if seed else first
         players = {name: contenders.build(problem, seed, name) for name in names}
         for name, policy in players.items():
             curve = simulate(problem.environment, policy, points[-1], seed=seed).regret
@@ -85,25 +96,39 @@ def _plot(curves: pd.DataFrame, path: str | os.PathLike[str], measure: str, seed
     plots.save(page, path)
 
 
-def _read(table: Any, **options: Any) -> problems.Problem | None:
-    given = {key: value for key, value in options.items() if value is not None}
-    if table is None:
-        if given:
-            raise ValueError(f"{next(iter(given))} needs a table to read, and none was given")
-        return None
-    if given.keys() - {"model"} == {"arm", "reward"}:
-        return problems.recorded(0, file=table, **given)
-    if given.keys() - {"model", "features", "ignore", "categorical"} == {"label"}:
-        return problems.labelled(0, file=table, **given)
+def _problems(
+    table: Any, environment: Any, model: Any, **columns: Any
+) -> Callable[[int], problems.Problem]:
+    """Return the function from a seed to its problem."""
+    given = {key: value for key, value in columns.items() if value is not None}
+    if table is not None:
+        if environment is not None:
+            raise ValueError("give a table or an environment, not both")
+        fixed = _read(table, model, given)
+        return lambda seed: fixed
+    if given:
+        raise ValueError(f"{next(iter(given))} needs a table to read, and none was given")
+    if environment is None:
+        return partial(problems.gaussian, model=model)
+    if model is None:
+        _log.info("model: linear, which takes any reward (--model overrides it)")
+    return partial(problems.imported, environment, model=model)
+
+
+def _read(table: Any, model: Any, given: dict[str, Any]) -> problems.Problem:
+    if given.keys() == {"arm", "reward"}:
+        return problems.recorded(0, file=table, model=model, **given)
+    if given.keys() - {"features", "ignore", "categorical"} == {"label"}:
+        return problems.labelled(0, file=table, model=model, **given)
     raise ValueError(
         "a table needs either arm and reward, or label (with any choice of features); "
         f"given: {', '.join(given) or 'none of them'}"
     )
 
 
-def _rounds(rounds: int | None, problem: problems.Problem | None) -> int:
+def _rounds(rounds: int | None, problem: problems.Problem) -> int:
     rounds = None if rounds is None else checks.count("rounds", rounds)
-    if problem is None or not isinstance(problem.environment, LabelledBandit):
+    if not isinstance(problem.environment, LabelledBandit):
         return rounds or _ROUNDS
     rows = len(problem.environment)
     if rounds and rounds > rows:

@@ -6,6 +6,7 @@ from functools import partial
 from inspect import signature
 from typing import Any
 
+from ulmc.experiments import imports, own
 from ulmc.experiments.problems import Problem
 from ulmc.policies.baselines import UCB, EpsilonGreedy, Uniform
 from ulmc.policies.thompson import ThompsonSampling
@@ -32,20 +33,24 @@ KINDS = _SAMPLERS | _BASELINES
 
 def keys(kind: str) -> list[str]:
     """Return the settings that a kind of policy takes."""
-    own = [key for key in signature(KINDS[kind]).parameters if key not in ("arms", "seed")]
-    return own if kind in _BASELINES else [*own, *_POLICY_KEYS, *_PRIOR_KEYS]
+    named = [key for key in signature(KINDS[kind]).parameters if key not in ("arms", "seed")]
+    return named if kind in _BASELINES else [*named, *_POLICY_KEYS, *_PRIOR_KEYS, "model"]
 
 
-def build(problem: Problem, seed: int, kind: str, **settings: Any) -> Policy:
-    """Return a fresh policy for `problem`."""
+def build(problem: Problem, seed: int, /, kind: str, **settings: Any) -> Policy:
+    """Return a fresh policy for `problem`. `kind` is one of `KINDS`, or an import path."""
     arms = problem.environment.arms
     if kind in _BASELINES:
         return _BASELINES[kind](arms, seed=seed, **settings)
+    model = own.model(settings.get("model")) or problem.model
+    if imports.is_path(kind):
+        return own.policy(kind, arms, model, seed, settings)
+    settings.pop("model", None)
     options = {key: settings.pop(key) for key in _POLICY_KEYS if key in settings}
     prior = {key: settings.pop(key) for key in _PRIOR_KEYS if key in settings}
     return ThompsonSampling(
         arms,
-        replace(problem.model, **prior),
+        replace(model, **prior),
         sampler=_SAMPLERS[kind](**settings),
         seed=seed,
         **(problem.options | options),

@@ -6,13 +6,15 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import partial
 from inspect import Parameter, signature
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ulmc.experiments import contenders, problems
-from ulmc.experiments.jobs import Job, Settings, build_problem, file_digest
+from ulmc.experiments import contenders, imports, problems
+from ulmc.experiments.jobs import Job, Settings, build_problem
+from ulmc.experiments.sources import file_digest, source_digest
 from ulmc.simulation import regret
 from ulmc.support import checks
 
@@ -21,6 +23,7 @@ Grid = str | os.PathLike[str] | Mapping[str, Any]
 _TOP_KEYS = ("rounds", "seeds", "checkpoints", "environments", "policies")
 # One value of these is a list already, so only a list of lists is an axis.
 _LIST_KEYS = ("means", "features", "ignore", "categorical")
+_RESULT_COLUMNS = ("environment", "policy", "round", "regret", "error", "version")
 
 
 def expand(grid: Grid) -> list[tuple[Settings, Job]]:
@@ -44,11 +47,15 @@ def _expand(grid: Settings, folder: Path) -> list[tuple[Settings, Job]]:
     points = sorted({rounds, *(checks.count("a checkpoint", at, high=rounds) for at in points)})
     environments = list(_variants(grid, "environments", problems.KINDS))
     policies = list(_variants(grid, "policies", contenders.KINDS))
+    folders = tuple(dict.fromkeys([os.path.abspath(folder), os.getcwd()]))
+    policy_sources = [_sources(f"[policies.{name}]", policy, folders) for name, policy in policies]
+    ambiguous = (_keys(environments) & _keys(policies)).union(_RESULT_COLUMNS)
 
     runs = []
     misfits: dict[int, list[ValueError]] = {index: [] for index in range(len(policies))}
     for name, shown in environments:
         environment, digest = dict(shown), None
+        environment_sources = _sources(f"[environments.{name}]", shown, folders)
         with _blame(f"[environments.{name}]"):
             if "file" in shown:
                 environment["file"] = os.path.abspath(folder / Path(shown["file"]).expanduser())
@@ -60,8 +67,11 @@ def _expand(grid: Settings, folder: Path) -> list[tuple[Settings, Job]]:
                     contenders.build(problem, 0, **policy)
             except ValueError as error:
                 misfits[index].append(error)
-            columns = _columns("environment", name, shown) | _columns("policy", policy_name, policy)
-            runs += [(columns, Job(environment, digest, policy, seed, points)) for seed in seeds]
+            columns = _columns("environment", name, shown, ambiguous)
+            columns |= _columns("policy", policy_name, policy, ambiguous)
+            sources = environment_sources | policy_sources[index]
+            job = partial(Job, environment, digest, policy, sources=sources, folders=folders)
+            runs += [(columns, job(seed, points)) for seed in seeds]
     # A policy that suits only some environments is no typing mistake: its other runs just fail.
     for errors in misfits.values():
         if len(errors) == len(environments):
@@ -82,12 +92,25 @@ def _variants(grid: Settings, section: str, kinds: Iterable[str]) -> Iterator[tu
             for values in product(*(_axis(key, value) for key, value in table.items())):
                 settings = dict(zip(table, values, strict=True))
                 kind = settings["kind"]
-                _refuse_unknown("kind", [kind], kinds)
+                if imports.is_path(kind):
+                    if "seed" in settings:
+                        raise ValueError("seed cannot be set here: the grid's seeds give it")
+                    yield name, settings
+                    continue
+                _refuse_unknown("kind", [kind], [*kinds, imports.FORM])
                 if section == "policies":
                     _refuse_unknown("key", settings, ["kind", *contenders.keys(kind)])
                     yield name, settings
                 else:
                     yield name, _with_defaults(settings)
+
+
+def _sources(place: str, settings: Settings, folders: tuple[str, ...]) -> dict[str, str]:
+    """Return the digest of each import path in a table."""
+    paths = [settings[key] for key in ("kind", "model") if imports.is_path(settings.get(key))]
+    with _blame(place):
+        imports.look_in(folders, paths)
+        return {path: source_digest(path) for path in paths}
 
 
 def _with_defaults(environment: Settings) -> Settings:
@@ -112,11 +135,17 @@ def _axis(key: str, value: Any) -> list[Any]:
     return value
 
 
-def _columns(role: str, name: str, settings: Settings) -> Settings:
-    return {role: name} | {
-        f"{role}_kind" if key == "kind" else key: json.dumps(value) if key in _LIST_KEYS else value
-        for key, value in settings.items()
-    }
+def _keys(variants: list[tuple[str, Settings]]) -> set[str]:
+    return {key for _, settings in variants for key in settings}
+
+
+def _columns(role: str, name: str, settings: Settings, ambiguous: set[str]) -> Settings:
+    columns = {role: name}
+    for key, value in settings.items():
+        nested = key in _LIST_KEYS or isinstance(value, list | dict)
+        cell = json.dumps(value, default=str) if nested else value
+        columns[f"{role}_{key}" if key in ambiguous else key] = cell
+    return columns
 
 
 def _refuse_unknown(what: str, found: Iterable[Any], known: Iterable[str]) -> None:

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
 from ulmc._core import version as VERSION
-from ulmc.experiments import contenders, problems
+from ulmc.experiments import contenders, imports, problems
+from ulmc.experiments.sources import file_digest, source_digest
 from ulmc.simulation import simulate
 
 Settings = dict[str, Any]
@@ -17,7 +18,10 @@ Outcome = list[float] | str
 
 @dataclass(frozen=True)
 class Job:
-    """Everything that a run's result depends on. `digest` is that of its data file, if any."""
+    """Everything that a run's result depends on. `digest` is that of its data file, if any.
+
+    `sources` holds a digest for each import path in the settings, and `folders` where to look.
+    """
 
     environment: Settings
     digest: str | None
@@ -25,13 +29,18 @@ class Job:
     seed: int
     checkpoints: list[int]
     version: str = VERSION
+    sources: dict[str, str] = field(default_factory=dict)
+    folders: tuple[str, ...] = ()
 
     @cached_property
     def key(self) -> str:
-        """A name that changes whenever the result could, and not when the data file moves."""
+        """A name that changes whenever the result could, and not when its files move."""
         environment = self.environment | {"file": self.digest}
         identity = [environment, self.policy, self.seed, self.checkpoints, self.version]
-        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]
+        if self.sources:
+            identity.append(self.sources)
+        text = json.dumps(identity, sort_keys=True, default=repr)  # TOML has dates, and JSON none
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def perform(job: Job) -> Outcome:
@@ -50,6 +59,10 @@ def describe(error: Exception) -> str:
 def _regret(job: Job) -> list[float]:
     if job.version != VERSION:
         raise ValueError(f"the sweep uses ulmc {job.version}, but this worker has {VERSION}")
+    imports.look_in(job.folders, job.sources)
+    for path, digest in job.sources.items():
+        if source_digest(path) != digest:
+            raise ValueError(f"{path!r} is not the code that the sweep started with")
     problem = build_problem(job.environment, job.digest, job.seed)
     policy = contenders.build(problem, job.seed, **job.policy)
     regret = simulate(problem.environment, policy, job.checkpoints[-1], seed=job.seed).regret
@@ -57,25 +70,23 @@ def _regret(job: Job) -> list[float]:
 
 
 def build_problem(environment: Settings, digest: str | None, seed: int) -> problems.Problem:
-    """Return the problem that `environment` describes. A process reads a data file only once."""
-    if digest is not None:
-        return _from_file(json.dumps(environment), digest)
-    return _build(seed, **environment)
+    """Return the problem that `environment` describes. A process reads a table only once."""
+    if digest is None or imports.is_path(environment["kind"]):
+        return _build(seed, digest, **environment)
+    model = environment.get("model")
+    model_digest = source_digest(environment["model"]) if imports.is_path(model) else None
+    return _from_table(json.dumps(environment), digest, model_digest)
 
 
-def file_digest(path: str) -> str:
-    """Return a hash of the file's contents."""
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _build(seed: int, kind: str, **settings: Any) -> problems.Problem:
+def _build(seed: int, digest: str | None, /, kind: str, **settings: Any) -> problems.Problem:
+    if digest is not None and file_digest(settings["file"]) != digest:
+        raise ValueError(f"{settings['file']} is not the file that the sweep started with")
+    if imports.is_path(kind):
+        return problems.imported(kind, seed, **settings)
     return problems.KINDS[kind](seed, **settings)
 
 
 @lru_cache(maxsize=2)
-def _from_file(environment: str, digest: str) -> problems.Problem:
-    settings = json.loads(environment)
-    if file_digest(settings["file"]) != digest:
-        raise ValueError(f"{settings['file']} is not the file that the sweep started with")
-    return _build(0, **settings)
+def _from_table(environment: str, digest: str, model_digest: str | None) -> problems.Problem:
+    """`model_digest` only keeps the cache from returning a model that has since been edited."""
+    return _build(0, digest, **json.loads(environment))

@@ -1,4 +1,7 @@
-"""The problems that `run` and grids know by name. Each builder takes the seed first."""
+"""The problems that `run` and grids know by name.
+
+Each builder takes the seed first, and a `model` to use in place of its own.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +12,7 @@ import numpy as np
 
 from ulmc import environments, models, tables
 from ulmc.environments import Environment
+from ulmc.experiments import own
 from ulmc.support import checks
 from ulmc.support.streams import generator
 
@@ -29,6 +33,7 @@ def gaussian(
     dimension: int = 10,
     condition: float = 1.0,
     gap: float | None = None,
+    model: Any = None,
 ) -> Problem:
     """The standard problem: parameters drawn from the prior N(0, I), and random unit features.
 
@@ -43,26 +48,28 @@ def gaussian(
     noise_sd = np.geomspace(1, checks.number("condition", condition, low=1), dimension) ** 0.5
     return Problem(
         environments.GaussianBandit(parameters, features, noise_sd=noise_sd),
-        models.GaussianLocation(noise_sd=noise_sd),
+        own.model(model) or models.GaussianLocation(noise_sd=noise_sd),
         {"arm_features": features, "temperature": 1.0, "explore": 1.0},
     )
 
 
-def bernoulli(seed: int, *, means: Sequence[float]) -> Problem:
+def bernoulli(seed: int, *, means: Sequence[float], model: Any = None) -> Problem:
     """Bernoulli arms of the given means."""
-    return Problem(environments.BernoulliBandit(means), models.Logistic())
+    return Problem(environments.BernoulliBandit(means), own.model(model) or models.Logistic())
 
 
 def _contextual(
     bandit: Callable[..., Environment],
-    model: Callable[[], models.Model],
+    family: Callable[[], models.Model],
     seed: int,
     *,
     arms: int = 5,
     dimension: int = 5,
+    model: Any = None,
 ) -> Problem:
     """Standard normal contexts, and coefficients that give the linear predictor variance 1."""
-    return Problem(bandit(_normals(seed, arms, dimension)[0] / dimension**0.5), model())
+    coefficients = _normals(seed, arms, dimension)[0] / dimension**0.5
+    return Problem(bandit(coefficients), own.model(model) or family())
 
 
 def _normals(seed: int, arms: int, dimension: int) -> checks.Floats:
@@ -71,10 +78,10 @@ def _normals(seed: int, arms: int, dimension: int) -> checks.Floats:
     return generator(seed, "problem").standard_normal(shape)
 
 
-def recorded(seed: int, *, file: Any, arm: str, reward: str, model: str | None = None) -> Problem:
+def recorded(seed: int, *, file: Any, arm: str, reward: str, model: Any = None) -> Problem:
     """The rewards recorded in a table, drawn again for each arm."""
     rewards = tables.recorded_rewards(file, arm, reward)
-    family = tables.infer_model(np.concatenate(list(rewards.values())), model)
+    family = own.model(model) or tables.infer_model(np.concatenate(list(rewards.values())))
     return Problem(environments.RecordedBandit(rewards), family)
 
 
@@ -86,14 +93,19 @@ def labelled(
     features: Sequence[str] | None = None,
     ignore: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,
-    model: str | None = None,
+    model: Any = None,
 ) -> Problem:
     """A labelled table as a contextual bandit."""
     contexts, labels = tables.labelled_table(
         file, label, features=features, ignore=ignore, categorical=categorical
     )
-    family = tables.infer_model(np.array([0.0, 1.0]), model)
+    family = own.model(model) or tables.infer_model(np.array([0.0, 1.0]))
     return Problem(environments.LabelledBandit(contexts, labels), family)
+
+
+def imported(source: Any, seed: int, /, *, model: Any = None, **settings: Any) -> Problem:
+    """A user's environment. Of the models, only `Linear` takes whatever number it may pay."""
+    return Problem(own.environment(source, seed, settings), own.model(model) or models.Linear())
 
 
 KINDS: dict[str, Callable[..., Problem]] = {

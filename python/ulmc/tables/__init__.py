@@ -1,6 +1,6 @@
 """Reading users' tables, and choosing and encoding their columns."""
 
 from ulmc.tables.problems import labelled_table, recorded_rewards
-from ulmc.tables.rewards import infer_model
+from ulmc.tables.rewards import FAMILIES, infer_model
 
-__all__ = ["infer_model", "labelled_table", "recorded_rewards"]
+__all__ = ["FAMILIES", "infer_model", "labelled_table", "recorded_rewards"]

@@ -1,0 +1,98 @@
+"""Making a user's own policy, model or environment from a class, a factory or an instance."""
+
+from collections.abc import Mapping
+from inspect import Parameter, signature
+from typing import Any, cast
+
+from ulmc import models, tables
+from ulmc.environments import Environment
+from ulmc.experiments import imports
+from ulmc.simulation import Policy
+from ulmc.support import checks
+
+
+def policy(
+    path: str, arms: Any, model: models.Model, seed: int, settings: dict[str, Any]
+) -> Policy:
+    """Return a fresh policy. One that cannot do without a model gets the problem's."""
+    maker = imports.find(path)
+    if _is_policy(maker):
+        raise ValueError(f"{path!r} is one policy, but each run needs a new one: name its class")
+    wanted = _parameters(maker).get("model")
+    if "model" in settings or (wanted and wanted.default is Parameter.empty):
+        settings = settings | {"model": model}
+    keywords = settings | _seed_for(maker, seed)
+    return cast(Policy, _make(path, "a policy", maker, checks.labels(arms), **keywords))
+
+
+def environment(source: Any, seed: int, settings: dict[str, Any]) -> Environment:
+    """Return the environment that `source`, an import path or what one would name, stands for."""
+    found = imports.find(source) if isinstance(source, str) else source
+    if not _is_environment(found):
+        found = _make(source, "an environment", found, **settings, **_seed_for(found, seed))
+    elif settings:
+        raise ValueError(f"{source!r} is ready made, so it takes no {next(iter(settings))!r}")
+    with imports.reported(f"{source!r} has bad arms"):
+        checks.labels(found.arms)
+    return cast(Environment, found)
+
+
+def model(source: Any) -> models.Model | None:
+    """Return the model that `source` stands for: as for `environment`, or a family's name."""
+    if isinstance(source, str) and not imports.is_path(source):
+        checks.choice("model", source.lower(), [*tables.FAMILIES, imports.FORM])
+        source = tables.FAMILIES[source.lower()]
+    found = imports.find(source) if isinstance(source, str) else source
+    if source is not None and not _is_model(found):
+        found = _make(source, "a model", found)
+    return cast(models.Model | None, found)
+
+
+def _make(source: Any, sort: str, maker: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    fits, needs = _SORTS[sort]
+    made = maker
+    if callable(maker):
+        with imports.reported(f"cannot make {sort} from {source!r}"):
+            made = maker(*arguments, **keywords)
+    if not fits(made):
+        raise ValueError(f"{source!r} gives {made!r:.60}, but {sort} needs {needs}")
+    return made
+
+
+def _is_policy(found: Any) -> bool:
+    return _is_instance_with(found, "select", "update")
+
+
+def _is_environment(found: Any) -> bool:
+    return _is_instance_with(found, "arms", "rounds") and callable(found.rounds)
+
+
+def _is_model(found: Any) -> bool:
+    return isinstance(found, models.Model)
+
+
+def _is_instance_with(found: Any, *members: str) -> bool:
+    return not isinstance(found, type) and all(hasattr(found, member) for member in members)
+
+
+_SORTS = {
+    "a policy": (_is_policy, "select and update"),
+    "an environment": (_is_environment, "arms and rounds"),
+    "a model": (_is_model, "to be one of ulmc's, such as ulmc.Logistic()"),
+}
+
+
+def _seed_for(maker: Any, seed: int) -> dict[str, int]:
+    parameters = _parameters(maker)
+    takes_any = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values())
+    return {"seed": seed} if takes_any or "seed" in parameters else {}
+
+
+def _parameters(maker: Any) -> Mapping[str, Parameter]:
+    # A protocol lends its subclasses an __init__ that shows **kwargs and takes none.
+    if maker.__init__ in (Policy.__init__, Environment.__init__):
+        return {}
+    try:
+        return signature(maker).parameters
+    except (TypeError, ValueError):
+        return {}

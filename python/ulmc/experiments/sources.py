@@ -1,0 +1,66 @@
+"""Hashing a user's code, so that a sweep never takes one version's runs for another's."""
+
+import hashlib
+import os
+import sys
+from contextlib import suppress
+
+from ulmc.experiments import imports
+
+# What each group of modules held when this process last looked.
+_digests: dict[tuple[str, ...], str] = {}
+
+
+def source_digest(path: str) -> str:
+    """Return a hash of the module that `path` names, and of the one that defines its object.
+
+    Modules edited since they were imported are imported again, so the hash is of the code that
+    will run.
+    """
+    files = _files(path)
+    known = _digests.get(tuple(files))
+    edited = known != _hash(files) if known else any(map(_newer_than_bytecode, files))
+    if edited:
+        # The running script cannot be imported again.
+        for name in files.keys() - {"__main__", "__mp_main__"}:
+            module = sys.modules.pop(name)
+            # Bytecode would pass for current after an edit of equal size in the same second.
+            with suppress(AttributeError, OSError):
+                os.remove(module.__cached__)
+        files = _files(path)
+    digest = _digests[tuple(files)] = _hash(files)
+    return digest
+
+
+def file_digest(path: str) -> str:
+    """Return a hash of the file's contents."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _files(path: str) -> dict[str, str]:
+    """Return the file of each of the user's modules behind `path`."""
+    names = [imports.module_of(path).__name__]
+    with suppress(AttributeError, ValueError):  # an edit may just have added the name
+        names.append(imports.find(path).__module__)
+    files = {
+        name: getattr(sys.modules[name], "__file__", None) or ""
+        for name in names
+        if name in sys.modules and not imports.is_library(name)
+    }
+    if not all(map(os.path.isfile, files.values())):
+        raise ValueError(f"{path!r} must be in a file, so that a sweep can tell when it changes")
+    return files
+
+
+def _hash(files: dict[str, str]) -> str:
+    return hashlib.sha256("".join(map(file_digest, files.values())).encode()).hexdigest()
+
+
+def _newer_than_bytecode(name: str) -> bool:
+    """Return whether a module shows an edit since the user imported it."""
+    module = sys.modules[name]
+    try:
+        return os.path.getmtime(str(module.__file__)) > os.path.getmtime(module.__cached__)
+    except (AttributeError, TypeError, OSError):
+        return False
