@@ -1,18 +1,24 @@
 // The core for one instruction set. The build gives each its own names for `ulmc` and `Eigen`.
 #include "ulmc/models/glm/arms.hpp"
 #include "ulmc/models/location/arms.hpp"
+#include "ulmc/models/parametric/arms.hpp"
 #include "ulmc/models/sampled.hpp"
 #include "ulmc/policy/policy.hpp"
 #include "ulmc/sampling/integrate.hpp"
 
 namespace ulmc {
 
+template <class Arms>
+std::unique_ptr<Policy> sampled(const Settings& settings, std::uint64_t seed) {
+  return std::make_unique<PolicyOf<Sampled<Arms>>>(settings, seed);
+}
+
 class CompiledCore final : public Core {
   std::unique_ptr<Policy> policy(const Settings& settings, std::uint64_t seed) const override {
     const std::string& kind = settings.words.at("kind");
-    if (kind == "glm") return std::make_unique<PolicyOf<Sampled<GlmArms>>>(settings, seed);
-    if (kind == "location")
-      return std::make_unique<PolicyOf<Sampled<LocationArms>>>(settings, seed);
+    if (kind == "glm") return sampled<GlmArms>(settings, seed);
+    if (kind == "location") return sampled<LocationArms>(settings, seed);
+    if (kind == "parametric") return sampled<ParametricArms>(settings, seed);
     fail("unknown kind of model ", kind);
   }
 

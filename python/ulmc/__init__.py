@@ -18,7 +18,7 @@ from ulmc.environments import (
     RecordedBandit,
     ReplayBandit,
 )
-from ulmc.models import CustomModel, GaussianLocation, Linear, Logistic, Poisson
+from ulmc.models import CustomModel, GaussianLocation, Linear, Logistic, ParametricModel, Poisson
 from ulmc.policies.answers import Decision
 from ulmc.policies.baselines import UCB, EpsilonGreedy, Uniform
 from ulmc.policies.loading import load
@@ -65,6 +65,7 @@ __all__ = [
     "LinearBandit",
     "Logistic",
     "LogisticBandit",
+    "ParametricModel",
     "Poisson",
     "PoissonBandit",
     "Policy",

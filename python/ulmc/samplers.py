@@ -1,5 +1,6 @@
 """Samplers: immutable descriptions of how a posterior is sampled. None means "chosen for you"."""
 
+import warnings
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -97,11 +98,20 @@ def resolve_sampler(sampler: Sampler | None, spec: Spec) -> Sampler:
     return sampler
 
 
+def _warn(step_size: Any, safe: Any) -> None:
+    warnings.warn(
+        f"step_size={step_size[0]:g} is too large for this posterior, so its draws are wrong, and "
+        f"may be far too wide: about {safe[0]:.2g} is safe, and None chooses one",
+        RuntimeWarning,
+        stacklevel=5,
+    )
+
+
 def sampler_settings(sampler: Sampler) -> dict[str, Any]:
     """Return the settings of the compiled core."""
     if not isinstance(sampler, _Langevin):
-        return {"integrator": "gaussian", "gradient": "automatic"}
+        return {"integrator": "gaussian", "gradient": "automatic", "warn": _warn}
     # Without the preconditioner, the gradients are the paper's.
     plain = "full" if sampler.batch_size is None else "minibatch"
     gradient = sampler.gradient or ("automatic" if sampler.precondition else plain)
-    return {"integrator": "overdamped"} | asdict(sampler) | {"gradient": gradient}
+    return {"integrator": "overdamped"} | asdict(sampler) | {"gradient": gradient, "warn": _warn}

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import ulmc
+from support import parametric
 from ulmc import _core
 from ulmc.storage import container
 
@@ -28,13 +29,17 @@ def unpacked(path, folder):
     return folder / "policy"
 
 
+def load(path):
+    return ulmc.load(path, model=parametric.gaussian(2) if path.stem == "parametric" else None)
+
+
 def test_every_version_has_files():
     assert {int(path.parent.name) for path in FILES} == {*range(1, container.VERSION + 1)}
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_an_old_file_gives_its_answers_and_goes_on_learning(path):
-    policy = ulmc.load(path) if path.suffix == ".ulmc" else pickle.loads(path.read_bytes())
+    policy = load(path) if path.suffix == ".ulmc" else pickle.loads(path.read_bytes())
     answers = json.loads((path.parent / "answers.json").read_text())[path.stem]
     question, rewards = answers["question"], dict(answers["expected_rewards"])
     assert policy.expected_rewards(question) == pytest.approx(rewards, rel=1e-9)
@@ -86,7 +91,7 @@ def test_pickles_of_everything_else_still_open():
 def test_saving_again_keeps_every_array(path, tmp_path):
     # This also fails if the state gains or loses a field without a new format version.
     path = unpacked(path, tmp_path)
-    ulmc.load(path).save(tmp_path / "again")
+    load(path).save(tmp_path / "again")
     before, after = (container.read(file.read_bytes())[1] for file in (path, tmp_path / "again"))
     np.testing.assert_equal(after, before)
 

@@ -14,10 +14,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     from ulmc.logs import fit
+    from ulmc.policies.tabular import Tabular
     from ulmc.tables.notices import counted
 
     check_output(args.out, args.log)
     policy = fit(args.log, **log_options(args))
     policy.save(args.out)
-    family = type(policy.model).__name__.lower()
+    family = type(Tabular(policy).model).__name__.lower()
     print(f"Saved a {family} policy with {counted(len(policy.arms), 'arm')} to {args.out}")

@@ -41,9 +41,10 @@ def fit(
     roles = [arm, reward] if propensity is None else [arm, reward, propensity]
     learner = None if policy is None else as_policy(policy)
     if learner is not None:
-        if model not in (None, learner.model) and FAMILIES.get(model) is not type(learner.model):
-            raise ValueError(f"the policy's model is {learner.model}, and cannot be changed")
-        model = learner.model
+        own = Tabular(learner).model
+        if model not in (None, own) and FAMILIES.get(model) is not type(own):
+            raise ValueError(f"the policy's model is {own}, and cannot be changed")
+        model = own
         learner = copy.deepcopy(learner) if isinstance(policy, ThompsonSampling) else learner
 
     table = read_table(log, roles)

@@ -64,7 +64,7 @@ def as_policy(policy: PolicySource) -> ThompsonSampling:
         policy = loaded
     if not isinstance(policy, ThompsonSampling):
         raise TypeError(f"policy must be a ThompsonSampling or a path, not {type(policy).__name__}")
-    if (spec := spec_of(policy.model)).vector_rewards:
+    if (spec := spec_of(Tabular(policy).model)).vector_rewards:
         raise ValueError(f"a {spec.family} policy observes vectors, which a log does not hold")
     return policy
 

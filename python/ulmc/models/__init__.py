@@ -4,9 +4,19 @@ from ulmc.models.base import Model
 from ulmc.models.custom import CustomModel
 from ulmc.models.glm import Linear, Logistic, Poisson
 from ulmc.models.location import GaussianLocation
+from ulmc.models.parametric import ParametricModel
 
-__all__ = ["CustomModel", "GaussianLocation", "Linear", "Logistic", "Model", "Poisson"]
+__all__ = [
+    "CustomModel",
+    "GaussianLocation",
+    "Linear",
+    "Logistic",
+    "Model",
+    "ParametricModel",
+    "Poisson",
+]
 
 FAMILIES: dict[str, type[Model]] = {
-    kind.__name__: kind for kind in (Logistic, Poisson, Linear, CustomModel, GaussianLocation)
+    kind.__name__: kind
+    for kind in (Logistic, Poisson, Linear, CustomModel, GaussianLocation, ParametricModel)
 }

@@ -1,7 +1,7 @@
 """What the rest of the package may know of a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,12 +24,18 @@ class Spec:
     settings: dict[str, Any]  # the core's
     per_feature: dict[str, Any]  # more of them, each None, a scalar or one value a feature
     intercept: bool = False
+    parameters: tuple[str, ...] = ()  # their names, if they are not one a feature
+    common: dict[str, Any] = field(default_factory=dict)  # what all a policy's arms must share
     conjugate: bool = False
     vector_rewards: bool = False  # a reward has a value for each feature, and costs O(d)
 
     @property
     def lengths(self) -> dict[str, int]:
         return {name: len(v) for name, v in self.per_feature.items() if isinstance(v, tuple)}
+
+    @property
+    def holds_code(self) -> bool:
+        return any(map(callable, self.settings.values()))
 
     @property
     def blank_context(self) -> Floats:
@@ -39,7 +45,7 @@ class Spec:
     def names(self, features: int, named: Sequence[str] = ()) -> tuple[str, ...]:
         """Return the coefficients' names."""
         slopes = named or [f"x{index}" for index in range(features)]
-        return ("intercept",) * self.intercept + tuple(slopes)
+        return self.parameters or ("intercept",) * self.intercept + tuple(slopes)
 
     def describe(self, features: int, arms: int) -> dict[str, Any]:
         """Return the core's settings, or refuse a size that it cannot take."""

@@ -51,6 +51,8 @@ class CustomModel(Regression):
         spec = super()._spec()
         for name in ("loss", "slope", "curvature", "mean_rewards", "try_rewards", "level"):
             spec.settings[name] = getattr(self, f"_{name}")
+        for name in ("log_likelihood", "derivative", "second_derivative", "mean"):
+            spec.common[name] = getattr(self, name)
         return spec
 
     def _loss(self, eta: Floats, y: Floats) -> Floats:

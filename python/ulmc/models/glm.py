@@ -35,8 +35,9 @@ class Regression(Model):
     def _spec(self) -> Spec:
         settings = {"kind": "glm", "intercept": self.intercept, "learns_noise": False}
         settings |= _pair("intercept", self.intercept_mean, self.intercept_sd)
+        slopes = _pair("prior", self.prior_mean, self.prior_sd)
         return Spec(
-            self._FAMILY, settings, _pair("prior", self.prior_mean, self.prior_sd), self.intercept
+            self._FAMILY, settings, slopes, self.intercept, common={"intercept": self.intercept}
         )
 
 

@@ -3,16 +3,17 @@
 import io
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
 from ulmc import _core
 from ulmc.features.encoding import Encoding
-from ulmc.models.base import Model, spec_of
+from ulmc.models.base import Model, Spec, spec_of
 from ulmc.policies.answers import Decision as Decision  # pickles name it here
 from ulmc.policies.answers import Question
+from ulmc.policies.settings import Setting, Settings
 from ulmc.posterior.cores import make_core
 from ulmc.posterior.draws import Posterior, check_draws, collect
 from ulmc.samplers import Exact, Laplace, Sampler, resolve_sampler, sampler_settings
@@ -29,32 +30,6 @@ T = TypeVar("T")
 Answer = Callable[[_core.Policy, Question], T]
 
 
-@dataclass(frozen=True)
-class Settings:
-    temperature: float | None
-    explore: float | None
-    smoothing: bool
-    half_life: float | None
-    max_history: int | None
-    seed: int | None
-
-    def checked(self) -> "Settings":
-        def optional(check: Any, name: str, **limits: float) -> Any:
-            value = getattr(self, name)
-            return None if value is None else check(name, value, **limits)
-
-        smoothing = checks.flag("smoothing", self.smoothing)
-        explore = optional(checks.number, "explore", low=0, high=1)
-        return Settings(
-            optional(checks.positive, "temperature"),
-            1.0 if smoothing and explore is None else explore,
-            smoothing,
-            optional(checks.number, "half_life", low=0.1, high=1e15),
-            optional(checks.count, "max_history"),
-            checks.seed(self.seed),
-        )
-
-
 class Layout(NamedTuple):
     """A core, and the features that it takes. The first row seen fixes all three."""
 
@@ -69,21 +44,32 @@ class ThompsonBase:
     """
 
     _SHARED: ClassVar[bool]
+    explore = Setting[float | None]()
+    half_life = Setting[float | None]()
+    max_history = Setting[int | None]()
 
     def __init__(self, model: Model, sampler: Sampler | None, settings: Settings) -> None:
         self._model, self._spec = model, spec_of(model)
         self._sampler = resolve_sampler(sampler, self._spec)
         self._blank = self._spec.blank_context
-        self._settings = settings.checked()
-        if self._settings.smoothing and isinstance(self._sampler, Exact | Laplace):
-            raise ValueError(f"smoothing=True needs a Langevin sampler, not {self._sampler}")
         self._lock = make_lock()
         self._layout = Layout(None, 0, None)
         self._notes: dict[str, Any] = {}
+        self._settings = settings
+        self._change()
 
     @property
-    def model(self) -> Model:
-        return self._model
+    def sampler(self) -> Sampler:
+        return self._sampler
+
+    def _change(self, **changes: Any) -> None:
+        with self._lock:
+            settings = replace(self._settings, **changes).checked()
+            if settings.smoothing and isinstance(self._sampler, Exact | Laplace):
+                raise ValueError(f"smoothing=True needs a Langevin sampler, not {self._sampler}")
+            self._settings = settings
+            if self._layout.core is not None:
+                self._layout.core.configure(self._options(self._layout.width))
 
     def _question(self, asked: Any, eligible: Any) -> tuple[Layout, Question]:
         raise NotImplementedError
@@ -108,19 +94,24 @@ class ThompsonBase:
                 self._layout = layout
             return results
 
-    def _options(self) -> dict[str, Any]:
+    def _options(self, width: int) -> dict[str, Any]:
         """Return the core's settings that do not depend on the model."""
-        return asdict(self._settings) | sampler_settings(self._sampler) | {"shared": self._SHARED}
+        shape = {"shared": self._SHARED, "features": width or len(self._blank)}
+        return vars(self._settings) | sampler_settings(self._sampler) | shape | {"seed": None}
 
-    def _posteriors(self) -> int:
-        return 1
+    def _models(self) -> Any:
+        return self._model
+
+    def _runs(self) -> list[tuple[Spec, int]]:
+        """Return the posteriors' models, each with how many in a row have it."""
+        return [(self._spec, 1)]
 
     def _layout_for(self, width: int, encoding: Encoding | None = None) -> Layout:
         layout = self._layout
         encoding = layout.encoding or encoding
         if layout.core is None and (encoding is None or encoding.width == width):
             features, seed = width or len(self._blank), self._settings.seed or 0
-            core = make_core(self._spec, features, self._posteriors(), seed, self._options())
+            core = make_core(self._runs(), features, seed, self._options(width))
             return Layout(core, width, encoding)
         wanted = layout.width if encoding is None else encoding.width
         if width != wanted:
@@ -184,9 +175,9 @@ class ThompsonBase:
         layout = self._layout
         if layout.encoding is not None:
             return layout.encoding.width
-        return (
-            layout.width if layout.core is not None else max(self._spec.lengths.values(), default=0)
-        )
+        if layout.core is not None:
+            return layout.width
+        return max((size for spec, _ in self._runs() for size in spec.lengths.values()), default=0)
 
     def _reward(self, reward: Any) -> float | Floats:
         if isinstance(reward, _SCALARS) or (type(reward) is int and abs(reward) < 2**1000):
@@ -212,12 +203,12 @@ class ThompsonBase:
         with atomic_write(path) as file:
             container.write(file, *state)
 
-    def __getstate__(self) -> tuple[bytes, Model | None]:
+    def __getstate__(self) -> tuple[bytes, Any]:
         file = io.BytesIO()
         container.write(file, *self._state())
-        return file.getvalue(), self._model if descriptions.holds_code(self._model) else None
+        return file.getvalue(), self._models() if self._spec.holds_code else None
 
-    def __setstate__(self, state: tuple[bytes, Model | None]) -> None:
+    def __setstate__(self, state: tuple[bytes, Any]) -> None:
         self._restore(*container.read(state[0]), state[1])
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Floats]]:

@@ -1,6 +1,7 @@
 """Restoring a saved policy."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,11 @@ from ulmc.policies.thompson import ThompsonSampling
 from ulmc.storage import container
 
 
-def load(path: str | os.PathLike[str], *, model: Model | None = None) -> Any:
+def load(path: str | os.PathLike[str], *, model: Model | Mapping[Any, Model] | None = None) -> Any:
     """Return the ThompsonSampling or SharedThompsonSampling that was saved at `path`.
 
-    A file holds no code, so a model with functions of your own has to be handed back as `model`.
+    A file holds no code, so a model with functions of your own has to be handed back as `model`:
+    a mapping from every arm, if the arms had their own.
     """
     try:
         return unpickle(None, Path(path).read_bytes(), model)
@@ -22,7 +24,7 @@ def load(path: str | os.PathLike[str], *, model: Model | None = None) -> Any:
 
 
 # Pickles of format 1 name this function, so it must keep its name, module and arguments.
-def unpickle(kind: Any, data: bytes, custom: Model | None) -> Any:
+def unpickle(kind: Any, data: bytes, custom: Any) -> Any:
     try:
         header, arrays = container.read(data)
         policy = object.__new__(

@@ -8,7 +8,8 @@ import numpy as np
 from ulmc.models import Model
 from ulmc.policies import answers
 from ulmc.policies.answers import Decision, Question
-from ulmc.policies.base import Layout, Settings, ThompsonBase
+from ulmc.policies.base import Layout, ThompsonBase
+from ulmc.policies.settings import Setting, Settings
 from ulmc.posterior.cores import feed
 from ulmc.posterior.draws import Posterior
 from ulmc.samplers import Sampler
@@ -24,6 +25,7 @@ class SharedThompsonSampling(ThompsonBase):
     """
 
     _SHARED = True
+    temperature = Setting[float | None]()
 
     def __init__(
         self,
@@ -43,6 +45,10 @@ class SharedThompsonSampling(ThompsonBase):
 
     def __repr__(self) -> str:
         return f"<SharedThompsonSampling: {self._model}>"
+
+    @property
+    def model(self) -> Model:
+        return self._model
 
     def select(self, candidates: Any, *, eligible: Iterable[int] | None = None) -> int:
         """Return the row to play. Successive calls continue one chain."""

@@ -10,10 +10,12 @@ from ulmc.support.checks import Floats
 
 
 class Tabular:
-    """`width` is None until the first row fixes it. `notes` are saved with the policy."""
+    """`width` is None until the first row fixes it. `notes` are saved with the policy. `model`
+    stands for all the arms' models.
+    """
 
     def __init__(self, policy: ThompsonSampling) -> None:
-        self._policy, self.notes = policy, policy._notes
+        self._policy, self.notes, self.model = policy, policy._notes, policy._model
         core, width, self.encoding = policy._layout
         self.width = None if core is None else 0 if policy._arm_features is not None else width
 

@@ -1,19 +1,23 @@
 """Thompson sampling with one posterior an arm."""
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from ulmc.models import Model
-from ulmc.policies import answers
+from ulmc.models.base import Spec, spec_of
+from ulmc.policies import answers, per_arm
 from ulmc.policies.answers import Decision, Question
-from ulmc.policies.base import Layout, Settings, ThompsonBase
+from ulmc.policies.base import Layout, ThompsonBase
 from ulmc.policies.labels import eligible_positions, position_of
+from ulmc.policies.settings import Setting, Settings
 from ulmc.posterior.cores import feed
 from ulmc.posterior.draws import Posterior
 from ulmc.samplers import Sampler
+from ulmc.storage import descriptions
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
 
@@ -22,10 +26,11 @@ class ThompsonSampling(ThompsonBase):
     """A bandit policy with one posterior an arm.
 
     arms: a count, for the labels 0 to K-1, or a sequence of str or int labels.
-    model: `Logistic()`, `Poisson()`, `Linear()`, `GaussianLocation()` or a `CustomModel`.
+    model: `Logistic()`, `Poisson()`, `Linear()`, `GaussianLocation()`, a `CustomModel` or a
+        `ParametricModel`; or a mapping that gives each arm one, all of one family.
     arm_features: a fixed context for each arm, of shape (K, d), instead of one a decision.
     sampler: `ULMC()` by default.
-    temperature: scales the variance of each draw; 1 by default.
+    temperature: scales the variance of each draw; 1 by default. A mapping sets it arm by arm.
     explore: the chance that an arm is scored by a draw and not at its centre. By default it adapts
         to how much the contexts repeat, and the other arms are scored a little above their centres.
         `temperature=1, explore=1` is textbook Thompson sampling.
@@ -38,24 +43,32 @@ class ThompsonSampling(ThompsonBase):
     """
 
     _SHARED = False
+    smoothing = Setting[bool]()
 
     def __init__(
         self,
         arms: int | Iterable[Label],
-        model: Model,
+        model: Model | Mapping[Any, Model],
         *,
         arm_features: Any = None,
         sampler: Sampler | None = None,
-        temperature: float | None = None,
+        temperature: float | Mapping[Any, float] | None = None,
         explore: float | None = None,
         smoothing: bool = False,
         half_life: float | None = None,
         max_history: int | None = None,
         seed: int | None = None,
     ) -> None:
-        settings = Settings(temperature, explore, smoothing, half_life, max_history, seed)
-        super().__init__(model, sampler, settings)
         self._set_arms(checks.labels(arms))
+        self._own_models: dict[Label, Model] = {}
+        self._own_temperatures: dict[Label, float] = {}
+        if isinstance(model, Mapping):
+            self._own_models = per_arm.own_models(model, self._positions)
+            model = model[self._arms[0]]
+        settings = Settings(None, explore, smoothing, half_life, max_history, seed)
+        super().__init__(model, sampler, settings)
+        per_arm.require_alike(self._spec, self._own_models.values())
+        self.temperature = temperature
         self._arm_features: Floats | None = None
         if arm_features is not None:
             features = checks.finite("arm_features", arm_features, ndim=2)
@@ -73,6 +86,30 @@ class ThompsonSampling(ThompsonBase):
     @property
     def arms(self) -> tuple[Label, ...]:
         return self._arms
+
+    @property
+    def model(self) -> Any:
+        """The model or, if arms were given their own, a dict of every arm's."""
+        return self._models()
+
+    @property
+    def temperature(self) -> Any:
+        """The temperature or, if arms were given their own, a dict of every arm's."""
+        common, own = self._settings.temperature, self._own_temperatures
+        return {arm: own.get(arm, common or 1.0) for arm in self._arms} if own else common
+
+    @temperature.setter
+    def temperature(self, value: float | Mapping[Any, float] | None) -> None:
+        with self._lock:
+            if isinstance(value, Mapping):
+                self._own_temperatures, value = (
+                    per_arm.own_temperatures(value, self._positions),
+                    None,
+                )
+            else:
+                value = None if value is None else checks.positive("temperature", value)
+                self._own_temperatures = {}
+            self._change(temperature=value)
 
     def select(self, context: Any = None, *, eligible: Iterable[Label] | None = None) -> Label:
         """Return the arm to play. Successive calls continue one chain an arm."""
@@ -159,12 +196,25 @@ class ThompsonSampling(ThompsonBase):
         with self._lock:
             return self._posterior(position_of(self._positions, arm), draws)
 
-    def add_arm(self, label: Label, *, features: Any = None) -> None:
-        """Add an arm that starts from the prior. It needs `features` if the others have them."""
+    def add_arm(
+        self,
+        label: Label,
+        *,
+        features: Any = None,
+        model: Model | None = None,
+        temperature: float | None = None,
+    ) -> None:
+        """Add an arm that starts from its prior. It needs `features` if the others have them, and
+        a `model` if every other arm has its own.
+        """
+        temperature = None if temperature is None else checks.positive("temperature", temperature)
         label = checks.label(label)
         with self._lock:
             if label in self._positions:
                 raise ValueError(f"there is already an arm {label!r}")
+            if model is None and len(self._own_models) == len(self._arms):
+                raise ValueError(f"every arm has its own model, so arm {label!r} needs one too")
+            per_arm.require_alike(self._spec, [] if model is None else [model])
             table = self._arm_features
             if (features is None) != (table is None):
                 raise ValueError("add_arm takes features if, and only if, there are arm_features")
@@ -174,12 +224,19 @@ class ThompsonSampling(ThompsonBase):
                     raise ValueError(f"features must have {table.shape[1]} values, not {len(row)}")
                 table = np.vstack([table, row])
             if self._layout.core is not None:
+                spec = self._spec if model is None else spec_of(model)
                 self._layout.core.add_arms(
-                    self._spec.describe(self._layout.width or len(self._blank), 1), 1
+                    spec.describe(self._layout.width or len(self._blank), 1), 1
                 )
             self._arm_features = table
             self._positions[label] = len(self._arms)
             self._arms += (label,)
+            if model is not None:
+                self._own_models[label] = model
+            if temperature is not None:
+                self._own_temperatures[label] = temperature
+            if self._own_temperatures:
+                self._change()
 
     def remove_arm(self, label: Label) -> None:
         """Remove an arm and its data."""
@@ -192,16 +249,28 @@ class ThompsonSampling(ThompsonBase):
             if self._arm_features is not None:
                 self._arm_features = np.delete(self._arm_features, position, axis=0)
             self._set_arms(self._arms[:position] + self._arms[position + 1 :])
+            self._own_models.pop(label, None)
+            if self._own_temperatures:
+                self._own_temperatures.pop(label, None)
+                self._change()
 
-    def _options(self) -> dict[str, Any]:
-        return super()._options() | {"fixed_contexts": self._arm_features is not None}
+    def _options(self, width: int) -> dict[str, Any]:
+        options = super()._options(width) | {"fixed_contexts": self._arm_features is not None}
+        if self._own_temperatures:
+            options["temperature"] = list(self.temperature.values())
+        return options
+
+    def _models(self) -> Any:
+        own = self._own_models
+        return {arm: own.get(arm, self._model) for arm in self._arms} if own else self._model
+
+    def _runs(self) -> list[tuple[Spec, int]]:
+        runs = groupby(self._arms, self._own_models.get)
+        return [(spec_of(own) if own else self._spec, len(list(arms))) for own, arms in runs]
 
     def _set_arms(self, arms: tuple[Label, ...]) -> None:
         self._arms = arms
         self._positions = {arm: position for position, arm in enumerate(arms)}
-
-    def _posteriors(self) -> int:
-        return len(self._arms)
 
     def _among(self, features: Floats, eligible: Iterable[Label] | None) -> Question:
         """Return the question for the eligible arms. Their own features replace the context's."""
@@ -251,10 +320,31 @@ class ThompsonSampling(ThompsonBase):
             header, arrays = super()._state()
             if self._arm_features is not None:
                 arrays["arm_features"] = self._arm_features
-            return header | {"arms": self._arms}, arrays
+            header["arms"] = self._arms
+            header["arm_models"] = [
+                (arm, descriptions.model_to_json(own)) for arm, own in self._own_models.items()
+            ]
+            header["arm_temperatures"] = list(self._own_temperatures.items())
+            return header, arrays
 
     def _restore(self, header: dict[str, Any], arrays: dict[str, Floats], model: Any) -> None:
         self._set_arms(checks.labels(header["arms"]))
         table = arrays.pop("arm_features", None)
         self._arm_features = None if table is None else table.reshape(len(self._arms), -1).copy()
-        super()._restore(header, arrays, model)
+        self._own_temperatures = per_arm.own_temperatures(
+            dict(header["arm_temperatures"]), self._positions
+        )
+        given = (
+            per_arm.own_models(model, self._positions)
+            if isinstance(model, Mapping)
+            else dict.fromkeys(self._arms, model)
+        )
+        self._own_models = {
+            arm: descriptions.model_from_json(saved, given[arm])
+            for arm, saved in header["arm_models"]
+        }
+        if others := [arm for arm in self._arms if arm not in self._own_models]:
+            super()._restore(header, arrays, given[others[0]])
+        else:
+            first, saved = header["arm_models"][0]
+            super()._restore(header | {"model": saved}, arrays, given[first])

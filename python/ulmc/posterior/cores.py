@@ -12,11 +12,13 @@ from ulmc.support.checks import Floats
 
 
 def make_core(
-    spec: Spec, features: int, arms: int, seed: int, options: dict[str, Any]
+    runs: list[tuple[Spec, int]], features: int, seed: int, options: dict[str, Any]
 ) -> _core.Policy:
-    model = spec.describe(features, arms)
-    policy = core.policy(model | options, seed)
-    policy.add_arms(model, arms)
+    """Return a core with so many arms of each model in turn."""
+    arms = sum(count for _, count in runs)
+    policy = core.policy(runs[0][0].describe(features, arms) | options, seed)
+    for spec, count in runs:
+        policy.add_arms(spec.describe(features, count), count)
     return policy
 
 

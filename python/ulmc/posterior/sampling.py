@@ -40,9 +40,11 @@ def sample(
     rows, rewards = _data(spec, X, y)
     names = spec.names(rows.shape[1], [*map(str, getattr(X, "columns", ()))])
     draws = check_draws(draws, chains, len(names))
-    fitted = make_core(spec, rows.shape[1], 1, 0, options)
+    fitted = make_core([(spec, 1)], rows.shape[1], 0, options)
     feed(fitted, spec, np.zeros(len(rows), np.int64), rewards, rows, weights)
-    return _run_chains(fitted, draws, chains, names, seed)
+    # Threads that call Python only fight over its lock.
+    threads = 1 if spec.holds_code else min(chains, checks.usable_cores())
+    return _run_chains(fitted, draws, chains, names, seed, threads)
 
 
 def _data(spec: Spec, X: Any, y: Any) -> tuple[Floats, Floats]:
@@ -62,13 +64,13 @@ def _data(spec: Spec, X: Any, y: Any) -> tuple[Floats, Floats]:
 
 
 def _run_chains(
-    fitted: _core.Policy, draws: int, chains: int, names: Sequence[str], seed: int
+    fitted: _core.Policy, draws: int, chains: int, names: Sequence[str], seed: int, threads: int
 ) -> Posterior:
     from concurrent.futures import ThreadPoolExecutor
 
     seeds = np.random.SeedSequence(seed).generate_state(chains, np.uint64).tolist()
     cancel = _core.Cancel()
-    with ThreadPoolExecutor(min(chains, checks.usable_cores())) as pool:
+    with ThreadPoolExecutor(threads) as pool:
 
         def each_chain(work: Callable[[int], Any]) -> list[Any]:
             return list(pool.map(work, range(chains)))

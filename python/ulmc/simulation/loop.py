@@ -60,6 +60,8 @@ def simulate(
     labels = checks.labels(environment.arms)
     positions = {label: position for position, label in enumerate(labels)}
     model = getattr(policy, "model", None)
+    if isinstance(model, dict):  # one an arm, all of one family
+        model = next(iter(model.values()), None)
     scalar = (
         not spec_of(model).vector_rewards
         if isinstance(model, Model)

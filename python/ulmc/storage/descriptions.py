@@ -9,10 +9,6 @@ from ulmc.models.base import CODE, spec_of
 from ulmc.samplers import SAMPLERS, Sampler
 
 
-def holds_code(model: Model | type[Model]) -> bool:
-    return any(item.metadata == CODE for item in fields(model))
-
-
 def model_to_json(model: Any) -> dict[str, Any]:
     name = spec_of(model).family
     kept = [item.name for item in fields(FAMILIES[name]) if item.metadata != CODE]
@@ -25,10 +21,10 @@ def model_from_json(saved: dict[str, Any], given: Model | None) -> Model:
         if json.loads(json.dumps(model_to_json(given))) != saved:
             raise ValueError(f"model= differs from the model that was saved, {saved}")
         return given
-    kind = FAMILIES[saved.pop("name")]
-    if holds_code(kind):
+    kind = FAMILIES[saved["name"]]
+    if any(item.metadata == CODE for item in fields(kind)):
         raise ValueError(f"its {kind.__name__}'s functions are not in the file: pass it as model=")
-    return kind(**saved)
+    return kind(**{key: value for key, value in saved.items() if key != "name"})
 
 
 def sampler_to_json(sampler: Sampler) -> dict[str, Any]:

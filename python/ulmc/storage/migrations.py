@@ -40,6 +40,7 @@ def _renamed(name: str, rules: dict[str, str]) -> str:
 
 def _from_1(header: dict[str, Any], arrays: dict[str, Floats]) -> dict[str, Floats]:
     """Format 1 named the core's members, and had one prior for all arms."""
+    header |= {"arm_models": [], "arm_temperatures": []}
     migrated = {}
     for name, values in arrays.items():
         if re.fullmatch(_DERIVED, name):

@@ -8,6 +8,7 @@ namespace ulmc {
 struct Options {
   explicit Options(const Settings& settings)
       : sampler(settings),
+        warn(settings.functions.at("warn")),
         features(*settings.number("features")),
         shared(settings.number("shared").value_or(false)),
         smoothing(settings.number("smoothing").value_or(false)),
@@ -24,6 +25,7 @@ struct Options {
   double chain_temperature(Index arm) const { return smoothing ? 1 : temperature(arm); }
 
   Sampler sampler;
+  Callback warn;  // of a step size, and a safer one
   Index features;
   bool shared, smoothing;
   std::vector<double> temperatures;  // one for all arms, or one for each

@@ -4,6 +4,7 @@
 #include "ulmc/models/reward_model.hpp"
 #include "ulmc/sampling/draw_cache.hpp"
 #include "ulmc/sampling/posterior_sampler.hpp"
+#include "ulmc/sampling/step_check.hpp"
 
 namespace ulmc {
 
@@ -65,6 +66,7 @@ class Sampled : public Arms {
 
   void score_by_draw(const Candidates& candidates, Index group, Random& random, double* scores) {
     const Index arm = candidates.arm(group);
+    warned_ = warned_ || warn_of_step(arm);
     const auto& target = posterior(arm);
     const Tuning tuning = tune(options.sampler, target, options.chain_temperature(arm));
     slots_[arm].chain.advance(target, options.sampler, tuning, tuning.steps, work_, random);
@@ -72,7 +74,18 @@ class Sampled : public Arms {
     this->score(arm, candidates.group(group), work_.theta, scores + group);
   }
 
-  ScoreLaw law(const Candidates& candidates, Index i, Index draws) const {
+  ScoreLaw law(const Candidates& candidates, Index i, Index draws) const
+    requires(!LinearScores<Arms>)
+  {
+    deviations_.resize(draws);
+    Index row = 0;
+    imagine(candidates, i, draws, [&](Values score) { deviations_[row++] = score[0]; });
+    return {0, 0, 1, {deviations_.data(), deviations_.data() + draws}};
+  }
+
+  ScoreLaw law(const Candidates& candidates, Index i, Index draws) const
+    requires LinearScores<Arms>
+  {
     const Index arm = candidates.arm(i);
     const auto& target = posterior(arm);
     this->encode(candidates.features(i), z_);
@@ -102,6 +115,7 @@ class Sampled : public Arms {
   }
 
   std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const {
+    warn_of_step(arm);
     const Slot& slot = slots_[arm];
     return std::make_unique<PosteriorSampler<decltype(posterior(arm))>>(
         posterior(arm), options.sampler, seed ? nullptr : &slot.chain,
@@ -124,17 +138,25 @@ class Sampled : public Arms {
     mutable DrawCache cache;
   };
 
+  bool warn_of_step(Index arm) const {
+    const std::optional<double> safe = safer_step(options.sampler, posterior(arm));
+    if (safe) options.warn({{&*options.sampler.step_size, 1}, {&*safe, 1}}, {});
+    return safe.has_value();
+  }
+
   double smoothing(Index arm) const {
     return options.smoothing ? options.temperature(arm) / posterior(arm).curvature().most : 0;
   }
 
   const Eigen::MatrixXf& cached(Index arm, Index count) const {
+    warned_ = warned_ || warn_of_step(arm);
     return slots_[arm].cache.draws(this->settled(arm), options.sampler,
                                    options.chain_temperature(arm), count, this->epoch(arm),
                                    slots_[arm].seed);
   }
 
   std::vector<Slot> slots_;
+  mutable bool warned_ = false;
   mutable Workspace work_;
   mutable Vector z_;
   mutable Eigen::VectorXf deviations_;

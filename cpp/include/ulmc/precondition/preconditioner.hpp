@@ -20,4 +20,17 @@ struct Identity {
   void carry(const Vector& g, double scale, Vector& out) const { out = scale * g; }
 };
 
+// A Gaussian's largest curvature, by power iteration, which never overstates it.
+double steepest(const auto& gaussian) {
+  Vector direction(gaussian.centre.size()), theta = direction;
+  direction.setOnes();
+  for (int iteration = 0; iteration < 6; ++iteration) {
+    // A stride of the centre's size survives being added to it.
+    const double stride = 1 + gaussian.centre.norm();
+    gaussian.gradient(theta = gaussian.centre + stride / direction.norm() * direction, direction);
+    direction /= stride;
+  }
+  return direction.norm();
+}
+
 }  // namespace ulmc

@@ -49,11 +49,13 @@ class Chain {
       }
       map.unwhiten(phase_.x, scale_, work.theta);
     };
-    sampler.precondition ? travel(posterior.gaussian()) : travel(Identity());
-
-    if (within(phase_.x, kFarthest) && within(phase_.v, kFarthest)) return;
-    restart(posterior, sampler, random);
-    diverged(step_size_);
+    try {
+      sampler.precondition ? travel(posterior.gaussian()) : travel(Identity());
+      if (!within(phase_.x, kFarthest) || !within(phase_.v, kFarthest)) diverged(step_size_);
+    } catch (...) {
+      restart(posterior, sampler, random);  // or it would fail in the same place next time
+      throw;
+    }
   }
 
   // Writes S⁻¹(θ - m) into work.a, after `advance`.

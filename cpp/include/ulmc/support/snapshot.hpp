@@ -38,7 +38,7 @@ class Snapshot {
     (*this)(name, values);
     if (!reading_) return;
     require(std::ssize(values) == size, name);
-    const double top = std::min<double>(std::numeric_limits<Number>::max(), 0x1p53);
+    const double top = std::min(static_cast<double>(std::numeric_limits<Number>::max()), 0x1p53);
     for (Index i = 0; i < size; ++i) {
       if (std::is_integral_v<Number>) require(values[i] >= 0 && values[i] <= top, name);
       data[i] = static_cast<Number>(values[i]);

@@ -43,6 +43,11 @@ class Table {
     begin_ = row;
   }
 
+  void drop_from(Index row) {
+    chunks_.resize(row == begin_ ? 0 : chunk(row - 1) - chunk(begin_) + 1);
+    end_ = row;
+  }
+
   void keep(const Snapshot& snapshot) {
     std::vector<double> values;
     values.reserve(size() * width_);

@@ -15,7 +15,7 @@ class OutlierGuard {
     const double floor = lowest_limit(overall_);
     long outside = 0;
     for (Index j = 0; j < largest_.size(); ++j) {
-      outside |= (std::abs(row[j]) > std::max(kRatio * largest_[j], floor)) & (largest_[j] > 0);
+      outside |= (std::abs(row[j]) > std::max(kRatio * largest_[j], floor)) & long{largest_[j] > 0};
     }
     return !outside;
   }

@@ -39,7 +39,7 @@ class Scales {
     // Later on a rough guess may stand, or wide sparse data would refit every arm on every row.
     const double slack = seen_ < kRows ? 1 : 4;
     long departures = 0;
-    for (Index j = 0; j < z.size(); ++j) departures |= (range_[j] == 0) & (z[j] != 0);
+    for (Index j = 0; j < z.size(); ++j) departures |= (range_[j] == 0) & long{z[j] != 0};
     // The first departure from a constant is all there is to know of a column's scale.
     bool surprised = false;
     for (Index j = departures ? 0 : z.size(); j <= z.size(); ++j) {

@@ -1,0 +1,56 @@
+// Measures how far a posterior is from its Gaussian part, on a short chain that is then thrown
+// away: a step size that followed the arm's own chain would bias it.
+#pragma once
+
+#include "ulmc/models/parametric/posterior.hpp"
+#include "ulmc/sampling/force.hpp"
+
+namespace ulmc {
+
+// The variance, per whitened coordinate, of the remainder at θ as one row estimates it.
+inline double row_noise(const ParametricPosterior& posterior, const Vector& theta,
+                        Workspace& work) {
+  double squares = 0;
+  visit_all(posterior.rows(), work.batch, [&] {
+    const Matrix here = posterior.losses(work.batch, theta),
+                 there = posterior.losses(work.batch, posterior.fit.anchor);
+    for (Index i = 0; i < work.batch.size(); ++i) {
+      posterior.gaussian().carry(work.a = here.col(i) - there.col(i),
+                                 posterior.weight(work.batch, i), work.b);
+      squares += dot(work.b, work.b);
+    }
+  });
+  return squares * posterior.rows().size() / posterior.dimension();
+}
+
+inline Roughness pilot(const ParametricPosterior& posterior, Workspace& work) {
+  // A shorter run misses the stiff places; a longer one makes an update pause.
+  constexpr double kTime = 24;
+  constexpr Index kMostSteps = 256, kBatch = 1024;
+  const Gaussian& frame = posterior.gaussian();
+  Random random(posterior.fit.version);
+  Phase phase(posterior.dimension());
+  random.fill_normal(phase.v);
+  double step = 0, total = 0, steps = 0, farthest = -1;
+  Vector outpost(posterior.dimension());
+  // A direction of curvature λ has forces of size √λ, so their squares measure the stiffness.
+  const auto stiffness = [&] { return total / (steps + 1); };
+  const auto force = [&](const Vector& y, Vector& out) {
+    frame.unwhiten(y, 1, work.theta);
+    posterior.remainder(work.theta, kBatch, work, random, work.a);
+    frame.carry(work.a, 1, out);
+    clip_force(out, step);
+    // Where the posterior is flat, the remainder only cancels the Gaussian part.
+    total += std::min(dot(out, out), (out + y).squaredNorm());
+    if (dot(y, y) > farthest) farthest = dot(y, y), outpost = work.theta;
+    ++steps;
+  };
+  for (double time = 0; time < kTime && steps < kMostSteps; time += 2 * step) {
+    step = std::max(0.01, 1 / std::sqrt(1 + 3 * stiffness()));
+    Ubu::split({step}).run(phase, std::ref(force), random, 2);
+  }
+  // The margins allow for the rows that arrive before the next pilot.
+  return {stiffness() + 0.25, 10 * row_noise(posterior, outpost, work)};
+}
+
+}  // namespace ulmc

@@ -1,0 +1,104 @@
+// A posterior of which only gradients are known, row by row, from the user's function.
+// A stored row is its features, the time at which it came, its reward and its weight.
+#pragma once
+
+#include "ulmc/models/parametric/fit.hpp"
+#include "ulmc/precondition/diagonal.hpp"
+
+namespace ulmc {
+
+struct UndefinedGradient : BadInput {
+  using BadInput::BadInput;
+  Index number = 0;  // of the stored row
+};
+
+struct ParametricPosterior {
+  const Callback& row_gradients;  // of the log likelihood
+  const DiagonalGaussian& prior;
+  const Table& table;
+  const ParametricFit& fit;
+
+  Index dimension() const { return prior.centre.size(); }
+  Rows rows() const { return {table, fit.begin, fit.end}; }
+  const Gaussian& gaussian() const { return fit.gaussian; }
+  Shape shape() const { return {fit.roughness, dimension(), rows().size(), fit.end == 0}; }
+
+  // No bound is known, so the curvature at the mode stands in, with a margin.
+  Curvature curvature() const {
+    return {1 / gaussian().root().squaredNorm(),
+            steepest(gaussian()) * (2 + fit.roughness.stiffness)};
+  }
+
+  void gradient(const Vector& theta, Index batch_size, Workspace& work, Random& random,
+                Vector& out) const {
+    background(theta, out);
+    visit_minibatch(rows(), batch_size, work, random, [&] { add(work.batch, theta, 1, out); });
+  }
+
+  // A batch estimates only how the gradient differs from the anchor's, which is known.
+  void remainder(const Vector& theta, Index batch_size, Workspace& work, Random& random,
+                 Vector& out) const {
+    const bool anchored = batch_size < rows().size();
+    background(theta, out);
+    if (anchored) out += fit.anchor_gradient;
+    visit_minibatch(rows(), batch_size, work, random, [&] {
+      add(work.batch, theta, 1, out);
+      if (anchored) add(work.batch, fit.anchor, -1, out);
+    });
+    gaussian().gradient(theta, work.b);
+    out -= work.b;
+  }
+
+  // The gradient of all but the stored rows.
+  void background(const Vector& theta, Vector& out) const {
+    prior.gradient(theta, out);
+    if (fit.folded_weight == 0) return;
+    Vector folded(dimension());
+    fit.folded.gradient(theta, folded);
+    out += fit.folded_weight * (folded - out);
+  }
+
+  double weight(const Batch& batch, Index i) const {
+    return batch.weight[i] * std::exp2(batch.features(i)[table.width() - 3] - fit.now);
+  }
+
+  void add(const Batch& batch, const Vector& theta, double sign, Vector& out) const {
+    const Matrix each = losses(batch, theta);
+    for (Index i = 0; i < batch.size(); ++i) out += sign * weight(batch, i) * each.col(i);
+  }
+
+  // The gradient of each row's loss, one a column.
+  [[gnu::noinline]] Matrix losses(const Batch& batch, const Vector& theta) const {
+    const Index count = batch.size(), width = table.width() - 3;
+    Heartbeat::report(1e4 + 50.0 * count * dimension());
+    std::vector<double> features(count * width);
+    for (Index i = 0; i < count; ++i)
+      std::copy_n(batch.features(i), width, features.data() + i * width);
+    Matrix each(dimension(), count);
+    const std::span values(each.data(), each.size());
+    row_gradients({{theta.data(), dimension()},
+                   {features.data(), count, width},
+                   {batch.reward.data(), count}},
+                  values);
+    for (double& value : values) {
+      if (std::isnan(value)) undefined(batch, (&value - each.data()) / dimension(), theta);
+      value = -std::clamp(value, -kHuge, kHuge);
+    }
+    return each;
+  }
+
+  [[noreturn]] static void undefined(const Batch& batch, Index i, const Vector& theta) {
+    std::string point = text_of(theta[0]);
+    for (Index j = 1; j < theta.size() && j < 10; ++j) point += text_of(", ", theta[j]);
+    UndefinedGradient error(text_of("gradient returned NaN for the reward ", batch.reward[i],
+                                    " at theta=[", point, theta.size() > 10 ? ", ...]" : "]",
+                                    "; it must be defined wherever the prior allows theta to be"));
+    error.number = batch.number(i);
+    throw error;
+  }
+
+  // An overflow far from the mode means "very large", and sums of squares of these stay finite.
+  static constexpr double kHuge = 1e100;
+};
+
+}  // namespace ulmc

@@ -1,0 +1,23 @@
+// Notices a step size of the user's that is too large for the posterior. Where the likelihood's
+// gradient is bounded, such a chain does not diverge: its draws are merely far too wide.
+#pragma once
+
+#include "ulmc/sampling/sampler.hpp"
+
+namespace ulmc {
+
+// The step that would be safe, if the sampler's is so far above it that sds are off by 15% or more.
+std::optional<double> safer_step(const Sampler& sampler, const Posterior auto& posterior) {
+  constexpr double kMargin = 4;
+  if (!sampler.step_size || sampler.draws_gaussian(posterior.shape())) return {};
+  Sampler automatic = sampler;
+  automatic.step_size.reset();
+  const Tuning tuning = tune(automatic, posterior, 1);
+  if (*sampler.step_size <= kMargin * tuning.step_size) return {};
+  if (sampler.precondition) return tuning.step_size;
+  // The bound L_n can be loose, so the curvature at the mode has the last word.
+  const double safe = safe_step(sampler, tuning.noise_amplitude * steepest(posterior.gaussian()));
+  return *sampler.step_size > kMargin * safe ? std::optional(safe) : std::nullopt;
+}
+
+}  // namespace ulmc

@@ -1,0 +1,40 @@
+"""Priors and temperatures that differ between arms."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ulmc.features.encoding import listing
+from ulmc.models.base import Model, Spec, spec_of
+from ulmc.policies.labels import position_of
+from ulmc.support import checks
+from ulmc.support.checks import Label
+
+
+def own_models(given: Mapping[Any, Any], positions: dict[Label, int]) -> dict[Label, Model]:
+    for arm in given:
+        position_of(positions, arm)
+    if missing := [arm for arm in positions if arm not in given]:
+        raise ValueError(f"model has no entry for the arm(s) {listing(missing)}")
+    return {arm: given[arm] for arm in positions}
+
+
+def own_temperatures(given: Mapping[Any, Any], positions: dict[Label, int]) -> dict[Label, float]:
+    for arm in given:
+        position_of(positions, arm)
+    return {
+        arm: checks.positive(f"the temperature of arm {arm!r}", given[arm])
+        for arm in positions
+        if arm in given
+    }
+
+
+def require_alike(spec: Spec, models: Iterable[Any]) -> None:
+    """Refuse models that differ from `spec` in more than the arms of one policy may."""
+    for other in map(spec_of, models):
+        if other.family != spec.family:
+            raise ValueError(
+                f"the arms' models must be of one family, not {spec.family} and {other.family}"
+            )
+        for name, value in spec.common.items():
+            if other.common[name] != value:
+                raise ValueError(f"the arms' models may differ in their priors, but not in {name}")

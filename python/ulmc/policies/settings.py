@@ -1,0 +1,47 @@
+"""A policy's settings, which can be changed while it runs."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, cast
+
+from ulmc.support import checks
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Settings:
+    temperature: float | None
+    explore: float | None
+    smoothing: bool
+    half_life: float | None
+    max_history: int | None
+    seed: int | None
+
+    def checked(self) -> "Settings":
+        def optional(check: Any, name: str, **limits: float) -> Any:
+            value = getattr(self, name)
+            return None if value is None else check(name, value, **limits)
+
+        smoothing = checks.flag("smoothing", self.smoothing)
+        explore = optional(checks.number, "explore", low=0, high=1)
+        return Settings(
+            optional(checks.positive, "temperature"),
+            1.0 if smoothing and explore is None else explore,
+            smoothing,
+            optional(checks.number, "half_life", low=0.1, high=1e15),
+            optional(checks.count, "max_history"),
+            checks.seed(self.seed),
+        )
+
+
+class Setting(Generic[T]):
+    """An attribute of a policy that takes effect when it is assigned."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, policy: Any, owner: type | None = None) -> T:
+        return cast(T, self if policy is None else getattr(policy._settings, self._name))
+
+    def __set__(self, policy: Any, value: T) -> None:
+        policy._change(**{self._name: value})

@@ -1,0 +1,204 @@
+"""A model given by its gradient, in `sample` and in both policies."""
+
+import copy
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+import ulmc
+from support import parametric, policies
+from support.exact import linear_moments
+
+PROBLEMS = {
+    "dose and response": parametric.dose_response(40, seed=1),
+    "Student-t": parametric.student(60),
+}
+
+
+@cache
+def reference(name):
+    return PROBLEMS[name].reference()
+
+
+def row_by_row(model, X, y, **options):
+    policy = ulmc.ThompsonSampling(1, model, seed=0, **options)
+    for context, reward in zip(X, y, strict=True):
+        policy.update(0, reward, context)
+    return policy
+
+
+def regression(rows, noise=1.0, d=4):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, d)) + 2
+    return X, X @ np.arange(d) + noise * rng.normal(size=rows)
+
+
+def assert_close(exact, draws):
+    # At least 1,600 effective draws put these bounds four standard errors away.
+    mean, sd = exact.errors(draws)
+    assert mean < 0.1
+    assert sd < 0.1
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_sample_matches_an_independent_sampler(name):
+    model, X, y, *_ = PROBLEMS[name]
+    posterior = ulmc.sample(model, X, y, seed=0)
+    assert posterior.names[:2] == ("theta0", "theta1")
+    assert_close(reference(name), posterior.draws)
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_a_policys_chain_matches_an_independent_sampler(name):
+    model, X, y, *_ = PROBLEMS[name]
+    assert_close(reference(name), row_by_row(model, X, y).posterior(0, draws=4000).draws)
+
+
+@pytest.mark.parametrize("noise", [0.01, 1, 30])
+def test_minibatches_are_exact_whatever_the_real_noise(noise):
+    X, y = regression(5000, noise)
+    policy = ulmc.ThompsonSampling(1, parametric.gaussian(4), seed=0)
+    for rows in np.split(np.arange(5000), [4000, 4500]):
+        policy.update_many([0] * len(rows), y[rows], X[rows])
+    assert_close(linear_moments(X, y, 1, 1), policy.posterior(0, draws=4000).draws)
+
+
+@pytest.mark.parametrize("options", [{}, {"max_history": 20}, {"half_life": 8, "max_history": 50}])
+def test_weights_folding_and_forgetting_match_the_built_in_model(options):
+    X, y = regression(300)
+    linear = ulmc.Linear(prior_sd=1, noise_sd=1, intercept=False)
+    pair = [
+        ulmc.ThompsonSampling(2, m, seed=0, **options) for m in (parametric.gaussian(4), linear)
+    ]
+    for policy in pair:
+        for row in range(300):
+            policy.update(int(row < 30), y[row], X[row], weight=1.0 + row % 3)
+    for arm in (0, 1):
+        draws = pair[0].posterior(arm, draws=3000).draws[0]
+        exact = pair[1].posterior(arm, draws=30_000).draws[0]
+        assert draws.mean(0) == pytest.approx(exact.mean(0), abs=0.1 * exact.std(0).max())
+        assert draws.std(0) == pytest.approx(exact.std(0), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        ulmc.Laplace(),
+        ulmc.LMC(),
+        ulmc.ULMC(integrator="baoab", gradient="full", precondition=False),
+    ],
+)
+def test_other_samplers(sampler):
+    X, y = regression(30, d=2)
+    draws = ulmc.sample(parametric.gaussian(2), X - 2, y, sampler=sampler, seed=0).draws
+    assert_close(linear_moments(X - 2, y, 1, 1), draws)
+
+
+def test_single_precision_gradients_are_enough():
+    model, X, y, *_ = PROBLEMS["dose and response"]
+    single = replace(model, gradient=lambda *given: model.gradient(*map(np.float32, given)))
+    assert_close(reference("dose and response"), ulmc.sample(single, X, y, seed=0).draws)
+
+
+def test_a_symmetric_model_leaves_its_saddle():
+    product = ulmc.ParametricModel(
+        2,
+        lambda theta, X, y: np.outer(y - theta.prod(), theta[::-1]),
+        lambda theta, X: np.full(len(X), theta.prod()),
+    )
+    policy = row_by_row(product, [None] * 200, np.full(200, 3.0))
+    assert policy.expected_rewards()[0] == pytest.approx(3, abs=0.05)
+
+
+def test_a_rounds_cost_stops_growing():
+    model, seen = parametric.gaussian(4), []
+    counting = replace(
+        model, gradient=lambda t, X, y: seen.append(len(y)) or model.gradient(t, X, y)
+    )
+
+    def rows_a_round(history):
+        X, y = regression(history + 100)
+        policy = ulmc.ThompsonSampling(1, counting, explore=1, seed=0)
+        policy.update_many([0] * history, y[100:], X[100:])
+        seen.clear()
+        for row in range(100):
+            policy.update(policy.select(X[row]), y[row], X[row])
+        return sum(seen) / 100
+
+    assert rows_a_round(100_000) < 2 * rows_a_round(5000) < 5000
+
+
+def test_a_policy_learns_and_loads_only_with_its_model(make_policy, tmp_path):
+    model = parametric.gaussian(3, noise=0.5)
+    policy = policies.trained(make_policy(model, half_life=200, max_history=100), rounds=300)
+    policy.save(tmp_path / "policy")
+    for wrong in (None, replace(model, prior_sd=2)):
+        with pytest.raises(ValueError, match="model="):
+            ulmc.load(tmp_path / "policy", model=wrong)
+    loaded = ulmc.load(tmp_path / "policy", model=model)
+    asked = policies.question(policy, np.random.default_rng(0))
+    assert loaded.decide(asked) == policy.decide(asked)
+    assert policies.future(loaded) == policies.future(policy)
+    assert policies.play(policy, 200)[1] < 0.1  # choosing at random gives 0.25
+
+
+@pytest.fixture(params=[policies.separate, policies.shared])
+def make_policy(request):
+    return request.param
+
+
+def raising(values):
+    raise KeyError("the user's own error")
+
+
+BROKEN = [
+    (raising, KeyError, "own error"),
+    (lambda values: values * np.nan, ValueError, "returned NaN"),
+    (lambda values: values[..., None], ValueError, "must return shape"),
+    (lambda values: None, ValueError, "must return shape"),
+]
+
+
+@pytest.mark.parametrize("function", ["gradient", "mean"])
+@pytest.mark.parametrize(("spoil", "error", "message"), BROKEN)
+def test_a_broken_function_leaves_the_policy_usable(make_policy, function, spoil, error, message):
+    sound, broken = parametric.gaussian(3), []
+
+    def fragile(*given):
+        values = getattr(sound, function)(*given)
+        return spoil(values) if broken else values
+
+    policy = policies.trained(
+        make_policy(replace(sound, **{function: fragile}), explore=1, half_life=9), 40
+    )
+    twin, asked = copy.deepcopy(policy), policies.question(policy, np.random.default_rng(0))
+    broken.append(True)
+    for rows in (1, 300) if function == "gradient" else ():
+        with pytest.raises(error, match=message):
+            policies.update_many(policy, np.ones((rows, 3)), np.ones(rows))
+    broken.clear()
+    assert policies.future(policy, 20) == policies.future(twin, 20)
+    broken.append(True)
+    with pytest.raises(error, match=message):
+        policy.select(asked)
+    broken.clear()
+    assert np.isfinite([*policies.future(policy, 20)[1].values()]).all()
+
+
+def test_a_reward_with_no_gradient_is_refused_by_its_row():
+    model = ulmc.ParametricModel(
+        1, lambda t, X, y: np.log(y)[:, None] - t, lambda t, X: np.exp(t + X.sum(1))
+    )
+    with pytest.raises(ValueError, match=r"row 2: gradient returned NaN for the reward -1"):
+        ulmc.ThompsonSampling(2, model).update_many([0, 1, 1, 0], [1, 2, -1, 3])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"dimension": 0}, {"prior_sd": [1, 2]}, {"prior_sd": 0}, {"prior_mean": None}, {"mean": 3}],
+)
+def test_bad_arguments_are_refused_by_name(change):
+    with pytest.raises((ValueError, TypeError), match=next(iter(change))):
+        replace(parametric.gaussian(3), **change)
