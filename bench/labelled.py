@@ -56,13 +56,15 @@ def count_mistakes(play: Round, game: Game) -> int:
     return sum(not play(row) for row in range(len(game.labels)))
 
 
-def ulmc_player(game: Game, model: Any = None, payout: float = 1.0) -> Round:
-    """The default policy, with `Logistic()` unless another model is given."""
+def ulmc_player(game: Game, model: Any = None, payout: float = 1.0, logged: bool = False) -> Round:
+    """The default policy, with `Logistic()` unless another model is given. If `logged`, it
+    calls `decide` instead of `select`.
+    """
     policy = ulmc.ThompsonSampling(game.arms, model or ulmc.Logistic(), seed=game.seed)
     contexts, labels = list(game.contexts), game.labels
 
     def play(row: int) -> float:
-        arm = policy.select(contexts[row])
+        arm = policy.decide(contexts[row]).arm if logged else policy.select(contexts[row])
         reward = payout if arm == labels[row] else 0.0
         policy.update(arm, reward, contexts[row])
         return reward

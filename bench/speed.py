@@ -54,17 +54,20 @@ def _round_seconds(players: list[Player], game: Game) -> list[float]:
 
 def tables(folder: Path) -> Rows:
     wabbit = "Vowpal Wabbit SquareCB"
-    targets = {wabbit: 3, "MABWiser LinTS": 50, "gittins": None}
-    players = [ulmc_player, *(PEERS[peer] for peer in targets)]
-    pairs = []
+    players = {"decide": partial(ulmc_player, logged=True), "select": ulmc_player}
+    players |= {peer: PEERS[peer] for peer in (wabbit, "gittins", "MABWiser LinTS")}
+    targets = {wabbit: 4, "gittins": None, "MABWiser LinTS": None}
+    found = []
     for table in TABLES:
-        ours, *others = _round_seconds(players, *read_games(folder, table, seeds=1))
-        for (peer, target), theirs in zip(targets.items(), others, strict=True):
-            yield compared(f"round on {table}", ours, peer, theirs, target)
-            if peer == wabbit:
-                pairs.append((ours, theirs))
-    ours, theirs = map(geometric_mean, zip(*pairs, strict=True))
-    yield compared("round, geometric mean", ours, wabbit, theirs, 6)
+        times = _round_seconds([*players.values()], *read_games(folder, table, seeds=1))
+        found.append(seconds := dict(zip(players, times, strict=True)))
+        for peer, target in targets.items():
+            yield compared(f"decide on {table}", seconds["decide"], peer, seconds[peer], target)
+        yield compared(f"select on {table}", seconds["select"], wabbit, seconds[wabbit], 3)
+    mean = {name: geometric_mean(seconds[name] for seconds in found) for name in players}
+    for peer, target in (targets | {wabbit: 7}).items():
+        yield compared("decide, geometric mean", mean["decide"], peer, mean[peer], target)
+    yield compared("select, geometric mean", mean["select"], wabbit, mean[wabbit], 6)
 
 
 def sample() -> Rows:

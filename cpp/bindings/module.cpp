@@ -41,26 +41,51 @@ void translate(std::exception_ptr thrown) {
   }
 }
 
-// A method that takes features, of one dimension or two, and the eligible arms or None.
+// `terms` is None, or a row of values over a row of costs.
+struct HeldQuestion : Question {
+  HeldQuestion(py::handle features_of, py::handle eligible_of, py::handle terms_of)
+      : Question{}, numbers(doubles(features_of)) {
+    if (!eligible_of.is_none()) eligible = arms = eligible_of.cast<decltype(arms)>();
+    if (!terms_of.is_none()) terms = vector_of(terms_of);
+    features = span_of(numbers), rows = numbers.ndim() > 1 ? numbers.shape(numbers.ndim() - 2) : 1;
+    values = Values(terms).first(terms.size() / 2), costs = Values(terms).last(terms.size() / 2);
+  }
+
+  Array<double> numbers;
+  std::vector<std::int64_t> arms;
+  std::vector<double> terms;
+};
+
+// A method that takes a question, with or without a floor.
+template <class... Floor>
 auto asking(auto method, auto convert) {
-  return [=](Policy& policy, py::handle features, py::handle eligible) {
-    const Array<double> values = doubles(features);
-    std::vector<std::int64_t> arms;
-    if (!eligible.is_none()) arms = eligible.cast<decltype(arms)>();
-    const Question question{span_of(values), values.ndim() == 2 ? values.shape(0) : 1, arms};
+  return [=](Policy& policy, py::handle features, py::handle eligible, py::handle terms,
+             Floor... floor) {
+    HeldQuestion question(features, eligible, terms);
+    question.floor = (floor + ... + 0);
     return convert(long_call(&policy, [&] { return (policy.*method)(question); }));
   };
 }
 
-std::vector<Index> select_many(Policy& policy, const Array<double>& contexts, Index count,
-                               const std::vector<std::int64_t>& eligible) {
-  const Values all = span_of(contexts);
-  const Index sets = contexts.shape(0), rows = contexts.shape(1);
+// `features` has one question's, or `count` questions', on its first axis.
+std::vector<Index> select_many(Policy& policy, py::handle features, py::handle eligible,
+                               py::handle terms, Index count) {
+  HeldQuestion question(features, eligible, terms);
+  const Values all = question.features;
+  const Index sets = question.numbers.shape(0);
   std::vector<Index> chosen(count);
   LongCall call(&policy, nullptr);
-  for (Index i = 0; i < count; ++i)
-    chosen[i] = policy.select({row_of(all, sets, i), rows, eligible});
+  for (Index i = 0; i < count; ++i) {
+    question.features = row_of(all, sets, i);
+    chosen[i] = policy.select(question);
+  }
   return chosen;
+}
+
+Array<double> believed_worth(Policy& policy, py::handle features, py::handle eligible,
+                             py::handle terms, Index draws) {
+  const HeldQuestion question(features, eligible, terms);
+  return array_of(long_call(&policy, [&] { return policy.believed_worth(question, draws); }));
 }
 
 void update(Policy& policy, std::int64_t arm, py::handle reward, py::handle context,
@@ -129,8 +154,8 @@ PYBIND11_MODULE(_core, module) {
       .def("select", asking(&Policy::select, std::identity()))
       .def("select_many", &select_many)
       .def("rank", asking(&Policy::rank, std::identity()))
-      .def("decide", asking(&Policy::decide, std::identity()))
-      .def("probabilities", asking(&Policy::probabilities, &array_of))
+      .def("decide", asking<double>(&Policy::decide, std::identity()))
+      .def("probabilities", asking<double>(&Policy::probabilities, &array_of))
       .def("expected_rewards", asking(&Policy::expected_rewards, &array_of))
       .def(
           "chain",
@@ -140,6 +165,10 @@ PYBIND11_MODULE(_core, module) {
                          long_call(&policy, [&] { return policy.draws(arm, seed); }, cancel)};
           },
           py::keep_alive<0, 1>())
+      .def("observations", asking(&Policy::observations, &array_of))
+      .def("believed_worth", &believed_worth)
+      .def("reseed", [](Policy& policy,
+                        std::uint64_t seed) { long_call(&policy, [&] { policy.reseed(seed); }); })
       .def("save", &save)
       .def("restore", &restore);
   py::class_<Core, std::unique_ptr<Core, py::nodelete>>(module, "Core")

@@ -1,8 +1,8 @@
 // The core for one instruction set. The build gives each its own names for `ulmc` and `Eigen`.
 #include "ulmc/models/glm/arms.hpp"
+#include "ulmc/models/imagining.hpp"
 #include "ulmc/models/location/arms.hpp"
 #include "ulmc/models/parametric/arms.hpp"
-#include "ulmc/models/sampled.hpp"
 #include "ulmc/policy/policy.hpp"
 #include "ulmc/sampling/integrate.hpp"
 
@@ -10,7 +10,7 @@ namespace ulmc {
 
 template <class Arms>
 std::unique_ptr<Policy> sampled(const Settings& settings, std::uint64_t seed) {
-  return std::make_unique<PolicyOf<Sampled<Arms>>>(settings, seed);
+  return std::make_unique<PolicyOf<Imagining<Arms>>>(settings, seed);
 }
 
 class CompiledCore final : public Core {

@@ -54,18 +54,18 @@ def test_no_row_is_scored_by_what_has_learned_from_it():
 def test_no_two_folds_learn_from_each_other(monkeypatch):
     log = click_log(50, seed=0).assign(row=np.arange(50))
     learned, saw = {}, np.zeros((50, 50), dtype=bool)
-    teach, score = Log.teach, Tabular.matrix
+    teach, score = Log.teach, Tabular.expected_rewards
 
     def noting_teach(self, policy, rows):
         learned.setdefault(policy, []).extend(rows)
         teach(self, policy, rows)
 
-    def noting_score(view, method, contexts):
+    def noting_score(view, contexts):
         saw[np.ix_(contexts[:, 0].astype(int), learned[view._policy])] = True
-        return score(view, method, contexts)
+        return score(view, contexts)
 
     monkeypatch.setattr(Log, "teach", noting_teach)
-    monkeypatch.setattr(Tabular, "matrix", noting_score)
+    monkeypatch.setattr(Tabular, "expected_rewards", noting_score)
     ulmc.evaluate(log, **ROLES, features=["row"])
     assert (saw.sum(axis=1) == 20).all()
     assert not (saw & saw.T).any()

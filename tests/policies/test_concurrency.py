@@ -1,7 +1,6 @@
 """Threads, fork and Ctrl-C."""
 
 import copy
-import multiprocessing
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ import pytest
 import ulmc
 from support.exact import with_intercept
 from support.policies import future, is_shared, posterior, question, trained, update, update_many
-from support.processes import python
+from support.processes import in_a_fork, python
 
 
 @pytest.fixture
@@ -65,19 +64,6 @@ def test_arms_can_be_edited_while_other_threads_decide():
     with ThreadPoolExecutor(3) as pool:
         for task in [pool.submit(work) for work in (decide, edit, decide)]:
             task.result()
-
-
-def in_a_fork(work):
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=lambda: sender.send(work()))
-    child.start()
-    try:
-        assert receiver.poll(30), "the child hung or failed"
-        return receiver.recv()
-    finally:
-        child.kill()
-        child.join()
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

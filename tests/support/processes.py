@@ -1,6 +1,7 @@
-"""Running a snippet in a new interpreter."""
+"""Running a snippet in a new interpreter, or a function in a fork."""
 
 import contextlib
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -18,3 +19,16 @@ def python(code, *arguments):
             yield child
         finally:
             child.kill()
+
+
+def in_a_fork(work):
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=lambda: sender.send(work()))
+    child.start()
+    try:
+        assert receiver.poll(30), "the child hung or failed"
+        return receiver.recv()
+    finally:
+        child.kill()
+        child.join()

@@ -12,7 +12,7 @@ from importlib import import_module
 
 from ulmc._core import version as VERSION
 
-_COMMANDS = ("run", "fit", "decide", "evaluate", "sweep", "reproduce")
+_COMMANDS = ("run", "fit", "decide", "evaluate", "summary", "sweep", "reproduce")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -12,6 +12,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("contexts", metavar="CONTEXTS", help="a table with the policy's features")
     parser.add_argument("--out", metavar="FILE", help="write here instead of to standard output")
     parser.add_argument(
+        "--floor",
+        type=float,
+        metavar="SHARE",
+        help="spread this share of the probability evenly (default: 0.001)",
+    )
+    parser.add_argument(
         "--seed",
         type=int,
         default=0,
@@ -25,7 +31,7 @@ def main(args: argparse.Namespace) -> None:
 
     if args.out:
         check_output(args.out, args.policy, args.contexts)
-    decisions = decide(args.policy, args.contexts, seed=args.seed)
+    decisions = decide(args.policy, args.contexts, floor=args.floor, seed=args.seed)
     decisions["arm"] = decisions["arm"].map({arm: escaped(arm) for arm in set(decisions["arm"])})
     if args.out:
         with atomic_write(args.out) as file:

@@ -72,8 +72,8 @@ def evaluate(
     }
     unlogged = 0.0
     for fitted, batch in _cross_fit(rows, labels, model, seed):
-        expected = Tabular(fitted).matrix("expected_rewards", rows.contexts[batch])
-        chances = Tabular(target or fitted).matrix("probabilities", contexts[batch])
+        expected = Tabular(fitted).expected_rewards(rows.contexts[batch])
+        chances = Tabular(target or fitted).probabilities(contexts[batch])
         chances = np.pad(chances, [(0, 0), (0, len(labels) - chances.shape[1])])
         unlogged += chances[:, ~in_log].sum() / table.rows
         cells = np.arange(len(batch)), played[batch]

@@ -66,7 +66,7 @@ def listing(values: Iterable[Any], most: int = 20) -> str:
 class NumberColumn:
     """A number as it is. A missing one becomes `fill`, or is refused if that is None."""
 
-    name: str | int
+    name: checks.Label
     fill: float | None = None
     flag_missing: bool = False
 
@@ -115,7 +115,7 @@ class NumberColumn:
 class TextColumn:
     """One indicator for each of `levels`. Any other value sets none of them."""
 
-    name: str | int
+    name: checks.Label
     levels: tuple[str, ...]
 
     @property
@@ -175,7 +175,7 @@ class Encoding:
         return {"strict": self.strict, "columns": [asdict(column) for column in self.columns]}
 
     @cached_property
-    def names(self) -> tuple[str | int, ...]:
+    def names(self) -> tuple[checks.Label, ...]:
         return tuple(column.name for column in self.columns)
 
     @cached_property

@@ -3,11 +3,17 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from ulmc._core import Policy as Core
+from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
 
-# The features and the eligible positions as the core takes them, and each answer's label.
-Question: TypeAlias = tuple[Floats, list[int] | None, Sequence[Any]]
+FLOOR = 0.001
+
+# As the core takes them: the features, the eligible positions, and a row of values over a row of
+# costs. Then the label of each entry of an answer.
+Question: TypeAlias = tuple[Floats, list[int] | None, Floats | None, Sequence[Any]]
 
 
 class Decision(NamedTuple):
@@ -17,23 +23,43 @@ class Decision(NamedTuple):
     probability: float
 
 
-def select(core: Core, question: Question) -> Any:
-    features, positions, labels = question
-    return labels[core.select(features, positions)]
+def checked_floor(floor: Any) -> float:
+    return FLOOR if floor is None else checks.number("floor", floor, low=0, high=1)
 
 
-def decide(core: Core, question: Question) -> Decision:
-    index, probability = core.decide(*question[:2])
-    return Decision(question[2][index], probability)
+def select(core: Core, question: Question, _: None) -> Any:
+    features, positions, terms, labels = question
+    return labels[core.select(features, positions, terms)]
 
 
-def rank(core: Core, question: Question) -> list[Any]:
-    return [question[2][index] for index in core.rank(*question[:2])]
+def decide(core: Core, question: Question, floor: float) -> Decision:
+    features, positions, terms, labels = question
+    index, probability = core.decide(features, positions, terms, floor)
+    return Decision._make((labels[index], probability))
 
 
-def probabilities(core: Core, question: Question) -> dict[Any, float]:
-    return dict(zip(question[2], core.probabilities(*question[:2]).tolist(), strict=True))
+def rank(core: Core, question: Question, k: int | None) -> list[Any]:
+    return [question[3][index] for index in core.rank(*question[:3])[:k]]
 
 
-def expected_rewards(core: Core, question: Question) -> dict[Any, float]:
-    return dict(zip(question[2], core.expected_rewards(*question[:2]).tolist(), strict=True))
+def probabilities(core: Core, question: Question, floor: float) -> dict[Any, float]:
+    return dict(zip(question[3], core.probabilities(*question[:3], floor).tolist(), strict=True))
+
+
+def expected_rewards(core: Core, question: Question, _: None) -> dict[Any, float]:
+    return dict(zip(question[3], core.expected_rewards(*question[:3]).tolist(), strict=True))
+
+
+def slate(core: Core, question: Question, options: tuple[int, float]) -> list[Decision]:
+    """Decide `k` times, each among the choices that are left."""
+    (features, positions, terms, labels), (k, floor) = question, options
+    if k > len(labels):
+        raise ValueError(f"k is {k}, but there are only {len(labels)} eligible choices")
+    labels, positions, decisions = list(labels), list(positions or range(len(labels))), []
+    for _ in range(k):
+        index, probability = core.decide(features, positions, terms, floor)
+        decisions.append(Decision(labels.pop(index), probability))
+        del positions[index]
+        features = np.delete(features, index, axis=0) if features.ndim == 2 else features
+        terms = None if terms is None else np.delete(terms, index, axis=1)
+    return decisions

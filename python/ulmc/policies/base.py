@@ -11,6 +11,7 @@ import numpy as np
 from ulmc import _core
 from ulmc.features.encoding import Encoding
 from ulmc.models.base import Model, Spec, spec_of
+from ulmc.policies import forks
 from ulmc.policies.answers import Decision as Decision  # pickles name it here
 from ulmc.policies.answers import Question
 from ulmc.policies.settings import Setting, Settings
@@ -23,11 +24,11 @@ from ulmc.support.checks import Floats
 from ulmc.support.files import atomic_write
 from ulmc.support.locks import make_lock
 
-_FLOAT64 = np.dtype(np.float64)
+FLOAT64 = np.dtype(np.float64)
 _SCALARS = (float, bool, np.bool_, np.integer, np.floating)
 
 T = TypeVar("T")
-Answer = Callable[[_core.Policy, Question], T]
+Answer = Callable[[_core.Policy, Question, Any], T]
 
 
 class Layout(NamedTuple):
@@ -57,10 +58,19 @@ class ThompsonBase:
         self._notes: dict[str, Any] = {}
         self._settings = settings
         self._change()
+        forks.watch(self, settings.seed is None)
 
     @property
     def sampler(self) -> Sampler:
         return self._sampler
+
+    def reseed(self, seed: int | None = None) -> None:
+        """Start a new random stream, from the system's entropy unless there is a `seed`."""
+        with self._lock:
+            self._settings = replace(self._settings, seed=(fresh := checks.seed(seed)))
+            if self._layout.core is not None:
+                self._layout.core.reseed(fresh)
+            forks.watch(self, seed is None)
 
     def _change(self, **changes: Any) -> None:
         with self._lock:
@@ -71,25 +81,40 @@ class ThompsonBase:
             if self._layout.core is not None:
                 self._layout.core.configure(self._options(self._layout.width))
 
-    def _question(self, asked: Any, eligible: Any) -> tuple[Layout, Question]:
+    def _question(
+        self, asked: Any, eligible: Any, values: Any, costs: Any
+    ) -> tuple[Layout, Question]:
         raise NotImplementedError
 
-    def _questions(self, batch: Any, eligible: Any) -> tuple[Layout, list[Question]]:
+    def _questions(
+        self, batch: Any, eligible: Any, values: Any, costs: Any
+    ) -> tuple[Layout, list[Question]]:
         """Return a question for each item of the batch, or refuse them all."""
         raise NotImplementedError
 
-    def _ask(self, answer: Answer[T], asked: Any, eligible: Any, look: bool = False) -> T:
+    def _ask(
+        self,
+        answer: Answer[T],
+        option: Any,
+        asked: Any,
+        eligible: Any,
+        values: Any,
+        costs: Any,
+        look: bool = False,
+    ) -> T:
         with self._lock:
-            layout, question = self._question(asked, eligible)
-            result = answer(layout.core, question)
+            layout, question = self._question(asked, eligible, values, costs)
+            result = answer(layout.core, question, option)
             if not look:
                 self._layout = layout
             return result
 
-    def _ask_each(self, answer: Answer[T], batch: Any, eligible: Any) -> list[T]:
+    def _ask_each(
+        self, answer: Answer[T], option: Any, batch: Any, eligible: Any, values: Any, costs: Any
+    ) -> list[T]:
         with self._lock:
-            layout, questions = self._questions(batch, eligible)
-            results = [answer(layout.core, question) for question in questions]
+            layout, questions = self._questions(batch, eligible, values, costs)
+            results = [answer(layout.core, question, option) for question in questions]
             if results:
                 self._layout = layout
             return results
@@ -132,7 +157,7 @@ class ThompsonBase:
     def _row(self, features: Any, name: str) -> tuple[Layout, Floats]:
         """Return one row of features: a sequence, a mapping, or a data frame's row."""
         encoding = None
-        if type(features) is np.ndarray and features.dtype is _FLOAT64:
+        if type(features) is np.ndarray and features.dtype is FLOAT64:
             row = features
         elif hasattr(features, "columns"):
             layout, rows = self._rows(features, name)
@@ -223,6 +248,7 @@ class ThompsonBase:
                 "features": None if core is None else width,
                 "encoding": None if encoding is None else encoding.to_json(),
                 "notes": self._notes,
+                "unseeded": forks.is_watched(self),
             }
             return header, {} if core is None else core.save()
 
@@ -231,6 +257,7 @@ class ThompsonBase:
         sampler = descriptions.sampler_from_json(header["sampler"])
         ThompsonBase.__init__(self, model, sampler, Settings(**header["settings"]))
         self._notes = header["notes"]
+        forks.watch(self, header["unseeded"])
         if header["encoding"] is not None:
             self._layout = Layout(None, 0, Encoding.from_json(header["encoding"]))
         if header["features"] is not None:

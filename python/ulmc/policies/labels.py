@@ -9,11 +9,15 @@ from ulmc.support.checks import Label
 from ulmc.support.errors import BadInput
 
 
-def position_of(positions: dict[Label, int], arm: Any, row: int | None = None) -> int:
+def position_of(
+    positions: dict[Label, int], arm: Any, row: int | None = None, place: str = ""
+) -> int:
     try:
         return positions[arm]
     except (KeyError, TypeError):
-        raise BadInput(f"unknown arm {arm!r}; the arms are {listing(positions, 10)}", row) from None
+        raise BadInput(
+            f"{place}unknown arm {arm!r}; the arms are {listing(positions, 10)}", row
+        ) from None
 
 
 def eligible_positions(positions: dict[Label, int], eligible: Any) -> list[int]:

@@ -11,16 +11,25 @@ from ulmc.policies.thompson import ThompsonSampling
 from ulmc.storage import container
 
 
-def load(path: str | os.PathLike[str], *, model: Model | Mapping[Any, Model] | None = None) -> Any:
+def load(
+    path: str | os.PathLike[str],
+    *,
+    model: Model | Mapping[Any, Model] | None = None,
+    seed: int | None = None,
+) -> Any:
     """Return the ThompsonSampling or SharedThompsonSampling that was saved at `path`.
 
     A file holds no code, so a model with functions of your own has to be handed back as `model`:
-    a mapping from every arm, if the arms had their own.
+    a mapping from every arm, if the arms had their own. Without a `seed` it goes on with the saved
+    random stream, so every process that loads one file makes the same choices.
     """
     try:
-        return unpickle(None, Path(path).read_bytes(), model)
+        policy = unpickle(None, Path(path).read_bytes(), model)
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from None
+    if seed is not None:
+        policy.reseed(seed)
+    return policy
 
 
 # Pickles of format 1 name this function, so it must keep its name, module and arguments.

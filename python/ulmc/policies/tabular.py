@@ -1,10 +1,12 @@
 """A policy as the code that reads logs needs it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ulmc.features.encoding import Encoding
+from ulmc.policies.answers import FLOOR
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.support.checks import Floats
 
@@ -22,10 +24,16 @@ class Tabular:
     def adopt(self, encoding: Encoding) -> None:
         self._policy._layout = self._policy._layout._replace(encoding=encoding)
 
-    def matrix(self, method: str, contexts: Any) -> Floats:
-        """Return "probabilities" or "expected_rewards", with a row for each context."""
+    def probabilities(self, contexts: Any, floor: float = FLOOR) -> Floats:
+        return self._matrix(contexts, lambda core, row: core.probabilities(row, None, None, floor))
+
+    def expected_rewards(self, contexts: Any) -> Floats:
+        return self._matrix(contexts, lambda core, row: core.expected_rewards(row, None, None))
+
+    def _matrix(self, contexts: Any, ask: Callable[[Any, Floats], Floats]) -> Floats:
         with self._policy._lock:
-            layout, questions = self._policy._questions(contexts, None)
-            distinct = {row.tobytes(): row for row, _, _ in questions}  # logs repeat their contexts
-            known = {key: getattr(layout.core, method)(row, None) for key, row in distinct.items()}
-            return np.array([known[row.tobytes()] for row, _, _ in questions])
+            layout, questions = self._policy._questions(contexts, None, None, None)
+            rows = [question[0] for question in questions]
+            distinct = {row.tobytes(): row for row in rows}  # logs repeat their contexts
+            known = {key: ask(layout.core, row) for key, row in distinct.items()}
+            return np.array([known[row.tobytes()] for row in rows])

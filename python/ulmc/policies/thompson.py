@@ -9,11 +9,12 @@ import numpy as np
 
 from ulmc.models import Model
 from ulmc.models.base import Spec, spec_of
-from ulmc.policies import answers, per_arm
-from ulmc.policies.answers import Decision, Question
-from ulmc.policies.base import Layout, ThompsonBase
+from ulmc.policies import answers, per_arm, terms
+from ulmc.policies.answers import Decision, Question, checked_floor
+from ulmc.policies.base import FLOAT64, Layout, ThompsonBase
 from ulmc.policies.labels import eligible_positions, position_of
 from ulmc.policies.settings import Setting, Settings
+from ulmc.policies.summary import summary
 from ulmc.posterior.cores import feed
 from ulmc.posterior.draws import Posterior
 from ulmc.samplers import Sampler
@@ -21,11 +22,13 @@ from ulmc.storage import descriptions
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
 
+Amounts = Mapping[Any, Any] | None
+
 
 class ThompsonSampling(ThompsonBase):
     """A bandit policy with one posterior an arm.
 
-    arms: a count, for the labels 0 to K-1, or a sequence of str or int labels.
+    arms: a count, for the labels 0 to K-1, or a sequence of str, int or float labels.
     model: `Logistic()`, `Poisson()`, `Linear()`, `GaussianLocation()`, a `CustomModel` or a
         `ParametricModel`; or a mapping that gives each arm one, all of one family.
     arm_features: a fixed context for each arm, of shape (K, d), instead of one a decision.
@@ -38,7 +41,8 @@ class ThompsonSampling(ThompsonBase):
     half_life: the number of the policy's updates after which an observation counts for half.
     max_history: the rows kept for an arm; older ones live on in its Gaussian part.
 
-    A context is a list or array of numbers, or a dict or data frame matched by name. Threads may
+    A context is a list or array of numbers, or a dict or data frame matched by name. `values` and
+    `costs` map arms to numbers, and a choice maximises value × mean reward − cost. Threads may
     share a policy. Only deciding, updating and editing arms change it.
     """
 
@@ -111,39 +115,89 @@ class ThompsonSampling(ThompsonBase):
                 self._own_temperatures = {}
             self._change(temperature=value)
 
-    def select(self, context: Any = None, *, eligible: Iterable[Label] | None = None) -> Label:
+    def select(
+        self,
+        context: Any = None,
+        *,
+        eligible: Iterable[Label] | None = None,
+        values: Amounts = None,
+        costs: Amounts = None,
+    ) -> Label:
         """Return the arm to play. Successive calls continue one chain an arm."""
-        arm: Label = self._ask(answers.select, context, eligible)
-        return arm
+        chosen: Label = self._ask(answers.select, None, context, eligible, values, costs)
+        return chosen
 
-    def decide(self, context: Any = None, *, eligible: Iterable[Label] | None = None) -> Decision:
-        """Return an arm drawn from `probabilities`, with its probability, for logging."""
-        return self._ask(answers.decide, context, eligible)
+    def decide(
+        self,
+        context: Any = None,
+        *,
+        eligible: Iterable[Label] | None = None,
+        values: Amounts = None,
+        costs: Amounts = None,
+        floor: float | None = None,
+    ) -> Decision:
+        """Return a choice drawn from `probabilities`, with its probability, for logging."""
+        return self._ask(answers.decide, checked_floor(floor), context, eligible, values, costs)
+
+    def slate(
+        self,
+        context: Any = None,
+        *,
+        k: int,
+        eligible: Iterable[Label] | None = None,
+        values: Amounts = None,
+        costs: Amounts = None,
+        floor: float | None = None,
+    ) -> list[Decision]:
+        """Return `k` different choices, each with its probability given the slots above it."""
+        options = checks.count("k", k), checked_floor(floor)
+        return self._ask(answers.slate, options, context, eligible, values, costs)
 
     def rank(
-        self, context: Any = None, *, k: int | None = None, eligible: Iterable[Label] | None = None
+        self,
+        context: Any = None,
+        *,
+        k: int | None = None,
+        eligible: Iterable[Label] | None = None,
+        values: Amounts = None,
+        costs: Amounts = None,
     ) -> list[Label]:
         """Return the best `k` arms, or all, best first, by one draw as in `select`."""
         k = None if k is None else checks.count("k", k)
-        return self._ask(answers.rank, context, eligible)[:k]
+        return self._ask(answers.rank, k, context, eligible, values, costs)
 
-    def select_many(self, contexts: Any, *, eligible: Iterable[Label] | None = None) -> list[Label]:
+    def select_many(
+        self,
+        contexts: Any,
+        *,
+        eligible: Iterable[Label] | None = None,
+        values: Amounts = None,
+        costs: Amounts = None,
+    ) -> list[Label]:
         """Return what `select` would for each row in turn. Without contexts, pass a count."""
         with self._lock:
             layout, rows = self._contexts(contexts)
-            features, positions, labels = self._among(rows[:, None], eligible)
+            features, positions, worth, labels = self._among(rows[:, None], eligible, values, costs)
             if len(rows) == 0:
                 return []
             sets = features if self._arm_features is None else features[None]
-            chosen = layout.core.select_many(sets, len(rows), positions or [])
+            chosen = layout.core.select_many(sets, positions, worth, len(rows))
             self._layout = layout
             return [labels[index] for index in chosen]
 
     def decide_many(
-        self, contexts: Any, *, eligible: Iterable[Label] | None = None
+        self,
+        contexts: Any,
+        *,
+        eligible: Iterable[Label] | None = None,
+        values: Amounts = None,
+        costs: Amounts = None,
+        floor: float | None = None,
     ) -> list[Decision]:
         """Return what `decide` would for each row in turn. Without contexts, pass a count."""
-        return self._ask_each(answers.decide, contexts, eligible)
+        return self._ask_each(
+            answers.decide, checked_floor(floor), contexts, eligible, values, costs
+        )
 
     def update(self, arm: Label, reward: Any, context: Any = None, *, weight: float = 1.0) -> None:
         """Learn from one reward, for any arm, at any time after the decision.
@@ -156,7 +210,7 @@ class ThompsonSampling(ThompsonBase):
             reward = self._reward(reward)
         with self._lock:
             position = position_of(self._positions, arm)
-            layout, (row, _, _) = self._question(context, None)
+            layout, row = self._context(context)
             layout.core.update(position, reward, row[position] if row.ndim == 2 else row, weight)
             self._layout = layout
 
@@ -182,14 +236,40 @@ class ThompsonSampling(ThompsonBase):
                 self._layout = layout
 
     def probabilities(
-        self, context: Any = None, *, eligible: Iterable[Label] | None = None
+        self,
+        context: Any = None,
+        *,
+        eligible: Iterable[Label] | None = None,
+        values: Amounts = None,
+        costs: Amounts = None,
+        floor: float | None = None,
     ) -> dict[Label, float]:
-        """Return how often `select` picks each eligible arm in the long run; never zero."""
-        return self._ask(answers.probabilities, context, eligible, look=True)
+        """Return how often `decide` picks each eligible arm, which is about as often as `select`.
+
+        The share `floor` is spread evenly. For the chance of being the best, see `summary`.
+        """
+        return self._ask(
+            answers.probabilities, checked_floor(floor), context, eligible, values, costs, look=True
+        )
+
+    def summary(
+        self,
+        context: Any = None,
+        *,
+        control: Label | None = None,
+        values: Amounts = None,
+        costs: Amounts = None,
+    ) -> Any:
+        """Return a data frame of what the posterior says of each arm, whatever the exploration.
+
+        Its columns are observations, mean, low, high, p_best and expected_loss, and with a
+        `control` lift, lift_low and lift_high, the difference from that arm. Intervals hold 95%.
+        """
+        return self._ask(summary, control, context, None, values, costs, look=True)
 
     def expected_rewards(self, context: Any = None) -> dict[Label, float]:
         """Return each arm's mean reward at the centre of its posterior."""
-        return self._ask(answers.expected_rewards, context, None, look=True)
+        return self._ask(answers.expected_rewards, None, context, None, None, None, look=True)
 
     def posterior(self, arm: Label, *, draws: int = 1000) -> Posterior:
         """Return draws from a copy of the arm's own chain, at temperature 1."""
@@ -272,31 +352,49 @@ class ThompsonSampling(ThompsonBase):
         self._arms = arms
         self._positions = {arm: position for position, arm in enumerate(arms)}
 
-    def _among(self, features: Floats, eligible: Iterable[Label] | None) -> Question:
+    def _among(self, features: Floats, eligible: Any, values: Any, costs: Any) -> Question:
         """Return the question for the eligible arms. Their own features replace the context's."""
-        table = self._arm_features
+        table, plain = self._arm_features, values is None and costs is None
+        worth = None if plain else terms.for_arms(self._positions, values, costs)
         if eligible is None:
-            return features if table is None else table, None, self._arms
+            return features if table is None else table, None, worth, self._arms
         positions = eligible_positions(self._positions, eligible)
-        labels = [self._arms[position] for position in positions]
-        return features if table is None else table[positions], positions, labels
-
-    def _question(self, asked: Any, eligible: Any) -> tuple[Layout, Question]:
-        if self._arm_features is not None:
-            if asked is not None:
-                raise ValueError("this policy has arm_features, so it takes no context")
-            return self._layout, self._among(self._blank, eligible)
-        layout, row = (
-            (self._layout_for(0), self._blank) if asked is None else self._row(asked, "the context")
+        return (
+            features if table is None else table[positions],
+            positions,
+            None if worth is None else worth[:, positions],
+            [self._arms[position] for position in positions],
         )
-        row = row if layout.width else self._blank
-        return layout, (row, None, self._arms) if eligible is None else self._among(row, eligible)
 
-    def _questions(self, batch: Any, eligible: Any) -> tuple[Layout, list[Question]]:
+    def _question(
+        self, asked: Any, eligible: Any, values: Any, costs: Any
+    ) -> tuple[Layout, Question]:
+        layout, row = self._context(asked)
+        if eligible is None and values is None and costs is None:
+            return layout, (row, None, None, self._arms)
+        return layout, self._among(row, eligible, values, costs)
+
+    def _questions(
+        self, batch: Any, eligible: Any, values: Any, costs: Any
+    ) -> tuple[Layout, list[Question]]:
         layout, rows = self._contexts(batch)
-        table, positions, labels = self._among(rows, eligible)
+        table, positions, worth, labels = self._among(rows, eligible, values, costs)
         own = self._arm_features is not None
-        return layout, [(table if own else row, positions, labels) for row in rows]
+        return layout, [(table if own else row, positions, worth, labels) for row in rows]
+
+    def _context(self, context: Any) -> tuple[Layout, Floats]:
+        """Return what the core takes for one decision: a row, or a row for each arm."""
+        layout = self._layout
+        if self._arm_features is not None:
+            if context is not None:
+                raise ValueError("this policy has arm_features, so it takes no context")
+            return layout, self._arm_features
+        if context is None:
+            return self._layout_for(0), self._blank
+        usual = type(context) is np.ndarray and context.dtype is FLOAT64
+        if not (usual and layout.width and context.shape == (layout.width,)):
+            layout, context = self._row(context, "the context")
+        return layout, context if layout.width else self._blank
 
     def _contexts(self, contexts: Any) -> tuple[Layout, Floats]:
         if contexts is None:

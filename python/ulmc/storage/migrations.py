@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+import numpy as np
+
 from ulmc.support.checks import Floats
 
 _DERIVED = r"(.*\.)?has_\w+|exploration\.continuous|.*_limits\.overall|.*\.scales\.scale"
@@ -40,7 +42,7 @@ def _renamed(name: str, rules: dict[str, str]) -> str:
 
 def _from_1(header: dict[str, Any], arrays: dict[str, Floats]) -> dict[str, Floats]:
     """Format 1 named the core's members, and had one prior for all arms."""
-    header |= {"arm_models": [], "arm_temperatures": []}
+    header |= {"unseeded": False, "arm_models": [], "arm_temperatures": []}
     migrated = {}
     for name, values in arrays.items():
         if re.fullmatch(_DERIVED, name):
@@ -52,7 +54,21 @@ def _from_1(header: dict[str, Any], arrays: dict[str, Floats]) -> dict[str, Floa
             migrated[part[1] + _renamed(part[2], _RENAMED_IN_A_REGRESSION)] = values
         else:
             migrated[_renamed(name, _RENAMED)] = values
+    for prefix in [name.removesuffix("seed") for name in migrated if name.endswith(".seed")]:
+        migrated[f"{prefix}used"] = np.zeros(1)
+        if f"{prefix}data.count" in migrated:
+            migrated[f"{prefix}data.weight"] = np.array([_weight(header, migrated, prefix)])
     return migrated
+
+
+def _weight(header: dict[str, Any], arrays: dict[str, Floats], arm: str) -> float:
+    """Format 1 kept no total of the weights. Where rows are gone, their count stands in."""
+    if header["model"]["name"] == "Linear" and header["model"]["intercept"]:
+        return float(arrays[f"{arm}fit.total.hessian"][0])
+    width = len(arrays[f"{arm}fit.centre"]) + 2
+    stored = float(arrays[f"{arm}data.rows.values"][width - 1 :: width].sum())
+    whole = stored > 0 and f"{arm}data.folded.linear" not in arrays
+    return stored if whole else max(stored, float(arrays[f"{arm}data.count"][0]))
 
 
 MIGRATIONS = {1: _from_1}

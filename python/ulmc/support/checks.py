@@ -4,13 +4,13 @@ import math
 import numbers
 import os
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
-Label: TypeAlias = str | int
+Label: TypeAlias = str | int | float
 
 # Products of up to six such values stay finite, which is as many as the core forms.
 LARGEST = 1e50
@@ -25,6 +25,12 @@ def number(name: str, value: Any, *, low: float = -LARGEST, high: float = LARGES
     if not low <= float(value) <= high:
         raise ValueError(f"{name} must be between {low:g} and {high:g}, not {value}")
     return float(value)
+
+
+def amount(name: str, value: Any) -> float:
+    """Return a finite number, such as a price held as a Decimal, as a float."""
+    is_decimal = isinstance(value, numbers.Number) and not isinstance(value, numbers.Complex)
+    return number(name, float(cast(Any, value)) if is_decimal else value)
 
 
 def positive(name: str, value: Any) -> float:
@@ -96,12 +102,16 @@ def finite(name: str, value: Any, *, ndim: int | tuple[int, ...]) -> Floats:
 
 
 def label(value: Any) -> Label:
-    """Return an arm's label as a plain str or int."""
+    """Return an arm's label as a plain str, int or float."""
     if isinstance(value, str):
         return str.__str__(value) if type(value) is not np.str_ else str(value)
     if isinstance(value, numbers.Integral) and not isinstance(value, bool):
         return int(value)
-    raise TypeError(f"an arm's label must be a str or an int, not {value!r}")
+    if isinstance(value, float | np.floating):
+        if not math.isfinite(value):
+            raise ValueError(f"an arm's label must be finite, not {value}")
+        return float(value)
+    raise TypeError(f"an arm's label must be a str, an int or a float, not {value!r}")
 
 
 def labels(arms: Any) -> tuple[Label, ...]:

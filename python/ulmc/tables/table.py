@@ -4,7 +4,7 @@ import io
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -122,9 +122,9 @@ class Table:
         is_text = not self.lines and pd.api.types.is_string_dtype(
             self.columns[name][:1].to_pandas()
         )
-        by_text = {text: arm for arm in known for text in (escaped(arm), _normalize(str(arm)))}
+        spelled = known_label(known)
         labels = [
-            by_text.get(text, int(text) if is_whole and not is_text else text)
+            spelled(text, int(text) if is_whole and not is_text else text)
             for text in (wholes if is_whole and not is_text else spellings)
         ]
         if len(labels) > max(100, self.rows / 2):
@@ -155,6 +155,21 @@ def read_table(source: Source, wanted: Sequence[Label] = ()) -> Table:
     return table
 
 
+def known_label(known: Sequence[Label]) -> Callable[[str, Label], Label]:
+    """Return a function that finds the label that a text spells, or else returns its default."""
+    by_text = {text: arm for arm in known for text in (escaped(arm), _normalize(str(arm)))}
+    # Beside prices, 10, 10.00 and 10,0 are one number.
+    has_floats = any(isinstance(arm, float) for arm in known)
+    by_number = {float(arm): arm for arm in known if has_floats and not isinstance(arm, str)}
+
+    def spelled(text: str, default: Label) -> Label:
+        if text not in by_text and re.fullmatch(r"-?[0-9]+([.,][0-9]+)?", text):
+            return by_number.get(float(text.replace(",", ".")), default)
+        return by_text.get(text, default)
+
+    return spelled
+
+
 def lookalikes(values: Sequence[Label]) -> list[Label]:
     """Return the first values that differ only in letter case or the like, if any do."""
     groups: dict[str, list[Label]] = {}
@@ -165,7 +180,7 @@ def lookalikes(values: Sequence[Label]) -> list[Label]:
 
 def escaped(label: Label) -> str:
     """Return a label as text in which no spreadsheet finds a formula, wherever it splits cells."""
-    if isinstance(label, int) or re.fullmatch(r"-[0-9]+(\.[0-9]+)?", label):
+    if not isinstance(label, str) or re.fullmatch(r"-[0-9]+(\.[0-9]+)?", label):
         return str(label)
     return re.sub(r"""(^|[;\t\r\n])(?=[\s"]*[-+=@－＋＝＠])|^(?=[\t\r])""", r"\1'", label)
 

@@ -39,8 +39,10 @@ struct Observations {
 // Every answer has one entry for each eligible arm or, for a shared policy, for each row.
 struct Question {
   Values features;
-  Index rows;          // one for all the arms, or one for each
-  Positions eligible;  // all arms if empty
+  Index rows;                      // one for all the arms, or one for each
+  Positions eligible;              // all arms if empty
+  Values values = {}, costs = {};  // both or neither
+  double floor = 0;                // the share of probability that is spread evenly
 };
 
 // It refers to its policy, which must not change while it lives.
@@ -64,6 +66,10 @@ class Policy {
   virtual std::pair<Index, double> decide(const Question& question) = 0;
   virtual Values probabilities(const Question& question) const = 0;
   virtual Values expected_rewards(const Question& question) const = 0;
+  virtual Values observations(const Question& question) const = 0;
+  // `draws` posterior draws of each entry's worth in turn. `draws` is a power of two.
+  virtual std::vector<double> believed_worth(const Question& question, Index draws) const = 0;
+  virtual void reseed(std::uint64_t seed) = 0;
   // From a copy of the arm's chain or, with a seed, from a new one that is as exact as it can be.
   virtual std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const = 0;
   virtual void keep(Arrays& arrays, bool reading) = 0;

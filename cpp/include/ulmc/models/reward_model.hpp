@@ -3,6 +3,8 @@
 #pragma once
 
 #include "ulmc/models/options.hpp"
+#include "ulmc/models/score_law.hpp"
+#include "ulmc/sampling/draw_cache.hpp"
 
 namespace ulmc {
 
@@ -12,7 +14,9 @@ struct Candidates {
   Index size;
   bool shared;
 
-  Index arm(Index i = 0) const { return question.eligible.empty() ? i : question.eligible[i]; }
+  Index arm(Index i) const {
+    return shared ? 0 : question.eligible.empty() ? i : question.eligible[i];
+  }
   Values features(Index i) const { return row_of(question.features, question.rows, i); }
 
   // A group is the candidates that one draw scores.
@@ -29,30 +33,30 @@ struct Candidates {
   }
 };
 
-// One candidate's score in a draw: centre + sd × a standard normal + scale × one of `deviations`.
-struct ScoreLaw {
-  double centre, sd, scale = 0;
-  std::span<const float> deviations = {};
-};
-
-// A score is anything that rises with the mean reward. Scoring at the centre checks the features.
+// A score is anything that rises with the mean reward. Scoring at the centre checks the features,
+// and also gives the sds of the scores' draws, if there is room for them and the model can.
 template <class M>
-concept Scorer = requires(M& model, const Candidates& candidates, Index group, double optimism,
-                          Random& random, double* scores) {
-  std::as_const(model).score_at_centre(candidates, optimism,
-                                       scores);  // plus so many sds, if it can
+concept Scorer = requires(M& model, const Candidates& candidates, Index group, Random& random,
+                          double* scores, double* sds) {
+  std::as_const(model).score_at_centre(candidates, scores, sds);
   model.score_by_draw(candidates, group, random, scores);
   std::as_const(model).to_rewards(std::span(scores, 1));
 };
 
-// What draws would give, without taking one: for probabilities and for inspection.
+// What draws would give, without taking one: for probabilities and for reports.
 template <class M>
-concept Inspectable = requires(const M& model, const Candidates& candidates, Index i, Index draws,
-                               std::function<void(Values)> visit) {
-  { model.law(candidates, i, draws) } -> std::same_as<ScoreLaw>;
-  model.imagine(candidates, i, draws, visit);  // the scores of a group, draw by draw
-  { model.draws(i, std::nullopt) } -> std::same_as<std::unique_ptr<Draws>>;
-};
+concept Inspectable =
+    requires(const M& model, const Candidates& candidates, Index i, Effort effort, ScoreLaw rough) {
+      { model.law(candidates, i, rough, effort) } -> std::same_as<ScoreLaw>;  // of one candidate
+      {
+        model.imagine(candidates, i, effort)
+      } -> std::same_as<Matrix>;  // a group's scores, jointly
+      {
+        model.believe(candidates, i, effort)
+      } -> std::same_as<Matrix>;  // the same at temperature 1
+      { model.draws(i, std::nullopt) } -> std::same_as<std::unique_ptr<Draws>>;
+      { model.observations(i) } -> std::same_as<double>;
+    };
 
 // `learn` refuses a bad reward before it changes anything. `explore` is how often draws are used.
 template <class M>
@@ -64,6 +68,7 @@ concept RewardModel =
       model.add_arms(settings, i, random);
       model.remove_arm(i);
       model.configure(Options(settings));
+      model.forget_draws();
       model.keep(snapshot);
     };
 

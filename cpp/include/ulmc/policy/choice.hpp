@@ -38,7 +38,9 @@ inline std::vector<Index> ranking_of(Values scores, Random& random) {
 inline std::pair<Index, double> decision_of(Values probabilities, Random& random) {
   double left = random.uniform();
   Index index = 0;
-  while (index + 1 < std::ssize(probabilities) && (left -= probabilities[index]) > 0) ++index;
+  for (Index i = 0; i < std::ssize(probabilities) && left > 0; left -= probabilities[i++]) {
+    if (probabilities[i] > 0) index = i;
+  }
   return {index, probabilities[index]};
 }
 

@@ -1,7 +1,6 @@
 // Thompson sampling as the host calls it: with checked arguments, probabilities and a snapshot.
 #pragma once
 
-#include "ulmc/policy/thompson.hpp"
 #include "ulmc/policy/win_probabilities.hpp"
 
 namespace ulmc {
@@ -44,19 +43,45 @@ class PolicyOf final : public Policy, Thompson<Model> {
   }
 
   Values probabilities(const Question& question) const override {
-    const Candidates candidates = candidates_of(question);
-    const auto [explore, optimism] = this->rule(candidates.groups());
-    scores.resize(candidates.size);
-    model.score_at_centre(candidates, optimism, scores.data());
-    return wins_.of(model, candidates, scores, explore);
+    return wins_.of<Model>(*this, candidates_of(question));
   }
 
   Values expected_rewards(const Question& question) const override {
     const Candidates candidates = candidates_of(question);
     scores.resize(candidates.size);
-    model.score_at_centre(candidates, 0, scores.data());
+    model.score_at_centre(candidates, scores.data(), nullptr);
     model.to_rewards(scores);
     return scores;
+  }
+
+  Values observations(const Question& question) const override {
+    const Candidates candidates = candidates_of(question);
+    scores.resize(candidates.size);
+    for (Index i = 0; i < candidates.size; ++i) scores[i] = model.observations(candidates.arm(i));
+    return scores;
+  }
+
+  std::vector<double> believed_worth(const Question& question, Index draws) const override {
+    const Candidates candidates = candidates_of(question);
+    candidates.check(model.options.features);
+    std::vector<double> worth;
+    for (Index group = 0; group < candidates.groups(); ++group) {
+      Matrix found = model.believe(candidates, group, {kReportWork / candidates.groups(), draws});
+      to_worth(model, question, {found.data(), found.data() + found.size()}, found.cols(), group,
+               true);
+      // A dear chain gives fewer draws. Each repeat meets other draws of the other groups.
+      for (Index i = 0; i < found.cols(); ++i) {
+        for (Index k = 0, rows = found.rows(); k < draws; ++k) {
+          worth.push_back(found((k + (k < rows ? 0 : mix(group, k / rows))) & (rows - 1), i));
+        }
+      }
+    }
+    return worth;
+  }
+
+  void reseed(std::uint64_t seed) override {
+    random = Random(seed);
+    model.forget_draws();
   }
 
   std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const override {
@@ -71,6 +96,8 @@ class PolicyOf final : public Policy, Thompson<Model> {
   }
 
  private:
+  static constexpr double kReportWork = 4e9;  // multiply-adds: about a second
+
   void require_features() const {
     if (model.options.shared && !model.options.features)
       fail("a candidate needs at least one feature");
@@ -83,10 +110,12 @@ class PolicyOf final : public Policy, Thompson<Model> {
 
   Candidates candidates_of(const Question& question) const {
     require_features();
-    for (const Index arm : question.eligible) checked(arm);
+    for (const Index arm : model.options.shared ? Positions() : question.eligible) checked(arm);
     const Index arms = question.eligible.empty() ? model.size() : std::ssize(question.eligible);
     Heartbeat::report(question.features.size() + 100.0 * arms);
-    return {question, model.options.shared ? question.rows : arms, model.options.shared};
+    const Index size = model.options.shared ? question.rows : arms;
+    if (!question.values.empty()) check_values("list of values", question.values, size);
+    return {question, size, model.options.shared};
   }
 
   mutable WinProbabilities wins_;

@@ -1,130 +1,90 @@
-// How often each candidate scores best, from many imagined rounds.
+// How often each candidate would score best. `decide` draws from these very numbers, so it reports
+// exact propensities however roughly they follow `select`.
 #pragma once
 
-#include <bit>
-#include <numbers>
+#include <numeric>
 
-#include "ulmc/models/reward_model.hpp"
-#include "ulmc/policy/choice.hpp"
+#include "ulmc/policy/race.hpp"
+#include "ulmc/policy/thompson.hpp"
 
 namespace ulmc {
 
 class WinProbabilities {
  public:
-  // A candidate scores `resting` or, with probability `explore`, a draw.
-  Values of(const Inspectable auto& model, const Candidates& candidates, Values resting,
-            double explore) {
-    // A power of two of distinct draws that keeps a probability's standard error under 0.01.
-    const Index draws = std::bit_ceil<std::size_t>(std::max(64.0, 0.7 * kRounds * square(explore)));
-    chances_.assign(candidates.size, 0);
+  template <class Model>
+  Values of(const Thompson<Model>& policy, const Candidates& candidates) {
+    const double explore = policy.rest(candidates, true);
+    const Index size = candidates.size, groups = candidates.groups();
+    std::vector<double>& resting = policy.scores;
+    to_worth(policy.model, candidates.question, resting, size);
+    // The error of a probability goes as the draws in a round over the root of those imagined.
+    // One shared chain is renewed far less often than many arms' are, and can take longer.
+    const double share = square(std::min(1.0, explore * groups));
+    const Effort effort{
+        kWork * (candidates.shared ? explore : share / groups),
+        std::bit_ceil<unsigned>(std::max<double>(DrawCache::kFewest, kDraws * share / groups))};
+    chances_.assign(size, 0);
     if (candidates.shared || explore == 0) {
-      credit(resting, 1 - explore);
-      const auto visit = [&](Values scores) { credit(scores, explore / draws); };
-      if (explore > 0) model.imagine(candidates, 0, draws, visit);
+      credit(resting.data(), 1, 1 - explore);
+      if (explore > 0) {
+        Matrix scores = policy.model.imagine(candidates, 0, effort);
+        to_worth(policy.model, candidates.question, {scores.data(), scores.data() + scores.size()},
+                 size);
+        credit(scores.data(), scores.rows(), explore);
+      }
     } else {
-      best_.assign(kRounds, -INFINITY);
-      winners_.assign(kRounds, 0);
-      resting_.clear();
-      for (Index i = 0; i < candidates.size; ++i)
-        enter(resting[i], explore, model.law(candidates, i, draws));
-      finish(chances_);
+      quantiles_.resize(size * Race::kQuantiles);
+      for (Index i = 0; i < size; ++i) {
+        policy.model.law(candidates, i, {policy.centres[i], policy.sds[i]}, effort)
+            .quantiles(&quantiles_[i * Race::kQuantiles]);
+      }
+      to_worth(policy.model, candidates.question, quantiles_, size);
+      for (auto q = quantiles_.begin(); q != quantiles_.end(); q += Race::kQuantiles) {
+        if (q[0] < q[Race::kQuantiles - 1])
+          std::reverse(q, q + Race::kQuantiles);  // a negative value
+      }
+      if (within(quantiles_, 1e300) && within(resting, 1e300))
+        race_.run(resting, quantiles_, explore, chances_);
     }
-    // A little of the uniform keeps a logged probability from being zero.
-    const double total = std::accumulate(chances_.begin(), chances_.end(), 0.0);
-    for (double& p : chances_) p = p / total + kFloor * (1.0 / candidates.size - p / total);
+    const double total = std::accumulate(chances_.begin(), chances_.end(), 0.0),
+                 floor = candidates.question.floor;
+    if (!(total > 0)) fail("the scores overflow: rescale the features or the prior");
+    for (double& p : chances_) p = size == 1 ? 1 : p / total * (1 - floor) + floor / size;
     return chances_;
   }
 
  private:
-  static constexpr Index kRounds = 8192, kTallies = 4;
-  static constexpr double kFloor = 1e-3;
-  static constexpr std::array<float, 512> kNoDeviations{};
+  // The most that one call spends on chains, in multiply-adds, and the most draws that it takes.
+  // With less, probabilities stray from `select`'s; with more, a call pauses.
+  static constexpr double kWork = 2.4e7, kDraws = 16384;
 
-  // Splits `share` among the candidates with the best score.
-  void credit(Values scores, double share) {
-    const double top = view(scores).maxCoeff();
-    share /= std::ranges::count(scores, top);
-    for (std::size_t i = 0; i < scores.size(); ++i) chances_[i] += scores[i] == top ? share : 0;
-  }
-
-  void enter(double resting, double explore, ScoreLaw arm) {
-    Heartbeat::report(10.0 * kRounds);
-    if (arm.deviations.empty()) arm.deviations = kNoDeviations;
-    // Each arm reads the shuffled tables from a place of its own, as if by independent coins.
-    const Index position = std::ssize(resting_), start = position * 5063 % kRounds;
-    const Index size = std::ssize(arm.deviations);
-    const auto code = static_cast<std::int32_t>(2 * position);  // plus one for a win by a draw
-    for (Index first = 0; first < kRounds; first += size) {
-      const float* __restrict coins = &tables().coins[start + first];
-      const float* __restrict normals = &tables().normals[start + first];
-      const float* __restrict deviations = arm.deviations.data();
-      double* __restrict best = &best_[first];
-      std::int32_t* __restrict winners = &winners_[first];
-      for (Index i = 0; i < size; ++i) {
-        const bool drawn = coins[i] < static_cast<float>(explore);
-        const double draw = arm.centre + arm.sd * normals[i] + arm.scale * deviations[i];
-        const double score = drawn ? draw : resting, top = best[i];
-        const std::int32_t winner = winners[i];
-        winners[i] = score > top ? code + (score != resting) : winner;
-        best[i] = score > top ? score : top;
-      }
+  // Splits `share` among some draws, and each draw's part among the candidates that are best in it.
+  void credit(const double* scores, Index draws, double share) {
+    const Eigen::Map<const Eigen::ArrayXXd> all(scores, draws, chances_.size());
+    Eigen::ArrayXd top = all.col(0), parts = Eigen::ArrayXd::Zero(draws);
+    for (Index i = 1; i < all.cols(); ++i) {
+      for (Index k = 0; k < draws; ++k) top[k] = std::max(top[k], all(k, i));
     }
-    resting_.emplace_back(resting, position);
-  }
-
-  void finish(std::span<double> probabilities) {
-    // Several tallies let the increments of one winner overlap.
-    tallies_.assign(2 * resting_.size(), {});
-    for (Index i = 0; i < kRounds; ++i) ++tallies_[winners_[i]][i % kTallies];
-    const auto share = [&](Index code) {
-      return std::accumulate(tallies_[code].begin(), tallies_[code].end(), 0.0) / kRounds;
-    };
-    // Arms with equal resting scores split the rounds that those scores won.
-    std::sort(resting_.begin(), resting_.end());
-    for (auto first = resting_.begin(), last = first; first != resting_.end(); first = last) {
-      double tied = 0;
-      do tied += share(2 * last->second);
-      while (++last != resting_.end() && last->first == first->first);
-      for (auto arm = first; arm != last; ++arm) {
-        probabilities[arm->second] = tied / (last - first) + share(2 * arm->second + 1);
-      }
+    winners_.clear();
+    for (Index i = 0; i < all.cols(); ++i) {
+      long won = 0;
+      for (Index k = 0; k < draws; ++k) won |= all(k, i) == top[k];
+      if (won) winners_.push_back(i);
+    }
+    for (const Index i : winners_) {
+      for (Index k = 0; k < draws; ++k) parts[k] += all(k, i) == top[k];
+    }
+    parts = share / draws / parts;
+    for (const Index i : winners_) {
+      double total = 0;
+      for (Index k = 0; k < draws; ++k) total += all(k, i) == top[k] ? parts[k] : 0;
+      chances_[i] += total;
     }
   }
 
-  // Evenly spaced coins, each paired with a normal quantile so that the rounds under any coin have
-  // evenly spread normals. They are shuffled, and stored twice over for reading from any place.
-  struct Tables {
-    Tables() {
-      Random random(0);
-      const std::vector<Index> order = shuffled(kRounds, random);
-      for (Index i = 0; i < kRounds; ++i) {
-        const double rank = order[i] + 0.5;
-        coins[i] = coins[i + kRounds] = rank / kRounds;
-        normals[i] = normals[i + kRounds] = quantile(std::fmod(rank / std::numbers::phi, 1.0));
-      }
-    }
-
-    static double quantile(double p) {
-      double x = 0, step = 1;
-      while (std::abs(step) > 1e-6) {
-        const double density = std::exp(-x * x / 2) / std::sqrt(2 * std::numbers::pi);
-        x -= step = (std::erfc(-x / std::numbers::sqrt2) / 2 - p) / density;
-      }
-      return x;
-    }
-
-    std::array<float, 2 * kRounds> coins, normals;
-  };
-
-  static const Tables& tables() {
-    static const Tables shared;
-    return shared;
-  }
-
-  std::vector<double> chances_, best_;
-  std::vector<std::int32_t> winners_;
-  std::vector<std::pair<double, Index>> resting_;
-  std::vector<std::array<std::int32_t, kTallies>> tallies_;
+  std::vector<double> chances_, quantiles_;
+  std::vector<Index> winners_;
+  Race race_;
 };
 
 }  // namespace ulmc

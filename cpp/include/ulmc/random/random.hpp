@@ -12,7 +12,8 @@ namespace ulmc {
 
 class Random {
  public:
-  explicit Random(std::uint64_t seed) : engine_(seed) {}
+  // A mirrored generator gives the same numbers, but for the sign of its normals.
+  explicit Random(std::uint64_t seed, bool mirrored = false) : engine_(seed), mirrored_(mirrored) {}
 
   // `count` standard normals, valid until the next call. Allocates only for a new largest count.
   const float* normals(Index count) {
@@ -73,9 +74,11 @@ class Random {
       engine_.fill(words, size);
       box_muller(words, normals_.data() + done, size / kBlock * Engine::kLanes);
     }
+    for (Index i = 0; mirrored_ && i < normals_end_; ++i) normals_[i] = -normals_[i];
   }
 
   Engine engine_;
+  bool mirrored_;
   std::array<std::uint32_t, kWords> words_{};
   std::vector<float, Eigen::aligned_allocator<float>> normals_;
   Index next_word_ = kWords, next_normal_ = 0, normals_end_ = 0;

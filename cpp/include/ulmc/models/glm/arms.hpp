@@ -76,6 +76,11 @@ class GlmArms {
     *scores = dot(z_, theta);
   }
 
+  void score_draws(const Candidates& group, const Matrix& thetas, Matrix& scores) const {
+    score_candidates(group, coordinates_, thetas, scores);
+  }
+
+  double observations(Index arm) const { return arms_[arm].data().total_weight; }
   void to_rewards(std::span<double> scores) const {
     Output eta(scores.data(), scores.size());
     likelihood_->mean_rewards(eta += coordinates_.reward_origin());
@@ -124,6 +129,7 @@ class GlmArms {
  private:
   // Multiply-adds of upkeep in one update. Less lets sites go stale; more makes a call pause.
   static constexpr double kBudget = 2e7;
+  static constexpr double kVisit = 5e4;  // what any upkeep of an arm costs, which adds up over many
 
   bool has_unbounded_rewards() const {
     return likelihood_->is_gaussian() || likelihood_->curvature_bound() == 0;
@@ -195,6 +201,7 @@ class GlmArms {
     bool unfinished = false;
     for (GlmArm& arm : arms_) {
       if (!arm.needs_upkeep(rules_)) continue;
+      budget -= kVisit;
       arm.maintain(rules_, work_, budget);
       unfinished |= arm.needs_upkeep(rules_);
     }

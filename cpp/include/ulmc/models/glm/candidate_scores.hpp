@@ -31,4 +31,27 @@ inline void score_candidates(const Candidates& candidates, const Coordinates& co
   if (!(sum(squares) <= square(kLargest))) candidates.check(width);
 }
 
+// The same for many draws of θ, one a row, at once. There must be a multiple of 32 of them.
+inline void score_candidates(const Candidates& candidates, const Coordinates& coordinates,
+                             const Matrix& thetas, Matrix& scores) {
+  constexpr Index kPacks = 4;  // enough sums in flight to hide their latency
+  const Index width = coordinates.features(), first = coordinates.first_slope();
+  Eigen::VectorXd levels = Eigen::VectorXd::Zero(thetas.rows());
+  for (Index j = 0; first && j <= width; ++j)
+    levels += (j ? -coordinates.origin()[j] : 1) * thetas.col(j);
+  for (Index i = 0; i < candidates.size; ++i) {
+    if (i % 64 == 0) Heartbeat::report(64.0 * thetas.size());
+    const double* row = &candidates.question.features[i * width];
+    for (Index k = 0; k < thetas.rows(); k += kPacks * kPack) {
+      Pack totals[kPacks]{};
+      for (Index j = 0; j < width; ++j) {
+        for (Index p = 0; p < kPacks; ++p)
+          totals[p] += row[j] * load(&thetas(k + p * kPack, first + j));
+      }
+      for (Index p = 0; p < kPacks; ++p)
+        store(&scores(k + p * kPack, i), totals[p] + load(&levels[k + p * kPack]));
+    }
+  }
+}
+
 }  // namespace ulmc

@@ -23,6 +23,7 @@ struct Evidence {
     if (stored)
       std::ranges::copy(std::array{reward, weight}, std::copy_n(z.data(), z.size(), rows.append()));
     count += age;
+    total_weight += weight;
     reward_squares += weight * square(reward);
     feature_squares += weight * dot(z, z);
   }
@@ -31,7 +32,7 @@ struct Evidence {
   void decay(double factor, Index lifetime) {
     for (Index row = rows.begin(); row < rows.end(); ++row) rows[row][dimension() + 1] *= factor;
     if (folded) folded->scale(factor);
-    for (double* sum : {&count, &reward_squares, &feature_squares}) *sum *= factor;
+    for (double* sum : {&count, &total_weight, &reward_squares, &feature_squares}) *sum *= factor;
     ends_.push_back(rows.end());
     for (; std::ssize(ends_) > lifetime; ends_.erase(ends_.begin())) expired_ = ends_.front();
   }
@@ -73,6 +74,7 @@ struct Evidence {
     snapshot("rows", rows);
     snapshot.optional("folded", folded, dimension());
     snapshot("count", count);
+    snapshot("weight", total_weight);
     snapshot("reward_squares", reward_squares);
     snapshot("feature_squares", feature_squares);
     snapshot("ends", ends_);
@@ -84,7 +86,7 @@ struct Evidence {
   double noise;  // the loss is divided by it
   Table rows;
   std::optional<Quadratic> folded;  // the sites of the rows no longer stored
-  double count = 0, reward_squares = 0, feature_squares = 0;
+  double count = 0, total_weight = 0, reward_squares = 0, feature_squares = 0;
 
  private:
   std::vector<double> ends_;  // rows.end() at each recent decay

@@ -28,6 +28,7 @@ class LocationArms {
   void score(Index, const Candidates& group, const Vector& theta, double* scores) const {
     *scores = view(group.features(0)).dot(theta);
   }
+  double observations(Index arm) const { return arms_[arm].weight(); }
   void to_rewards(std::span<double>) const {}
   void to_coefficients(Vector&) const {}
 

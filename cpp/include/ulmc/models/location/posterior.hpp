@@ -22,6 +22,7 @@ class Location {
     solve();
   }
 
+  double weight() const { return weight_; }
   Index version() const { return version_; }
 
   // Rows are kept for plain minibatches; the other gradients need none.

@@ -34,6 +34,10 @@ class ParametricArm {
     next.now = now, next.end = rows.end(), ++next.version;
     if (next.end == 0) return next;
     next.anchor_gradient *= factor, next.folded_weight *= factor, next.drift += size * (1 - factor);
+    next.weight *= factor;
+    for (Index row = fit.end; row < next.end; ++row) {
+      next.weight += rows[row][rows.width() - 1] * std::exp2(rows[row][rows.width() - 3] - now);
+    }
 
     const ModeSearch added(posterior(next), {rows, fit.end, next.end}, work.batch);
     const Vector slope = added.rows_gradient(next.anchor);

@@ -36,6 +36,7 @@ class ParametricArms {
                      {group.question.features.data(), group.size, options.features}},
                     {scores, scores + group.size});
   }
+  double observations(Index arm) const { return arms_[arm].fit.weight; }
   void to_rewards(std::span<double>) const {}
   void to_coefficients(Vector&) const {}
 

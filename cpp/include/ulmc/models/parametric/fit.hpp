@@ -20,6 +20,7 @@ struct ParametricFit {
     snapshot("begin", begin);
     snapshot("end", end);
     snapshot("now", now);
+    snapshot("weight", weight);
     snapshot("drift", drift);
     snapshot("refitted_end", refitted_end);
     snapshot("version", version);
@@ -32,6 +33,7 @@ struct ParametricFit {
   double folded_weight = 0;        // the share of those rows that is not yet forgotten
   Index begin = 0, end = 0;        // the rows that count
   double now = 0;                  // in half-lives
+  double weight = 0;               // of all the rows ever, as far as it is not forgotten
   double drift = 0;                // squared sds of change since the last refit
   Index refitted_end = 0, version = 0;
 };

@@ -1,0 +1,39 @@
+// The distribution of one candidate's score in a draw, by three moments.
+#pragma once
+
+#include <array>
+
+#include "ulmc/support/vector.hpp"
+
+namespace ulmc {
+
+struct ScoreLaw {
+  // Quantiles are taken at the normal scores 3.75, 3.25, ..., -3.75.
+  static constexpr Index kQuantiles = 16;
+  static constexpr double normal_score(Index k) { return 3.75 - 0.5 * k; }
+
+  static ScoreLaw of(const auto& draws) {
+    const double mean = draws.sum() / draws.size();
+    const auto gaps = draws.array() - static_cast<decltype(+draws[0])>(mean);
+    const double variance = gaps.square().sum() / draws.size(), sd = std::sqrt(variance);
+    return {mean, sd, sd * variance > 0 ? gaps.cube().sum() / draws.size() / (sd * variance) : 0};
+  }
+
+  // Those of a shifted log-normal, the highest first.
+  void quantiles(double* out) const {
+    if (std::abs(skew) < 1e-3) {
+      for (Index k = 0; k < kQuantiles; ++k) out[k] = mean + sd * normal_score(k);
+      return;
+    }
+    // A log-normal whose sd is r times its mean has the skew r³ + 3r.
+    const double ratio = 2 * std::sinh(std::asinh(skew / 2) / 3);
+    const double sigma = std::copysign(std::sqrt(std::log1p(square(ratio))), skew);
+    const double fall = std::exp(sigma * (normal_score(1) - normal_score(0)));
+    double value = std::exp(sigma * (normal_score(0) - sigma / 2));
+    for (Index k = 0; k < kQuantiles; ++k, value *= fall) out[k] = mean + sd * (value - 1) / ratio;
+  }
+
+  double mean, sd, skew = 0;
+};
+
+}  // namespace ulmc

@@ -1,0 +1,68 @@
+"""Say what a saved policy believes about each arm, and how likely each is to be the best."""
+
+import argparse
+from math import floor, log10
+from typing import Any
+
+from ulmc.cli.table_options import check_output
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("policy", metavar="POLICY", help="a saved policy, which is not changed")
+    add("--control", metavar="ARM", help="also give each arm's gain over this one")
+    add(
+        "--context",
+        nargs="+",
+        action="extend",
+        metavar="NAME=VALUE",
+        help="the features, if the policy has any",
+    )
+    add("--plot", metavar="FILE", help="draw the intervals in this .png, .pdf or .svg file")
+
+
+def main(args: argparse.Namespace) -> None:
+    from ulmc.policies.loading import load
+    from ulmc.policies.thompson import ThompsonSampling
+    from ulmc.support import plots
+    from ulmc.tables.table import known_label
+
+    if args.plot:
+        plots.check_path(args.plot)
+        check_output(args.plot, args.policy)
+    policy = load(args.policy)
+    if not isinstance(policy, ThompsonSampling):
+        raise ValueError(
+            f"{args.policy} holds a shared policy: use its summary(candidates) in Python"
+        )
+    control = None if args.control is None else known_label(policy.arms)(args.control, args.control)
+    table = policy.summary(_context(policy, args.context or []), control=control)
+    if args.plot:
+        plots.save(plots.intervals(table), args.plot)
+    counts = {"observations": "{:,.0f}".format, "p_best": "{:.3f}".format}
+    shown = table.rename(index=str).reset_index()
+    print(shown.to_string(index=False, formatters=counts, float_format=_digits(table)))
+
+
+def _digits(table: Any) -> Any:
+    """Return a format that shows three digits of the narrowest interval."""
+    width = (table["high"] - table["low"]).min()
+    return f"{{:z.{min(12, max(0, 2 - floor(log10(width)))) if width > 0 else 4}f}}".format
+
+
+def _context(policy: Any, pairs: list[str]) -> Any:
+    from ulmc.features.encoding import Encoding, listing
+    from ulmc.policies.tabular import Tabular
+
+    view = Tabular(policy)
+    encoding = view.encoding or Encoding.numeric(f"x{index}" for index in range(view.width or 0))
+    names = {str(name): name for name in encoding.names}
+    given = dict(pair.partition("=")[::2] for pair in pairs)
+    if given.keys() != names.keys():
+        raise ValueError(
+            f"--context needs NAME=VALUE for each of the policy's features: {listing(names)}"
+        )
+    # Only an encoding that was fitted to a table reads numbers from text by itself.
+    return encoding.row(
+        {names[name]: float(text) if encoding.strict else text for name, text in given.items()}
+    )

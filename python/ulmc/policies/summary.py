@@ -1,0 +1,35 @@
+"""What the posterior says about each choice, from draws of their worth."""
+
+from typing import Any
+
+import numpy as np
+
+from ulmc._core import Policy as Core
+from ulmc.features.encoding import listing
+from ulmc.policies.answers import Question
+from ulmc.support import checks
+
+_INTERVAL = (0.025, 0.975)
+
+
+def summary(core: Core, question: Question, control: Any) -> Any:
+    import pandas as pd
+
+    features, _, terms, labels = question
+    if control is not None and checks.label(control) not in labels:
+        raise ValueError(f"the control {control!r} is not one of {listing(labels, 10)}")
+    # A power of two: 32,768 draws put p_best within 0.005, and many choices share 128 MiB.
+    draws = 2 ** int(np.clip(24 - np.log2(len(labels)), 8, 15))
+    checks.fits_in_memory(f"a summary of {len(labels):,} choices", 40.0 * draws * len(labels))
+    worth = core.believed_worth(features, None, terms, draws).reshape(len(labels), draws)
+    top = worth.max(axis=0)
+    best = worth == top
+    table = {"observations": core.observations(features, None, None), "mean": worth.mean(axis=1)}
+    table["low"], table["high"] = np.quantile(worth, _INTERVAL, axis=1)
+    table["p_best"] = (best / best.sum(axis=0)).mean(axis=1)
+    table["expected_loss"] = (top - worth).mean(axis=1)
+    if control is not None:
+        lift = worth - worth[labels.index(control)]
+        table["lift"] = lift.mean(axis=1)
+        table["lift_low"], table["lift_high"] = np.quantile(lift, _INTERVAL, axis=1)
+    return pd.DataFrame(table, index=pd.Index(labels, name="arm"))

@@ -1,0 +1,63 @@
+"""Copies of one policy that must not make the same random choices."""
+
+import copy
+import pickle
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import ulmc
+from support.policies import future, question, separate, trained
+from support.processes import in_a_fork
+
+
+@pytest.mark.parametrize("method", ["select", "decide"])
+def test_loading_for_each_request_chooses_as_the_probabilities_say(method, tmp_path):
+    policy = ulmc.ThompsonSampling(3, ulmc.Logistic(), explore=1, seed=0)
+    policy.update_many([0, 1, 2], [0.1, 0.1, 0.1], weights=[10, 10, 10])
+    policy.select()
+    policy.save(tmp_path / "policy")
+
+    def choose(seed):
+        choice = getattr(ulmc.load(tmp_path / "policy", seed=seed), method)()
+        return getattr(choice, "arm", choice)
+
+    assert len({choose(None) for _ in range(20)}) == 1
+    counts = Counter(map(choose, range(600)))
+    assert {arm: counts[arm] / 600 for arm in range(3)} == pytest.approx(
+        policy.probabilities(), abs=0.07
+    )
+
+
+@pytest.mark.parametrize("rounds", [0, 50])
+def test_a_seed_fixes_the_new_stream_and_nothing_else(make, rounds):
+    policy = trained(make(), rounds) if rounds else make()
+    asked, copies = (
+        question(policy, np.random.default_rng(0)),
+        [copy.copy(policy) for _ in range(5)],
+    )
+    for each, seed in zip(copies, [1, 1, 2, None, None], strict=True):
+        each.reseed(seed)
+        assert each.expected_rewards(asked) == policy.expected_rewards(asked)
+    futures = [future(each) for each in copies]
+    assert futures[0] == futures[1]
+    assert len(set(map(repr, [future(policy), *futures]))) == 5
+
+
+def test_a_bad_seed_changes_nothing():
+    policy = trained(separate())
+    before = future(policy)
+    with pytest.raises(ValueError, match="seed"):
+        policy.reseed(-1)
+    assert future(policy) == before
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("loaded", [False, True])
+@pytest.mark.parametrize("seed", [None, 0])
+def test_only_an_unseeded_policy_takes_new_entropy_after_a_fork(make, seed, loaded):
+    policy = trained(make(seed=seed), 5)
+    policy = pickle.loads(pickle.dumps(policy)) if loaded else policy
+    futures = [future(policy), *(in_a_fork(lambda: future(policy)) for _ in range(2))]
+    assert len(set(map(repr, futures))) == (3 if seed is None else 1)
