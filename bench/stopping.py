@@ -8,7 +8,7 @@ import numpy as np
 import ulmc
 from common import Rows, command_line, print_table, use_one_core
 
-BATCH, LOOKS, RUNS = 1000, 20, 300
+BATCH, LOOKS, RUNS = 2000, 10, 200
 
 
 def experiment(model: Any, means: Sequence[float], floor: float, seed: int, looks: int) -> Any:

@@ -18,8 +18,8 @@ def summary(core: Core, question: Question, control: Any) -> Any:
     features, _, terms, labels = question
     if control is not None and checks.label(control) not in labels:
         raise ValueError(f"the control {control!r} is not one of {listing(labels, 10)}")
-    # A power of two: 32,768 draws put p_best within 0.005, and many choices share 128 MiB.
-    draws = 2 ** int(np.clip(24 - np.log2(len(labels)), 8, 15))
+    # A power of two: 16,384 draws put p_best within 0.01, and many choices share 128 MiB.
+    draws = 2 ** int(np.clip(24 - np.log2(len(labels)), 8, 14))
     checks.fits_in_memory(f"a summary of {len(labels):,} choices", 40.0 * draws * len(labels))
     worth = core.believed_worth(features, None, terms, draws).reshape(len(labels), draws)
     top = worth.max(axis=0)

@@ -61,8 +61,9 @@ class Imagining : public Sampled<Arms> {
     this->warn_of_step(arm);
     tuning.steps = (tuning.relaxation + 1) / 2;
     DrawCache cache;
-    const Index count =
-        DrawCache::affordable(options.sampler, target.shape(), tuning, {effort.work, wanted});
+    const bool smooth = options.sampler.is_usual() && target.shape().stiffness < kSmooth / 10;
+    effort = {smooth ? 0 : effort.work, std::min(wanted, effort.draws / 2)};
+    const Index count = DrawCache::affordable(options.sampler, target.shape(), tuning, effort);
     if (count > 0)
       draws_ = &cache.draws(target, options.sampler, tuning, count, 0, this->slots_[arm].seed);
     return scores(candidates, group, count > 0 ? count : wanted, count, 1, 0);
@@ -80,12 +81,10 @@ class Imagining : public Sampled<Arms> {
   // Points draws_ to the arm's cache, and returns how many of them to use.
   Index cached(Index arm, Effort effort) const {
     const Sampler& sampler = options.sampler;
-    const bool usual = sampler.scheme == Scheme::kSplit && sampler.automatic &&
-                       !sampler.step_size && !sampler.steps && !sampler.batch_size;
-    if (!usual) effort.work *= kPatience;
+    if (!sampler.is_usual()) effort.work *= kPatience;
     if (effort.work < DrawCache::kFewest * DrawCache::kStepWork) return 0;
     const auto& target = this->settled(arm);
-    if (usual && target.shape().stiffness < kSmooth) return 0;
+    if (sampler.is_usual() && target.shape().stiffness < kSmooth) return 0;
     const Tuning tuning = tune(sampler, target, options.chain_temperature(arm));
     const Index count = DrawCache::affordable(sampler, target.shape(), tuning, effort);
     if (count == 0) return 0;

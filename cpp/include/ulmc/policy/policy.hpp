@@ -96,7 +96,7 @@ class PolicyOf final : public Policy, Thompson<Model> {
   }
 
  private:
-  static constexpr double kReportWork = 4e9;  // multiply-adds: about a second
+  static constexpr double kReportWork = 2e9;  // multiply-adds: about a second
 
   void require_features() const {
     if (model.options.shared && !model.options.features)

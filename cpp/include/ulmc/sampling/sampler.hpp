@@ -25,6 +25,11 @@ struct Sampler {
            (scheme == Scheme::kSplit && shape.is_gaussian && (!plain || !shape.rows));
   }
 
+  // Whether the user left everything to be chosen.
+  bool is_usual() const {
+    return scheme == Scheme::kSplit && automatic && !step_size && !steps && !batch_size;
+  }
+
   // Whether its draws, whitened, keep their shape when data arrive.
   bool moves_along() const { return precondition && !plain; }
 
