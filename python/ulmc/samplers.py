@@ -100,8 +100,8 @@ def resolve_sampler(sampler: Sampler | None, spec: Spec) -> Sampler:
 
 def _warn(step_size: Any, safe: Any) -> None:
     warnings.warn(
-        f"step_size={step_size[0]:g} is too large for this posterior, so its draws are wrong, and "
-        f"may be far too wide: about {safe[0]:.2g} is safe, and None chooses one",
+        f"step_size={step_size[0]:g} is too large for this posterior, so its draws may be far "
+        f"too wide: about {safe[0]:.2g} is safe, and None chooses one",
         RuntimeWarning,
         stacklevel=5,
     )

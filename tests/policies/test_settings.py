@@ -136,3 +136,41 @@ def test_a_step_that_is_far_too_large_gets_a_warning(step_size, warns):
             call()
         assert any("step_size=25 is too large" in str(each.message) for each in caught) == warns
         assert warns or not caught
+
+
+def test_smoothing_that_is_turned_off_leaves_the_default_exploration():
+    policy = separate(smoothing=True)
+    policy.smoothing = False
+    assert play(policy, 100)[0] == play(separate(), 100)[0]
+
+
+def test_one_arms_temperature_cannot_be_assigned_in_vain():
+    with pytest.raises(TypeError):
+        separate(temperature={3: 2}).temperature[3] = 5
+
+
+def test_priors_of_two_lengths_are_refused_before_the_first_row():
+    policy = ulmc.ThompsonSampling(2, ulmc.Logistic(prior_sd=[1, 2]))
+    with pytest.raises(ValueError, match="one length"):
+        policy.add_arm("c", model=ulmc.Logistic(prior_sd=[1, 2, 3]))
+
+
+def test_one_model_cannot_stand_for_the_arms_own_functions(tmp_path):
+    models = {arm: parametric.gaussian(1) for arm in "ab"}
+    ulmc.ThompsonSampling(["a", "b"], models).save(tmp_path / "policy")
+    with pytest.raises(ValueError, match="a mapping from every arm"):
+        ulmc.load(tmp_path / "policy", model=models["a"])
+
+
+class Early(ulmc.ThompsonSampling):
+    def __init__(self):
+        self.explore, self.temperature = 0.5, 2
+        super().__init__(2, ulmc.Logistic(), explore=self.explore, temperature=self.temperature)
+
+    def __getstate__(self):
+        return vars(self)
+
+
+def test_a_subclass_may_keep_attributes_that_are_named_like_settings():
+    policy = pickle.loads(pickle.dumps(Early()))
+    assert (type(policy), policy.explore, policy.temperature) == (Early, 0.5, 2)

@@ -44,7 +44,7 @@ def build(problem: Problem, seed: int, /, kind: str, **settings: Any) -> Policy:
         return _BASELINES[kind](arms, seed=seed, **settings)
     model = own.model(settings.get("model")) or problem.model
     if imports.is_path(kind):
-        return own.policy(kind, arms, model, seed, settings)
+        return own.policy(kind, arms, model, seed, settings, problem.options)
     settings.pop("model", None)
     options = {key: settings.pop(key) for key in _POLICY_KEYS if key in settings}
     prior = {key: settings.pop(key) for key in _PRIOR_KEYS if key in settings}

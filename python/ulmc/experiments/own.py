@@ -12,16 +12,24 @@ from ulmc.support import checks
 
 
 def policy(
-    path: str, arms: Any, model: models.Model, seed: int, settings: dict[str, Any]
+    path: str,
+    arms: Any,
+    model: models.Model,
+    seed: int,
+    settings: dict[str, Any],
+    options: dict[str, Any],
 ) -> Policy:
-    """Return a fresh policy. One that cannot do without a model gets the problem's."""
+    """Return a fresh policy. It gets those of the problem's `options` that it names, and the
+    problem's model if it cannot do without one.
+    """
     maker = imports.find(path)
     if _is_policy(maker):
         raise ValueError(f"{path!r} is one policy, but each run needs a new one: name its class")
     wanted = _parameters(maker).get("model")
     if "model" in settings or (wanted and wanted.default is Parameter.empty):
         settings = settings | {"model": model}
-    keywords = settings | _seed_for(maker, seed)
+    named = {key: value for key, value in options.items() if key in _parameters(maker)}
+    keywords = named | settings | _seed_for(maker, seed)
     return cast(Policy, _make(path, "a policy", maker, checks.labels(arms), **keywords))
 
 

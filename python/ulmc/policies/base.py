@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ulmc.policies.answers import Question
 from ulmc.policies.settings import Setting, Settings
 from ulmc.posterior.cores import make_core
 from ulmc.posterior.draws import Posterior, check_draws, collect
-from ulmc.samplers import Exact, Laplace, Sampler, resolve_sampler, sampler_settings
+from ulmc.samplers import ULMC, Exact, Laplace, Sampler, resolve_sampler, sampler_settings
 from ulmc.storage import container, descriptions
 from ulmc.support import checks
 from ulmc.support.checks import Floats
@@ -45,6 +45,9 @@ class ThompsonBase:
     """
 
     _SHARED: ClassVar[bool]
+    # A subclass may assign a setting before it calls __init__, which then replaces these.
+    _settings, _lock, _layout = Settings(), make_lock(), Layout(None, 0, None)
+    _sampler: Sampler = ULMC()
     explore = Setting[float | None]()
     half_life = Setting[float | None]()
     max_history = Setting[int | None]()
@@ -122,7 +125,10 @@ class ThompsonBase:
     def _options(self, width: int) -> dict[str, Any]:
         """Return the core's settings that do not depend on the model."""
         shape = {"shared": self._SHARED, "features": width or len(self._blank)}
-        return vars(self._settings) | sampler_settings(self._sampler) | shape | {"seed": None}
+        options = vars(self._settings) | sampler_settings(self._sampler) | shape | {"seed": None}
+        if self._settings.smoothing and self._settings.explore is None:
+            options["explore"] = 1
+        return options
 
     def _models(self) -> Any:
         return self._model
@@ -228,13 +234,17 @@ class ThompsonBase:
         with atomic_write(path) as file:
             container.write(file, *state)
 
-    def __getstate__(self) -> tuple[bytes, Any]:
+    def __reduce__(self) -> tuple[Any, ...]:
         file = io.BytesIO()
         container.write(file, *self._state())
-        return file.getvalue(), self._models() if self._spec.holds_code else None
+        return self._unpickle, (file.getvalue(), self._models() if self._spec.holds_code else None)
 
-    def __setstate__(self, state: tuple[bytes, Any]) -> None:
-        self._restore(*container.read(state[0]), state[1])
+    # Pickles name this method.
+    @classmethod
+    def _unpickle(cls, data: bytes, model: Any) -> Self:
+        policy = object.__new__(cls)
+        policy._restore(*container.read(data), model)
+        return policy
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
         with self._lock:

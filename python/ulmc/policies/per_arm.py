@@ -30,7 +30,11 @@ def own_temperatures(given: Mapping[Any, Any], positions: dict[Label, int]) -> d
 
 def require_alike(spec: Spec, models: Iterable[Any]) -> None:
     """Refuse models that differ from `spec` in more than the arms of one policy may."""
+    lengths = set(spec.lengths.values())
     for other in map(spec_of, models):
+        lengths |= set(other.lengths.values())
+        if len(lengths) > 1:
+            raise ValueError(f"the arms' priors need one length, not {listing(sorted(lengths))}")
         if other.family != spec.family:
             raise ValueError(
                 f"the arms' models must be of one family, not {spec.family} and {other.family}"

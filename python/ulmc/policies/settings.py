@@ -10,24 +10,22 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Settings:
-    temperature: float | None
-    explore: float | None
-    smoothing: bool
-    half_life: float | None
-    max_history: int | None
-    seed: int | None
+    temperature: float | None = None
+    explore: float | None = None
+    smoothing: bool = False
+    half_life: float | None = None
+    max_history: int | None = None
+    seed: int | None = None
 
     def checked(self) -> "Settings":
         def optional(check: Any, name: str, **limits: float) -> Any:
             value = getattr(self, name)
             return None if value is None else check(name, value, **limits)
 
-        smoothing = checks.flag("smoothing", self.smoothing)
-        explore = optional(checks.number, "explore", low=0, high=1)
         return Settings(
             optional(checks.positive, "temperature"),
-            1.0 if smoothing and explore is None else explore,
-            smoothing,
+            optional(checks.number, "explore", low=0, high=1),
+            checks.flag("smoothing", self.smoothing),
             optional(checks.number, "half_life", low=0.1, high=1e15),
             optional(checks.count, "max_history"),
             checks.seed(self.seed),

@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Iterable, Mapping
 from itertools import groupby
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,7 @@ class ThompsonSampling(ThompsonBase):
     """
 
     _SHARED = False
+    _own_temperatures: Mapping[Label, float] = MappingProxyType({})
     smoothing = Setting[bool]()
 
     def __init__(
@@ -65,14 +67,13 @@ class ThompsonSampling(ThompsonBase):
     ) -> None:
         self._set_arms(checks.labels(arms))
         self._own_models: dict[Label, Model] = {}
-        self._own_temperatures: dict[Label, float] = {}
         if isinstance(model, Mapping):
             self._own_models = per_arm.own_models(model, self._positions)
             model = model[self._arms[0]]
         settings = Settings(None, explore, smoothing, half_life, max_history, seed)
         super().__init__(model, sampler, settings)
         per_arm.require_alike(self._spec, self._own_models.values())
-        self.temperature = temperature
+        self._set_temperature(temperature)
         self._arm_features: Floats | None = None
         if arm_features is not None:
             features = checks.finite("arm_features", arm_features, ndim=2)
@@ -98,22 +99,14 @@ class ThompsonSampling(ThompsonBase):
 
     @property
     def temperature(self) -> Any:
-        """The temperature or, if arms were given their own, a dict of every arm's."""
-        common, own = self._settings.temperature, self._own_temperatures
-        return {arm: own.get(arm, common or 1.0) for arm in self._arms} if own else common
+        """The temperature or, if arms were given their own, a read-only mapping of every arm's."""
+        if not self._own_temperatures:
+            return self._settings.temperature
+        return MappingProxyType(dict(zip(self._arms, self._temperatures(), strict=True)))
 
     @temperature.setter
     def temperature(self, value: float | Mapping[Any, float] | None) -> None:
-        with self._lock:
-            if isinstance(value, Mapping):
-                self._own_temperatures, value = (
-                    per_arm.own_temperatures(value, self._positions),
-                    None,
-                )
-            else:
-                value = None if value is None else checks.positive("temperature", value)
-                self._own_temperatures = {}
-            self._change(temperature=value)
+        self._set_temperature(value)
 
     def select(
         self,
@@ -294,7 +287,8 @@ class ThompsonSampling(ThompsonBase):
                 raise ValueError(f"there is already an arm {label!r}")
             if model is None and len(self._own_models) == len(self._arms):
                 raise ValueError(f"every arm has its own model, so arm {label!r} needs one too")
-            per_arm.require_alike(self._spec, [] if model is None else [model])
+            if model is not None:
+                per_arm.require_alike(self._spec, [*self._own_models.values(), model])
             table = self._arm_features
             if (features is None) != (table is None):
                 raise ValueError("add_arm takes features if, and only if, there are arm_features")
@@ -314,7 +308,7 @@ class ThompsonSampling(ThompsonBase):
             if model is not None:
                 self._own_models[label] = model
             if temperature is not None:
-                self._own_temperatures[label] = temperature
+                self._own_temperatures = {**self._own_temperatures, label: temperature}
             if self._own_temperatures:
                 self._change()
 
@@ -331,14 +325,28 @@ class ThompsonSampling(ThompsonBase):
             self._set_arms(self._arms[:position] + self._arms[position + 1 :])
             self._own_models.pop(label, None)
             if self._own_temperatures:
-                self._own_temperatures.pop(label, None)
+                own = self._own_temperatures
+                self._own_temperatures = {arm: own[arm] for arm in own if arm != label}
                 self._change()
 
     def _options(self, width: int) -> dict[str, Any]:
         options = super()._options(width) | {"fixed_contexts": self._arm_features is not None}
         if self._own_temperatures:
-            options["temperature"] = list(self.temperature.values())
+            options["temperature"] = self._temperatures()
         return options
+
+    def _temperatures(self) -> list[float]:
+        common = self._settings.temperature or 1.0
+        return [self._own_temperatures.get(arm, common) for arm in self._arms]
+
+    def _set_temperature(self, value: float | Mapping[Any, float] | None) -> None:
+        with self._lock:
+            own = {}
+            if isinstance(value, Mapping):
+                own, value = per_arm.own_temperatures(value, self._positions), None
+            common = None if value is None else checks.positive("temperature", value)
+            self._own_temperatures = own
+            self._change(temperature=common)
 
     def _models(self) -> Any:
         own = self._own_models
@@ -432,6 +440,9 @@ class ThompsonSampling(ThompsonBase):
         self._own_temperatures = per_arm.own_temperatures(
             dict(header["arm_temperatures"]), self._positions
         )
+        alone = model is not None and not isinstance(model, Mapping)
+        if alone and header["arm_models"] and spec_of(model).holds_code:
+            raise ValueError("its arms had their own models: pass model= a mapping from every arm")
         given = (
             per_arm.own_models(model, self._positions)
             if isinstance(model, Mapping)
