@@ -8,6 +8,7 @@ import numpy as np
 
 from ulmc.models.base import CODE, Spec
 from ulmc.models.glm import Regression
+from ulmc.models.parametric import call
 from ulmc.support import checks
 from ulmc.support.checks import Floats
 from ulmc.support.errors import BadInput
@@ -19,11 +20,8 @@ _HUGE = 1e100
 _BATCH = 256
 
 
-def _call(name: str, function: Callable[..., Any], eta: Floats, *y: Floats) -> Floats:
-    with np.errstate(all="ignore"):
-        values = checks.floats(f"the result of {name}", function(eta.copy(), *y))
-    if values.shape != eta.shape:
-        raise ValueError(f"{name} must return shape {eta.shape}, like eta, not {values.shape}")
+def _evaluate(name: str, function: Callable[..., Any], eta: Floats, *y: Floats) -> Floats:
+    values = call(name, function, eta.shape, eta.copy(), *y)
     if np.isnan(values).any():
         at = np.isnan(values).argmax()
         reward = f" and y={y[0][at]:g}" if y else ""
@@ -56,10 +54,10 @@ class CustomModel(Regression):
         return spec
 
     def _loss(self, eta: Floats, y: Floats) -> Floats:
-        return -_call("log_likelihood", self.log_likelihood, eta, y)
+        return -_evaluate("log_likelihood", self.log_likelihood, eta, y)
 
     def _slope(self, eta: Floats, y: Floats) -> Floats:
-        return -_call("derivative", self.derivative, eta, y)
+        return -_evaluate("derivative", self.derivative, eta, y)
 
     def _curvature(self, eta: Floats, y: Floats) -> Floats:
         if self.second_derivative is None:
@@ -68,7 +66,7 @@ class CustomModel(Regression):
             above, below = slopes.reshape(2, -1)
             values, rounding = (above - below) / (2 * step), 1e-6 * (1 + np.abs(above))
         else:
-            values = -_call("second_derivative", self.second_derivative, eta, y)
+            values = -_evaluate("second_derivative", self.second_derivative, eta, y)
             rounding = np.full_like(values, 1e-9)
         if (values < -rounding).any():
             at = (values + rounding).argmin()
@@ -79,7 +77,7 @@ class CustomModel(Regression):
         return np.asarray(np.maximum(values, 0))
 
     def _mean_rewards(self, eta: Floats) -> Floats:
-        return eta if self.mean is None else _call("mean", self.mean, eta)
+        return eta if self.mean is None else _evaluate("mean", self.mean, eta)
 
     def _try_rewards(self, y: Floats) -> None:
         """Refuse a reward that the callables cannot take, before any posterior meets it."""

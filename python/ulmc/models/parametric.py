@@ -14,9 +14,10 @@ from ulmc.support.checks import Floats
 MOST_PARAMETERS = 1000
 
 
-def _call(
+def call(
     name: str, function: Callable[..., Any], shape: tuple[int, ...], *arguments: Floats
 ) -> Floats:
+    """Return the result of a function of the user's, which must have `shape`."""
     with np.errstate(all="ignore"):
         values = checks.floats(f"the result of {name}", function(*arguments))
     if values.shape != shape:
@@ -66,10 +67,10 @@ class ParametricModel(Model):
         )
 
     def _gradient(self, theta: Floats, X: Floats, y: Floats) -> Floats:
-        return _call("gradient", self.gradient, (len(y), self.dimension), theta, X, y)
+        return call("gradient", self.gradient, (len(y), self.dimension), theta, X, y)
 
     def _mean(self, theta: Floats, X: Floats) -> Floats:
-        values = _call("mean", self.mean, (len(X),), theta, X)
+        values = call("mean", self.mean, (len(X),), theta, X)
         if np.abs(values).max() <= checks.LARGEST:
             return values
         if np.isnan(values).any():
