@@ -38,4 +38,16 @@ inline void complete_force(const Sampler& sampler, const Tuning& tuning, const V
   if (sampler.scheme != Scheme::kSplit) force += tuning.noise_amplitude * y;
 }
 
+// The force on y, where θ = m + scale · S y. It leaves θ in work.theta.
+auto force_of(const Potential auto& potential, const Preconditioner auto& map, double scale,
+              const Sampler& sampler, const Tuning& tuning, Workspace& work) {
+  return [&, scale](const Vector& y, Vector& out) {
+    Heartbeat::report(200 + 20.0 * y.size());
+    map.unwhiten(y, scale, work.theta);
+    potential(work.theta, work.a);
+    map.carry(work.a, scale / tuning.temperature, out);
+    if (sampler.precondition) complete_force(sampler, tuning, y, out);
+  };
+}
+
 }  // namespace ulmc

@@ -27,19 +27,19 @@ inline Roughness pilot(const ParametricPosterior& posterior, Workspace& work) {
   // A shorter run misses the stiff places; a longer one makes an update pause.
   constexpr double kTime = 24;
   constexpr Index kMostSteps = 256, kBatch = 1024;
-  const Gaussian& frame = posterior.gaussian();
+  const Sampler usual({{}, {{"integrator", "split"}, {"gradient", "automatic"}}, {}});
+  Tuning tuning{0, 1, 1, kBatch, 2, 2};
   Random random(posterior.fit.version);
   Phase phase(posterior.dimension());
   random.fill_normal(phase.v);
-  double step = 0, total = 0, steps = 0, farthest = -1;
+  double &step = tuning.step_size, total = 0, steps = 0, farthest = -1;
   Vector outpost(posterior.dimension());
   // A direction of curvature λ has forces of size √λ, so their squares measure the stiffness.
   const auto stiffness = [&] { return total / (steps + 1); };
-  const auto force = [&](const Vector& y, Vector& out) {
-    frame.unwhiten(y, 1, work.theta);
-    posterior.remainder(work.theta, kBatch, work, random, work.a);
-    frame.carry(work.a, 1, out);
-    clip_force(out, step);
+  const auto potential = potential_of(posterior, usual, kBatch, work, random);
+  const auto force = force_of(potential, posterior.gaussian(), 1, usual, tuning, work);
+  const auto measure = [&](const Vector& y, Vector& out) {
+    force(y, out);
     // Where the posterior is flat, the remainder only cancels the Gaussian part.
     total += std::min(dot(out, out), (out + y).squaredNorm());
     if (dot(y, y) > farthest) farthest = dot(y, y), outpost = work.theta;
@@ -47,7 +47,7 @@ inline Roughness pilot(const ParametricPosterior& posterior, Workspace& work) {
   };
   for (double time = 0; time < kTime && steps < kMostSteps; time += 2 * step) {
     step = std::max(0.01, 1 / std::sqrt(1 + 3 * stiffness()));
-    Ubu::split({step}).run(phase, std::ref(force), random, 2);
+    Ubu::split({step}).run(phase, std::ref(measure), random, 2);
   }
   // The margins allow for the rows that arrive before the next pilot.
   return {stiffness() + 0.25, 10 * row_noise(posterior, outpost, work)};
