@@ -6,14 +6,16 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 import ulmc
 from support import parametric, policies
-from support.exact import linear_moments
+from support.exact import Moments, linear_moments
 
 PROBLEMS = {
     "dose and response": parametric.dose_response(40, seed=1),
     "Student-t": parametric.student(60),
+    "counts on a raw column": parametric.counts(50),
 }
 
 
@@ -112,6 +114,34 @@ def test_a_symmetric_model_leaves_its_saddle():
     assert policy.expected_rewards()[0] == pytest.approx(3, abs=0.05)
 
 
+def test_a_kink_is_not_taken_for_a_failed_search():
+    X, y = regression(100, noise=0)
+    median = replace(
+        parametric.gaussian(4), gradient=lambda t, X, y: X * np.sign(y - X @ t)[:, None]
+    )
+    policy = row_by_row(median, X, y)
+    assert policy.expected_rewards(np.ones(4))[0] == pytest.approx(6, abs=0.1)
+
+
+def test_a_funnel_is_not_taken_for_a_failed_search():
+    def gradient(theta, X, y):
+        residual = (y - theta[0]) / np.exp(theta[1])
+        return np.column_stack([residual / np.exp(theta[1]), residual**2 - 1])
+
+    model = ulmc.ParametricModel(2, gradient, lambda t, X: np.full(len(X), t[0]))
+    policy = row_by_row(model, [None] * 60, np.full(60, 3.0))
+    assert policy.expected_rewards()[0] == pytest.approx(3, abs=0.1)
+
+
+def test_a_one_sided_posterior_matches_quadrature():
+    model = ulmc.ParametricModel(
+        1, lambda t, X, y: y[:, None] - expit(t), lambda t, X: expit(t + X.sum(1)), prior_sd=3
+    )
+    grid = np.linspace(-20, 10, 1000)
+    exact = Moments.of(grid[:, None], expit(-grid) ** 5 * np.exp(-((grid / 3) ** 2) / 2))
+    assert_close(exact, row_by_row(model, [None] * 5, np.zeros(5)).posterior(0, draws=4000).draws)
+
+
 def test_a_rounds_cost_stops_growing():
     model, seen = parametric.gaussian(4), []
     counting = replace(
@@ -193,6 +223,43 @@ def test_a_reward_with_no_gradient_is_refused_by_its_row():
     )
     with pytest.raises(ValueError, match=r"row 2: gradient returned NaN for the reward -1"):
         ulmc.ThompsonSampling(2, model).update_many([0, 1, 1, 0], [1, 2, -1, 3])
+
+
+def test_a_gradient_of_the_wrong_sign_is_refused_and_changes_nothing(make_policy):
+    sound, sign = parametric.gaussian(3), [1]
+    model = replace(sound, gradient=lambda *given: sign[0] * sound.gradient(*given))
+    policy = policies.trained(make_policy(model), 40)
+    twin = copy.deepcopy(policy)
+    sign[0] = -1
+    with pytest.raises(ValueError, match="sign of gradient"):
+        policies.update_many(policy, *regression(100, d=3))
+    sign[0] = 1
+    assert policies.future(policy, 20) == policies.future(twin, 20)
+
+
+@pytest.mark.parametrize("history", [0, 100])
+def test_a_row_with_an_infinite_gradient_is_refused_by_its_row(history):
+    model = ulmc.ParametricModel(1, lambda t, X, y: np.log(X) - t, lambda t, X: t * X[:, 0])
+    policy = ulmc.ThompsonSampling(1, model, seed=0)
+    policy.update_many([0] * (history + 1), np.ones(history + 1), np.full((history + 1, 1), 2))
+    twin = copy.deepcopy(policy)
+    with pytest.raises(ValueError, match="row 1: gradient returned -inf"):
+        policy.update_many([0, 0, 0], [1, 1, 1], [[2], [0], [3]])
+    for each in (policy, twin):
+        each.update(0, 1, [5])
+    assert np.array_equal(*(each.posterior(0).draws for each in (policy, twin)))
+
+
+@pytest.mark.parametrize("outlier", [30, 10_000])
+def test_a_row_that_is_huge_only_near_the_mode_is_learned(outlier):
+    model, X, y, *_ = parametric.counts(1200, unit=50_000)
+    # A minibatch would seldom hold the one row that skews this posterior.
+    policy = ulmc.ThompsonSampling(1, model, sampler=ulmc.ULMC(gradient="full"), seed=0)
+    policy.update_many([0] * len(y), y, X)
+    policy.update(0, 3, [1, outlier])
+    X, y = np.vstack([X, [1, outlier]]), np.append(y, 3)
+    exact = ulmc.sample(ulmc.Poisson(prior_sd=1, intercept=False), X, y, seed=0).draws
+    assert_close(Moments.of(exact), policy.posterior(0, draws=4000).draws)
 
 
 @pytest.mark.parametrize(

@@ -112,6 +112,21 @@ def demand(rows: int, seed: int = 0) -> Problem:
     return Problem(model, X, y, truth, lambda t, X, y: y * odds(t, X) - np.logaddexp(0, odds(t, X)))
 
 
+def counts(rows: int, seed: int = 0, unit: float = 1) -> Problem:
+    """A Poisson regression on income, as recorded unless `unit` is given, with default priors."""
+    rng, truth = np.random.default_rng(seed), np.array([0.2, 2e-5 * unit])
+    X = np.column_stack([np.ones(rows), rng.normal(50_000, 15_000, rows) / unit])
+    model = ulmc.ParametricModel(
+        2, lambda t, X, y: X * (y - np.exp(X @ t))[:, None], lambda t, X: np.exp(X @ t)
+    )
+
+    def log_likelihood(theta: Floats, X: Floats, y: Floats) -> Floats:
+        eta = theta[0] + theta[1] * X[:, 1]
+        return np.asarray(y * eta - np.exp(eta))
+
+    return Problem(model, X, rng.poisson(np.exp(X @ truth)) * 1.0, truth, log_likelihood)
+
+
 def gaussian(dimension: int, noise: float = 1.0, **prior: float) -> ulmc.ParametricModel:
     """Linear regression without an intercept, by hand."""
     return ulmc.ParametricModel(

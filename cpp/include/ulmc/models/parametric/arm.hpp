@@ -40,9 +40,16 @@ class ParametricArm {
     }
 
     const ModeSearch added(posterior(next), {rows, fit.end, next.end}, work.batch);
-    const Vector slope = added.rows_gradient(next.anchor);
     const bool grown = next.end - fit.refitted_end > kGrowth * (fit.refitted_end - fit.begin);
-    if (!grown && next.end > fit.end) extend(next, added, slope);
+    try {
+      const Vector slope = added.rows_gradient(next.anchor);
+      if (!grown && next.end > fit.end) extend(next, added, slope);
+    } catch (const UndefinedGradient& error) {
+      if (!error.infinite) throw;
+      // An outlier overflows only near the anchor. A row that does so here too is refused.
+      added.rows_gradient(prior_.centre);
+      next.drift = INFINITY;
+    }
     if (grown || next.drift > kGrowth * (size + 1) || rows.size() > max_history)
       refit(next, max_history, work);
     return next;
@@ -102,8 +109,14 @@ class ParametricArm {
     // A row that surprised the Gaussian part may have thrown its centre anywhere.
     if (!(next.drift < next.anchor.size() + 1)) next.gaussian = fit.gaussian;
     // A few rows can favour a mode that more rows would not, and a warm start would stay in it.
-    if (next.end < kFewRows) next.gaussian = prior_gaussian();
-    next.anchor = ModeSearch(whole, whole.rows(), work.batch).run(next.gaussian);
+    Gaussian other = prior_gaussian();
+    if (next.end < kFewRows) std::swap(next.gaussian, other);
+    const ModeSearch search(whole, whole.rows(), work.batch);
+    try {
+      next.anchor = search.run(next.gaussian);
+    } catch (const BadInput&) {  // a row may overflow at one start only
+      next.anchor = search.run(next.gaussian = other);
+    }
 
     // Folding a quarter more than is needed leaves room to grow. Ten half-lives leave a thousandth.
     Index first =

@@ -11,9 +11,12 @@ namespace ulmc {
 
 class ModeSearch {
  public:
-  // The potential is that of the prior and of `rows`.
+  // The potential is that of the prior and of `rows`. A clamped gradient has no curvature to go by,
+  // so the search treats an overflow as undefined.
   ModeSearch(ParametricPosterior posterior, Rows rows, Batch& batch)
-      : posterior_(posterior), rows_(rows), batch_(batch), size_(posterior.dimension()) {}
+      : posterior_(posterior), rows_(rows), batch_(batch), size_(posterior.dimension()) {
+    posterior_.clamps = false;
+  }
 
   Vector rows_gradient(const Vector& theta) const {
     Vector out(size_);
@@ -30,10 +33,7 @@ class ModeSearch {
 
   // Moves `frame` to the Laplace approximation. Returns the point at which that was expanded.
   Vector run(Gaussian& frame) const {
-    Vector point(size_), whitened(size_);
-    // A start beside the centre leaves a saddle, which a symmetric model has at zero.
-    for (Index j = 0; j < size_; ++j) whitened[j] = (mix(rows_.end, j) >> 11) * 0x1p-52 - 1;
-    frame.unwhiten(whitened, 0.05, point);
+    Vector point = beside_centre(frame), whitened(size_);
     for (Index pass = 0, stalls = 0; pass < kMostPasses; ++pass) {
       const double change = expand_at(point, frame);
       frame.whiten(point, whitened);
@@ -43,6 +43,11 @@ class ModeSearch {
       if (square(descend(point, frame.centre, decrement)) * decrement < square(kSettled) &&
           ++stalls > 3)
         break;
+    }
+    if (gradient(point).cwiseProduct(point).cwiseAbs().maxCoeff() > kLost) {
+      fail(
+          "the search for the posterior's mode ended far from any: check the sign of gradient, "
+          "which is that of the log likelihood, and that prior_mean suits the features");
     }
     frame.centre = point;
     return point;
@@ -66,17 +71,11 @@ class ModeSearch {
     Matrix hessian(size, size);
     Vector probe(size), column(size);
     for (Index j = 0; j < size; ++j) {
-      // A probe shrinks until it is within an sd, however wrong the frame's idea of one is.
-      double reach = kReach;
-      for (;; reach /= 8) {
-        try {
-          probe = gradient(probe = point + reach * frame.root().col(j)) - slope;
-          frame.carry(probe, 1 / reach, column);
-          if (square(reach) * std::abs(column[j]) < 1 || reach < 1e-12) break;
-        } catch (const UndefinedGradient&) {
-          if (reach < 1e-12) throw;
-        }
-      }
+      shorten(kReach, [&](double reach) {
+        probe = gradient(probe = point + reach * frame.root().col(j)) - slope;
+        frame.carry(probe, 1 / reach, column);
+        return square(reach) * column[j];
+      });
       hessian.col(j) = column;
     }
     double change = 0;
@@ -100,6 +99,34 @@ class ModeSearch {
   static constexpr double kReach = 0.25;
   // In squared sds. A looser fit costs the chain steps; a tighter one costs passes over the rows.
   static constexpr double kSettled = 0.05;
+
+  // Past this slope times position, rounding the position moves the potential by about one. A
+  // stall at a kink or in a funnel leaves far less.
+  static constexpr double kLost = 1e15;
+
+  // Shortens a move until it is within an sd, however wrong the frame's idea of one is. `attempt`
+  // makes the move, and returns its product with the change in the gradient.
+  static void shorten(double reach, auto attempt) {
+    for (;; reach /= 8) {
+      try {
+        if (std::abs(attempt(reach)) < 1 || reach < 1e-12) return;
+      } catch (const UndefinedGradient&) {
+        if (reach < 1e-12) throw;
+      }
+    }
+  }
+
+  // A start beside the centre leaves a saddle, which a symmetric model has at zero.
+  Vector beside_centre(const Gaussian& frame) const {
+    const Vector slope = gradient(frame.centre);
+    Vector point(size_), jitter(size_);
+    for (Index j = 0; j < size_; ++j) jitter[j] = (mix(rows_.end, j) >> 11) * 0x1p-52 - 1;
+    shorten(0.05, [&](double reach) {
+      frame.unwhiten(jitter, reach, point);
+      return (gradient(point) - slope).dot(point - frame.centre);
+    });
+    return point;
+  }
 
   void use_outer_products(Gaussian& frame, const Vector& point, const Vector& slope) const {
     Matrix precision(size_, size_);

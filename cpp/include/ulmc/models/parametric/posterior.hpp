@@ -10,6 +10,7 @@ namespace ulmc {
 struct UndefinedGradient : BadInput {
   using BadInput::BadInput;
   Index number = 0;  // of the stored row
+  bool infinite = false;
 };
 
 struct ParametricPosterior {
@@ -17,6 +18,7 @@ struct ParametricPosterior {
   const DiagonalGaussian& prior;
   const Table& table;
   const ParametricFit& fit;
+  bool clamps = true;  // an overflow, instead of refusing it
 
   Index dimension() const { return prior.centre.size(); }
   Rows rows() const { return {table, fit.begin, fit.end}; }
@@ -81,19 +83,24 @@ struct ParametricPosterior {
                    {batch.reward.data(), count}},
                   values);
     for (double& value : values) {
-      if (std::isnan(value)) undefined(batch, (&value - each.data()) / dimension(), theta);
+      if (std::isnan(value) || (!clamps && std::abs(value) > kHuge))
+        undefined(batch, (&value - each.data()) / dimension(), theta, value);
       value = -std::clamp(value, -kHuge, kHuge);
     }
     return each;
   }
 
-  [[noreturn]] static void undefined(const Batch& batch, Index i, const Vector& theta) {
+  [[noreturn]] static void undefined(const Batch& batch, Index i, const Vector& theta,
+                                     double value) {
     std::string point = text_of(theta[0]);
     for (Index j = 1; j < theta.size() && j < 10; ++j) point += text_of(", ", theta[j]);
-    UndefinedGradient error(text_of("gradient returned NaN for the reward ", batch.reward[i],
-                                    " at theta=[", point, theta.size() > 10 ? ", ...]" : "]",
-                                    "; it must be defined wherever the prior allows theta to be"));
-    error.number = batch.number(i);
+    const bool infinite = !std::isnan(value);
+    UndefinedGradient error(
+        text_of("gradient returned ", infinite ? text_of(value) : "NaN", " for the reward ",
+                batch.reward[i], " at theta=[", point, theta.size() > 10 ? ", ...]" : "]",
+                infinite ? "; it must be finite at the prior's mean"
+                         : "; it must be defined wherever the prior allows theta to be"));
+    error.number = batch.number(i), error.infinite = infinite;
     throw error;
   }
 
