@@ -33,13 +33,7 @@ class Chain {
     }
     const auto potential = potential_of(posterior, sampler, tuning.batch_size, work, random);
     const auto travel = [&](const Preconditioner auto& map) {
-      const auto force = [&](const Vector& y, Vector& out) {
-        Heartbeat::report(200 + 20.0 * y.size());
-        map.unwhiten(y, scale_, work.theta);
-        potential(work.theta, work.a);
-        map.carry(work.a, scale_ / tuning.temperature, out);
-        if (sampler.precondition) complete_force(sampler, tuning, y, out);
-      };
+      const auto force = force_of(potential, map, scale_, sampler, tuning, work);
       if (sampler.scheme == Scheme::kGaussian) {
         random.fill_normal(phase_.x);
       } else if (sampler.draws_gaussian(posterior.shape())) {
