@@ -16,7 +16,6 @@ from common import Floats, command_line, print_table
 from support.logs import ARMS, LOGGING, RATES, ROLES, click_log, true_value
 from ulmc.evaluation import scoring
 from ulmc.evaluation.estimators import ESTIMATORS
-from ulmc.policies.tabular import Tabular
 
 
 class Case(NamedTuple):
@@ -48,7 +47,6 @@ def covered(case: Case, policy: ulmc.ThompsonSampling, seed: int) -> Iterator[tu
 
     def watched(*args: Any) -> Iterator[Any]:
         for fitted, batch in cross_fit(*args):
-            Tabular(fitted).adopt(Tabular(policy).encoding)
             truths["ulmc"] += true_value(fitted, case.rates) * len(batch) / case.rows
             yield fitted, batch
 

@@ -37,7 +37,7 @@ CLASSES = [node for node in STUB if isinstance(node, ast.ClassDef)]
 
 def test_the_stub_has_every_name_of_the_compiled_module():
     values = {node.target.id for node in STUB if isinstance(node, ast.AnnAssign)}
-    names = values | {node.name for node in CLASSES}
+    names = values | {node.name for node in STUB if hasattr(node, "name")}
     assert {name for name in names if not name.startswith("_")} == public(_core)
 
 

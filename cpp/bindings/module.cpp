@@ -1,5 +1,5 @@
 // The extension module. python/ulmc/_core.pyi has its types.
-#include "python.hpp"
+#include "tokens.hpp"
 
 #define ULMC_LEVEL(level)  \
   namespace ulmc_##level { \
@@ -44,14 +44,16 @@ void translate(std::exception_ptr thrown) {
 // `terms` is None, or a row of values over a row of costs.
 struct HeldQuestion : Question {
   HeldQuestion(py::handle features_of, py::handle eligible_of, py::handle terms_of)
-      : Question{}, numbers(doubles(features_of)) {
+      : Question{}, held(features_of) {
+    const Array<double>& numbers = held.dense;
+    sparse = held.sparse(), context = held.context();
     if (!eligible_of.is_none()) eligible = arms = eligible_of.cast<decltype(arms)>();
     if (!terms_of.is_none()) terms = vector_of(terms_of);
     features = span_of(numbers), rows = numbers.ndim() > 1 ? numbers.shape(numbers.ndim() - 2) : 1;
     values = Values(terms).first(terms.size() / 2), costs = Values(terms).last(terms.size() / 2);
   }
 
-  Array<double> numbers;
+  HeldRows held;
   std::vector<std::int64_t> arms;
   std::vector<double> terms;
 };
@@ -72,7 +74,7 @@ std::vector<Index> select_many(Policy& policy, py::handle features, py::handle e
                                py::handle terms, Index count) {
   HeldQuestion question(features, eligible, terms);
   const Values all = question.features;
-  const Index sets = question.numbers.shape(0);
+  const Index sets = question.held.dense.shape(0);
   std::vector<Index> chosen(count);
   LongCall call(&policy, nullptr);
   for (Index i = 0; i < count; ++i) {
@@ -90,18 +92,25 @@ Array<double> believed_worth(Policy& policy, py::handle features, py::handle eli
 
 void update(Policy& policy, std::int64_t arm, py::handle reward, py::handle context,
             double weight) {
-  const Array<double> features = doubles(context);
+  const HeldRows features(context);
   const bool is_scalar = PyFloat_Check(reward.ptr());
   const double scalar = is_scalar ? PyFloat_AS_DOUBLE(reward.ptr()) : 0;
   const std::vector<double> vector = is_scalar ? std::vector<double>() : vector_of(reward);
-  const Observations one{
-      {&arm, 1}, is_scalar ? Values(&scalar, 1) : vector, span_of(features), {&weight, 1}, false};
+  const Observations one{{&arm, 1},
+                         is_scalar ? Values(&scalar, 1) : vector,
+                         span_of(features.dense),
+                         {&weight, 1},
+                         false,
+                         features.sparse()};
   long_call(&policy, [&] { policy.learn(one); });
 }
 
 void update_many(Policy& policy, const Array<std::int64_t>& arms, const Array<double>& rewards,
-                 const Array<double>& contexts, const Array<double>& weights) {
-  const Observations batch{span_of(arms), span_of(rewards), span_of(contexts), span_of(weights)};
+                 py::handle rows, const Array<double>& weights) {
+  const HeldRows contexts(rows);
+  const Observations batch{
+      span_of(arms), span_of(rewards), span_of(contexts.dense), span_of(weights),
+      true,          contexts.sparse()};
   long_call(&policy, [&] { policy.learn(batch); });
 }
 
@@ -166,6 +175,7 @@ PYBIND11_MODULE(_core, module) {
           },
           py::keep_alive<0, 1>())
       .def("observations", asking(&Policy::observations, &array_of))
+      .def("sparse_names", [](const Policy& policy) { return array_of(policy.sparse_names()); })
       .def("believed_worth", &believed_worth)
       .def("reseed", [](Policy& policy,
                         std::uint64_t seed) { long_call(&policy, [&] { policy.reseed(seed); }); })
@@ -186,6 +196,7 @@ PYBIND11_MODULE(_core, module) {
            [](const Core& core, const std::string& kernel, const Array<double>& arguments) {
              return array_of(core.inspect(kernel, span_of(arguments)));
            });
+  module.def("token_ids", &token_ids);
   module.attr("version") = ULMC_VERSION;
   module.attr("cores") = py::cast(usable_cores(), py::return_value_policy::reference);
 }

@@ -36,6 +36,55 @@ inline std::vector<double> vector_of(py::handle object) {
   return {values.data(), values.data() + values.size()};
 }
 
+// An array of dense rows, or a SparseRows of python/ulmc/features/rows.py.
+struct HeldRows {
+  explicit HeldRows(py::handle rows)
+      : dense(is_array(rows) ? doubles(rows) : doubles(part(rows, 0))) {
+    if (is_array(rows)) return;
+    fill(ids, part(rows, 1)), fill(values, part(rows, 2)), fill(starts, part(rows, 3));
+    const py::tuple context = part(rows, 4);
+    fill(context_ids, context[0]), fill(context_values, context[1]);
+    const Index count = dense.ndim() > 1 ? dense.shape(0) : 1;
+    const bool spans = starts.empty()
+                           ? count == 1 || ids.empty()
+                           : std::ssize(starts) == count + 1 && starts[0] == 0 &&
+                                 starts.back() == std::ssize(ids) && std::ranges::is_sorted(starts);
+    if (!spans || ids.size() != values.size() || context_ids.size() != context_values.size())
+      fail("the sparse rows are inconsistent");
+  }
+
+  EntryRows sparse() const { return {{ids, values}, starts}; }
+  Entries context() const { return {context_ids, context_values}; }
+
+  Array<double> dense;
+  std::vector<std::int64_t> ids, starts, context_ids;
+  std::vector<double> values, context_values;
+
+ private:
+  static bool is_array(py::handle rows) { return py::isinstance<py::array>(rows); }
+
+  // The names are interned once, since a decision takes only microseconds.
+  static py::object part(py::handle rows, int index) {
+    static const py::handle names[] = {
+        PyUnicode_InternFromString("dense"), PyUnicode_InternFromString("ids"),
+        PyUnicode_InternFromString("values"), PyUnicode_InternFromString("starts"),
+        PyUnicode_InternFromString("context")};
+    return rows.attr(names[index]);
+  }
+
+  // A short list is read faster than NumPy could turn it into an array.
+  template <class Number>
+  static void fill(std::vector<Number>& out, py::handle source) {
+    if (is_array(source)) {
+      const Array<Number> array = py::reinterpret_borrow<py::object>(source);
+      out.resize(array.size());
+      if (!out.empty()) std::memcpy(out.data(), array.data(), array.nbytes());
+    } else if (PyObject_Length(source.ptr()) > 0) {
+      out = source.cast<std::vector<Number>>();
+    }
+  }
+};
+
 // The core copies and drops callbacks without the GIL, so they share one reference.
 inline Callback callback_of(py::handle function) {
   const std::shared_ptr<PyObject> shared(function.inc_ref().ptr(), [](PyObject* object) {

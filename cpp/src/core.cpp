@@ -1,8 +1,8 @@
 // The core for one instruction set. The build gives each its own names for `ulmc` and `Eigen`.
-#include "ulmc/models/glm/arms.hpp"
 #include "ulmc/models/imagining.hpp"
 #include "ulmc/models/location/arms.hpp"
 #include "ulmc/models/parametric/arms.hpp"
+#include "ulmc/models/sparse/model.hpp"
 #include "ulmc/policy/policy.hpp"
 #include "ulmc/sampling/integrate.hpp"
 
@@ -16,7 +16,7 @@ std::unique_ptr<Policy> sampled(const Settings& settings, std::uint64_t seed) {
 class CompiledCore final : public Core {
   std::unique_ptr<Policy> policy(const Settings& settings, std::uint64_t seed) const override {
     const std::string& kind = settings.words.at("kind");
-    if (kind == "glm") return sampled<GlmArms>(settings, seed);
+    if (kind == "glm") return std::make_unique<PolicyOf<SparseRegression>>(settings, seed);
     if (kind == "location") return sampled<LocationArms>(settings, seed);
     if (kind == "parametric") return sampled<ParametricArms>(settings, seed);
     fail("unknown kind of model ", kind);

@@ -7,8 +7,7 @@ import pytest
 import ulmc
 from support.logs import LOGGING, RATES, ROLES, click_log, true_value, with_noise
 from ulmc.logs import fingerprints
-from ulmc.logs.log import Log
-from ulmc.policies.tabular import Tabular
+from ulmc.logs.log import Inputs, Log
 
 
 def test_a_log_worked_by_hand():
@@ -54,18 +53,18 @@ def test_no_row_is_scored_by_what_has_learned_from_it():
 def test_no_two_folds_learn_from_each_other(monkeypatch):
     log = click_log(50, seed=0).assign(row=np.arange(50))
     learned, saw = {}, np.zeros((50, 50), dtype=bool)
-    teach, score = Log.teach, Tabular.expected_rewards
+    teach, score = Log.teach, Inputs.answers
 
     def noting_teach(self, policy, rows):
         learned.setdefault(policy, []).extend(rows)
         teach(self, policy, rows)
 
-    def noting_score(view, contexts):
-        saw[np.ix_(contexts[:, 0].astype(int), learned[view._policy])] = True
-        return score(view, contexts)
+    def noting_score(self, policy, rows):
+        saw[np.ix_(rows, learned[policy])] = True
+        return score(self, policy, rows)
 
     monkeypatch.setattr(Log, "teach", noting_teach)
-    monkeypatch.setattr(Tabular, "expected_rewards", noting_score)
+    monkeypatch.setattr(Inputs, "answers", noting_score)
     ulmc.evaluate(log, **ROLES, features=["row"])
     assert (saw.sum(axis=1) == 20).all()
     assert not (saw & saw.T).any()
@@ -96,8 +95,9 @@ def test_rows_that_recur_by_chance_are_not_taken_for_the_training_log(values):
     for _ in range(30):
         policy = ulmc.ThompsonSampling(2, ulmc.Logistic())
         first, second = (rng.integers(6 * values, size=n).astype(np.uint64) for n in (1000, 3000))
-        fingerprints.remember(policy, fingerprints._mix(first))
-        assert not fingerprints.has_learned(policy, fingerprints._mix(second))
+        first, second = (fingerprints.RowHashes(fingerprints._mix(x), x) for x in (first, second))
+        fingerprints.remember(policy, first)
+        assert not fingerprints.has_learned(policy, second)
 
 
 def test_warnings_of_poor_overlap_and_wrong_propensities(caplog):

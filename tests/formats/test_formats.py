@@ -73,6 +73,14 @@ def test_upkeep_that_was_under_way_ends_as_it_would_have(path, tmp_path):
     assert policy.expected_rewards(question) == pytest.approx(after, rel=1e-6)
 
 
+def test_a_crossed_policy_keeps_its_products():
+    policy = ulmc.load(HERE / "2" / "crossed.ulmc.bin")
+    items = [{"genre": genre, "price": 5} for genre in ("jazz", "folk")]
+    for city, liked in (("Oslo", 0), ("Lima", 1)):
+        means = policy.expected_rewards(items, context={"city": city, "age": 30})
+        assert means[liked] > 0.8 > 0.2 > means[1 - liked]
+
+
 def test_pickles_of_everything_else_still_open():
     objects = pickle.loads((HERE / "1" / "objects.pkl").read_bytes())
     names = objects.pop("names")

@@ -5,7 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ulmc.features.encoding import Encoding, match_names
+from ulmc.features.encoding import Encoding
+from ulmc.features.inputs import Features
+from ulmc.features.spelling import match_names
 
 SAVED = {
     "strict": False,
@@ -15,7 +17,7 @@ SAVED = {
         {"name": "is member", "fill": 0.0, "flag_missing": False},
     ],
 }
-FITTED = Encoding.from_json(SAVED)
+FITTED = Encoding.from_json(SAVED, closed=True)
 CASES = [
     ({"age": 20, "city": "Oslo", "is member": True}, [20, 0, 0, 1, 0, 1]),
     ({"age": None, "city": " ZU\u0308RICH ", "is member": "no"}, [37, 1, 0, 0, 1, 0]),
@@ -25,20 +27,23 @@ CASES = [
 ]
 
 
+def rows(encoding, batch):
+    return Features.of(encoding).read_rows(batch, "contexts", None, False)[1]
+
+
 def test_the_saved_form_is_plain_and_round_trips():
-    assert json.loads(json.dumps(FITTED.to_json())) == SAVED
+    again = Encoding.from_json(json.loads(json.dumps(FITTED.to_json())), closed=True)
+    assert again.columns == FITTED.columns
     assert FITTED.feature_names[:3] == ("age", "age is missing", "city=7")
     assert FITTED.width == 6
-    strict = Encoding.numeric(["a", 1])
-    assert Encoding.from_json(json.loads(json.dumps(strict.to_json()))) == strict
 
 
 def test_dicts_series_and_frames_give_the_same_features():
     contexts, expected = map(list, zip(*CASES, strict=True))
     assert [FITTED.row(context).tolist() for context in contexts] == expected
     assert [FITTED.row(pd.Series(context)).tolist() for context in contexts] == expected
-    assert FITTED.rows(contexts).tolist() == expected
-    assert FITTED.rows(pd.DataFrame(contexts)).tolist() == expected
+    assert rows(FITTED, contexts).tolist() == expected
+    assert rows(FITTED, pd.DataFrame(contexts)).tolist() == expected
 
 
 def test_a_fitted_encoding_matches_names_loosely_and_skips_other_columns():
@@ -58,16 +63,16 @@ def test_one_column_never_stands_in_for_two():
 def test_a_strict_encoding_takes_its_names_in_any_order():
     strict = Encoding.numeric(["a", "b"])
     assert strict.row({"b": 1, "a": np.float32(2.5)}).tolist() == [2.5, 1]
-    rows = strict.rows(pd.DataFrame({"b": [1, 2], "a": [True, False]}))
-    assert rows.tolist() == [[1, 1], [0, 2]]
-    assert rows.flags.c_contiguous
+    found = rows(strict, pd.DataFrame({"b": [1, 2], "a": [True, False]}))
+    assert found.tolist() == [[1, 1], [0, 2]]
+    assert found.flags.c_contiguous
     with pytest.raises(ValueError, match="lacks features 'b' and has unknown features 'B'"):
         strict.row({"a": 1, "B": 2})
     with pytest.raises(ValueError, match="two columns are named 'a'"):
-        strict.rows(pd.DataFrame([[1, 2, 3]], columns=["a", "b", "a"]))
+        rows(strict, pd.DataFrame([[1, 2, 3]], columns=["a", "b", "a"]))
 
 
-@pytest.mark.parametrize("bad", [math.nan, math.inf, 1e200, 10**400, None, "3", [1], 1j])
+@pytest.mark.parametrize("bad", [math.inf, 1e200, 10**400, "three", [1], 1j])
 def test_a_strict_encoding_names_a_bad_value(bad):
     strict = Encoding.numeric(["a", "b"])
     with pytest.raises(ValueError, match="feature 'b'"):
@@ -78,4 +83,4 @@ def test_a_strict_encoding_names_a_bad_value(bad):
         [{"a": 1, "b": 1}, {"a": 1, "b": bad}],
     ):
         with pytest.raises(ValueError, match="row 1: feature 'b'"):
-            strict.rows(contexts)
+            rows(strict, contexts)

@@ -141,9 +141,9 @@ def test_bad_settings_are_refused_by_name(make, options):
 
 def test_sizes_that_cannot_fit_are_refused_at_once():
     with pytest.raises(ValueError, match=r"4,?096"):
-        separate().select(np.zeros(4097))
+        separate(ulmc.Logistic(prior_sd=[1.0] * 5000)).select(np.zeros(4097))
     with pytest.raises(ValueError, match="memory"):
-        ulmc.ThompsonSampling(100_000, ulmc.Logistic()).select(np.zeros(4096))
+        ulmc.ThompsonSampling(100_000, ulmc.Logistic(prior_sd=1)).select(np.zeros(4096))
 
 
 @pytest.mark.parametrize("factor", [1e10, 1e-10])

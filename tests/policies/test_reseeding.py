@@ -54,6 +54,13 @@ def test_a_bad_seed_changes_nothing():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_reseeded_policy_takes_new_entropy_after_a_fork(make):
+    policy = trained(make(seed=0), 5)
+    policy.reseed()
+    assert in_a_fork(lambda: future(policy)) != future(policy)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("loaded", [False, True])
 @pytest.mark.parametrize("seed", [None, 0])
 def test_only_an_unseeded_policy_takes_new_entropy_after_a_fork(make, seed, loaded):

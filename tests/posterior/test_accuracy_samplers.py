@@ -122,6 +122,7 @@ def test_exact_needs_a_conjugate_model():
         errors("logistic", ulmc.Exact())
 
 
+@pytest.mark.filterwarnings("ignore:step_size")
 def test_a_diverging_chain_names_the_step_size():
     with pytest.raises(FloatingPointError, match=r"step.size"):
         errors("linear", ulmc.LMC(step_size=50))

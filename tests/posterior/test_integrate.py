@@ -67,6 +67,7 @@ STATIONARY = {
 
 @pytest.mark.parametrize("integrator", [*INTEGRATORS, "lmc"])
 @pytest.mark.parametrize("step_size", STATIONARY)
+@pytest.mark.filterwarnings("ignore:step_size")
 def test_stationary_variance(integrator, step_size):
     steps = int(10 / step_size)
     if integrator == "lmc":

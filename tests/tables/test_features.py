@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 
 import ulmc
+from ulmc.features.encoding import Encoding
 from ulmc.tables import infer_model, labelled_table, recorded_rewards
-from ulmc.tables.features import MAX_LEVELS, choose_features, feature_frame
+from ulmc.tables.features import MOST_CLOSED_LEVELS, Choice, choose_features
+from ulmc.tables.raw import RawRows
 from ulmc.tables.table import read_table
 
 N = 300
@@ -26,6 +28,7 @@ LEFT_OUT = {
     "logged": (1.7e9 + np.sort(rng.integers(100, size=N)), "a timestamp"),
     "date": (20240101 + rng.integers(28, size=N), "a timestamp"),
     "propensity": (rng.random(N), "a propensity"),
+    "review": ([f"bought {k} of them" for k in range(N)], "--text splits it"),
     "blank": ([None] * N, "empty"),
     "weight": ([f"{k} kg" for k in rng.integers(50, size=N)], "units"),
 }
@@ -41,8 +44,9 @@ KEPT = {
 }
 
 
-def choose(columns, features=None, ignore=None, categorical=None):
-    return choose_features(read_table(pd.DataFrame(columns)), [], features, ignore, categorical)
+def choose(columns, closed=False, **choice):
+    table = read_table(pd.DataFrame(columns))
+    return Encoding(choose_features(table, [], Choice(**choice), closed=closed), closed=closed)
 
 
 @pytest.mark.parametrize("name", LEFT_OUT)
@@ -68,7 +72,7 @@ def test_codes_are_one_hot_encoded_when_their_name_type_or_the_user_says_so():
 
 def test_a_policy_reads_a_frames_cells_as_they_were_read_when_fitting():
     bins = pd.DataFrame({"bin": pd.cut(np.arange(N), 3)})
-    assert (choose(bins).rows(bins).sum(axis=1) == 1).all()
+    assert (choose(bins).rows({"bin": list(bins.bin)}, N).sum(axis=1) == 1).all()
 
 
 def test_choosing_columns():
@@ -81,11 +85,34 @@ def test_choosing_columns():
         labelled_table(pd.DataFrame(KEPT), "paid", features=["paid"])
 
 
-def test_the_commonest_levels_are_kept(caplog):
-    common = [f"common{k:03}" for k in range(MAX_LEVELS)]
-    (column,) = choose({"word": ["a rare one", *common * 3]}).columns
-    assert list(column.levels) == common
-    assert f"has {MAX_LEVELS + 1} levels" in caplog.text
+def test_levels_are_capped_only_where_all_features_are_dense(caplog):
+    common = [f"common{k:03}" for k in range(MOST_CLOSED_LEVELS)]
+    columns = {"word": ["a rare one", *common * 3]}
+    assert list(choose(columns).columns[0].levels) == ["a rare one", *common]
+    assert not caplog.text
+    assert list(choose(columns, closed=True).columns[0].levels) == common
+    assert f"has {MOST_CLOSED_LEVELS + 1} levels" in caplog.text
+
+
+def test_many_levels_are_no_id_if_they_repeat():
+    towns = [f"town{k}" for k in [*range(120), *range(60), *range(1000, 1100)]]
+    assert choose({"town": towns}).names == ()
+    assert choose({"town": [*towns, *towns[60:120]]}).width == 220
+
+
+def test_lists_of_no_one_kind_are_left_out_and_one_bad_vector_is_refused(caplog):
+    ragged = {"seen": [list(range(k % 5 + 1)) for k in range(N)]}
+    assert choose(ragged).names == ()
+    assert "left out column 'seen': its cells are not vectors of one length" in caplog.text
+    with pytest.raises(ValueError, match="'seen' cannot be a feature"):
+        choose(ragged, features="seen")
+    frame = pd.DataFrame({"v": ["[1, 2]"] * 20 + ["[1, 2, 3]"], "label": 1})
+    with pytest.raises(ValueError, match="row 20: feature 'v' must be 2 finite numbers"):
+        labelled_table(frame, "label")
+
+
+def test_intervals_in_text_are_levels():
+    assert choose({"age": ["(0, 10]", "[10, 20)"]}).feature_names == ("age=(0, 10]", "age=[10, 20)")
 
 
 def test_spellings_of_one_level_are_merged_with_a_notice(caplog):
@@ -104,10 +131,9 @@ def test_a_slip_among_numbers_is_refused_rather_than_making_them_text():
 def test_missing_values_and_new_levels_are_announced(caplog):
     encoding = choose({"age": ["1", "", "2", "9"], "city": ["a", "b", "a", None]})
     later = read_table(pd.DataFrame({"city": ["c", None], "age": [5, None]}))
-    assert encoding.rows(feature_frame(later, encoding)).tolist() == [
-        [5, 0, 0, 0, 0],
-        [2, 1, 1, 0, 0],
-    ]
+    assert RawRows(later, encoding, learning=False).encoded(
+        slice(None), encoding
+    ).dense.tolist() == [[5, 0, 0, 0, 0], [2, 1, 1, 0, 0]]
     assert "row 0: column 'city' holds 'c'" in caplog.text
     assert "row 1: column 'age' is empty: using the median, 2" in caplog.text
 

@@ -10,6 +10,10 @@ from ulmc.support.files import atomic_write
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("policy", metavar="POLICY", help="a saved policy, which is not changed")
     parser.add_argument("contexts", metavar="CONTEXTS", help="a table with the policy's features")
+    parser.add_argument("--items", metavar="FILE", help="what a shared policy chooses among")
+    parser.add_argument(
+        "--arm", metavar="COLUMN", help="the items' ids, for a policy that fit did not make"
+    )
     parser.add_argument("--out", metavar="FILE", help="write here instead of to standard output")
     parser.add_argument(
         "--floor",
@@ -30,8 +34,10 @@ def main(args: argparse.Namespace) -> None:
     from ulmc.tables.table import escaped
 
     if args.out:
-        check_output(args.out, args.policy, args.contexts)
-    decisions = decide(args.policy, args.contexts, floor=args.floor, seed=args.seed)
+        check_output(args.out, args.policy, args.contexts, args.items)
+    decisions = decide(
+        args.policy, args.contexts, items=args.items, arm=args.arm, floor=args.floor, seed=args.seed
+    )
     decisions["arm"] = decisions["arm"].map({arm: escaped(arm) for arm in set(decisions["arm"])})
     if args.out:
         with atomic_write(args.out) as file:

@@ -17,8 +17,9 @@ def main(args: argparse.Namespace) -> None:
     from ulmc.policies.tabular import Tabular
     from ulmc.tables.notices import counted
 
-    check_output(args.out, args.log)
+    check_output(args.out, args.log, args.items)
     policy = fit(args.log, **log_options(args))
     policy.save(args.out)
     family = type(Tabular(policy).model).__name__.lower()
-    print(f"Saved a {family} policy with {counted(len(policy.arms), 'arm')} to {args.out}")
+    kind = "shared by the items" if args.items else f"with {counted(len(policy.arms), 'arm')}"
+    print(f"Saved a {family} policy {kind} to {args.out}")

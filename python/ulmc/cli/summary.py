@@ -51,18 +51,21 @@ def _digits(table: Any) -> Any:
 
 
 def _context(policy: Any, pairs: list[str]) -> Any:
-    from ulmc.features.encoding import Encoding, listing
-    from ulmc.policies.tabular import Tabular
+    from ulmc.features.encoding import Encoding
+    from ulmc.features.spelling import listing
+    from ulmc.policies.tabular import Tabular, array_length
 
-    view = Tabular(policy)
-    encoding = view.encoding or Encoding.numeric(f"x{index}" for index in range(view.width or 0))
+    features = Tabular(policy).context
+    length = array_length(features)
+    named = features.encoding if length is None else None
+    encoding = named or Encoding.numeric(f"x{index}" for index in range(length or 0))
     names = {str(name): name for name in encoding.names}
     given = dict(pair.partition("=")[::2] for pair in pairs)
-    if given.keys() != names.keys():
+    if pairs and not names:
+        raise ValueError("the policy has no features, so it takes no --context")
+    if given.keys() != names.keys() or not all("=" in pair for pair in pairs):
         raise ValueError(
             f"--context needs NAME=VALUE for each of the policy's features: {listing(names)}"
         )
-    # Only an encoding that was fitted to a table reads numbers from text by itself.
-    return encoding.row(
-        {names[name]: float(text) if encoding.strict else text for name, text in given.items()}
-    )
+    context = {names[name]: text for name, text in given.items()}
+    return context if named else encoding.dense_row(context) if names else None

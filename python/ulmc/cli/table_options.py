@@ -7,7 +7,7 @@ from typing import Any
 _COLUMN_OPTIONS = {
     "features": "use only these columns as features (default: all but ids and timestamps)",
     "ignore": "leave these columns out of the features",
-    "categorical": "one-hot encode these columns even if they hold numbers",
+    "categorical": "read these columns as levels even if they hold numbers",
 }
 
 
@@ -26,6 +26,15 @@ def add_log_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reward", required=True, metavar="COLUMN", help="what it earned")
     add_column_options(parser)
     parser.add_argument(
+        "--text", nargs="*", action="extend", metavar="COLUMN", help="split these into words"
+    )
+    parser.add_argument(
+        "--items",
+        metavar="FILE",
+        help="a table with a row for each item, and its id in a column named as --arm is: "
+        "the items then share one model",
+    )
+    parser.add_argument(
         "--model",
         type=str.lower,
         choices=["logistic", "poisson", "linear"],
@@ -36,13 +45,23 @@ def add_log_options(parser: argparse.ArgumentParser) -> None:
 
 def log_options(args: argparse.Namespace) -> dict[str, Any]:
     """Return the keyword arguments that `fit` and `evaluate` share."""
-    names = ["arm", "reward", "propensity", "policy", "model", "seed", *_COLUMN_OPTIONS]
+    names = [
+        "arm",
+        "reward",
+        "propensity",
+        "policy",
+        "model",
+        "seed",
+        "text",
+        "items",
+        *_COLUMN_OPTIONS,
+    ]
     return {name: getattr(args, name) for name in names}
 
 
-def check_output(path: str, *inputs: str) -> None:
+def check_output(path: str, *inputs: str | None) -> None:
     """Refuse, before any work, an output that has no folder or would replace an input."""
     if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
         raise ValueError(f"cannot write {path}: it must be a file in a folder that exists")
-    if os.path.isfile(path) and any(os.path.samefile(path, other) for other in inputs):
+    if os.path.isfile(path) and any(os.path.samefile(path, other) for other in inputs if other):
         raise ValueError(f"cannot write {path}: it is also an input")

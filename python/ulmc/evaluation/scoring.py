@@ -1,7 +1,7 @@
 """Scoring each row of a log with policies and reward models that have not learned from it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,24 @@ from numpy.typing import NDArray
 
 from ulmc.evaluation.estimators import Scores
 from ulmc.evaluation.report import Evaluation, report
-from ulmc.features.encoding import listing
+from ulmc.features.spelling import listing
 from ulmc.logs import fingerprints
-from ulmc.logs.log import Contexts, Log, PolicySource, as_policy, encoding_of
-from ulmc.policies.tabular import Tabular
-from ulmc.policies.thompson import ThompsonSampling
+from ulmc.logs.log import (
+    Inputs,
+    Log,
+    PolicySource,
+    arms_of,
+    as_policy,
+    choose_columns,
+    new_policy,
+    read_arms,
+    read_items,
+)
+from ulmc.policies.tabular import Policy, Tabular
 from ulmc.support import checks
-from ulmc.support.checks import Floats, Label, distinct
-from ulmc.tables.features import Names, choose_features
-from ulmc.tables.notices import CHUNK_ROWS, counted, logger, progress
+from ulmc.support.checks import Floats, distinct
+from ulmc.tables.features import Choice, Names
+from ulmc.tables.notices import counted, logger, progress
 from ulmc.tables.rewards import read_propensities, read_rewards
 from ulmc.tables.table import Source, read_table
 
@@ -36,6 +45,8 @@ def evaluate(
     features: Names = None,
     ignore: Names = None,
     categorical: Names = None,
+    text: Names = None,
+    items: Source | None = None,
     model: Any = None,
     seed: int | None = 0,
 ) -> Evaluation:
@@ -45,25 +56,35 @@ def evaluate(
     arm. Three policies are compared: "logging", "uniform" over the log's arms, and either the
     given "policy" or "ulmc", which is fitted for each fifth of the rows on two others. The
     reward model is always fitted that way; the other arguments describe it, as in `fit`. A policy
-    that `fit` has taught rows of this log is refused.
+    that `fit` has taught rows of this log is refused. With `items`, the policies and the reward
+    model are shared ones over that catalogue.
     """
     seed = checks.seed(seed)
-    target = None if policy is None else as_policy(policy)
+    target = None if policy is None else as_policy(policy, items)
     table = read_table(log, [arm, reward, propensity])
     roles = table.find(arm, reward, propensity)
-    arms = table.labels(roles[0], target.arms if target else ())
+    catalogue = read_items(items, target, arm)
+    arms = read_arms(table, roles[0], target, catalogue)
     rewards, model = read_rewards(table, roles[1], model)
     propensities = read_propensities(table, roles[2])
     if table.rows < 2:
         raise ValueError(f"{table.name} has one row, which is too few for an interval")
-    encoding = choose_features(table, roles, features, ignore, categorical)
-    rows = Log(table, arms, rewards, Contexts(table, encoding))
 
     logged = distinct(arms)
-    labels = list(dict.fromkeys([*(target.arms if target else ()), *logged]))
+    labels = list(dict.fromkeys([*arms_of(target, catalogue), *logged]))
+    choice = Choice(features, ignore, categorical, text)
+    columns = choose_columns(
+        new_policy(labels, catalogue, model, 0), table, roles, catalogue, choice
+    )
+
+    def untaught(seed: int) -> Policy:
+        Tabular(policy := new_policy(labels, catalogue, model, seed)).adopt(*columns)
+        return policy
+
+    rows = Log(table, arms, rewards, Inputs.of(untaught(0), table, roles, catalogue, learning=True))
     played = pd.Index(labels, dtype=object).get_indexer(arms)
     in_log = np.bincount(played, minlength=len(labels)) > 0
-    contexts = _unseen_contexts(target, rows, roles) if target else rows.contexts
+    unseen = _unseen_inputs(target, rows, roles) if target else rows.inputs
 
     name = "policy" if target else "ulmc"
     scores = {
@@ -71,9 +92,10 @@ def evaluate(
         for key in ("logging", "uniform", name)
     }
     unlogged = 0.0
-    for fitted, batch in _cross_fit(rows, labels, model, seed):
-        expected = Tabular(fitted).expected_rewards(rows.contexts[batch])
-        chances = Tabular(target or fitted).probabilities(contexts[batch])
+    for fitted, batch in _cross_fit(rows, untaught, seed):
+        answers = rows.inputs.answers(fitted, batch)
+        expected = answers.expected_rewards()
+        chances = (unseen.answers(target, batch) if target else answers).probabilities()
         chances = np.pad(chances, [(0, 0), (0, len(labels) - chances.shape[1])])
         unlogged += chances[:, ~in_log].sum() / table.rows
         cells = np.arange(len(batch)), played[batch]
@@ -96,17 +118,15 @@ def evaluate(
     return report(scores, rewards, warnings)
 
 
-def _unseen_contexts(policy: ThompsonSampling, log: Log, roles: list[str]) -> Contexts:
-    """Return the log's contexts as a policy takes them, if it can fairly be scored on them."""
-    table = log.table
-    if not set(log.arms) & set(policy.arms):
+def _unseen_inputs(policy: Policy, log: Log, roles: list[str]) -> Inputs:
+    """Return the log's inputs as a policy takes them, if it can fairly be scored on them."""
+    table, arms = log.table, arms_of(policy, log.inputs.items)
+    if not set(log.arms) & set(arms):
         raise ValueError(
-            f"column {roles[0]!r} of {table.name} has none of the policy's arms, "
-            f"{listing(policy.arms)}"
+            f"column {roles[0]!r} of {table.name} has none of the policy's arms, {listing(arms)}"
         )
-    encoding = encoding_of(policy, table, roles)
-    contexts = log.contexts if encoding == log.contexts.encoding else Contexts(table, encoding)
-    hashes = fingerprints.row_hashes(Log(table, log.arms, log.rewards, contexts))
+    inputs = Inputs.of(policy, table, roles, log.inputs.items, learning=False)
+    hashes = fingerprints.row_hashes(Log(table, log.arms, log.rewards, inputs))
     if fingerprints.has_learned(policy, hashes):
         raise ValueError(
             f"the policy was trained on rows of {table.name}, so its score there would be too "
@@ -115,12 +135,12 @@ def _unseen_contexts(policy: ThompsonSampling, log: Log, roles: list[str]) -> Co
         )
     if "logs" not in Tabular(policy).notes:
         logger.warning("the policy was not made by fit: make sure it has not trained on this log")
-    return contexts
+    return inputs
 
 
 def _cross_fit(
-    log: Log, arms: list[Label], model: Any, seed: int
-) -> Iterator[tuple[ThompsonSampling, NDArray[np.intp]]]:
+    log: Log, untaught: Callable[[int], Policy], seed: int
+) -> Iterator[tuple[Policy, NDArray[np.intp]]]:
     """Yield every row once, in batches, each with a policy fitted on other folds.
 
     A fold's policy learns from the next two, in a circle, so no two folds learn from each other
@@ -132,13 +152,13 @@ def _cross_fit(
     with progress("Cross-fitting", (1 + TRAINING_FOLDS) * len(folds)) as bar:
 
         def batches(mask: NDArray[np.bool_]) -> Iterator[NDArray[np.intp]]:
-            rows = np.flatnonzero(mask)
-            for start in range(0, len(rows), CHUNK_ROWS):
-                yield (batch := rows[start : start + CHUNK_ROWS])
+            rows, size = np.flatnonzero(mask), log.inputs.batch_rows
+            for start in range(0, len(rows), size):
+                yield (batch := rows[start : start + size])
                 bar.update(len(batch))
 
         for fold in range(FOLDS):
-            fitted = ThompsonSampling(arms, model, seed=int(rng.integers(2**63)))
+            fitted = untaught(int(rng.integers(2**63)))
             for batch in batches((folds - fold - 1) % FOLDS < TRAINING_FOLDS):
                 log.teach(fitted, batch)
             yield from ((fitted, batch) for batch in batches(folds == fold))

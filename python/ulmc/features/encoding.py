@@ -1,232 +1,254 @@
-"""Turning named values into a row of features. docs/tables.md gives the saved form."""
+"""The one way from raw values to a row, for dicts, frames, files, arrays and sparse matrices."""
 
 import math
-import re
-import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from array import array
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
 
+from ulmc.features import rows
+from ulmc.features.columns import (
+    PLAIN,
+    Column,
+    NumberColumn,  # a baseline's pickle names this here
+    TextColumn,
+    VectorColumn,
+    column_for,
+    column_from_json,
+    column_to_json,
+)
+from ulmc.features.planning import Room, plan
+from ulmc.features.readers import Levels, Numbers, Reader, reader_for
+from ulmc.features.rows import Entries, Rows
+from ulmc.features.spelling import listing, match_names, refuse_repeats
+from ulmc.features.vocabulary import Ledger
 from ulmc.support import checks
 from ulmc.support.checks import LARGEST, Floats
-
-# Text that stands for a missing number, or for 0 and 1, in lower case.
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "?", "-", ".")
-BOOLEANS = {"no": 0.0, "yes": 1.0, "false": 0.0, "true": 1.0}
-
-_PLAIN = {float, int, bool, np.float64}
+from ulmc.support.errors import BadInput
 
 
-def fold(value: Any) -> str:
-    """Return the form in which two spellings of one value are equal; "" for a missing one."""
-    if not isinstance(value, str):
-        if value is None or type(value).__name__ in ("NAType", "NaTType") or value != value:
-            return ""
-        if isinstance(value, float | np.floating) and float(value).is_integer():
-            value = int(value)
-    return unicodedata.normalize("NFKC", str(value)).strip().rstrip(".").casefold()
-
-
-def fold_name(name: Any) -> str:
-    """Return the form in which "User ID" and "user_id" are equal."""
-    return re.sub(r"[\s_-]", "", fold(name))
-
-
-def match_names(wanted: Sequence[Any], available: Iterable[Any]) -> list[Any]:
-    """Return the available name for each wanted one: itself, or else its only other spelling."""
-    present = dict.fromkeys(available)
-    if all(name in present for name in wanted):
-        return list(wanted)
-    spellings: dict[str, list[Any]] = {}
-    for name in present.keys() - set(wanted):
-        spellings.setdefault(fold_name(name), []).append(name)
-    matched = []
-    for name in wanted:
-        found = [name] if name in present else spellings.pop(fold_name(name), [])
-        if not found:
-            raise ValueError(f"there is no column {name!r} among {listing(present)}")
-        if len(found) > 1:
-            raise ValueError(f"column {name!r} could be any of {listing(sorted(found, key=str))}")
-        matched += found
-    return matched
-
-
-def listing(values: Iterable[Any], most: int = 20) -> str:
-    """Return the first few values, quoted, for a message."""
-    shown = [f"{value!r:.60}" for value in values]
-    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return (", ".join(shown[:most]) or "none") + more
-
-
-@dataclass(frozen=True)
-class NumberColumn:
-    """A number as it is. A missing one becomes `fill`, or is refused if that is None."""
-
-    name: checks.Label
-    fill: float | None = None
-    flag_missing: bool = False
-
-    @property
-    def feature_names(self) -> list[str]:
-        return [str(self.name), f"{self.name} is missing"][: 1 + self.flag_missing]
-
-    def parse(self, value: Any) -> float:
-        """Return the value as a float, NaN if it is missing and may be."""
-        try:
-            if type(value) in _PLAIN or (not isinstance(value, str) and fold(value)):
-                number = float(value)
-            elif self.fill is None:
-                raise ValueError
-            else:
-                text = fold(value)
-                number = math.nan if text in MISSING else float(BOOLEANS.get(text, text))
-            if abs(number) <= LARGEST or (number != number and self.fill is not None):
-                return number
-        except (TypeError, ValueError, OverflowError):
-            pass
-        raise ValueError(
-            f"feature {self.name!r} must be a finite number at most {LARGEST:g} in size, "
-            f"not {value!r:.60}"
-        )
-
-    def encode(self, value: Any) -> list[Any]:
-        number = self.parse(value)
-        features = [number, 0.0] if number == number else [self.fill, 1.0]
-        return features[: 1 + self.flag_missing]
-
-    def encode_all(self, values: Any, out: Floats) -> None:
-        if values.dtype.kind in "biuf":
-            out[:, 0] = values
-            irregular = np.flatnonzero(~(np.abs(out[:, 0]) <= LARGEST))
-        else:
-            irregular = np.arange(len(values))
-        for index, value in zip(irregular.tolist(), values[irregular].tolist(), strict=True):
-            try:
-                out[index] = self.encode(value)
-            except ValueError as error:
-                raise ValueError(f"row {index}: {error}") from None
-
-
-@dataclass(frozen=True)
-class TextColumn:
-    """One indicator for each of `levels`. Any other value sets none of them."""
-
-    name: checks.Label
-    levels: tuple[str, ...]
-
-    @property
-    def feature_names(self) -> list[str]:
-        return [f"{self.name}={level}" for level in self.levels]
-
-    @cached_property
-    def positions(self) -> dict[str, int]:
-        return {fold(level): index for index, level in enumerate(self.levels)}
-
-    def encode(self, value: Any) -> list[Any]:
-        features = [0.0] * len(self.levels)
-        if (position := self.positions.get(fold(value))) is not None:
-            features[position] = 1.0
-        return features
-
-    def encode_all(self, values: Any, out: Floats) -> None:
-        cells = [cell if isinstance(cell, str) else fold(cell) for cell in values.tolist()]
-        found = {cell: self.positions.get(fold(cell), -1) for cell in set(cells)}
-        positions = np.array([found[cell] for cell in cells], dtype=np.intp)
-        known = np.flatnonzero(positions >= 0)
-        out[known, positions[known]] = 1.0
-
-
-@dataclass(frozen=True)
 class Encoding:
-    """The columns that make up a context, in the order of their features.
+    """The columns that make up a row, and the names that they have learned.
 
     A strict encoding takes exactly its own names. Any other skips the columns that it does not
-    use, and matches names as `match_names` does.
+    use, and matches names as `match_names` does. `spare` dense features follow the columns' own,
+    for the first levels that come. A closed encoding, for a model with no sparse posterior, learns
+    nothing and gives no sparse entries.
+
+    With `learn`, new names get features. Call `settle` afterwards, to keep or to forget them.
     """
 
-    columns: tuple[NumberColumn | TextColumn, ...]
-    strict: bool = False
+    def __init__(
+        self, columns: Iterable[Column], strict: bool = False, spare: int = 0, closed: bool = False
+    ) -> None:
+        self.strict, self.spare, self.closed = strict, spare, closed
+        self._ledger = Ledger()
+        self.readers: list[Reader] = []
+        self.width = 0
+        for index, column in enumerate(columns):
+            self.readers.append(reader_for(column, index, self.width, self._ledger))
+            self.width += len(column.feature_names)
+        self._ledger.free += reversed(range(self.width, self.width + spare))
+        self.width += spare
+        self.names = tuple(column.name for column in self.columns)
+        self._zeros = array("d", bytes(8 * self.width))
+        self._group()
 
     @classmethod
     def numeric(cls, names: Iterable[Any]) -> Self:
         """Return the encoding that takes exactly these names, each with a finite number."""
-        try:
-            columns = tuple(NumberColumn(checks.label(name)) for name in names)
-        except TypeError:
-            raise TypeError("a feature's name must be a str or an int") from None
-        refuse_repeats([column.name for column in columns])
-        return cls(columns, strict=True)
+        columns = [NumberColumn(name) for name in _checked_names(names)]
+        return cls(columns, strict=True, closed=True)
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> Self:
-        columns = tuple(
-            TextColumn(column["name"], tuple(column["levels"]))
-            if "levels" in column
-            else NumberColumn(**column)
-            for column in saved["columns"]
-        )
-        return cls(columns, saved["strict"])
+    def planned(cls, columns: Sequence[Column], room: Room, *, strict: bool) -> Self:
+        """Return the encoding in which a policy with this `room` holds these columns."""
+        for column in () if room.sparse else columns:
+            is_fitted = isinstance(column, TextColumn) and not strict
+            if not (is_fitted or isinstance(column, NumberColumn | VectorColumn)):
+                raise ValueError(
+                    f"feature {column.name!r} is not a number or a vector, and {room.family} takes "
+                    "no others: raw features need Logistic, Poisson or Linear, with scalar priors"
+                )
+        held, spare = plan(columns, room, fitted=not strict)
+        return cls(held, strict, spare, closed=not room.sparse)
+
+    @classmethod
+    def of_first(cls, first: Mapping[Any, Iterable[Any]], room: Room) -> Self:
+        """Return the encoding for these keys, each of the kind of its first value that has one."""
+        names = _checked_names(first)
+        columns = [_first_kind(*pair) for pair in zip(names, first.values(), strict=True)]
+        return cls.planned(columns, room, strict=True)
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any], closed: bool) -> Self:
+        columns = map(column_from_json, saved["columns"])
+        encoding = cls(columns, saved["strict"], saved.get("spare", 0), closed)
+        for reader, learned in zip(encoding.readers, saved.get("learned", ()), strict=False):
+            reader.learned.restore(*learned)
+        return encoding
 
     def to_json(self) -> dict[str, Any]:
-        return {"strict": self.strict, "columns": [asdict(column) for column in self.columns]}
+        return {
+            "strict": self.strict,
+            "spare": self.spare,
+            "columns": list(map(column_to_json, self.columns)),
+            "learned": [reader.learned.saved() for reader in self.readers],
+        }
 
-    @cached_property
-    def names(self) -> tuple[checks.Label, ...]:
-        return tuple(column.name for column in self.columns)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_json, (self.to_json(), self.closed)
 
-    @cached_property
-    def feature_names(self) -> tuple[str, ...]:
-        return tuple(name for column in self.columns for name in column.feature_names)
+    def __setstate__(self, state: dict[str, Any]) -> None:  # of a baseline's pickle of format 1
+        Encoding.__init__(self, state["columns"], state["strict"], closed=True)
 
     @property
-    def width(self) -> int:
-        return len(self.feature_names)
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(reader.column for reader in self.readers)
 
-    def row(self, context: Any) -> Floats:
+    @property
+    def is_unnamed(self) -> bool:
+        """Whether it reads arrays or sparse matrices, which are too wide to be dense."""
+        return self.names == (None,)
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """The dense features' names. A spare one that no level has taken has the name ""."""
+        names = [name for column in self.columns for name in column.feature_names]
+        names += [""] * self.spare
+        for reader in self.readers:
+            for position, level in reader.vocabulary.spare.items():
+                names[position] = f"{reader.column.name}={level}"
+        return tuple(names)
+
+    def name_of(self, entry: int) -> str:
+        column, kind, index = rows.split_id(entry)
+        if kind == rows.NUMBER and self.readers[column] in self._grouped[:1]:
+            column = index
+        return self.readers[column].name_of(kind, index)
+
+    def settle(self, keep: bool) -> None:
+        undo = self._ledger.undo
+        while undo and not keep:
+            undo.pop()()
+        undo.clear()
+
+    def row(self, context: Any, learn: bool = False) -> Rows:
         """Return the features of a mapping or a pandas Series."""
-        if not isinstance(context, Mapping):
+        if type(context) is not dict and not isinstance(context, Mapping):
             refuse_repeats(list(context.keys()))
             context = dict(context.items())
-        if self.strict and len(context) == len(self.names):
-            # The usual call, without a Python function call for each feature.
-            values: list[Any] = [context.get(name) for name in self.names]
-            with suppress(OverflowError):
-                if set(map(type, values)) <= _PLAIN and math.hypot(*values) <= LARGEST:
-                    return np.array(values, dtype=np.float64)
-        features: list[float] = []
-        for column, key in zip(self.columns, self._keys(context), strict=True):
-            features += column.encode(context[key])
-        return np.array(features, dtype=np.float64)
+        parts: list[Entries] = []
+        dense, learn = self._zeros[:], learn and not self.closed
+        readers = self._write_usual(context, dense, parts)
+        if readers is None:
+            keys = self.keys_in(context)
+            context = {name: context[key] for name, key in zip(self.names, keys, strict=True)}
+            dense, parts, readers = self._zeros[:], [], self.readers
+        for reader in readers:
+            value = context[reader.column.name]
+            if type(reader) is Reader:
+                reader = self._resolve(reader, [value], learn)
+            reader.write(value, dense, parts, learn)
+        if self.closed and parts:
+            parts = self._dropped(parts[0][0][0])
+        return rows.one_row(np.frombuffer(dense), parts)
 
-    def rows(self, contexts: Any) -> Floats:
-        """Return the features of a pandas or polars data frame, or of a sequence of mappings."""
-        checks.fits_in_memory("the encoded contexts", 8.0 * len(contexts) * self.width)
-        out = np.zeros((len(contexts), self.width))
-        if hasattr(contexts, "columns"):
-            refuse_repeats(list(contexts.columns))
-            start = 0
-            for column, key in zip(self.columns, self._keys(contexts.columns), strict=True):
-                stop = start + len(column.feature_names)
-                column.encode_all(np.asarray(contexts[key]), out[:, start:stop])
-                start = stop
-            return out
-        for index, context in enumerate(contexts):
-            if not hasattr(context, "keys"):
-                raise TypeError(f"row {index}: expected features by name, not {context!r:.60}")
+    def dense_row(self, context: Any) -> Floats:
+        """Return the features of a closed encoding, which are all dense."""
+        return rows.dense_part(self.row(context))
+
+    def rows(self, columns: Mapping[Any, Any], count: int, learn: bool = False) -> Rows:
+        """Return `count` rows, given each column's values."""
+        checks.fits_in_memory("the encoded rows", 8.0 * count * self.width)
+        dense, parts, learn = np.zeros((count, self.width)), [], learn and not self.closed
+        for reader, key in zip(self.readers[:], self.keys_in(columns), strict=True):
+            values = columns[key]
+            if type(reader) is Reader:
+                reader = self._resolve(reader, values, learn)
+            parts += reader.write_all(values, dense, learn) if count else []
+        for owners, ids, _ in parts if self.closed else ():
+            if len(ids):
+                parts = self._dropped(ids[0], int(owners[0]))
+        return rows.many_rows(dense, parts)
+
+    def _group(self) -> None:
+        numbers = [reader for reader in self.readers if type(reader) is Numbers]
+        levels = [reader for reader in self.readers if type(reader) is Levels]
+        self._grouped: list[Any] = [
+            r for r in self.readers if getattr(r.column, "group", None) is not None
+        ]
+        self._grouped_ids = np.array([reader.first for reader in self._grouped])
+        self._get_numbers, self._get_levels = _getter(numbers or self._grouped), _getter(levels)
+        self._positions = [reader.position for reader in numbers]
+        self._caches = [reader.vocabulary.cache for reader in levels]
+        usual = {*numbers, *levels, *self._grouped}
+        self._others = [reader for reader in self.readers if reader not in usual]
+        self._not_numbers = levels + self._others
+        self._keys_wanted = frozenset(self.names)
+
+    def _write_usual(self, context: Any, dense: Any, parts: list[Entries]) -> list[Reader] | None:
+        """Write plain numbers and known levels without a Python call for each, as their readers
+        would. Return the readers that are still needed, or None for all.
+        """
+        keys = context.keys()
+        if not (keys == self._keys_wanted if self.strict else keys >= self._keys_wanted):
+            return None
+        if self._positions or self._grouped:
+            numbers = self._get_numbers(context)
             try:
-                out[index] = self.row(context)
-            except ValueError as error:
-                raise ValueError(f"row {index}: {error}") from None
-        return out
+                if not (set(map(type, numbers)) <= PLAIN and math.hypot(*numbers) <= LARGEST):
+                    return None
+            except OverflowError:
+                return None
+            for position, number in zip(self._positions, numbers):  # noqa: B905
+                dense[position] = number
+            if self._grouped:
+                parts.append((self._grouped_ids, np.array(numbers, np.float64)))
+        if self._caches:
+            try:
+                places: list[Any] = list(map(dict.get, self._caches, self._get_levels(context)))
+                if max(places) < rows.SPARSE:
+                    for place in places:
+                        dense[place] = 1.0
+                    return self._others
+            except TypeError:  # a level is new, or is no level
+                return self._not_numbers
+            for place in places:
+                if place < rows.SPARSE:
+                    dense[place] = 1.0
+                else:
+                    parts.append(([place], [1.0]))
+        return self._others
 
-    def _keys(self, available: Iterable[Any]) -> Sequence[Any]:
+    def _resolve(self, reader: Reader, values: Iterable[Any], learn: bool) -> Reader:
+        """Return an open column's reader for these values. Having come late, it is sparse."""
+        column = _first_kind(reader.column.name, values)
+        if isinstance(column, NumberColumn | VectorColumn):
+            column = replace(column, sparse=True)
+        found = reader_for(column, reader.index, reader.position, self._ledger)
+        if learn and type(found) is not Reader:
+            self._ledger.undo.append(lambda: self._set(reader))
+            self._set(found)
+        return found
+
+    def _set(self, reader: Reader) -> None:
+        self.readers[reader.index] = reader
+        self._group()
+
+    def _dropped(self, entry: int, row: int | None = None) -> list[Any]:
+        """A closed encoding has no feature for a new level, or for a missing value."""
+        if self.strict:
+            raise BadInput(f"feature {self.name_of(entry)}, which this model cannot take", row)
+        return []
+
+    def keys_in(self, available: Iterable[Any]) -> Sequence[Any]:
         if not self.strict:
             return match_names(self.names, available)
-        given, own = set(available), set(self.names)
+        given, own = set(available), self._keys_wanted
         if given != own:
             faults = {"lacks": own - given, "has unknown": given - own}
             found = (
@@ -238,8 +260,20 @@ class Encoding:
         return self.names
 
 
-def refuse_repeats(names: list[Any]) -> None:
-    """Refuse a name that two columns share."""
-    if len(set(names)) < len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
-        raise ValueError(f"two columns are named {repeated!r}")
+def _checked_names(names: Iterable[Any]) -> list[checks.Label]:
+    try:
+        checked = [checks.label(name) for name in names]
+    except TypeError:
+        raise TypeError("a feature's name must be a str or an int") from None
+    refuse_repeats(checked)
+    return checked
+
+
+def _first_kind(name: Any, values: Iterable[Any]) -> Column:
+    kinds = (column_for(name, value) for value in values)
+    return next((column for column in kinds if type(column) is not Column), Column(name))
+
+
+def _getter(readers: list[Any]) -> Callable[[Any], Sequence[Any]]:
+    names = [reader.column.name for reader in readers]
+    return itemgetter(*names) if len(names) > 1 else lambda context: [context[names[0]]]

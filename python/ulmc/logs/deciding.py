@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ulmc.logs.log import Contexts, PolicySource, as_policy, encoding_of
+from ulmc.logs.log import Inputs, PolicySource, arms_of, as_policy, read_items
 from ulmc.policies.answers import checked_floor
+from ulmc.policies.labels import label_index
 from ulmc.policies.tabular import Tabular
 from ulmc.support import checks
 from ulmc.tables.notices import chunks
@@ -15,7 +16,13 @@ from ulmc.tables.table import Source, read_table
 
 
 def decide(
-    policy: PolicySource, contexts: Source, *, floor: float | None = None, seed: int | None = None
+    policy: PolicySource,
+    contexts: Source,
+    *,
+    items: Source | None = None,
+    arm: str | None = None,
+    floor: float | None = None,
+    seed: int | None = None,
 ) -> Any:
     """Return a data frame with an `arm` drawn for each context, and its `probability`.
 
@@ -23,16 +30,22 @@ def decide(
     whose index is kept; its columns are matched by name. One seed gives the same draws for the
     same policy and contexts, and independent draws for others.
     `floor` is the share of the probability that is spread evenly.
+
+    A shared policy chooses among the rows of the table `items`, and its arms are their ids. `arm`
+    names the column of ids, for a policy that `fit` did not make.
     """
     seed, floor = checks.seed(seed), checked_floor(floor)
-    policy = as_policy(policy)
-    view = Tabular(policy)
-    table = read_table(contexts, view.encoding.names if view.encoding else ())
-    features = Contexts(table, encoding_of(policy, table, []))
+    if arm is not None and items is None:
+        raise ValueError("--arm names the id column of --items, which was not given")
+    policy = as_policy(policy, items)
+    catalogue = read_items(items, policy, arm)
+    encoding = Tabular(policy).context.encoding
+    table = read_table(contexts, encoding.names if encoding else ())
+    inputs = Inputs.of(policy, table, [], catalogue, learning=False)
     chosen, chance = np.empty(table.rows, dtype=np.intp), np.empty(table.rows)
-    for rows in chunks(table.rows, "Deciding"):
-        batch = features[rows]
-        probabilities = view.probabilities(batch, floor)
+    for rows in chunks(table.rows, "Deciding", inputs.batch_rows):
+        answers = inputs.answers(policy, rows)
+        batch, probabilities = answers.contexts, answers.probabilities(floor)
         # The saved generator would deal the same numbers to every batch that is decided from one
         # file, so the stream depends on the batch.
         checksum = zlib.crc32(batch.tobytes() + probabilities.tobytes())
@@ -41,4 +54,5 @@ def decide(
         chosen[rows] = (probabilities.cumsum(axis=1)[:, :-1] <= draws).sum(axis=1)
         chance[rows] = probabilities[np.arange(len(batch)), chosen[rows]]
     index = contexts.index if isinstance(contexts, pd.DataFrame) else None
-    return pd.DataFrame({"arm": pd.Index(policy.arms)[chosen], "probability": chance}, index=index)
+    arms = label_index(arms_of(policy, catalogue))
+    return pd.DataFrame({"arm": arms[chosen], "probability": chance}, index=index)

@@ -8,14 +8,16 @@ must never change.
 
 import math
 import zlib
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ulmc.features.encoding import Encoding
+from ulmc.features.rows import SparseRows, dense_part
 from ulmc.logs.log import Log
-from ulmc.policies.tabular import Tabular
-from ulmc.policies.thompson import ThompsonSampling
+from ulmc.policies.tabular import Policy, Tabular
+from ulmc.support.checks import Floats
 from ulmc.tables.notices import CHUNK_ROWS
 
 Hashes: TypeAlias = NDArray[np.uint64]
@@ -23,23 +25,42 @@ Hashes: TypeAlias = NDArray[np.uint64]
 _SAMPLE = 512
 
 
-def row_hashes(log: Log) -> Hashes:
-    """Hash each row's arm, reward and features, rounded to survive being written as text."""
+class RowHashes(NamedTuple):
+    """A hash of each row. Fingerprints of format 1 are of `dense`, which omits sparse features."""
+
+    whole: Hashes
+    dense: Hashes
+
+
+def row_hashes(log: Log) -> RowHashes:
+    """Hash each row's arm, reward and context, rounded to survive being written as text."""
+    contexts = log.inputs.contexts
+    # An encoding that has learned nothing numbers a level or a token by its spelling alone.
+    blank = Encoding(contexts.encoding.columns)
     codes = {arm: zlib.crc32(str(arm).encode()) for arm in set(log.arms)}
-    hashes = _mix(np.array([codes[arm] for arm in log.arms], dtype=np.uint64))
-    multipliers = _mix(np.arange(log.contexts.encoding.width + 1, dtype=np.uint64)) | np.uint64(1)
-    for start in range(0, len(hashes), CHUNK_ROWS):
+    dense = _mix(np.array([codes[arm] for arm in log.arms], dtype=np.uint64))
+    sparse = np.zeros_like(dense)
+    multipliers = _mix(np.arange(blank.width + 1, dtype=np.uint64)) | np.uint64(1)
+    for start in range(0, len(dense), CHUNK_ROWS):
         rows = slice(start, start + CHUNK_ROWS)
-        values = np.column_stack([log.rewards[rows], log.contexts[rows]]).clip(-1e38, 1e38)
-        hashes[rows] += (values + 0.0).astype(np.float32).view(np.uint32) @ multipliers
-    return _mix(hashes)
+        features = contexts.encoded(rows, blank)
+        dense[rows] += (
+            _bits(np.column_stack([log.rewards[rows], dense_part(features)])) @ multipliers
+        )
+        if isinstance(features, SparseRows):
+            entries = _mix(_mix(features.ids.astype(np.uint64)) + _bits(features.values))
+            sums = np.concatenate([np.zeros(1, np.uint64), entries.cumsum()])
+            sparse[rows] = np.diff(sums[features.starts])
+    return RowHashes(_mix(dense + sparse), _mix(dense))
 
 
-def remember(policy: ThompsonSampling, hashes: Hashes) -> None:
+def remember(policy: Policy, rows: RowHashes) -> None:
     """Note in the policy that it has learned these rows."""
+    hashes = rows.whole
     distinct, counts = np.unique(hashes, return_counts=True)
     once = distinct[counts == 1]
     fingerprint = {
+        "whole": True,
         "rows": len(hashes),
         "sum": int(hashes.sum()),
         "ordered_sum": _ordered_sum(hashes),
@@ -50,15 +71,24 @@ def remember(policy: ThompsonSampling, hashes: Hashes) -> None:
     Tabular(policy).notes.setdefault("logs", []).append(fingerprint)
 
 
-def has_learned(policy: ThompsonSampling, hashes: Hashes) -> bool:
+def has_learned(policy: Policy, rows: RowHashes) -> bool:
     """Return whether these rows include some that `fit` taught the policy."""
-    ordered = np.sort(hashes)
     return any(
-        int(hashes.sum()) == fingerprint["sum"]
-        or _ordered_sum(hashes[: fingerprint["rows"]]) == fingerprint["ordered_sum"]
-        or _shares_rows(ordered, fingerprint)
+        _matches(rows.whole if fingerprint.get("whole") else rows.dense, fingerprint)
         for fingerprint in Tabular(policy).notes.get("logs", [])
     )
+
+
+def _matches(hashes: Hashes, fingerprint: dict[str, Any]) -> bool:
+    return (
+        int(hashes.sum()) == fingerprint["sum"]
+        or _ordered_sum(hashes[: fingerprint["rows"]]) == fingerprint["ordered_sum"]
+        or _shares_rows(np.sort(hashes), fingerprint)
+    )
+
+
+def _bits(values: Floats) -> NDArray[np.uint32]:
+    return np.asarray(values.clip(-1e38, 1e38) + 0.0, np.float32).view(np.uint32)
 
 
 def _ordered_sum(hashes: Hashes) -> int:

@@ -3,13 +3,23 @@
 import copy
 from typing import Any
 
-from ulmc.features.encoding import listing
+from ulmc.features.spelling import listing
 from ulmc.logs import fingerprints
-from ulmc.logs.log import Contexts, Log, PolicySource, as_policy, encoding_of
+from ulmc.logs.log import (
+    ID_COLUMN,
+    Inputs,
+    Log,
+    PolicySource,
+    as_policy,
+    choose_columns,
+    new_policy,
+    read_arms,
+    read_items,
+)
 from ulmc.policies.tabular import Tabular
 from ulmc.policies.thompson import ThompsonSampling
-from ulmc.support.checks import distinct
-from ulmc.tables.features import Names, choose_features
+from ulmc.support.checks import Label, distinct
+from ulmc.tables.features import Choice, Names
 from ulmc.tables.notices import chunks, counted, logger
 from ulmc.tables.rewards import FAMILIES, read_propensities, read_rewards
 from ulmc.tables.table import Source, read_table
@@ -24,48 +34,54 @@ def fit(
     features: Names = None,
     ignore: Names = None,
     categorical: Names = None,
+    text: Names = None,
+    items: Source | None = None,
     model: Any = None,
     policy: PolicySource | None = None,
     seed: int | None = 0,
-) -> ThompsonSampling:
+) -> Any:
     """Return a policy that has learned from a log, given as a path or a data frame.
 
     `arm`, `reward` and `propensity` name columns; the propensities are checked but not needed.
-    The features are the other columns, narrowed by `features` and `ignore`, and `categorical`
-    names numbers to one-hot encode. `model` is "logistic", "poisson", "linear" or a model, and is
-    inferred if left out. The policy keeps the encoding, and takes contexts as dicts or frames.
+    The features are the other columns, narrowed by `features` and `ignore`. `categorical` names
+    numbers to read as levels, and `text` columns to split into words. `model` is "logistic",
+    "poisson", "linear" or a model, and is inferred if left out. The policy keeps the encoding, and
+    takes contexts as dicts or frames.
+
+    The policy is a `ThompsonSampling` or, with `items`, a `SharedThompsonSampling`. That table has
+    a row for each item, with its id in a column named as `arm` is.
 
     With `policy`, a copy of that policy goes on learning. It keeps its model, features and random
     stream, and gains any arm that is new in the log.
     """
     roles = [arm, reward] if propensity is None else [arm, reward, propensity]
-    learner = None if policy is None else as_policy(policy)
+    learner = None if policy is None else as_policy(policy, items)
     if learner is not None:
         own = Tabular(learner).model
         if model not in (None, own) and FAMILIES.get(model) is not type(own):
             raise ValueError(f"the policy's model is {own}, and cannot be changed")
         model = own
-        learner = copy.deepcopy(learner) if isinstance(policy, ThompsonSampling) else learner
+        learner = copy.deepcopy(learner) if learner is policy else learner
 
     table = read_table(log, roles)
     roles = table.find(*roles)
-    arms = table.labels(roles[0], learner.arms if learner else ())
+    catalogue = read_items(items, learner, arm)
+    arms = read_arms(table, roles[0], learner, catalogue)
     rewards, model = read_rewards(table, roles[1], model)
     if propensity is not None:
         read_propensities(table, roles[2])
 
-    learner = learner or ThompsonSampling(distinct(arms), model, seed=seed)
-    view = Tabular(learner)
-    if view.encoding is None and view.width is None:
-        view.adopt(choose_features(table, roles, features, ignore, categorical))
-    elif (features, ignore, categorical) != (None, None, None):
+    learner = learner or new_policy(distinct(arms), catalogue, model, seed)
+    view, choice = Tabular(learner), Choice(features, ignore, categorical, text)
+    if view.context.width is None:
+        view.adopt(*choose_columns(learner, table, roles, catalogue, choice))
+    elif any(names is not None for names in choice):
         logger.warning("the policy keeps its features, whichever columns are chosen now")
-    rows = Log(table, arms, rewards, Contexts(table, encoding_of(learner, table, roles)))
-    known = set(learner.arms)
-    if new := [label for label in distinct(arms) if label not in known]:
-        logger.warning(f"added {counted(len(new), 'arm')} to the policy: {listing(new)}")
-    for label in new:
-        learner.add_arm(label)
+    rows = Log(table, arms, rewards, Inputs.of(learner, table, roles, catalogue, learning=True))
+    if catalogue:
+        view.notes[ID_COLUMN] = catalogue.column
+    if isinstance(learner, ThompsonSampling):
+        _add_arms(learner, distinct(arms))
 
     hashes = fingerprints.row_hashes(rows)
     if fingerprints.has_learned(learner, hashes):
@@ -75,3 +91,11 @@ def fit(
     fingerprints.remember(learner, hashes)
     logger.info(f"learned from {counted(table.rows, 'row')}")
     return learner
+
+
+def _add_arms(policy: ThompsonSampling, arms: list[Label]) -> None:
+    known = set(policy.arms)
+    if new := [label for label in arms if label not in known]:
+        logger.warning(f"added {counted(len(new), 'arm')} to the policy: {listing(new)}")
+    for label in new:
+        policy.add_arm(label)

@@ -1,36 +1,64 @@
 """A log's checked columns, and the ways in which a policy meets them."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
-import numpy as np
 from numpy.typing import NDArray
 
-from ulmc.features.encoding import Encoding, listing
+from ulmc.features.columns import Column
+from ulmc.features.encoding import Encoding
+from ulmc.features.inputs import Features
+from ulmc.features.spelling import listing
 from ulmc.models.base import spec_of
 from ulmc.policies.loading import load
-from ulmc.policies.tabular import Tabular
+from ulmc.policies.shared import SharedThompsonSampling
+from ulmc.policies.tabular import Answers, Policy, Tabular, array_length
 from ulmc.policies.thompson import ThompsonSampling
-from ulmc.support.checks import Floats
-from ulmc.support.errors import BadInput
-from ulmc.tables.features import feature_frame
-from ulmc.tables.notices import logger
-from ulmc.tables.table import Table
+from ulmc.support.checks import Floats, Label
+from ulmc.tables.features import Choice, announce, choose_features
+from ulmc.tables.items import Items
+from ulmc.tables.notices import CHUNK_ROWS, logger
+from ulmc.tables.raw import RawRows, Selection
+from ulmc.tables.table import Source, Table
 
-PolicySource: TypeAlias = ThompsonSampling | str | os.PathLike[str]
-Rows: TypeAlias = slice | NDArray[np.intp]
+PolicySource: TypeAlias = Policy | str | os.PathLike[str]
+
+ID_COLUMN = "id_column"  # the key in a shared policy's notes
+_MOST_ANSWERS = 2**22  # in a batch, which has one for each row and item
 
 
-class Contexts:
-    """A table's features, encoded a few rows at a time so that one-hot columns stay small."""
+class Inputs(NamedTuple):
+    """What a policy is shown: a table's contexts and, if it is shared, a catalogue's items."""
 
-    def __init__(self, table: Table, encoding: Encoding) -> None:
-        self.encoding = encoding
-        self._frame = feature_frame(table, encoding)
+    contexts: RawRows
+    items: Items | None = None
+    candidates: RawRows | None = None
 
-    def __getitem__(self, rows: Rows) -> Floats:
-        return self.encoding.rows(self._frame.iloc[rows])
+    @classmethod
+    def of(
+        cls, policy: Policy, table: Table, taken: list[str], items: Items | None, learning: bool
+    ) -> Self:
+        view = Tabular(policy)
+        contexts = _raw_rows(table, view.context, taken, learning)
+        if items is None:
+            return cls(contexts)
+        candidates = _raw_rows(items.table, view.item, [items.column], learning)
+        # Later, a bad item would be blamed on the row of the log that names it.
+        candidates.encoded(slice(None), candidates.encoding)
+        return cls(contexts, items, candidates)
+
+    @property
+    def batch_rows(self) -> int:
+        items = len(self.items.ids) if self.items else 1
+        return max(1, min(CHUNK_ROWS, _MOST_ANSWERS // items))
+
+    def answers(self, policy: Policy, rows: Selection) -> Answers:
+        with self.contexts.placing(rows):
+            return Tabular(policy).answers(
+                self.contexts[rows], self.candidates and self.candidates[:]
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,41 +68,83 @@ class Log:
     table: Table
     arms: NDArray[Any]
     rewards: Floats
-    contexts: Contexts
+    inputs: Inputs
 
-    def teach(self, policy: ThompsonSampling, rows: Rows) -> None:
+    def teach(self, policy: Policy, rows: Selection) -> None:
         """Update a policy. If it refuses a value, name that by its place in the table."""
-        try:
-            policy.update_many(self.arms[rows], self.rewards[rows], self.contexts[rows])
-        except BadInput as error:
-            if error.row is None:
-                raise
-            place = self.table.place(np.arange(self.table.rows)[rows][error.row])
-            names = self.contexts.encoding.feature_names
-            column = "" if error.feature is None else f"column {names[error.feature]!r} "
-            raise ValueError(f"{place}: {column}{error.reason}") from None
+        contexts, items, candidates = self.inputs
+        played, names = self.arms[rows], contexts.encoding.feature_names
+        if items and candidates:
+            played = candidates[items.rows_of(played)]
+            names += candidates.encoding.feature_names
+        with contexts.placing(rows, names):
+            Tabular(policy).learn(played, self.rewards[rows], contexts[rows])
 
 
-def as_policy(policy: PolicySource) -> ThompsonSampling:
-    """Return the policy, loaded if it is a path, refusing one that a table cannot serve."""
-    if isinstance(policy, str | os.PathLike):
-        loaded = load(policy)
-        if not isinstance(loaded, ThompsonSampling):
-            raise ValueError(f"{policy} holds a shared policy, which has no fixed arms")
-        policy = loaded
-    if not isinstance(policy, ThompsonSampling):
-        raise TypeError(f"policy must be a ThompsonSampling or a path, not {type(policy).__name__}")
-    if (spec := spec_of(Tabular(policy).model)).vector_rewards:
+def as_policy(policy: PolicySource, items: Source | None) -> Policy:
+    """Return the policy, loaded if it is a path, refusing one that these tables cannot serve."""
+    found = load(policy) if isinstance(policy, str | os.PathLike) else policy
+    if not isinstance(found, Policy):
+        raise TypeError(
+            "policy must be a ThompsonSampling, a SharedThompsonSampling or a path, "
+            f"not {type(found).__name__}"
+        )
+    subject = "this is" if found is policy else f"{policy} holds"
+    if isinstance(found, SharedThompsonSampling) and items is None:
+        raise ValueError(f"{subject} a shared policy, which has no fixed arms: give it --items")
+    if isinstance(found, ThompsonSampling) and items is not None:
+        raise ValueError(f"{subject} a policy with arms of its own, which takes no --items")
+    if (spec := spec_of(Tabular(found).model)).vector_rewards:
         raise ValueError(f"a {spec.family} policy observes vectors, which a log does not hold")
-    return policy
+    return found
 
 
-def encoding_of(policy: ThompsonSampling, table: Table, taken: list[str]) -> Encoding:
-    """Return the policy's encoding. One that learned from arrays takes columns by position."""
-    view = Tabular(policy)
-    if view.encoding is not None:
-        return view.encoding
-    width = view.width
+def new_policy(arms: Sequence[Label], items: Items | None, model: Any, seed: int | None) -> Policy:
+    if items:
+        return SharedThompsonSampling(model, seed=seed)
+    return ThompsonSampling(arms, model, seed=seed)
+
+
+def arms_of(policy: Policy | None, items: Items | None) -> Sequence[Label]:
+    """Return what the columns of a policy's answers stand for."""
+    return items.ids if items else policy.arms if isinstance(policy, ThompsonSampling) else ()
+
+
+def read_arms(
+    table: Table, column: str, policy: Policy | None, items: Items | None
+) -> NDArray[Any]:
+    return items.played(table, column) if items else table.labels(column, arms_of(policy, None))
+
+
+def read_items(source: Source | None, policy: Policy | None, arm: str | None) -> Items | None:
+    """Read a catalogue. Its ids are in the column that the policy has noted, or else in `arm`."""
+    if source is None:
+        return None
+    column = Tabular(policy).notes.get(ID_COLUMN, arm) if policy else arm
+    if column is None:
+        raise ValueError("the policy was not made by fit: name the items' id column with --arm")
+    return Items(source, column)
+
+
+def choose_columns(
+    policy: Policy, table: Table, roles: list[str], items: Items | None, choice: Choice
+) -> tuple[list[Column], list[Column]]:
+    """Return the columns of a context and of an item, for a policy of this one's model."""
+    closed = Tabular(policy).is_closed
+    if items:
+        context, own = items.choose_features(table, roles, choice, closed=closed)
+        announce("item features", own)
+    else:
+        context, own = choose_features(table, roles, choice, closed=closed), []
+    announce("features", context)
+    return context, own
+
+
+def _raw_rows(table: Table, features: Features, taken: list[str], learning: bool) -> RawRows:
+    """A policy that learned from arrays takes columns by position."""
+    width, encoding = array_length(features), features.encoding
+    if encoding is not None and width is None:
+        return RawRows(table, encoding, learning=learning)
     names = [name for name in table.columns if name not in taken] if width else []
     if width and len(names) != width:
         raise ValueError(
@@ -83,4 +153,4 @@ def encoding_of(policy: ThompsonSampling, table: Table, taken: list[str]) -> Enc
         )
     if width:
         logger.warning(f"the policy's features have no names: taking {listing(names)} in order")
-    return Encoding.numeric(names)
+    return RawRows(table, Encoding.numeric(names), named=False)

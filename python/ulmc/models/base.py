@@ -38,6 +38,11 @@ class Spec:
         return any(map(callable, self.settings.values()))
 
     @property
+    def takes_sparse(self) -> bool:
+        """Whether features may appear that no prior was written for."""
+        return self.settings["kind"] == "glm" and not self.lengths and not self.holds_code
+
+    @property
     def blank_context(self) -> Floats:
         """What stands in for no context: a vector reward has at least one value to pay."""
         return np.ones(int(self.vector_rewards))
@@ -64,6 +69,8 @@ class Spec:
         given = {
             name: np.full(features, v) for name, v in self.per_feature.items() if v is not None
         }
+        if self.takes_sparse:
+            given |= {name.replace("prior", "sparse"): v for name, v in self.per_feature.items()}
         return self.settings | given | {"family": self.family, "features": features}
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ulmc._core import Policy as Core
+from ulmc.features.rows import Rows
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
 
@@ -13,7 +14,7 @@ FLOOR = 0.001
 
 # As the core takes them: the features, the eligible positions, and a row of values over a row of
 # costs. Then the label of each entry of an answer.
-Question: TypeAlias = tuple[Floats, list[int] | None, Floats | None, Sequence[Any]]
+Question: TypeAlias = tuple[Rows, list[int] | None, Floats | None, Sequence[Any]]
 
 
 class Decision(NamedTuple):
@@ -60,6 +61,7 @@ def slate(core: Core, question: Question, options: tuple[int, float]) -> list[De
         index, probability = core.decide(features, positions, terms, floor)
         decisions.append(Decision(labels.pop(index), probability))
         del positions[index]
-        features = np.delete(features, index, axis=0) if features.ndim == 2 else features
+        if features.ndim == 2 and len(decisions) < k:
+            features = features[np.arange(len(features)) != index]
         terms = None if terms is None else np.delete(terms, index, axis=1)
     return decisions

@@ -2,18 +2,22 @@
 
 import io
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict, replace
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from ulmc import _core
 from ulmc.features.encoding import Encoding
+from ulmc.features.inputs import Features
+from ulmc.features.naming import Coefficients
+from ulmc.features.planning import Room
 from ulmc.models.base import Model, Spec, spec_of
 from ulmc.policies import forks
 from ulmc.policies.answers import Decision as Decision  # pickles name it here
 from ulmc.policies.answers import Question
+from ulmc.policies.layout import NO_CONTEXT, Layout, room_of
 from ulmc.policies.settings import Setting, Settings
 from ulmc.posterior.cores import make_core
 from ulmc.posterior.draws import Posterior, check_draws, collect
@@ -24,19 +28,10 @@ from ulmc.support.checks import Floats
 from ulmc.support.files import atomic_write
 from ulmc.support.locks import make_lock
 
-FLOAT64 = np.dtype(np.float64)
 _SCALARS = (float, bool, np.bool_, np.integer, np.floating)
 
 T = TypeVar("T")
 Answer = Callable[[_core.Policy, Question, Any], T]
-
-
-class Layout(NamedTuple):
-    """A core, and the features that it takes. The first row seen fixes all three."""
-
-    core: Any
-    width: int
-    encoding: Encoding | None
 
 
 class ThompsonBase:
@@ -46,7 +41,7 @@ class ThompsonBase:
 
     _SHARED: ClassVar[bool]
     # A subclass may assign a setting before it calls __init__, which then replaces these.
-    _settings, _lock, _layout = Settings(), make_lock(), Layout(None, 0, None)
+    _settings, _lock, _layout = Settings(), make_lock(), Layout()
     _sampler: Sampler = ULMC()
     explore = Setting[float | None]()
     half_life = Setting[float | None]()
@@ -57,7 +52,7 @@ class ThompsonBase:
         self._sampler = resolve_sampler(sampler, self._spec)
         self._blank = self._spec.blank_context
         self._lock = make_lock()
-        self._layout = Layout(None, 0, None)
+        self._layout = Layout()
         self._notes: dict[str, Any] = {}
         self._settings = settings
         self._change()
@@ -82,7 +77,7 @@ class ThompsonBase:
                 raise ValueError(f"smoothing=True needs a Langevin sampler, not {self._sampler}")
             self._settings = settings
             if self._layout.core is not None:
-                self._layout.core.configure(self._options(self._layout.width))
+                self._layout.core.configure(self._options(self._layout))
 
     def _question(
         self, asked: Any, eligible: Any, values: Any, costs: Any
@@ -122,10 +117,22 @@ class ThompsonBase:
                 self._layout = layout
             return results
 
-    def _options(self, width: int) -> dict[str, Any]:
+    def _teach(self, learn: Callable[..., Layout], *arguments: Any) -> None:
+        """Call `learn`. If it refuses a row, forget the levels and tokens that it met."""
+        with self._lock:
+            try:
+                self._layout = learn(*arguments)
+            except Exception:
+                self._layout.settle(keep=False)
+                raise
+            finally:
+                self._layout.settle(keep=True)
+
+    def _options(self, layout: Layout) -> dict[str, Any]:
         """Return the core's settings that do not depend on the model."""
-        shape = {"shared": self._SHARED, "features": width or len(self._blank)}
+        shape = {"shared": self._SHARED, "features": layout.width or len(self._blank)}
         options = vars(self._settings) | sampler_settings(self._sampler) | shape | {"seed": None}
+        options |= layout.options()
         if self._settings.smoothing and self._settings.explore is None:
             options["explore"] = 1
         return options
@@ -137,78 +144,28 @@ class ThompsonBase:
         """Return the posteriors' models, each with how many in a row have it."""
         return [(self._spec, 1)]
 
-    def _layout_for(self, width: int, encoding: Encoding | None = None) -> Layout:
-        layout = self._layout
-        encoding = layout.encoding or encoding
-        if layout.core is None and (encoding is None or encoding.width == width):
-            features, seed = width or len(self._blank), self._settings.seed or 0
-            core = make_core(self._runs(), features, seed, self._options(width))
-            return Layout(core, width, encoding)
-        wanted = layout.width if encoding is None else encoding.width
-        if width != wanted:
-            given = f"{width} were given" if width else "no context was given"
-            raise ValueError(f"this policy takes {wanted} features, but {given}")
-        return layout
+    def _room(self) -> Room:
+        specs, counts = zip(*self._runs(), strict=True)
+        usual = self._sampler in (ULMC(), resolve_sampler(None, self._spec))
+        return room_of(specs, None if self._SHARED else sum(counts), usual)
 
-    def _encoding_for(self, names: Any) -> Encoding:
-        if self._layout.encoding is not None:
-            return self._layout.encoding
-        if self._layout.core is not None and len(names) > 0:
-            raise ValueError(
-                "this policy's first features had no names, so it cannot match any by name: "
-                "pass a list or an array"
-            )
-        return Encoding.numeric(names)
-
-    def _row(self, features: Any, name: str) -> tuple[Layout, Floats]:
-        """Return one row of features: a sequence, a mapping, or a data frame's row."""
-        encoding = None
-        if type(features) is np.ndarray and features.dtype is FLOAT64:
-            row = features
-        elif hasattr(features, "columns"):
-            layout, rows = self._rows(features, name)
-            if len(rows) != 1:
-                raise ValueError(f"{name} must be one row, not {len(rows)}")
-            return layout, rows[0]
-        elif isinstance(features, Mapping) or (
-            hasattr(features, "keys") and self._are_names(features.keys())
-        ):
-            encoding = self._encoding_for(features.keys())
-            row = encoding.row(features)
-        else:
-            row = checks.floats(name, features)
-        if row.ndim != 1:
-            raise ValueError(f"{name} must be one row of features, not of shape {row.shape}")
-        layout = self._layout
-        if layout.core is None or len(row) != layout.width:
-            layout = self._layout_for(len(row), encoding)
-        return layout, row
-
-    def _are_names(self, labels: Any) -> bool:
-        """Return whether a frame's labels name features, and do not just count them from 0."""
-        return self._layout.encoding is not None or list(labels) != list(range(len(labels)))
-
-    def _rows(self, features: Any, name: str) -> tuple[Layout, Floats]:
-        """Return rows of features: an array, a data frame, or a sequence of rows."""
-        encoding = None
-        if hasattr(features, "columns") and self._are_names(features.columns):
-            encoding = self._encoding_for(features.columns)
-        elif isinstance(features, list | tuple) and features and hasattr(features[0], "keys"):
-            encoding = self._encoding_for(features[0].keys())
-        rows = checks.floats(name, features) if encoding is None else encoding.rows(features)
-        if rows.shape == (0,):
-            rows = rows.reshape(0, self._known_width())
-        if rows.ndim != 2:
-            raise ValueError(f"{name} must have shape (rows, features), not {rows.shape}")
-        return self._layout_for(rows.shape[1], encoding), rows
-
-    def _known_width(self) -> int:
-        layout = self._layout
-        if layout.encoding is not None:
-            return layout.encoding.width
-        if layout.core is not None:
-            return layout.width
-        return max((size for spec, _ in self._runs() for size in spec.lengths.values()), default=0)
+    def _layout_for(self, own: Features, context: Features = NO_CONTEXT) -> Layout:
+        """Return the policy's layout or, if it has no core yet, a new one for these features."""
+        if self._layout.core is not None:
+            return self._layout
+        if own.width is None:
+            lengths = (size for spec, _ in self._runs() for size in spec.lengths.values())
+            own = Features(max(lengths, default=0))
+        layout = Layout(None, own, context if context.width is not None else NO_CONTEXT)
+        features, seed = layout.width or len(self._blank), self._settings.seed or 0
+        options = self._options(layout)
+        core = make_core(self._runs(), features, seed, options)
+        is_plain = (
+            own.width
+            and own.takes_arrays
+            and not (layout.is_crossed or options.get("fixed_contexts"))
+        )
+        return layout._replace(core=core, shape=(own.width,) if is_plain else None)
 
     def _reward(self, reward: Any) -> float | Floats:
         if isinstance(reward, _SCALARS) or (type(reward) is int and abs(reward) < 2**1000):
@@ -221,12 +178,11 @@ class ThompsonBase:
         return values
 
     def _posterior(self, position: int, draws: int) -> Posterior:
-        layout = self._layout_for(self._known_width())
-        named = layout.encoding.feature_names if layout.encoding else ()
-        names = self._spec.names(layout.width or len(self._blank), named)
-        draws = check_draws(draws, 1, len(names))
-        chain = layout.core.chain(position, None, None)
-        return collect(lambda *run: chain.draw(*run, None), draws, 1, names)
+        core, own, context, _ = self._layout_for(self._layout.own)
+        named = Coefficients(self._spec, own, context, core.sparse_names())
+        draws = check_draws(draws, 1, len(named.names))
+        chain = core.chain(position, None, None)
+        return collect(lambda *run: named.of(chain.draw(*run, None)), draws, 1, named.names)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole policy to `path`, atomically. `ulmc.load` restores it."""
@@ -248,18 +204,20 @@ class ThompsonBase:
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
         with self._lock:
-            core, width, encoding = self._layout
+            core, own, context, _ = layout = self._layout
             header = {
                 "written_by": _core.version,
                 "shared": self._SHARED,
                 "model": descriptions.model_to_json(self._model),
                 "sampler": descriptions.sampler_to_json(self._sampler),
                 "settings": asdict(self._settings),
-                "features": None if core is None else width,
-                "encoding": None if encoding is None else encoding.to_json(),
+                "features": None if core is None else own.width,
+                "encoding": own.encoding and own.encoding.to_json(),
                 "notes": self._notes,
                 "unseeded": forks.is_watched(self),
             }
+            if layout.is_crossed:
+                header["context"] = context.width, context.encoding and context.encoding.to_json()
             return header, {} if core is None else core.save()
 
     def _restore(self, header: dict[str, Any], arrays: dict[str, Floats], model: Any) -> None:
@@ -268,8 +226,14 @@ class ThompsonBase:
         ThompsonBase.__init__(self, model, sampler, Settings(**header["settings"]))
         self._notes = header["notes"]
         forks.watch(self, header["unseeded"])
-        if header["encoding"] is not None:
-            self._layout = Layout(None, 0, Encoding.from_json(header["encoding"]))
+        own = self._features_from(header["features"], header["encoding"])
+        self._layout = Layout(None, own)
         if header["features"] is not None:
-            self._layout = self._layout_for(checks.count("features", header["features"], low=0))
+            context = self._features_from(*header.get("context", (0, None)))
+            self._layout = self._layout_for(own, context)
             self._layout.core.restore(arrays)
+
+    def _features_from(self, width: Any, encoding: Any) -> Features:
+        if encoding is not None:
+            return Features.of(Encoding.from_json(encoding, closed=not self._room().sparse))
+        return Features(None if width is None else checks.count("features", width, low=0))

@@ -60,7 +60,7 @@ class Baseline(ABC):
             features = np.empty(0)
         elif isinstance(context, Mapping) or hasattr(context, "iloc"):
             encoding = encoding or Encoding.numeric(list(context.keys()))
-            features = encoding.row(context)
+            features = encoding.dense_row(context)
         else:
             features = checks.finite("context", context, ndim=1)
         if self._width not in (None, len(features)):

@@ -1,9 +1,9 @@
 """From arms' labels to their positions, for every kind of policy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ulmc.features.encoding import listing
+from ulmc.features.spelling import listing
 from ulmc.support import checks
 from ulmc.support.checks import Label
 from ulmc.support.errors import BadInput
@@ -27,3 +27,10 @@ def eligible_positions(positions: dict[Label, int], eligible: Any) -> list[int]:
     if not found:
         raise ValueError("eligible is empty: there is no arm to choose")
     return found
+
+
+def label_index(labels: Sequence[Label]) -> Any:
+    """Return a pandas index that does not turn the arm 20 into 20.0 beside 4.99."""
+    import pandas as pd
+
+    return pd.Index(labels, dtype=object if len({*map(type, labels)}) > 1 else None, name="arm")

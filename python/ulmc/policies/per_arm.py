@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ulmc.features.encoding import listing
+from ulmc.features.spelling import listing
 from ulmc.models.base import Model, Spec, spec_of
 from ulmc.policies.labels import position_of
 from ulmc.support import checks

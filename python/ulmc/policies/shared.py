@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from ulmc.features.inputs import Features
+from ulmc.features.rows import Rows, after_contexts, beside_context, dense_part
 from ulmc.models import Model
 from ulmc.policies import answers, terms
 from ulmc.policies.answers import Decision, Question, checked_floor
-from ulmc.policies.base import Layout, ThompsonBase
+from ulmc.policies.base import ThompsonBase
+from ulmc.policies.catalogue import Catalogue
+from ulmc.policies.layout import Layout, is_array
 from ulmc.policies.settings import Setting, Settings
 from ulmc.policies.summary import summary
 from ulmc.posterior.cores import feed
@@ -21,7 +25,8 @@ class SharedThompsonSampling(ThompsonBase):
     """A bandit policy with one posterior, and one draw a decision.
 
     Each candidate is a row of features, in an array, a data frame or a list of dicts, and the set
-    may change every round. Results refer to candidates by row index. The settings are those of
+    may change every round. A `context` describes the user: the policy crosses its features with the
+    candidates'. Results refer to candidates by row index. The settings are those of
     `ThompsonSampling`. `values` and `costs` hold a number for each candidate; in a batch, one such
     sequence for all the sets, or one for each.
     """
@@ -52,35 +57,48 @@ class SharedThompsonSampling(ThompsonBase):
     def model(self) -> Model:
         return self._model
 
+    def catalogue(self, candidates: Any) -> Catalogue:
+        """Return the candidates encoded once, to pass in their place. Index it for `update`."""
+        catalogue = Catalogue(candidates)
+        self._teach(self._enlist, catalogue)
+        return catalogue
+
     def select(
         self,
         candidates: Any,
         *,
+        context: Any = None,
         eligible: Iterable[int] | None = None,
         values: Any = None,
         costs: Any = None,
     ) -> int:
         """Return the row to play. Successive calls continue one chain."""
-        chosen: int = self._ask(answers.select, None, candidates, eligible, values, costs)
+        chosen: int = self._ask(
+            answers.select, None, (candidates, context), eligible, values, costs
+        )
         return chosen
 
     def decide(
         self,
         candidates: Any,
         *,
+        context: Any = None,
         eligible: Iterable[int] | None = None,
         values: Any = None,
         costs: Any = None,
         floor: float | None = None,
     ) -> Decision:
         """Return a choice drawn from `probabilities`, with its probability, for logging."""
-        return self._ask(answers.decide, checked_floor(floor), candidates, eligible, values, costs)
+        return self._ask(
+            answers.decide, checked_floor(floor), (candidates, context), eligible, values, costs
+        )
 
     def slate(
         self,
         candidates: Any,
         *,
         k: int,
+        context: Any = None,
         eligible: Iterable[int] | None = None,
         values: Any = None,
         costs: Any = None,
@@ -88,36 +106,41 @@ class SharedThompsonSampling(ThompsonBase):
     ) -> list[Decision]:
         """Return `k` different choices, each with its probability given the slots above it."""
         options = checks.count("k", k), checked_floor(floor)
-        return self._ask(answers.slate, options, candidates, eligible, values, costs)
+        return self._ask(answers.slate, options, (candidates, context), eligible, values, costs)
 
     def rank(
         self,
         candidates: Any,
         *,
         k: int | None = None,
+        context: Any = None,
         eligible: Iterable[int] | None = None,
         values: Any = None,
         costs: Any = None,
     ) -> list[int]:
         """Return the best `k` rows, or all, best first, by one draw as in `select`."""
         k = None if k is None else checks.count("k", k)
-        return self._ask(answers.rank, k, candidates, eligible, values, costs)
+        return self._ask(answers.rank, k, (candidates, context), eligible, values, costs)
 
     def select_many(
         self,
         candidate_sets: Iterable[Any],
         *,
+        contexts: Any = None,
         eligible: Iterable[int] | None = None,
         values: Any = None,
         costs: Any = None,
     ) -> list[int]:
         """Return what `select` would for each set of candidates in turn."""
-        return self._ask_each(answers.select, None, candidate_sets, eligible, values, costs)
+        return self._ask_each(
+            answers.select, None, (candidate_sets, contexts), eligible, values, costs
+        )
 
     def decide_many(
         self,
         candidate_sets: Iterable[Any],
         *,
+        contexts: Any = None,
         eligible: Iterable[int] | None = None,
         values: Any = None,
         costs: Any = None,
@@ -125,10 +148,17 @@ class SharedThompsonSampling(ThompsonBase):
     ) -> list[Decision]:
         """Return what `decide` would for each set of candidates in turn."""
         return self._ask_each(
-            answers.decide, checked_floor(floor), candidate_sets, eligible, values, costs
+            answers.decide,
+            checked_floor(floor),
+            (candidate_sets, contexts),
+            eligible,
+            values,
+            costs,
         )
 
-    def update(self, features: Any, reward: Any, *, weight: float = 1.0) -> None:
+    def update(
+        self, features: Any, reward: Any, *, context: Any = None, weight: float = 1.0
+    ) -> None:
         """Learn from the reward of the candidate with these features.
 
         A weight w counts as w observations with that mean reward.
@@ -137,22 +167,23 @@ class SharedThompsonSampling(ThompsonBase):
             weight = checks.positive("weight", weight)
         reward = self._reward(reward)
         with self._lock:
-            layout, row = self._row(features, "the features")
-            layout.core.update(0, reward, row, weight)
-            self._layout = layout
+            layout = self._layout
+            if context is None and is_array(features, layout.shape):
+                layout.core.update(0, reward, features, weight)
+            else:
+                self._teach(self._learn_one, features, reward, context, weight)
 
-    def update_many(self, features: Any, rewards: Any, *, weights: Any = None) -> None:
+    def update_many(
+        self, features: Any, rewards: Any, *, contexts: Any = None, weights: Any = None
+    ) -> None:
         """Learn from a batch, such as a log. If any row is refused, none is learned."""
-        with self._lock:
-            layout, rows = self._rows(features, "features")
-            feed(layout.core, self._spec, np.zeros(len(rows), np.int64), rewards, rows, weights)
-            if len(rows):
-                self._layout = layout
+        self._teach(self._learn_many, features, rewards, contexts, weights)
 
     def probabilities(
         self,
         candidates: Any,
         *,
+        context: Any = None,
         eligible: Iterable[int] | None = None,
         values: Any = None,
         costs: Any = None,
@@ -165,7 +196,7 @@ class SharedThompsonSampling(ThompsonBase):
         return self._ask(
             answers.probabilities,
             checked_floor(floor),
-            candidates,
+            (candidates, context),
             eligible,
             values,
             costs,
@@ -173,30 +204,90 @@ class SharedThompsonSampling(ThompsonBase):
         )
 
     def summary(
-        self, candidates: Any, *, control: int | None = None, values: Any = None, costs: Any = None
+        self,
+        candidates: Any,
+        *,
+        context: Any = None,
+        control: int | None = None,
+        values: Any = None,
+        costs: Any = None,
     ) -> Any:
         """Return a data frame of what the posterior says of each row, whatever the exploration.
 
         Its columns are observations, mean, low, high, p_best and expected_loss, and with a
         `control` lift, lift_low and lift_high, the difference from that row. Intervals hold 95%.
         """
-        return self._ask(summary, control, candidates, None, values, costs, look=True)
+        return self._ask(summary, control, (candidates, context), None, values, costs, look=True)
 
-    def expected_rewards(self, candidates: Any) -> dict[int, float]:
+    def expected_rewards(self, candidates: Any, *, context: Any = None) -> dict[int, float]:
         """Return each row's mean reward at the centre of the posterior."""
-        return self._ask(answers.expected_rewards, None, candidates, None, None, None, look=True)
+        return self._ask(
+            answers.expected_rewards, None, (candidates, context), None, None, None, look=True
+        )
 
     def posterior(self, *, draws: int = 1000) -> Posterior:
         """Return draws from a copy of the policy's own chain, at temperature 1."""
         with self._lock:
             return self._posterior(0, draws)
 
+    def _enlist(self, catalogue: Catalogue) -> Layout:
+        own, _ = catalogue.encoded = self._layout.own.read_rows(
+            catalogue.items, "candidates", self._room, True
+        )
+        return self._layout if self._layout.core is not None else self._layout._replace(own=own)
+
+    def _candidates(self, given: Any) -> tuple[Features, Rows]:
+        if not isinstance(given, Catalogue):
+            return self._layout.own.read_rows(given, "candidates", self._room, False)
+        # Another policy, such as a copy, numbers the levels in its own way.
+        while (encoded := given.encoded) is None or encoded[0] != self._layout.own:
+            self._teach(self._enlist, given)
+        return encoded
+
+    def _context(
+        self, own: Features, given: Any, learn: bool, many: bool = False
+    ) -> tuple[Layout, Rows | None]:
+        layout = self._layout
+        if given is None:
+            if layout.is_crossed:
+                raise ValueError("this policy has learned with a context, but none was given")
+            return self._layout_for(own), None
+        if not self._spec.takes_sparse:
+            raise ValueError(
+                f"this {self._spec.family} model cannot cross a context with its candidates: that "
+                "needs Logistic, Poisson or Linear, with scalar priors"
+            )
+        if layout.core is not None and not layout.is_crossed and np.any(np.shape(given) or given):
+            raise ValueError("this policy's first call had no context, so it takes none")
+        read = layout.context.read_rows if many else layout.context.read_row
+        context, rows = read(given, "contexts" if many else "the context", self._room, learn)
+        return self._layout_for(own, context), rows
+
+    def _learn_one(self, features: Any, reward: Any, context: Any, weight: float) -> Layout:
+        own, row = self._layout.own.read_row(features, "the features", self._room, True)
+        layout, user = self._context(own, context, True)
+        layout.core.update(0, reward, row if user is None else after_contexts(user, row), weight)
+        return layout
+
+    def _learn_many(self, features: Any, rewards: Any, contexts: Any, weights: Any) -> Layout:
+        own, rows = self._layout.own.read_rows(features, "features", self._room, True)
+        layout, users = self._context(own, contexts, True, many=True)
+        if users is not None:
+            if len(users) != len(rows):
+                raise ValueError(f"there are {len(users)} contexts for {len(rows)} rows")
+            rows = after_contexts(users, rows)
+        feed(layout.core, self._spec, np.zeros(len(rows), np.int64), rewards, rows, weights)
+        return layout if len(rows) else self._layout
+
     def _question(
         self, asked: Any, eligible: Any, values: Any, costs: Any
     ) -> tuple[Layout, Question]:
-        layout, features = self._rows(asked, "candidates")
+        own, features = self._candidates(asked[0])
         if (count := len(features)) == 0:
             raise ValueError("there are no candidates")
+        layout, user = self._context(own, asked[1], False)
+        if user is not None:
+            features = beside_context(user, features)
         worth = (
             None if values is None and costs is None else terms.for_candidates(count, values, costs)
         )
@@ -206,16 +297,17 @@ class SharedThompsonSampling(ThompsonBase):
         if not rows:
             raise ValueError("eligible is empty: there is no candidate to choose")
         # The core would number a bad row among the eligible ones only.
-        features = checks.finite("candidates", features, ndim=2)[rows]
-        return layout, (features, None, None if worth is None else worth[:, rows], rows)
+        checks.finite("candidates", dense_part(features), ndim=2)
+        return layout, (features[rows], None, None if worth is None else worth[:, rows], rows)
 
     def _questions(
         self, batch: Any, eligible: Any, values: Any, costs: Any
     ) -> tuple[Layout, list[Question]]:
-        before, questions, sets = self._layout, [], list(batch)
+        before, questions, sets = self._layout, [], list(batch[0])
+        contexts = _each_row(batch[1], len(sets))
         eligible = None if eligible is None else list(eligible)
         each = zip(
-            sets,
+            zip(sets, contexts, strict=True),
             terms.for_sets("values", values, len(sets)),
             terms.for_sets("costs", costs, len(sets)),
             strict=True,
@@ -223,9 +315,16 @@ class SharedThompsonSampling(ThompsonBase):
         for index, (candidates, *own) in enumerate(each):
             try:
                 self._layout, question = self._question(candidates, eligible, *own)
-                checks.finite("candidates", question[0], ndim=2)
+                checks.finite("candidates", dense_part(question[0]), ndim=2)
             except (ValueError, TypeError) as error:
                 self._layout = before
                 raise type(error)(f"set {index}: {error}") from None
             questions.append(question)
         return self._layout, questions
+
+
+def _each_row(contexts: Any, count: int) -> list[Any]:
+    rows = [None] * count if contexts is None else list(Catalogue(contexts))
+    if len(rows) != count:
+        raise ValueError(f"there are {len(rows)} contexts for {count} sets of candidates")
+    return rows

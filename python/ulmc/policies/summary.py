@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from ulmc._core import Policy as Core
-from ulmc.features.encoding import listing
+from ulmc.features.spelling import listing
 from ulmc.policies.answers import Question
+from ulmc.policies.labels import label_index
 from ulmc.support import checks
 
 _INTERVAL = (0.025, 0.975)
@@ -32,4 +33,4 @@ def summary(core: Core, question: Question, control: Any) -> Any:
         lift = worth - worth[labels.index(control)]
         table["lift"] = lift.mean(axis=1)
         table["lift_low"], table["lift_high"] = np.quantile(lift, _INTERVAL, axis=1)
-    return pd.DataFrame(table, index=pd.Index(labels, name="arm"))
+    return pd.DataFrame(table, index=label_index(labels))

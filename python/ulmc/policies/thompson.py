@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from ulmc.features.inputs import Features
+from ulmc.features.rows import Rows, SparseRows, dense_part
 from ulmc.models import Model
 from ulmc.models.base import Spec, spec_of
 from ulmc.policies import answers, per_arm, terms
-from ulmc.policies.answers import Decision, Question, checked_floor
-from ulmc.policies.base import FLOAT64, Layout, ThompsonBase
+from ulmc.policies.answers import FLOOR, Decision, Question, checked_floor
+from ulmc.policies.base import ThompsonBase
 from ulmc.policies.labels import eligible_positions, position_of
+from ulmc.policies.layout import Layout, is_array
 from ulmc.policies.settings import Setting, Settings
 from ulmc.policies.summary import summary
 from ulmc.posterior.cores import feed
@@ -42,7 +45,8 @@ class ThompsonSampling(ThompsonBase):
     half_life: the number of the policy's updates after which an observation counts for half.
     max_history: the rows kept for an arm; older ones live on in its Gaussian part.
 
-    A context is a list or array of numbers, or a dict or data frame matched by name. `values` and
+    A context is a dict or a data frame's row of numbers, strings, token lists and vectors, or an
+    array, or a sparse row. `values` and
     `costs` map arms to numbers, and a choice maximises value × mean reward − cost. Threads may
     share a policy. Only deciding, updating and editing arms change it.
     """
@@ -83,7 +87,7 @@ class ThompsonSampling(ThompsonBase):
                     f"but has shape {features.shape}"
                 )
             self._arm_features = features.copy()
-            self._layout = self._layout_for(features.shape[1])
+            self._layout = self._layout_for(Features(features.shape[1]))
 
     def __repr__(self) -> str:
         return f"<ThompsonSampling: {len(self._arms)} arms, {self._model}>"
@@ -117,6 +121,10 @@ class ThompsonSampling(ThompsonBase):
         costs: Amounts = None,
     ) -> Label:
         """Return the arm to play. Successive calls continue one chain an arm."""
+        with self._lock:
+            core, _, _, shape = self._layout
+            if eligible is values is costs is None and is_array(context, shape):
+                return self._arms[core.select(context, None, None)]  # type: ignore[no-any-return]
         chosen: Label = self._ask(answers.select, None, context, eligible, values, costs)
         return chosen
 
@@ -130,6 +138,13 @@ class ThompsonSampling(ThompsonBase):
         floor: float | None = None,
     ) -> Decision:
         """Return a choice drawn from `probabilities`, with its probability, for logging."""
+        with self._lock:
+            core, _, _, shape = self._layout
+            if eligible is values is costs is None and is_array(context, shape):
+                index, probability = core.decide(
+                    context, None, None, FLOOR if floor is None else checked_floor(floor)
+                )
+                return tuple.__new__(Decision, (self._arms[index], probability))
         return self._ask(answers.decide, checked_floor(floor), context, eligible, values, costs)
 
     def slate(
@@ -170,6 +185,8 @@ class ThompsonSampling(ThompsonBase):
         """Return what `select` would for each row in turn. Without contexts, pass a count."""
         with self._lock:
             layout, rows = self._contexts(contexts)
+            if isinstance(rows, SparseRows):
+                return self._ask_each(answers.select, None, contexts, eligible, values, costs)
             features, positions, worth, labels = self._among(rows[:, None], eligible, values, costs)
             if len(rows) == 0:
                 return []
@@ -202,10 +219,11 @@ class ThompsonSampling(ThompsonBase):
         if type(reward) is not float:
             reward = self._reward(reward)
         with self._lock:
-            position = position_of(self._positions, arm)
-            layout, row = self._context(context)
-            layout.core.update(position, reward, row[position] if row.ndim == 2 else row, weight)
-            self._layout = layout
+            position, layout = position_of(self._positions, arm), self._layout
+            if is_array(context, layout.shape):
+                layout.core.update(position, reward, context, weight)
+            else:
+                self._teach(self._learn_one, position, reward, context, weight)
 
     def update_many(
         self, arms: Iterable[Label], rewards: Any, contexts: Any = None, *, weights: Any = None
@@ -217,16 +235,7 @@ class ThompsonSampling(ThompsonBase):
         with self._lock:
             found = (position_of(self._positions, arm, row) for row, arm in enumerate(played))
             positions = np.fromiter(found, np.int64)
-            if not played and contexts is None:
-                contexts = np.empty(
-                    (0, 0 if self._arm_features is not None else self._known_width())
-                )
-            layout, rows = self._contexts(len(played) if contexts is None else contexts)
-            if self._arm_features is not None:
-                rows = self._arm_features[positions]
-            feed(layout.core, self._spec, positions, rewards, rows, weights)
-            if played:
-                self._layout = layout
+            self._teach(self._learn_many, positions, rewards, contexts, weights)
 
     def probabilities(
         self,
@@ -329,8 +338,24 @@ class ThompsonSampling(ThompsonBase):
                 self._own_temperatures = {arm: own[arm] for arm in own if arm != label}
                 self._change()
 
-    def _options(self, width: int) -> dict[str, Any]:
-        options = super()._options(width) | {"fixed_contexts": self._arm_features is not None}
+    def _learn_one(self, position: int, reward: Any, context: Any, weight: float) -> Layout:
+        layout, row = self._context(context, True)
+        layout.core.update(
+            position, reward, row if self._arm_features is None else row[position], weight
+        )
+        return layout
+
+    def _learn_many(self, positions: Any, rewards: Any, contexts: Any, weights: Any) -> Layout:
+        layout, rows = self._contexts(
+            (len(positions) or []) if contexts is None else contexts, True
+        )
+        if self._arm_features is not None:
+            rows = self._arm_features[positions]
+        feed(layout.core, self._spec, positions, rewards, rows, weights)
+        return layout if len(positions) else self._layout
+
+    def _options(self, layout: Layout) -> dict[str, Any]:
+        options = super()._options(layout) | {"fixed_contexts": self._arm_features is not None}
         if self._own_temperatures:
             options["temperature"] = self._temperatures()
         return options
@@ -360,7 +385,7 @@ class ThompsonSampling(ThompsonBase):
         self._arms = arms
         self._positions = {arm: position for position, arm in enumerate(arms)}
 
-    def _among(self, features: Floats, eligible: Any, values: Any, costs: Any) -> Question:
+    def _among(self, features: Rows, eligible: Any, values: Any, costs: Any) -> Question:
         """Return the question for the eligible arms. Their own features replace the context's."""
         table, plain = self._arm_features, values is None and costs is None
         worth = None if plain else terms.for_arms(self._positions, values, costs)
@@ -388,23 +413,26 @@ class ThompsonSampling(ThompsonBase):
         layout, rows = self._contexts(batch)
         table, positions, worth, labels = self._among(rows, eligible, values, costs)
         own = self._arm_features is not None
-        return layout, [(table if own else row, positions, worth, labels) for row in rows]
+        return layout, [
+            (table if own else rows[i], positions, worth, labels) for i in range(len(rows))
+        ]
 
-    def _context(self, context: Any) -> tuple[Layout, Floats]:
+    def _context(self, context: Any, learn: bool = False) -> tuple[Layout, Rows]:
         """Return what the core takes for one decision: a row, or a row for each arm."""
         layout = self._layout
         if self._arm_features is not None:
             if context is not None:
                 raise ValueError("this policy has arm_features, so it takes no context")
             return layout, self._arm_features
-        if context is None:
-            return self._layout_for(0), self._blank
-        usual = type(context) is np.ndarray and context.dtype is FLOAT64
-        if not (usual and layout.width and context.shape == (layout.width,)):
-            layout, context = self._row(context, "the context")
-        return layout, context if layout.width else self._blank
+        if context is None and layout.own.width == 0 and layout.own.encoding is None:
+            return layout, self._blank
+        if not is_array(context, layout.shape):
+            context = () if context is None else context
+            own, context = layout.own.read_row(context, "the context", self._room, learn)
+            layout = self._layout_for(own)
+        return layout, self._blank if self._spec.vector_rewards and not layout.width else context
 
-    def _contexts(self, contexts: Any) -> tuple[Layout, Floats]:
+    def _contexts(self, contexts: Any, learn: bool = False) -> tuple[Layout, Rows]:
         if contexts is None:
             raise TypeError("contexts is None; without contexts, pass the number of decisions")
         if isinstance(contexts, list | tuple) and contexts and all(c is None for c in contexts):
@@ -416,10 +444,12 @@ class ThompsonSampling(ThompsonBase):
             if np.size(contexts):
                 raise ValueError("this policy has arm_features, so it takes no contexts")
             return self._layout, np.empty((len(contexts), 0))
-        layout, rows = self._rows(contexts, "contexts")
-        if layout.width == 0:
+        own, rows = self._layout.own.read_rows(contexts, "contexts", self._room, learn)
+        layout = self._layout_for(own)
+        if self._spec.vector_rewards and not layout.width:
             return layout, np.tile(self._blank, (len(rows), 1))
-        return layout, checks.finite("contexts", rows, ndim=2)
+        checks.finite("contexts", dense_part(rows), ndim=2)
+        return layout, rows
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
         with self._lock:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ulmc import _core
+from ulmc.features.rows import Rows
 from ulmc.models.base import Spec
 from ulmc.support import checks
 from ulmc.support.backend import core
-from ulmc.support.checks import Floats
 
 
 def make_core(
@@ -28,7 +28,7 @@ def check_batch_size(rows: int, features: int) -> None:
 
 
 def feed(
-    target: _core.Policy, spec: Spec, arms: Any, rewards: Any, contexts: Floats, weights: Any
+    target: _core.Policy, spec: Spec, arms: Any, rewards: Any, contexts: Rows, weights: Any
 ) -> None:
     """Give a core a batch, after checking that its columns have one length."""
     count, features = contexts.shape

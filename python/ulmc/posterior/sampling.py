@@ -1,13 +1,19 @@
 """Sampling one posterior, with chains on threads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ulmc import _core
+from ulmc.features.columns import NumberColumn
+from ulmc.features.encoding import Encoding
+from ulmc.features.inputs import Features
+from ulmc.features.naming import Coefficients
+from ulmc.features.planning import Room
+from ulmc.features.rows import Rows
 from ulmc.models import Model
-from ulmc.models.base import Spec, spec_of
+from ulmc.models.base import MOST_FEATURES, Spec, spec_of
 from ulmc.posterior.cores import check_batch_size, feed, make_core
 from ulmc.posterior.draws import Posterior, check_draws, collect
 from ulmc.samplers import Sampler, resolve_sampler, sampler_settings
@@ -28,7 +34,8 @@ def sample(
 ) -> Posterior:
     """Draw from the posterior of `model`, given features `X` (rows, features) and rewards `y`.
 
-    `X` may be a data frame, whose columns then name the coefficients, or None for no features.
+    `X` may be a data frame or a list of dicts, whose raw features then name the coefficients, a
+    sparse matrix, or None for no features.
     For `GaussianLocation`, `X` is None and `y` has one observed vector a row. A weight w counts as
     w observations with that mean. Warm-up and thinning are automatic, and a RuntimeWarning says so
     if the chains still mix poorly.
@@ -37,34 +44,51 @@ def sample(
     options = sampler_settings(resolve_sampler(sampler, spec)) | {"refuse_outliers": False}
     chains = checks.count("chains", chains, high=4096)
     seed = checks.seed(seed)
-    rows, rewards = _data(spec, X, y)
-    names = spec.names(rows.shape[1], [*map(str, getattr(X, "columns", ()))])
-    draws = check_draws(draws, chains, len(names))
-    fitted = make_core([(spec, 1)], rows.shape[1], 0, options)
+    features, rows, rewards = _data(spec, X, y)
+    width = rows.shape[-1]
+    check_draws(draws, chains, width)
+    fitted = make_core([(spec, 1)], width, 0, options)
     feed(fitted, spec, np.zeros(len(rows), np.int64), rewards, rows, weights)
+    named = Coefficients(spec, features, Features(), fitted.sparse_names())
+    draws = check_draws(draws, chains, len(named.names))
     # Threads that call Python only fight over its lock.
     threads = 1 if spec.holds_code else min(chains, checks.usable_cores())
-    return _run_chains(fitted, draws, chains, names, seed, threads)
+    return _run_chains(fitted, draws, chains, named, seed, threads)
 
 
-def _data(spec: Spec, X: Any, y: Any) -> tuple[Floats, Floats]:
+def _data(spec: Spec, X: Any, y: Any) -> tuple[Features, Rows, Floats]:
     rewards = checks.floats("y", y)
     if spec.vector_rewards:
         if X is not None:
             raise ValueError(f"{spec.family} takes X=None, and the observed vectors as y")
         rewards = checks.finite("y", rewards, ndim=(1, 2))
-        return np.zeros(rewards.shape if rewards.ndim == 2 else (len(rewards), 1)), rewards
+        rows: Any = np.zeros(rewards.shape if rewards.ndim == 2 else (len(rewards), 1))
+        return Features(rows.shape[1]), rows, rewards
     rewards = checks.finite("y", rewards, ndim=1)
     if X is None:
-        return np.empty((len(rewards), 0)), rewards
+        return Features(0), np.empty((len(rewards), 0)), rewards
+    room = Room(spec.family, spec.takes_sparse, MOST_FEATURES, 1, spec.intercept)
+    if _is_raw(X):
+        return *Features().read_rows(X, "X", lambda: room, True), rewards
     if len(getattr(X, "shape", ())) == 2:
         spec.describe(X.shape[1], 1)
         check_batch_size(*X.shape)
-    return checks.finite("X", X, ndim=2), rewards
+    rows = checks.finite("X", X, ndim=2)
+    if hasattr(X, "columns"):
+        return Features.of(Encoding(map(NumberColumn, X.columns), closed=True)), rows, rewards
+    return Features(rows.shape[1]), rows, rewards
+
+
+def _is_raw(X: Any) -> bool:
+    """Return whether `X` is more than a table of numbers."""
+    if hasattr(X, "columns"):
+        return any(np.asarray(X[name]).dtype.kind not in "biuf" for name in X.columns)
+    first = X[0] if isinstance(X, list | tuple) and X else X
+    return hasattr(first, "tocsr") or (first is not X and hasattr(first, "keys"))
 
 
 def _run_chains(
-    fitted: _core.Policy, draws: int, chains: int, names: Sequence[str], seed: int, threads: int
+    fitted: _core.Policy, draws: int, chains: int, named: Coefficients, seed: int, threads: int
 ) -> Posterior:
     from concurrent.futures import ThreadPoolExecutor
 
@@ -76,10 +100,12 @@ def _run_chains(
             return list(pool.map(work, range(chains)))
 
         def run(count: int, thinning: int) -> Floats:
-            return np.stack(each_chain(lambda i: started[i].draw(count, thinning, cancel)))
+            return named.of(
+                np.stack(each_chain(lambda i: started[i].draw(count, thinning, cancel)))
+            )
 
         try:
             started = each_chain(lambda i: fitted.chain(0, seeds[i], cancel))
-            return collect(run, draws, chains, names)
+            return collect(run, draws, chains, named.names)
         finally:
             cancel.request()  # after Ctrl-C or one chain's error, the others must stop too

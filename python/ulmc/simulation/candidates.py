@@ -39,7 +39,7 @@ class ArmsAsCandidates:
         """Return a row for each arm: (1, context) in the arm's own columns, and 0 elsewhere."""
         if hasattr(context, "keys"):
             self._encoding = self._encoding or Encoding.numeric(context.keys())
-            context = self._encoding.row(context)
+            context = self._encoding.dense_row(context)
         values = checks.finite("the context", () if context is None else context, ndim=1)
         arms, width = len(self._arms), 1 + len(values)
         checks.fits_in_memory(f"candidates for {arms:,} arms", 8 * arms**2 * width)

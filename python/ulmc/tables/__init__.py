@@ -1,4 +1,4 @@
-"""Reading users' tables, and choosing and encoding their columns."""
+"""Reading users' tables, and choosing their columns."""
 
 from ulmc.tables.problems import labelled_table, recorded_rewards
 from ulmc.tables.rewards import FAMILIES, infer_model

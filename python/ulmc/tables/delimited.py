@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ulmc.features.encoding import fold_name
+from ulmc.features.spelling import fold_name
 from ulmc.tables.notices import CHUNK_ROWS, counted, logger, progress
 
 # In a table of one column all of these tie and the first wins, which keeps 1,5 in one cell.

@@ -1,96 +1,113 @@
-"""Choosing a table's features, and checking a table against those chosen earlier."""
+"""Choosing a table's feature columns, and the kind of each. The policy makes the features."""
 
-import re
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
-from ulmc.features.encoding import Encoding, NumberColumn, TextColumn, fold, listing
-from ulmc.support.checks import Floats
+from ulmc.features.columns import BagColumn, Column, NumberColumn, TextColumn, VectorColumn
+from ulmc.features.spelling import fold, level_key, listing
+from ulmc.tables import lists
+from ulmc.tables.exclusions import FREE_TEXT, ID_NAME, why_not
 from ulmc.tables.notices import counted, logger
 from ulmc.tables.table import Table, lookalikes
 
 Names: TypeAlias = Sequence[str] | str | None
 
-MAX_LEVELS = 100
-# With no more distinct values than this, a column is a set of groups and cannot be an id.
-_FEW = 20
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$|^(?i:index|userid)$")
-_TIME_NAME = re.compile(r"(?i:(^|[\W_])(date\w*|day|time\w*|ts|at|when))$|[a-z](At|Date|Time)$")
-_PROPENSITY_NAME = re.compile(r"propensity(.?score)?|pscore|probability", re.IGNORECASE)
-_TIME_TEXT = re.compile(
-    r"""( \d{4}[-/.]\d\d?[-/.]\d\d? | \d\d?[-/.]\d\d?[-/.](19|20)\d\d | \d\d?/\d\d?/\d\d
-        | (\w{3},\ )? \d\d?[- ][a-z]{3,9}[- ]\d{2,4} | [a-z]{3,9}\ \d\d?,?\ \d{4}
-        | \d\d?:\d\d:\d\d(\.\d+)? ) ([t ,].*)?""",
-    re.IGNORECASE | re.VERBOSE,
-)
-# The years 1990 to 2070: in seconds down to nanoseconds; as spreadsheets count days, as 20240131
-# and as 20240131235959.
-_UNIX_TIMES = [(6.3e8 * unit, 3.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)]
-_OTHER_DATES = [(32_800, 62_200), (1990e4, 2071e4), (1990e10, 2071e10)]
-_WITH_UNIT = re.compile(r"-?[\d.,]+ ?[^\d.,]{1,8}|[^\w.,]-?[\d.,]+")
+# A closed encoding gives every level a dense feature, whose cost grows as the square of the width.
+MOST_CLOSED_LEVELS = 100
+
+
+class Choice(NamedTuple):
+    """The options that name feature columns."""
+
+    features: Names = None
+    ignore: Names = None
+    categorical: Names = None
+    text: Names = None
+
+    def listed(self, *tables: Table) -> list[list[str]]:
+        """Return each option's names, of which one string may hold several, with commas."""
+        whole = {name for table in tables for name in table.columns}
+        found = []
+        for names in self:
+            given = [names] if isinstance(names, str) else [] if names is None else map(str, names)
+            parts = ([name] if name in whole else name.split(",") for name in given)
+            found.append(list(dict.fromkeys(name for part in parts for name in part if name)))
+        return found
 
 
 def choose_features(
-    table: Table, taken: Sequence[str], features: Names, ignore: Names, categorical: Names
-) -> Encoding:
-    """Return the encoding of a table's features. The columns in `taken` have other roles."""
-    asked, ignored, as_text = (_find(table, names) for names in (features, ignore, categorical))
-    if both := [name for name in asked + as_text if name in (*taken, *ignored)]:
+    table: Table, taken: Sequence[str], choice: Choice, *, closed: bool = False
+) -> list[Column]:
+    """Return a table's feature columns. Those in `taken` have other roles.
+
+    `closed` says that they are for a closed encoding, which holds no bags and few levels.
+    """
+    asked, ignored, as_levels, as_words = (table.find(*names) for names in choice.listed(table))
+    named = dict.fromkeys(asked + as_levels + as_words)
+    if both := [name for name in named if name in (*taken, *ignored)]:
         raise ValueError(f"column {both[0]!r} cannot be a feature: it is ignored, or has a role")
-    names = table.columns if features is None else dict.fromkeys(asked + as_text)
-    columns: list[NumberColumn | TextColumn] = []
-    for name in names:
+    if both := [name for name in as_words if name in as_levels]:
+        raise ValueError(f"column {both[0]!r} cannot be both categorical and text")
+    columns: list[Column] = []
+    for name in table.columns if choice.features is None else named:
         if name in taken or name in ignored:
             continue
-        is_text = name in as_text or not _holds_numbers(table, name)
-        if features is None and name not in as_text and (why := _why_not(table, name, is_text)):
-            logger.warning(f"left out column {name!r}: {why} (--features keeps it)")
-        elif is_text or _ID_NAME.search(name):
-            columns.append(_text_column(table, name))
-        else:
+        kind = (
+            BagColumn(name)
+            if name in as_words
+            else TextColumn(name)
+            if name in as_levels
+            else kind_of(table, name)
+        )
+        if name not in named and (why := _why_left_out(table, kind, closed)):
+            logger.warning(f"left out column {name!r}: {why}")
+        elif type(kind) is Column:
+            raise ValueError(f"{table.name}: column {name!r} cannot be a feature: {lists.MIXED}")
+        elif isinstance(kind, NumberColumn) and not ID_NAME.search(name):
             columns.append(_number_column(table, name))
-    shown = [
-        f"{c.name} ({counted(len(c.levels), 'level')})" if isinstance(c, TextColumn) else c.name
-        for c in columns
-    ]
-    rest = f" ... ({len(columns)} columns)"
-    summary = textwrap.shorten(
-        ", ".join(map(str, shown)), 250, placeholder=rest, break_on_hyphens=False
-    )
-    logger.info(f"features: {summary or 'none'}")
-    return Encoding(tuple(columns))
-
-
-def feature_frame(table: Table, encoding: Encoding) -> Any:
-    """Return the columns that `encoding` uses as a data frame that it is sure to accept."""
-    frame: dict[Any, Any] = {}
-    for column, name in zip(encoding.columns, table.find(*encoding.names), strict=True):
-        if isinstance(column, TextColumn):
-            frame[column.name] = cells = table.categories(name)
-            unknown = np.array([fold(level) not in column.positions for level in cells.categories])
-            # At the cap, rare levels are expected, and were announced when it was reached.
-            odd = unknown[cells.codes] & (len(column.levels) < MAX_LEVELS)
-            treatment = "the policy has no such level, so it counts as none of them"
+        elif isinstance(kind, NumberColumn | TextColumn):
+            columns.append(_level_column(table, name, MOST_CLOSED_LEVELS if closed else None))
         else:
-            frame[column.name] = values = table.numbers(name, missing=column.fill is not None)
-            odd = np.isnan(values)
-            treatment = f"using the median, {column.fill or 0:g}"
-        if odd.any():
-            logger.warning(f"{table.describe(name, odd)}: {treatment}")
-    return pd.DataFrame(frame, index=range(table.rows), copy=False)
+            columns.append(kind)
+    return columns
 
 
-def _find(table: Table, names: Names) -> list[str]:
-    """Return the columns that an option names, perhaps several to a string with commas."""
-    listed = [names] if isinstance(names, str) else [] if names is None else map(str, names)
-    parts = ([name] if name in table.columns else name.split(",") for name in listed)
-    return table.find(*dict.fromkeys(name for part in parts for name in part if name))
+def announce(title: str, columns: Sequence[Column]) -> None:
+    shown, rest = ", ".join(map(_describe, columns)), f" ... ({len(columns)} columns)"
+    summary = textwrap.shorten(shown, 250, placeholder=rest, break_on_hyphens=False)
+    logger.info(f"{title}: {summary or 'none'}")
+
+
+def kind_of(table: Table, name: str) -> Column:
+    """Return a column of the kind that the cells call for, with no levels or fill yet."""
+    return lists.kind_of(table, name) or (
+        NumberColumn(name) if _holds_numbers(table, name) else TextColumn(name)
+    )
+
+
+def _describe(column: Column) -> str:
+    if isinstance(column, TextColumn):
+        return f"{column.name} ({counted(len(column.levels), 'level')})"
+    if isinstance(column, VectorColumn):
+        return f"{column.name} ({counted(column.length, 'number')})"
+    return f"{column.name} (words)" if isinstance(column, BagColumn) else str(column.name)
+
+
+def _why_left_out(table: Table, kind: Column, closed: bool) -> str | None:
+    if type(kind) is Column:
+        return lists.MIXED
+    if not isinstance(kind, NumberColumn | TextColumn):
+        is_held = isinstance(kind, VectorColumn) or not closed
+        return None if is_held else "only numbers, levels and vectors can be used here"
+    why = why_not(table, kind.name, isinstance(kind, TextColumn))
+    if why == FREE_TEXT and not closed:
+        return f"{why} (--text splits it into words)"
+    return why and f"{why} (--features keeps it)"
 
 
 def _holds_numbers(table: Table, name: str) -> bool:
@@ -110,51 +127,6 @@ def _holds_numbers(table: Table, name: str) -> bool:
     return False
 
 
-def _why_not(table: Table, name: str, is_text: bool) -> str | None:
-    """Return why a column is unlikely to be meant as a feature, if it is."""
-    if _PROPENSITY_NAME.fullmatch(name):
-        return "it looks like a propensity"
-    if pa.types.is_temporal(table.columns[name].type):
-        return "it is a timestamp or a duration"
-    if is_text:
-        cells = table.categories(name)
-        return _why_not_text(name, cells.categories.difference([""]), int((cells != "").sum()))
-    values = table.parse(name)[0]
-    return _why_not_numbers(name, values[~np.isnan(values)])
-
-
-def _why_not_text(name: str, distinct: Any, filled: int) -> str | None:
-    if not filled:
-        return "it is empty"
-    if all(map(_TIME_TEXT.fullmatch, distinct[:1000])):
-        return "it looks like a timestamp"
-    if len(distinct) > _FEW and all(map(_WITH_UNIT.fullmatch, distinct)):
-        return f"it holds numbers with units, such as {distinct[0]!r}; remove the units"
-    most = (min if _ID_NAME.search(name) else max)(_FEW, filled / 2)
-    return "it looks like an id" if len(distinct) > most or len(distinct) == filled >= 10 else None
-
-
-def _why_not_numbers(name: str, values: Floats) -> str | None:
-    if not values.size:
-        return "it is empty"
-    low, high = values.min(), values.max()
-    in_order = bool(low < high and (values[:-1] <= values[1:]).all())
-    times = _UNIX_TIMES if in_order else []
-    if _TIME_NAME.search(name):
-        times = _UNIX_TIMES + _OTHER_DATES
-    if any(start <= low and high <= stop for start, stop in times):
-        return "it looks like a timestamp"
-    if _ID_NAME.search(name):
-        is_id = len(pd.unique(values)) > min(_FEW, len(values) / 2)
-    elif len(values) < _FEW:
-        is_id = len(values) > 2 and low in (0, 1) and bool((np.diff(values) == 1).all())
-    else:
-        # Row numbers, perhaps filtered or shuffled, or keys of one length.
-        serial = in_order or high - low < 2 * len(values) or 1e8 <= high / 10 <= low <= high / 2
-        is_id = serial and not (values % 1).any() and len(pd.unique(values)) == len(values)
-    return "it looks like an id" if is_id else None
-
-
 def _number_column(table: Table, name: str) -> NumberColumn:
     values = table.numbers(name, missing=True, advice=" (--categorical reads a column as text)")
     present = values[~np.isnan(values)]
@@ -162,17 +134,27 @@ def _number_column(table: Table, name: str) -> NumberColumn:
     return NumberColumn(name, fill, flag_missing=present.size < values.size)
 
 
-def _text_column(table: Table, name: str) -> TextColumn:
-    spellings = sorted(table.categories(name).value_counts().items(), key=lambda x: (-x[1], x[0]))
+def _level_column(table: Table, name: str, most: int | None) -> TextColumn:
+    """Return a column with its levels, each in its commonest spelling."""
+    if table.holds_lists(name):
+        table.read(name, TextColumn(name).check)
+    values = table.values(name)
+    spellings: Counter[str] = Counter()
+    # True equals 1, but is another level.
+    for (_, value), count in Counter(zip(map(type, values), values, strict=True)).items():
+        spellings[value.strip() if isinstance(value, str) else level_key(value)] += count
+    ordered = sorted(spellings, key=lambda spelling: (-spellings[spelling], spelling))
     counts: Counter[str] = Counter()
     commonest: dict[str, str] = {}
-    for spelling, count in spellings:
-        counts[commonest.setdefault(fold(spelling), spelling)] += count
-    if alike := lookalikes([spelling for spelling, _ in spellings]):
-        logger.warning(f"column {name!r}: reading {listing(alike)} as one level")
-    if len(counts) > MAX_LEVELS:
+    for spelling in ordered:
+        counts[commonest.setdefault(level_key(spelling), spelling)] += spellings[spelling]
+    if len(counts) < len(ordered):
         logger.warning(
-            f"column {name!r} has {len(counts):,} levels: all but the commonest {MAX_LEVELS} "
-            "count as one"
+            f"column {name!r}: reading {listing(lookalikes(ordered, level_key))} as one level"
         )
-    return TextColumn(name, tuple(sorted(dict(counts.most_common(MAX_LEVELS)), key=fold)))
+    if most is not None and len(counts) > most:
+        logger.warning(
+            f"column {name!r} has {len(counts):,} levels, which have to be dense features here: "
+            f"all but the commonest {most} count as one"
+        )
+    return TextColumn(name, tuple(sorted(dict(counts.most_common(most)), key=fold)))

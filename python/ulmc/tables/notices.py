@@ -26,12 +26,12 @@ def progress(description: str, total: int, unit: str = " rows") -> Any:
     )
 
 
-def chunks(rows: int, description: str) -> Iterator[slice]:
+def chunks(rows: int, description: str, size: int = CHUNK_ROWS) -> Iterator[slice]:
     """Yield slices that cover `rows` rows, with a progress bar."""
     with progress(description, rows) as bar:
-        for start in range(0, rows, CHUNK_ROWS):
-            yield slice(start, start + CHUNK_ROWS)
-            bar.update(min(CHUNK_ROWS, rows - start))
+        for start in range(0, rows, size):
+            yield slice(start, start + size)
+            bar.update(min(size, rows - start))
 
 
 def counted(count: int, noun: str) -> str:

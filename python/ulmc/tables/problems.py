@@ -2,8 +2,12 @@
 
 import pandas as pd
 
+from ulmc.features.encoding import Encoding
+from ulmc.features.planning import Room
+from ulmc.features.rows import dense_part
 from ulmc.support.checks import Floats, Label, distinct
-from ulmc.tables.features import Names, choose_features, feature_frame
+from ulmc.tables.features import Choice, Names, announce, choose_features
+from ulmc.tables.raw import RawRows
 from ulmc.tables.rewards import reward_values
 from ulmc.tables.table import Source, read_table
 
@@ -16,12 +20,14 @@ def labelled_table(
     ignore: Names = None,
     categorical: Names = None,
 ) -> tuple[Floats, list[Label]]:
-    """Return each row's encoded features, and its class."""
+    """Return each row's class, and its features: all dense, as the baselines take no others."""
     table = read_table(source, [label])
     (label,) = table.find(label)
     labels = table.labels(label)
-    encoding = choose_features(table, [label], features, ignore, categorical)
-    return encoding.rows(feature_frame(table, encoding)), labels.tolist()
+    columns = choose_features(table, [label], Choice(features, ignore, categorical), closed=True)
+    announce("features", columns)
+    encoding = Encoding.planned(columns, Room("a comparison of policies"), strict=False)
+    return dense_part(RawRows(table, encoding).encoded(slice(None), encoding)), labels.tolist()
 
 
 def recorded_rewards(source: Source, arm: str, reward: str) -> dict[Label, Floats]:

@@ -4,11 +4,11 @@ import io
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from ulmc.features.encoding import fold, listing, match_names, refuse_repeats
+from ulmc.features import numerals
+from ulmc.features.spelling import fold, listing, match_names, refuse_repeats
 from ulmc.support.checks import LARGEST, Floats, Label
-from ulmc.tables import numerals
 from ulmc.tables.delimited import read_delimited
 from ulmc.tables.notices import logger
 
@@ -27,19 +27,26 @@ from ulmc.tables.notices import logger
 Source: TypeAlias = Any
 Mask: TypeAlias = NDArray[np.bool_]
 
+T = TypeVar("T")
+
 _SAMPLE_ROWS = 1000
+_LISTS = (list, tuple, set, frozenset, np.ndarray, Mapping)
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:[.,]0{1,2})?")
 
 
 @dataclass(eq=False)
 class Table:
-    """Named pyarrow columns. Those of a text file hold text, and its rows have `lines`."""
+    """Named pyarrow columns. Those of a text file hold text, and its rows have `lines`.
+
+    A pandas frame's own `series` are kept too, as pyarrow changes some of the objects in them.
+    """
 
     name: str
     columns: dict[str, Any]
     rows: int
     lines: Sequence[int] | None = None
     header_line: int | None = None
+    series: dict[str, Any] = field(default_factory=dict)
     _parsed: dict[str, tuple[Floats, Mask]] = field(default_factory=dict)
 
     def find(self, *names: Label) -> list[str]:
@@ -81,6 +88,35 @@ class Table:
         """Return a column as a pandas Categorical of its text."""
         return pc.dictionary_encode(self.text(name)).to_pandas().array
 
+    def values(self, name: str) -> NDArray[Any]:
+        """Return a column's cells as objects, of the types that the table gives them."""
+        column = self.columns[name]
+        if self.lines:
+            return np.asarray(self.categories(name), dtype=object)
+        if name in self.series:
+            return objects(self.series[name].to_list())
+        if pa.types.is_map(column.type):
+            return objects([dict(pairs or ()) for pairs in column.to_pylist()])
+        inner = getattr(column.type, "value_type", pa.null())
+        if pa.types.is_nested(column.type) and pa.types.is_floating(inner):
+            return np.asarray(column.to_numpy())  # arrays take a quarter of the memory of lists
+        return objects(column.to_pylist())
+
+    def read(self, name: str, read: Callable[[Any], T]) -> list[T]:
+        """Return what `read` makes of each cell. If it refuses one, say where that is."""
+        found: list[T] = []
+        try:
+            found.extend(map(read, self.values(name)))
+        except ValueError as error:
+            raise ValueError(f"{self.place(len(found))}: {error}") from None
+        return found
+
+    def holds_lists(self, name: str) -> bool:
+        """Return whether some cells are lists, arrays, sets or dicts."""
+        if name in self.series and self.series[name].dtype == object:
+            return any(issubclass(kind, _LISTS) for kind in set(map(type, self.series[name])))
+        return bool(pa.types.is_nested(self.columns[name].type))
+
     def parse(self, name: str) -> tuple[Floats, Mask]:
         """Return a column's numbers, NaN where there is none, and which cells hold other text."""
         if name in self._parsed:
@@ -110,7 +146,17 @@ class Table:
         return values
 
     def labels(self, name: str, known: Sequence[Label] = ()) -> NDArray[Any]:
-        """Return a column of arms or classes as objects, reusing the `known` labels it spells.
+        """Return a column of arms or classes, with a notice if it seems to be something else."""
+        labels = self.ids(name, known)
+        found = list(dict.fromkeys(labels))
+        if len(set(found).difference(known)) > max(100, self.rows / 2):
+            logger.warning(f"column {name!r} has {len(found):,} values: is it the right one?")
+        if alike := lookalikes([*known, *found]):
+            logger.warning(f"column {name!r}: {listing(alike)} look alike, but are kept apart")
+        return labels
+
+    def ids(self, name: str, known: Sequence[Label] = ()) -> NDArray[Any]:
+        """Return a column of labels as objects, reusing the `known` labels that it spells.
 
         They are ints if all are plain whole numbers, so 007 is text, as is a data frame's "7".
         """
@@ -127,27 +173,29 @@ class Table:
             spelled(text, int(text) if is_whole and not is_text else text)
             for text in (wholes if is_whole and not is_text else spellings)
         ]
-        if len(labels) > max(100, self.rows / 2):
-            logger.warning(f"column {name!r} has {len(labels):,} values: is it the right one?")
-        if alike := lookalikes([*known, *labels]):
-            logger.warning(f"column {name!r}: {listing(alike)} look alike, but are kept apart")
         return np.asarray(np.array(labels, dtype=object)[cells.codes])
 
     @cached_property
     def decimal_mark(self) -> str | None:
         heads = (column[:_SAMPLE_ROWS] for column in self.columns.values())
-        return numerals.decimal_mark(head for head in heads if head.type == pa.string())
+        return numerals.decimal_mark(head.drop_null() for head in heads if head.type == pa.string())
 
 
-def read_table(source: Source, wanted: Sequence[Label] = ()) -> Table:
-    """Read a table with at least one row. The names in `wanted` help to find a file's header."""
+def read_table(
+    source: Source, wanted: Sequence[Label] = (), title: str = "the data frame"
+) -> Table:
+    """Read a table with at least one row. The names in `wanted` help to find a file's header.
+
+    Messages call a file by its path, and a data frame by `title`.
+    """
     if isinstance(source, str | os.PathLike):
         table = _read_file(os.fsdecode(source), [str(name) for name in wanted])
     elif isinstance(source, pd.DataFrame):
         columns = [_from_pandas(series) for _, series in source.items()]
-        table = _table("the data frame", source.columns, columns, len(source))
+        table = _table(title, source.columns, columns, len(source))
+        table.series = dict(zip(table.columns, (own for _, own in source.items()), strict=True))
     elif hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
-        table = _from_arrow("the data frame", pa.table(source))
+        table = _from_arrow(title, pa.table(source))
     else:
         raise TypeError(f"expected a path or a data frame, not {type(source).__name__}")
     if not table.rows:
@@ -170,11 +218,16 @@ def known_label(known: Sequence[Label]) -> Callable[[str, Label], Label]:
     return spelled
 
 
-def lookalikes(values: Sequence[Label]) -> list[Label]:
+def objects(values: Sequence[Any]) -> NDArray[Any]:
+    """Return a flat array, even of lists."""
+    return np.fromiter(values, object, len(values))
+
+
+def lookalikes(values: Sequence[Label], key: Callable[[Any], str] = fold) -> list[Label]:
     """Return the first values that differ only in letter case or the like, if any do."""
     groups: dict[str, list[Label]] = {}
     for value in dict.fromkeys(values):
-        groups.setdefault(fold(value), []).append(value)
+        groups.setdefault(key(value), []).append(value)
     return next((group for group in groups.values() if len(group) > 1), [])
 
 
@@ -215,7 +268,7 @@ def _from_pandas(series: Any) -> Any:
     with suppress(pa.ArrowException, OverflowError, TypeError):
         column = pa.chunked_array(pa.array(series, from_pandas=True))
         kind = getattr(column.type, "value_type", column.type)
-        # Intervals and the like have to be spelled as a policy will see them in a frame.
+        # Intervals and the like would be spelled as their storage.
         if not isinstance(kind, pa.BaseExtensionType):
             return column
     return pa.chunked_array([[str(cell) if fold(cell) else None for cell in series]])

@@ -9,6 +9,30 @@
 
 namespace ulmc {
 
+// The known parts of some stored rows' predictors: those from the first that was not zero.
+class Offsets {
+ public:
+  bool any() const { return table_.has_value(); }
+  double operator[](Index row) const {
+    return table_ && row >= table_->begin() ? *(*table_)[row] : 0;
+  }
+
+  void append(Index row, double offset) {
+    if (!table_ && offset != 0) table_.emplace(1, row);
+    if (table_) *table_->append() = offset;
+  }
+  void drop_before(Index row) {
+    if (table_ && row > table_->begin()) table_->drop_before(row);
+  }
+  void keep(const Snapshot& snapshot, Index end) {
+    snapshot.optional("offsets", table_, 1);
+    snapshot.require(!table_ || table_->end() == end, "offsets");
+  }
+
+ private:
+  std::optional<Table> table_;
+};
+
 class Batch {
  public:
   using Array = Eigen::Array<double, Eigen::Dynamic, 1, 0, Table::kChunk>;
@@ -43,10 +67,12 @@ class Batch {
                                                              {dimension_ + 2});
   }
 
-  void predict(const Vector& theta) {
+  // η = z·θ, plus the offsets of the rows that have any.
+  void predict(const Vector& theta, const Offsets& offsets) {
     Heartbeat::report(size_ * (dimension_ + 16.0));
     eta.resize(size_);
     for (Index i = 0; i < size_; ++i) eta[i] = dot(rows_[i], theta.data(), dimension_);
+    for (Index i = 0; offsets.any() && i < size_; ++i) eta[i] += offsets[numbers_[i]];
   }
 
   // out += Σ weight * slope * features

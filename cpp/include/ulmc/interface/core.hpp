@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <memory>
 
+#include "ulmc/interface/entries.hpp"
 #include "ulmc/interface/settings.hpp"
 
 namespace ulmc_interface {
 
-using Positions = std::span<const std::int64_t>;
 using Arrays = std::map<std::string, std::vector<double>>;
 
 inline Values row_of(Values all, Index rows, Index row) {
@@ -20,16 +20,20 @@ struct Observation {
   Index arm;
   Values reward, context;
   double weight;
+  Entries entries = {};
+  double offset = 0;  // a part of η that is known
 };
 
 struct Observations {
   Positions arms;
   Values rewards, contexts, weights;  // a row for each arm entry
   bool numbered = true;               // whether an error names its row
+  EntryRows sparse = {};
 
   Index size() const { return std::ssize(arms); }
   Observation operator[](Index i) const {
-    return {arms[i], row_of(rewards, size(), i), row_of(contexts, size(), i), weights[i]};
+    return {arms[i], row_of(rewards, size(), i), row_of(contexts, size(), i), weights[i],
+            sparse[i]};
   }
   void check_each(auto check) const {
     for (Index i = 0; i < size(); ++i) in_row(numbered ? i : -1, [&] { check((*this)[i]); });
@@ -43,6 +47,8 @@ struct Question {
   Positions eligible;              // all arms if empty
   Values values = {}, costs = {};  // both or neither
   double floor = 0;                // the share of probability that is spread evenly
+  EntryRows sparse = {};
+  Entries context = {};  // of all the rows
 };
 
 // It refers to its policy, which must not change while it lives.
@@ -69,6 +75,8 @@ class Policy {
   virtual Values observations(const Question& question) const = 0;
   // `draws` posterior draws of each entry's worth in turn. `draws` is a power of two.
   virtual std::vector<double> believed_worth(const Question& question, Index draws) const = 0;
+  // For each coefficient after the dense ones: its id, and the id that multiplies it or -1.
+  virtual std::vector<double> sparse_names() const = 0;
   virtual void reseed(std::uint64_t seed) = 0;
   // From a copy of the arm's chain or, with a seed, from a new one that is as exact as it can be.
   virtual std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const = 0;

@@ -1,8 +1,8 @@
 // What the chains of Sampled arms would draw, worked out without stepping them.
 #pragma once
 
+#include "ulmc/models/marginal.hpp"
 #include "ulmc/models/sampled.hpp"
-#include "ulmc/models/score_law.hpp"
 
 namespace ulmc {
 
@@ -14,13 +14,19 @@ class Imagining : public Sampled<Arms> {
   // The law of the Gaussian part, `gaussian`, corrected by the chain as far as the effort allows.
   ScoreLaw law(const Candidates& candidates, Index i, ScoreLaw gaussian, Effort effort) const {
     if constexpr (LinearScores<Arms>) {
-      const Index arm = candidates.arm(i), count = cached(arm, effort);
-      if (count == 0 && !options.smoothing) return gaussian;
+      const Index arm = candidates.arm(i);
+      const bool integrated = is_integrated(this->settled(arm));
+      const Index count = integrated ? 0 : cached(arm, effort);
+      if (count == 0 && !integrated && !options.smoothing) return gaussian;
       Vector &z = this->work_.b, &u = this->work_.a;
       this->encode(candidates.features(i), z);
-      posterior(arm).gaussian().carry(z, 1, u);
+      posterior(arm).gaussian().carry_row(z, u);
       const double sd = std::sqrt(options.chain_temperature(arm) * dot(u, u));
       ScoreLaw unit{0, 1};
+      if (integrated) {
+        unit = marginal_law(arm);
+        if (u[0] < 0) unit = {-unit.mean, unit.sd, -unit.skew};
+      }
       if (count > 0 && sd > 0) {
         unit = ScoreLaw::of(deviations_.noalias() =
                                 draws_->topRows(count) * (u / sd).template cast<float>());
@@ -31,7 +37,8 @@ class Imagining : public Sampled<Arms> {
       const double own = sd * unit.sd,
                    total = std::hypot(own, std::sqrt(this->smoothing(arm) * dot(z, z)));
       return {gaussian.mean + sd * unit.mean, total,
-              own > 0 ? unit.skew * std::pow(own / total, 3) : 0};
+              own > 0 ? unit.skew * std::pow(own / total, 3) : 0,
+              own == total ? unit.shape : nullptr};
     } else {
       return ScoreLaw::of(imagine(candidates, i, effort).col(0));
     }
@@ -60,23 +67,50 @@ class Imagining : public Sampled<Arms> {
     Tuning tuning = tune(options.sampler, target, 1);
     this->warn_of_step(arm);
     tuning.steps = (tuning.relaxation + 1) / 2;
+    const std::uint64_t seed = this->slots_[arm].seed;
+    if (is_integrated(target)) {
+      Random random(seed);
+      Marginal(target, tuning, seed).quantiles(wanted, random, quantiles_);
+      draws_ = &quantiles_;
+      return scores(candidates, group, wanted, wanted, 1, 0);
+    }
     DrawCache cache;
     const bool smooth = options.sampler.is_usual() && target.shape().stiffness < kSmooth / 10;
-    effort = {smooth ? 0 : effort.work, std::min(wanted, effort.draws / 2)};
-    const Index count = DrawCache::affordable(options.sampler, target.shape(), tuning, effort);
-    if (count > 0)
-      draws_ = &cache.draws(target, options.sampler, tuning, count, 0, this->slots_[arm].seed);
+    effort.draws = std::min(wanted, effort.draws / 2);
+    Index count =
+        smooth ? 0 : DrawCache::affordable(options.sampler, target.shape(), tuning, effort);
+    // A report may be slow, but the Gaussian part of a rough posterior can be far out.
+    if (target.shape().stiffness >= kSmooth && !options.sampler.draws_gaussian(target.shape()))
+      count = std::max(count, std::min(kFewestReported, effort.draws));
+    if (count > 0) draws_ = &cache.draws(target, options.sampler, tuning, count, 0, seed);
     return scores(candidates, group, count > 0 ? count : wanted, count, 1, 0);
   }
 
  private:
-  static constexpr Index kFewestScored = 32;
+  static constexpr Index kFewestScored = 32, kFewestReported = 512;
   // For one decision. With less, probabilities stray from `select`'s; with more, `decide` is slow.
   static constexpr double kScoringWork = 1e6, kCalls = 512;
   // Below this stiffness the Gaussian part is nearer the posterior than affordable draws are.
   static constexpr double kSmooth = 0.02;
   // A sampler of the user's choice is there to be studied, so its draws are worth waiting for.
   static constexpr double kPatience = 100;
+
+  bool is_integrated(const Posterior auto& target) const {
+    return LinearScores<Arms> && this->dimension() == 1 && options.sampler.is_usual() &&
+           options.sampler.precondition && !target.shape().is_gaussian &&
+           target.shape().stiffness >= kSmooth / 10;
+  }
+
+  ScoreLaw marginal_law(Index arm) const {
+    auto& [epoch, temperature, law, shape] = this->slots_[arm].marginal;
+    if (epoch != this->epoch(arm) || temperature != options.chain_temperature(arm)) {
+      const auto& target = this->settled(arm);
+      const Tuning tuning = tune(options.sampler, target, options.chain_temperature(arm));
+      law = Marginal(target, tuning, this->slots_[arm].seed).law(shape.data());
+      epoch = this->epoch(arm), temperature = tuning.temperature;
+    }
+    return {law.mean, law.sd, law.skew, shape.data()};
+  }
 
   // Points draws_ to the arm's cache, and returns how many of them to use.
   Index cached(Index arm, Effort effort) const {
@@ -128,6 +162,7 @@ class Imagining : public Sampled<Arms> {
   }
 
   mutable const Eigen::MatrixXf* draws_ = nullptr;
+  mutable Eigen::MatrixXf quantiles_;
   mutable Eigen::VectorXf deviations_;
 };
 

@@ -11,6 +11,7 @@ struct Options {
         warn(settings.functions.at("warn")),
         features(*settings.number("features")),
         shared(settings.number("shared").value_or(false)),
+        sparse(settings.number("sparse").value_or(false)),
         smoothing(settings.number("smoothing").value_or(false)),
         temperatures(settings.vector("temperature")),
         explore(settings.number("explore")),
@@ -27,7 +28,7 @@ struct Options {
   Sampler sampler;
   Callback warn;  // of a step size, and a safer one
   Index features;
-  bool shared, smoothing;
+  bool shared, sparse, smoothing;
   std::vector<double> temperatures;  // one for all arms, or one for each
   std::optional<double> explore;
   double half_life;

@@ -54,7 +54,7 @@ class Sampled : public Arms {
           if (i < candidates.question.rows) this->encode(candidates.features(i), z_);
           scores[i] = dot(z_, gaussian.centre);
           if (!sds) continue;
-          gaussian.carry(z_, 1, work_.a);
+          gaussian.carry_row(z_, work_.a);
           sds[i] = std::sqrt(options.temperature(arm) * dot(work_.a, work_.a));
           continue;
         }
@@ -105,6 +105,12 @@ class Sampled : public Arms {
     std::uint32_t seed;  // for looking at the arm without touching the policy's generator
     bool used;
     mutable DrawCache cache;
+    mutable struct {
+      Index epoch = -1;
+      double temperature = 0;
+      ScoreLaw law{};
+      std::array<double, ScoreLaw::kQuantiles> shape{};
+    } marginal = {};
   };
 
   bool warn_of_step(Index arm) const {

@@ -19,8 +19,12 @@ struct ScoreLaw {
     return {mean, sd, sd * variance > 0 ? gaps.cube().sum() / draws.size() / (sd * variance) : 0};
   }
 
-  // Those of a shifted log-normal, the highest first.
+  // Those of a shifted log-normal, the highest first, unless the `shape` is known.
   void quantiles(double* out) const {
+    if (shape) {
+      for (Index k = 0; k < kQuantiles; ++k) out[k] = mean + sd * shape[k];
+      return;
+    }
     if (std::abs(skew) < 1e-3) {
       for (Index k = 0; k < kQuantiles; ++k) out[k] = mean + sd * normal_score(k);
       return;
@@ -34,6 +38,7 @@ struct ScoreLaw {
   }
 
   double mean, sd, skew = 0;
+  const double* shape = nullptr;  // the quantiles at mean 0 and sd 1
 };
 
 }  // namespace ulmc

@@ -23,7 +23,8 @@ class Exploration {
     for (Index j = 0; j < mixer_.size(); ++j) mixer_[j] = 1 + (mix(0, j) >> 11) * 0x1p-53;
   }
 
-  void observe(Values context) {
+  void observe(const Observation& row) {
+    const Values context = row.context;
     // A column that hardly ever repeats is continuous. The other columns name a segment.
     const double rate = seen_ > 0 ? 1.0 / std::min(seen_, kMemory) : 0;
     for (Index j = 0; j < mixer_.size(); ++j) {
@@ -34,6 +35,16 @@ class Exploration {
     for (Index j = 0; j < mixer_.size(); ++j) {
       segment += steady_[j] < kSteady ? 0 : mixer_[j] * context[j];
     }
+    double levels = 0, others = 0;
+    for (const std::int64_t id : row.entries.ids) {
+      if (kind_of(id) != kLevel)
+        ++others;
+      else
+        segment += (mix(1, id) >> 11) * 0x1p-53, levels += index_of(id) + 1;
+    }
+    // A column's levels are numbered as they come, so the highest numbers count them.
+    levels_ = std::max(levels_, levels);
+    others_ += (others - others_) / std::min(seen_ + 1, kMemory);
     if (const Index held = std::min(seen_, kRecent)) {
       const double matches = std::count(recent_.begin(), recent_.begin() + held, segment);
       repeats_ += rate * (matches / held - repeats_);
@@ -43,15 +54,18 @@ class Exploration {
   }
 
   // Optimism costs O(d²) a candidate, and needs a model that knows its spread. More draws replace
-  // it.
+  // it. Shared sparse coefficients have a cheap sd, though one that is too small where they
+  // overlap.
   Rule rule(const Options& options, Index arms, bool knows_spread) const {
     if (options.explore) return {*options.explore, 0};
     // No more segments than coefficients is as many separate bandits.
-    const double dimension = mixer_.size() + 1, variety = continuous_ + 1;
+    const double dimension = mixer_.size() + 1 + levels_ + others_,
+                 variety = continuous_ + 1 + others_;
     const double separate = std::min(repeats_ * dimension, 1.0) / (variety * std::sqrt(variety));
     // Among many arms, some draw would beat the best arm in nearly every round.
     const double chance = std::max(separate, 0.3 / dimension) * std::min(0.75, 5.0 / arms);
     if (knows_spread && !options.shared) return {chance, kOptimism};
+    if (levels_ + others_ > 0) return {std::max(chance, kFewestDraws / 2), 2 * kOptimism};
     return {std::max(chance, kFewestDraws), 0};
   }
 
@@ -61,6 +75,8 @@ class Exploration {
     snapshot("recent", recent_);
     snapshot("seen", seen_);
     snapshot("repeats", repeats_);
+    snapshot.unless_zero("levels", levels_);
+    snapshot.unless_zero("others", others_);
     count_continuous();
   }
 
@@ -80,7 +96,8 @@ class Exploration {
   Vector steady_;                         // how often each column equals its previous value
   std::array<double, kRecent> recent_{};  // fingerprints of segments
   Index seen_ = 0, continuous_ = 0;
-  double repeats_ = 0;  // the chance that two recent segments are equal
+  double repeats_ = 0;              // the chance that two recent segments are equal
+  double levels_ = 0, others_ = 0;  // sparse ones: all the levels, and a row's other entries
 };
 
 }  // namespace ulmc

@@ -79,6 +79,11 @@ class PolicyOf final : public Policy, Thompson<Model> {
     return worth;
   }
 
+  std::vector<double> sparse_names() const override {
+    if constexpr (requires { model.sparse_names(); }) return model.sparse_names();
+    return {};
+  }
+
   void reseed(std::uint64_t seed) override {
     random = Random(seed);
     model.forget_draws();
@@ -99,7 +104,7 @@ class PolicyOf final : public Policy, Thompson<Model> {
   static constexpr double kReportWork = 2e9;  // multiply-adds: about a second
 
   void require_features() const {
-    if (model.options.shared && !model.options.features)
+    if (model.options.shared && !model.options.features && !model.options.sparse)
       fail("a candidate needs at least one feature");
   }
 

@@ -30,7 +30,7 @@ struct Thompson {
 
   void learn(const Observations& batch) {
     model.learn(batch, rule(model.size()).explore);
-    for (Index i = 0; i < batch.size(); ++i) exploration.observe(batch[i].context);
+    for (Index i = 0; i < batch.size(); ++i) exploration.observe(batch[i]);
   }
 
   // Sets `scores` to what the candidates get without a draw, and returns the chance of one.

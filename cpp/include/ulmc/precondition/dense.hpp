@@ -65,6 +65,16 @@ class Gaussian {
     });
   }
 
+  // Sᵀz. An update mostly follows a decision on the same row, so a wide row's result is kept.
+  void carry_row(const Vector& z, Vector& out) const {
+    if (dimension() < 32) return carry(z, 1, out);
+    if (!has_row_ || std::memcmp(row_.data(), z.data(), z.size() * sizeof(double)) != 0) {
+      has_row_ = false, carried_ = row_ = z;
+      carry(z, 1, carried_), has_row_ = true;
+    }
+    out = carried_;
+  }
+
   // Becomes exp(pull·θ - θᵀPθ/2), given P's lower triangle. False if that overflows.
   bool assign(Matrix precision, const Vector& pull) {
     if (!pull.allFinite() || !invert(precision)) return false;
@@ -79,6 +89,7 @@ class Gaussian {
   void absorb(const Vector& u, double slope, double curvature, Vector& gain, Vector& roots) {
     const Index size = dimension();
     double total = 1;
+    has_row_ = false;
     for (Index j = 0; j < size; ++j) roots[j] = total += curvature * square(u[j]);
     roots = roots.cwiseSqrt().cwiseInverse();
     gain.setZero();
@@ -122,7 +133,7 @@ class Gaussian {
 
   void keep(const Snapshot& snapshot) {
     snapshot("centre", centre);
-    snapshot.triangle("root", root_);
+    snapshot.triangle("root", root_), has_row_ = false;
   }
 
   Vector centre;
@@ -157,7 +168,7 @@ class Gaussian {
 
   void invert_factor(const Matrix& lower) {
     const Index size = dimension();
-    root_.setZero();
+    root_.setZero(), has_row_ = false;
     if (size > 128) {  // out of the cache, Eigen's blocked solve is faster
       root_.topRows(size).setIdentity();
       for (Index first = 0; first < size; first += 64) {
@@ -186,6 +197,8 @@ class Gaussian {
   }
 
   Matrix root_;
+  mutable Vector row_, carried_;
+  mutable bool has_row_ = false;
 };
 
 }  // namespace ulmc

@@ -56,6 +56,17 @@ class Snapshot {
     }
   }
 
+  // A number that is left out when it is zero.
+  [[gnu::cold]] void unless_zero(const char* name, auto& number) const {
+    if (reading_ ? arrays_.contains(prefix_ + name) : number != 0) (*this)(name, number);
+  }
+
+  // A position that was read as a number.
+  Index below(double position, Index size, const char* name) const {
+    if (!(position >= 0 && position < size)) require(false, name);
+    return static_cast<Index>(position);
+  }
+
   // The upper triangle of a matrix, column by column, without its padding.
   [[gnu::cold]] void triangle(const char* name, Matrix& matrix) const {
     std::vector<double> values;

@@ -99,16 +99,7 @@ class GlmArms {
       return;
     }
     Heartbeat::commit();
-    for (Index i = 0; i < batch.size(); ++i) {
-      const Observation row = batch[i];
-      observe(row);
-      if (clock_.advance()) decay(clock_.factor());
-      if (first_rows_) first_rows_->add(row);
-      if (first_rows_ && first_rows_->is_complete()) judge_first_rows();
-      maintain(arms_[row.arm]);
-      // An error in cached draws reaches a probability only as often as draws are used.
-      arms_[row.arm].settle_if_moved(0.2 / explore);
-    }
+    for (Index i = 0; i < batch.size(); ++i) learn_checked(batch[i], explore);
   }
 
   void keep(const Snapshot& snapshot) {
@@ -126,14 +117,11 @@ class GlmArms {
 
   Options options;
 
- private:
-  // Multiply-adds of upkeep in one update. Less lets sites go stale; more makes a call pause.
-  static constexpr double kBudget = 2e7;
-  static constexpr double kVisit = 5e4;  // what any upkeep of an arm costs, which adds up over many
-
-  bool has_unbounded_rewards() const {
-    return likelihood_->is_gaussian() || likelihood_->curvature_bound() == 0;
-  }
+ protected:
+  bool is_guarded() const { return guarded_; }
+  double reward_origin() const { return coordinates_.reward_origin(); }
+  double unit() const { return likelihood_->is_gaussian() ? noise_.unit : 1; }  // of η
+  double take_forgotten() { return std::exchange(forgotten_, 0); }
 
   void check(const Observations& batch) const {
     batch.check_each([&](const Observation& row) {
@@ -144,6 +132,27 @@ class GlmArms {
     if (guarded_) feature_guard_.check(batch.contexts.data(), batch.size(), true);
     if (guarded_ && has_unbounded_rewards())
       reward_guard_.check(batch.rewards.data(), batch.size(), false);
+  }
+
+  // Returns false if this row showed that earlier ones were outliers.
+  bool learn_checked(const Observation& row, double explore) {
+    observe(row);
+    if (clock_.advance()) decay(clock_.factor());
+    if (first_rows_) first_rows_->add(row);
+    const bool restarted = first_rows_ && first_rows_->is_complete() && judge_first_rows();
+    maintain(arms_[row.arm]);
+    // An error in cached draws reaches a probability only as often as draws are used.
+    arms_[row.arm].settle_if_moved(0.2 / explore);
+    return !restarted;
+  }
+
+ private:
+  // Multiply-adds of upkeep in one update. Less lets sites go stale; more makes a call pause.
+  static constexpr double kBudget = 2e7;
+  static constexpr double kVisit = 5e4;  // what any upkeep of an arm costs, which adds up over many
+
+  bool has_unbounded_rewards() const {
+    return likelihood_->is_gaussian() || likelihood_->curvature_bound() == 0;
   }
 
   // Takes a large batch at once. If this throws, the arms must be discarded.
@@ -181,7 +190,7 @@ class GlmArms {
   // Adds one row to its arm, and adapts the priors if it is time. `maintain` should follow.
   void observe(const Observation& row) {
     const bool urgent = admit(row, [&](Regression& arm, double reward) {
-      arm.observe(rules_, z_, reward, row.weight, work_);
+      arm.observe(rules_, z_, reward, row.weight, row.offset, work_);
     });
     const bool scheduled = scales_.seen() >= next_adaptation_;
     if (scheduled) schedule_adaptation();
@@ -259,6 +268,7 @@ class GlmArms {
   }
 
   void decay(double factor) {
+    forgotten_ -= std::log2(std::max(factor, 1e-300));
     scales_.decay(factor);
     for (GlmArm& arm : arms_) arm.decay(factor, clock_.lifetime());
     pending_ = true;
@@ -301,6 +311,7 @@ class GlmArms {
   std::vector<GlmArm> arms_;
   Index located_ = 0;  // arms that were given a prior for the slopes or the intercept
   Index next_adaptation_ = 0;
+  double forgotten_ = 0;  // half-lives, since `take_forgotten`
   bool pending_ = false;  // some arm other than the one updated may need upkeep
   mutable Vector z_;
   Workspace work_;

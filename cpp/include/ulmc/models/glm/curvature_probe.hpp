@@ -41,7 +41,7 @@ class CurvatureProbe {
       budget -= batch.size() * (kProbes + 20.0) * (dimension + 8);
       const Matrix projected = probes * batch.run_features();
       const Batch::Array sd = projected.colwise().norm();
-      batch.predict(gaussian.centre);
+      batch.predict(gaussian.centre, evidence.offsets);
       const Batch::Array eta = batch.eta, reach = sd.unaryExpr(&RowForce::reach);
       Batch::Array below, above;
       batch.eta = eta - reach;

@@ -19,13 +19,26 @@ struct Evidence {
   Index dimension() const { return prior.mean.size(); }
 
   // `age` is the share of the row that is not yet forgotten.
-  void record(const Vector& z, double reward, double weight, double age, bool stored) {
+  void record(const Vector& z, double reward, double weight, double age, bool stored,
+              double offset = 0) {
+    if (stored) offsets.append(rows.end(), offset);
     if (stored)
       std::ranges::copy(std::array{reward, weight}, std::copy_n(z.data(), z.size(), rows.append()));
     count += age;
     total_weight += weight;
     reward_squares += weight * square(reward);
     feature_squares += weight * dot(z, z);
+  }
+
+  void slopes(Batch& batch, const Vector& theta) const {
+    batch.predict(theta, offsets);
+    likelihood->evaluate(&Likelihood::slope, batch, batch.slope);
+  }
+
+  double total_loss(Batch& batch, const Vector& theta) const {
+    batch.predict(theta, offsets);
+    likelihood->evaluate(&Likelihood::loss, batch, batch.slope);
+    return (batch.weight * batch.slope).sum();
   }
 
   // Multiplies every weight. Rows that are `lifetime` decays old expire.
@@ -72,6 +85,7 @@ struct Evidence {
     snapshot("prior", prior);
     snapshot("noise", noise);
     snapshot("rows", rows);
+    offsets.keep(snapshot, rows.end());
     snapshot.optional("folded", folded, dimension());
     snapshot("count", count);
     snapshot("weight", total_weight);
@@ -85,6 +99,7 @@ struct Evidence {
   Prior prior;
   double noise;  // the loss is divided by it
   Table rows;
+  Offsets offsets;
   std::optional<Quadratic> folded;  // the sites of the rows no longer stored
   double count = 0, total_weight = 0, reward_squares = 0, feature_squares = 0;
 

@@ -49,17 +49,6 @@ class Likelihood {
     (this->*function)({batch.eta.data(), size}, {batch.reward.data(), size}, {out.data(), size});
   }
 
-  void slopes(Batch& batch, const Vector& theta) const {
-    batch.predict(theta);
-    evaluate(&Likelihood::slope, batch, batch.slope);
-  }
-
-  double total_loss(Batch& batch, const Vector& theta) const {
-    batch.predict(theta);
-    evaluate(&Likelihood::loss, batch, batch.slope);
-    return (batch.weight * batch.slope).sum();
-  }
-
   double slope_at(double eta, double y) const {
     double result;
     slope({&eta, 1}, {&y, 1}, {&result, 1});

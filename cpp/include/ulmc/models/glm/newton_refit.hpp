@@ -98,25 +98,27 @@ class NewtonRefit {
     // The user's likelihood may throw, so nothing changes until it has answered.
     double rival_losses[2];
     for (std::size_t i = 0; i < rivals_.size(); ++i) {
-      rival_losses[i] = likelihood.total_loss(batch, rivals_[i].point);
+      rival_losses[i] = evidence.total_loss(batch, rivals_[i].point);
     }
-    const double loss = likelihood.total_loss(batch, point);
+    const double loss = evidence.total_loss(batch, point);
     likelihood.evaluate(&Likelihood::slope, batch, batch.slope);
     likelihood.evaluate(&Likelihood::curvature, batch, batch.curvature);
 
     loss_ += loss;
     for (std::size_t i = 0; i < rivals_.size(); ++i) rivals_[i].loss += rival_losses[i];
     const Batch::Array offset = batch.slope - batch.curvature * batch.eta;
+    Batch::Array shifted = offset;  // the same sites, in z·θ
+    for (Index i = 0; evidence.offsets.any() && i < batch.size(); ++i)
+      shifted[i] += batch.curvature[i] * evidence.offsets[batch.number(i)];
     // Row by row skips zeros, but once H outgrows the cache a dense block is faster.
     const bool wide =
         (batch.run_features().col(0).array() != 0).count() > 160 || point.size() > 512;
     if (wide) {
-      total.add_block(batch.run_features(), offset * batch.weight, batch.curvature * batch.weight);
+      total.add_block(batch.run_features(), shifted * batch.weight, batch.curvature * batch.weight);
     }
     for (Index i = 0; i < batch.size(); ++i) {
-      const Site site{offset[i], batch.curvature[i]};
-      if (!wide) total.add(batch.features(i), batch.weight[i], site);
-      if (!folding) site.append_to(sites);
+      if (!wide) total.add(batch.features(i), batch.weight[i], {shifted[i], batch.curvature[i]});
+      if (!folding) Site{offset[i], batch.curvature[i]}.append_to(sites);
     }
     cursor_ += batch.size();
     if (folding && cursor_ == fold_until_) folded = total;

@@ -24,7 +24,7 @@ struct GlmPosterior {
     out.setZero();
     if (shape().is_gaussian) return;
     const auto add = [&] {
-      data.likelihood->slopes(work.batch, theta);
+      data.slopes(work.batch, theta);
       subtract_sites(work.batch, expansion.sites);
       work.batch.add_gradient(out);
     };
@@ -39,7 +39,7 @@ struct GlmPosterior {
                 Vector& out) const {
     out.setZero();
     visit_minibatch(rows(), batch_size, work, random, [&] {
-      data.likelihood->slopes(work.batch, theta);
+      data.slopes(work.batch, theta);
       work.batch.add_gradient(out);
     });
     if (data.folded) data.folded->add_gradient(theta, out);
@@ -49,7 +49,7 @@ struct GlmPosterior {
 
   double potential(const Vector& theta, Workspace& work) const {
     double loss = 0;
-    visit_all(rows(), work.batch, [&] { loss += data.likelihood->total_loss(work.batch, theta); });
+    visit_all(rows(), work.batch, [&] { loss += data.total_loss(work.batch, theta); });
     return data.potential(theta, loss);
   }
 

@@ -41,11 +41,12 @@ class Regression {
 
   // Adds a row, or throws and changes nothing. `maintain` should follow.
   void observe(const UpkeepRules& rules, const Vector& z, double reward, double weight,
-               Workspace& work) {
+               double offset, Workspace& work) {
     const Likelihood& likelihood = *data_.likelihood;
+    if (likelihood.is_gaussian()) reward -= std::exchange(offset, 0);
     Vector& u = work.theta;
-    gaussian_.carry(z, 1, u);
-    const double eta = dot(z, gaussian_.centre), variance = dot(u, u);
+    gaussian_.carry_row(z, u);
+    const double eta = dot(z, gaussian_.centre) + offset, variance = dot(u, u);
     const Site site = new_site(likelihood, eta, variance, reward, weight);
     const double slope = weight / data_.noise * site.slope(eta);
     const double curvature = weight / data_.noise * site.curvature;
@@ -60,9 +61,9 @@ class Regression {
                                                likelihood.slope_at(eta - pull + reach, reward)));
     }
     gaussian_.absorb(u, slope, curvature, work.a, work.b);
-    expansion_.total.add(z.data(), weight, site);
+    expansion_.total.add(z.data(), weight, {site.slope(offset), site.curvature});
     if (rules.max_history > 0) site.append_to(expansion_.sites);
-    data_.record(z, reward, weight, 1, rules.max_history > 0);
+    data_.record(z, reward, weight, 1, rules.max_history > 0, offset);
     const double change = std::min(1e6, std::log(shrink) + slope * pull);
     ++added_, ++version_, drift_ += change, unsettled_ += change;
   }
@@ -193,6 +194,7 @@ class Regression {
     if (refit_->folded) data_.folded = std::move(refit_->folded);
     refit_.reset();
     data_.rows.drop_before(expansion_.sites.begin());
+    data_.offsets.drop_before(data_.rows.begin());
     added_ = drift_ = 0;
     stale_ = false;
     if (rules.probed) probe_.emplace(data_.rows.begin());

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ulmc.features.encoding import BOOLEANS, MISSING
+from ulmc.features.spelling import BOOLEANS, MISSING
 from ulmc.support.checks import Floats
 
 _THOUSANDS = {".": "[, '’]", ",": "[. '’]"}
@@ -83,3 +84,13 @@ def _read(cells: Any, mark: str) -> Floats:
 
 def _floats(cells: Any) -> Floats:
     return np.asarray(pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False))
+
+
+@lru_cache(4096)
+def read_one(text: str) -> float:
+    """Return what a table would make of this cell: NaN if it is missing, or else ValueError."""
+    cell = pa.chunked_array([[text.strip()]], pa.string())
+    (number,), ambiguous = parse(cell, None)
+    if ambiguous or (np.isnan(number) and not is_missing(cell)[0].as_py()):
+        raise ValueError(text)
+    return float(number)

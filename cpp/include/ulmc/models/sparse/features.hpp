@@ -1,0 +1,178 @@
+// The sparse features that have been seen, and the scaling that frees them of their units.
+#pragma once
+
+#include "ulmc/models/sparse/slots.hpp"
+#include "ulmc/random/engine.hpp"
+#include "ulmc/support/snapshot.hpp"
+
+namespace ulmc {
+
+// One of a row's entries, or the product of a candidate's entry and its context's.
+struct Name {
+  std::int64_t id, context = -1;
+
+  std::uint64_t key() const { return mix(id, context); }
+  Name field() const { return {field_of(id), context < 0 ? -1 : field_of(context)}; }
+  auto operator<=>(const Name&) const = default;
+};
+
+struct Term {
+  std::int64_t id;
+  double value;
+};
+
+class SparseFeatures {
+ public:
+  Index size() const { return std::ssize(features_); }
+  Index fields() const { return std::ssize(fields_); }
+  Name name(Index slot) const { return features_[slot].name; }
+  Index field(Index slot) const { return features_[slot].field; }
+  Name field_name(Index field) const { return fields_[field].first; }
+  Index find_field(Name name) const { return field_slots_.find(name.field().key()); }
+  void prefetch(Name name) const {
+    if (kind_of(name.id) != kNumber) slots_.prefetch(name.key());
+  }
+
+  // -1 for a new feature. Past the limit, a new one shares the slot of an old one.
+  Index find(Name name) const {
+    // A vector's numbers were added in the order in which they are looked up.
+    const bool in_turn =
+        kind_of(name.id) == kNumber && next_ < size() && features_[next_].name == name;
+    const Index slot = in_turn ? next_ : slots_.find(name.key());
+    next_ = slot + 1;
+    return slot < 0 && size() == kMost ? static_cast<Index>(name.key() % kMost) : slot;
+  }
+
+  Index add(Name name) {
+    if (const Index slot = find(name); slot >= 0) return slot;
+    features_.push_back({name, field_slots_.add(name.field().key())});
+    fields_.resize(field_slots_.size(), {name});
+    return slots_.add(name.key());
+  }
+
+  void observe(Entries row) {
+    for_each_field(row, [&](Entries part, EntryKind kind) {
+      if (kind == kLevel) return;
+      Index field = 0;
+      for (Index k = 0; k < part.size(); ++k) {
+        Feature& feature = features_[add({part.ids[k]})];
+        field = feature.field;
+        if (kind == kValue && part.values[k] == 0) continue;
+        kind == kToken ? void(++feature.count) : feature.observe(part.values[k], kind == kNumber);
+        ++fields_[field].entries;
+      }
+      ++fields_[field].rows;
+    });
+  }
+
+  // Appends the row's terms, each about 1 in size unless its field has many.
+  void scale(Entries row, std::vector<Term>& out) const {
+    for_each_field(row, [&](Entries part, EntryKind kind) {
+      if (kind == kToken) return scale_bag(part, out);
+      const bool counted = kind == kLevel;
+      const double share = counted ? 1 : share_in(find_field({part.ids[0]}));
+      for (Index k = 0; k < part.size(); ++k) {
+        double value = part.values[k];
+        if (!counted) {
+          const Index slot = find({part.ids[k]});
+          value = slot >= 0 ? features_[slot].standardise(value) : kind == kValue && value != 0;
+        }
+        out.push_back({part.ids[k], share * value});
+      }
+    });
+  }
+
+  // A term is (x - first) * second, for the value x that was passed.
+  std::pair<double, double> scaling(Index slot) const {
+    const Feature& feature = features_[slot];
+    if (feature.name.context >= 0 || feature.sizes == 0) return {0, 1};
+    return {feature.centre, share_in(feature.field) * feature.sizes / feature.squares};
+  }
+
+  void keep(const Snapshot& snapshot) {
+    std::vector<double> flat;
+    for (const auto& [name, field, count, centre, sizes, squares] : features_)
+      flat.insert(flat.end(), {1.0 * name.id, 1.0 * name.context, count, centre, sizes, squares});
+    snapshot("features", flat);
+    snapshot.require(flat.size() % 6 == 0 && within(flat, 1e300), "features");
+    for (std::size_t i = 0; snapshot.reading() && i < flat.size(); i += 6) {
+      snapshot.require(within({&flat[i], 2}, 0x1p53), "features");
+      Feature& feature = features_[add({std::int64_t(flat[i]), std::int64_t(flat[i + 1])})];
+      feature = {feature.name, feature.field, flat[i + 2], flat[i + 3], flat[i + 4], flat[i + 5]};
+    }
+    for (Index i = 0; i < fields(); ++i) {
+      snapshot.at("fields").at(i)("rows", fields_[i].rows);
+      snapshot.at("fields").at(i)("entries", fields_[i].entries);
+    }
+  }
+
+ private:
+  static constexpr Index kMost = 1 << 22;
+  // A field's entries together weigh as much as this many single features, at most. With fewer,
+  // words are learned too slowly; with more, they explain any rewards at all.
+  static constexpr double kEntries = 28;
+  static constexpr double kFarthest = 20;  // scales; a wild value counts as one this far out
+
+  struct Feature {
+    Name name;
+    Index field;
+    double count = 0, centre = 0, sizes = 0, squares = 0;  // the last two sum over deviations
+
+    // squares / sizes is 1.25 sd for a normal column, and the gap for a rare second value.
+    double standardise(double value) const {
+      return sizes > 0 ? std::clamp((value - centre) * sizes / squares, -kFarthest, kFarthest) : 0;
+    }
+
+    void observe(double value, bool centred) {
+      if (++count == 1 && centred) centre = value;
+      double gap = value - centre;
+      if (sizes > 0 && count > 8) gap = standardise(value) * squares / sizes;
+      if (centred) centre += gap / count;
+      if (std::abs(gap) > 1 / kLargest) sizes += std::abs(gap), squares += square(gap);
+    }
+  };
+
+  struct Field {
+    Name first;
+    double rows = 0, entries = 0;
+  };
+
+  static double shared_among(double entries) {
+    return std::sqrt(kEntries / std::max(entries, kEntries));
+  }
+  double share_in(Index field) const {
+    return field < 0 ? 1
+                     : shared_among(fields_[field].entries / std::max(fields_[field].rows, 1.0));
+  }
+
+  // By tf-idf: a token counts for less the more rows have it, and a long text as much as a short.
+  void scale_bag(Entries bag, std::vector<Term>& out) const {
+    const Index field = find_field({bag.ids[0]});
+    const float rows = field < 0 ? 0 : fields_[field].rows;
+    double squares = 0;
+    for (Index k = 0; k < bag.size(); ++k) {
+      const Index slot = find({bag.ids[k]});
+      const float rarity =
+          0.5f + std::log((rows + 1) /
+                          std::min<float>(rows + 1, slot < 0 ? 1 : 1 + features_[slot].count));
+      out.push_back({bag.ids[k], rarity * std::sqrt(bag.values[k])});
+      squares += square(out.back().value);
+    }
+    const double factor = shared_among(bag.size()) * std::sqrt(bag.size() / squares);
+    for (Term& term : std::span(out).last(bag.size())) term.value *= factor;
+  }
+
+  static void for_each_field(Entries row, auto visit) {
+    for (Index first = 0, end = 0; first < row.size(); first = end) {
+      while (end < row.size() && field_of(row.ids[end]) == field_of(row.ids[first])) ++end;
+      visit(row.part(first, end), kind_of(row.ids[first]));
+    }
+  }
+
+  Slots slots_, field_slots_;
+  std::vector<Feature> features_;
+  std::vector<Field> fields_;
+  mutable Index next_ = 0;
+};
+
+}  // namespace ulmc

@@ -1,0 +1,42 @@
+// Numbers keys 0, 1, 2, ... in the order in which they are added. Keys must be well mixed.
+#pragma once
+
+#include "ulmc/support/vector.hpp"
+
+namespace ulmc {
+
+class Slots {
+ public:
+  Index size() const { return size_; }
+  Index find(std::uint64_t key) const { return buckets_[probe(key)].slot; }  // or -1
+  void prefetch(std::uint64_t key) const { __builtin_prefetch(&buckets_[key & mask()]); }
+
+  Index add(std::uint64_t key) {
+    if (2 * size_ >= std::ssize(buckets_)) {
+      for (const Bucket& old : std::exchange(buckets_, std::vector<Bucket>(4 * size_))) {
+        if (old.slot >= 0) buckets_[probe(old.key)] = old;
+      }
+    }
+    Bucket& bucket = buckets_[probe(key)];
+    if (bucket.slot < 0) bucket = {key, size_++};
+    return bucket.slot;
+  }
+
+ private:
+  struct Bucket {
+    std::uint64_t key = 0;
+    Index slot = -1;
+  };
+
+  std::size_t mask() const { return buckets_.size() - 1; }
+  std::size_t probe(std::uint64_t key) const {
+    std::size_t at = key & mask();
+    while (buckets_[at].slot >= 0 && buckets_[at].key != key) at = (at + 1) & mask();
+    return at;
+  }
+
+  std::vector<Bucket> buckets_ = std::vector<Bucket>(16);
+  Index size_ = 0;
+};
+
+}  // namespace ulmc

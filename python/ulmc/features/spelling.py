@@ -1,0 +1,110 @@
+"""When two values, or two names, are the same one spelled differently."""
+
+import datetime
+import re
+import unicodedata
+import zlib
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+# Text that stands for a missing number, or for 0 and 1, in lower case.
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "?", "-", ".")
+BOOLEANS = {"no": 0.0, "yes": 1.0, "false": 0.0, "true": 1.0}
+
+LONGEST = 100
+_DAY = datetime.timedelta(days=1)
+# A code such as 007 or 12e3 is not a numeral.
+_NUMERAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+|(\.[0-9]+)?e[+-][0-9]{1,3}|\.[0-9]+e[0-9]{1,3})")
+_MOMENT = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[t ][0-9]{2}:.*")
+
+
+def is_missing(value: Any) -> bool:
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return True
+    return isinstance(value, float | np.generic | Decimal) and bool(value != value)
+
+
+def fold(value: Any) -> str:
+    """Return a value's text without its case and the like; "" for a missing one."""
+    if not isinstance(value, str):
+        if is_missing(value):
+            return ""
+        if isinstance(value, float | np.floating) and float(value).is_integer():
+            value = int(value)
+    return unicodedata.normalize("NFKC", str(value)).strip().rstrip(".").casefold()
+
+
+def level_key(value: Any) -> str:
+    """Return the text that stands for a level, whichever type or file it comes in."""
+    if isinstance(value, float | np.floating) and not is_missing(value):
+        value = repr(float(value))
+    elif type(value) is datetime.timedelta:  # as pandas spells it
+        value = f"{value.days} days {(datetime.datetime.min + value % _DAY).time()}"
+    text = fold(value)
+    if _NUMERAL.fullmatch(text):
+        number = Decimal(text)
+        # A float32 that was widened on its way gains digits that it never had.
+        if 1e-37 < abs(number) < 2**24 and float(np.float32(text)) == float(text):
+            number = Decimal(str(np.float32(text)))
+        text = format(number, "f") if number else "0"
+        text = text.rstrip("0").rstrip(".") if "." in text else text
+    elif _MOMENT.fullmatch(text):
+        with suppress(ValueError, OverflowError):
+            moment = datetime.datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
+            if moment.tzinfo is not None:
+                moment = moment.astimezone(datetime.UTC).replace(tzinfo=None)
+            text = moment.isoformat(" ").removesuffix(" 00:00:00")
+    return text if len(text) <= LONGEST else f"{text[: LONGEST - 20]}~{checksum(text):08x}~"
+
+
+def token_key(value: Any) -> str:
+    """Return the text that stands for a token: a level, without the punctuation around it."""
+    if not isinstance(value, str):
+        raise TypeError(f"a token must be a string, not {value!r:.60}")
+    return level_key(value.strip(".,;:!?\"'()[]“”‘’") or value)
+
+
+def checksum(text: str) -> int:
+    return zlib.crc32(text.encode(errors="surrogatepass"))
+
+
+def fold_name(name: Any) -> str:
+    """Return the form in which "User ID" and "user_id" are equal."""
+    return re.sub(r"[\s_-]", "", fold(name))
+
+
+def match_names(wanted: Sequence[Any], available: Iterable[Any]) -> list[Any]:
+    """Return the available name for each wanted one: itself, or else its only other spelling."""
+    present = dict.fromkeys(available)
+    if all(name in present for name in wanted):
+        return list(wanted)
+    spellings: dict[str, list[Any]] = {}
+    for name in present.keys() - set(wanted):
+        spellings.setdefault(fold_name(name), []).append(name)
+    matched = []
+    for name in wanted:
+        found = [name] if name in present else spellings.pop(fold_name(name), [])
+        if not found:
+            raise ValueError(f"there is no column {name!r} among {listing(present)}")
+        if len(found) > 1:
+            raise ValueError(f"column {name!r} could be any of {listing(sorted(found, key=str))}")
+        matched += found
+    return matched
+
+
+def listing(values: Iterable[Any], most: int = 20) -> str:
+    """Return the first few values, quoted, for a message."""
+    shown = [f"{value!r:.60}" for value in values]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return (", ".join(shown[:most]) or "none") + more
+
+
+def refuse_repeats(names: list[Any]) -> None:
+    """Refuse a name that two columns share."""
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise ValueError(f"two columns are named {repeated!r}")

@@ -1,0 +1,36 @@
+"""Candidates that are offered again and again."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+from ulmc.features.inputs import Features
+from ulmc.features.rows import Rows
+
+
+class Catalogue:
+    """A fixed set of candidates, which is turned into features once and not at every decision.
+
+    `catalogue[row]` is that candidate, for `update`.
+    """
+
+    def __init__(self, items: Any) -> None:
+        self.items = copy.deepcopy(items)
+        self.encoded: tuple[Features, Rows] | None = None  # by the policy that used it last
+
+    def __len__(self) -> int:
+        return int(getattr(self.items, "shape", [None])[0] or len(self.items))
+
+    def __getitem__(self, row: int) -> Any:
+        row = range(len(self))[row]
+        is_table = hasattr(self.items, "columns") or hasattr(self.items, "tocsr")
+        return self.items[row : row + 1] if is_table else self.items[row]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Catalogue, (self.items,)
+
+    def __repr__(self) -> str:
+        return f"<Catalogue: {len(self):,} candidates>"

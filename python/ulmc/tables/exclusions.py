@@ -1,0 +1,80 @@
+"""Telling which columns are unlikely to be meant as features: ids, timestamps and the like."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ulmc.support.checks import Floats
+from ulmc.tables.table import Table
+
+FREE_TEXT = "it looks like free text"
+_ID = "it looks like an id"
+# With no more distinct values than this, a column is a set of groups and cannot be an id.
+_FEW = 20
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$|^(?i:index|userid)$")
+_TIME_NAME = re.compile(r"(?i:(^|[\W_])(date\w*|day|time\w*|ts|at|when))$|[a-z](At|Date|Time)$")
+_PROPENSITY_NAME = re.compile(r"propensity(.?score)?|pscore|probability", re.IGNORECASE)
+_TIME_TEXT = re.compile(
+    r"""( \d{4}[-/.]\d\d?[-/.]\d\d? | \d\d?[-/.]\d\d?[-/.](19|20)\d\d | \d\d?/\d\d?/\d\d
+        | (\w{3},\ )? \d\d?[- ][a-z]{3,9}[- ]\d{2,4} | [a-z]{3,9}\ \d\d?,?\ \d{4}
+        | \d\d?:\d\d:\d\d(\.\d+)? ) ([t ,].*)?""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# The years 1990 to 2070: in seconds down to nanoseconds; as spreadsheets count days, as 20240131
+# and as 20240131235959.
+_UNIX_TIMES = [(6.3e8 * unit, 3.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)]
+_OTHER_DATES = [(32_800, 62_200), (1990e4, 2071e4), (1990e10, 2071e10)]
+_WITH_UNIT = re.compile(r"-?[\d.,]+ ?[^\d.,]{1,8}|[^\w.,]-?[\d.,]+")
+
+
+def why_not(table: Table, name: str, is_text: bool) -> str | None:
+    """Return why a column is unlikely to be meant as a feature, if it is."""
+    if _PROPENSITY_NAME.fullmatch(name):
+        return "it looks like a propensity"
+    if pa.types.is_temporal(table.columns[name].type):
+        return "it is a timestamp or a duration"
+    if is_text:
+        counts = table.categories(name).value_counts()
+        return _why_not_text(name, counts.drop("", errors="ignore"))
+    values = table.parse(name)[0]
+    return _why_not_numbers(name, values[~np.isnan(values)])
+
+
+def _why_not_text(name: str, counts: Any) -> str | None:
+    distinct, filled = sorted(counts.index), counts.sum()
+    if not filled:
+        return "it is empty"
+    if all(map(_TIME_TEXT.fullmatch, distinct[:1000])):
+        return "it looks like a timestamp"
+    if len(distinct) > _FEW and all(map(_WITH_UNIT.fullmatch, distinct)):
+        return f"it holds numbers with units, such as {distinct[0]!r}; remove the units"
+    if ID_NAME.search(name):
+        return _ID if len(distinct) > min(_FEW, filled / 2) else None
+    lone = (counts == 1).sum()
+    if lone > max(_FEW, filled / 2) or lone == filled >= 10:
+        return FREE_TEXT if np.median([len(cell.split()) for cell in distinct[:1000]]) > 1 else _ID
+    return None
+
+
+def _why_not_numbers(name: str, values: Floats) -> str | None:
+    if not values.size:
+        return "it is empty"
+    low, high = values.min(), values.max()
+    in_order = bool(low < high and (values[:-1] <= values[1:]).all())
+    times = _UNIX_TIMES if in_order else []
+    if _TIME_NAME.search(name):
+        times = _UNIX_TIMES + _OTHER_DATES
+    if any(start <= low and high <= stop for start, stop in times):
+        return "it looks like a timestamp"
+    if ID_NAME.search(name):
+        is_id = len(pd.unique(values)) > min(_FEW, len(values) / 2)
+    elif len(values) < _FEW:
+        is_id = len(values) > 2 and low in (0, 1) and bool((np.diff(values) == 1).all())
+    else:
+        # Row numbers, perhaps filtered or shuffled, or keys of one length.
+        serial = in_order or high - low < 2 * len(values) or 1e8 <= high / 10 <= low <= high / 2
+        is_id = serial and not (values % 1).any() and len(pd.unique(values)) == len(values)
+    return _ID if is_id else None

@@ -1,0 +1,84 @@
+"""A catalogue: a table with a row for each item, which a log names by its id."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ulmc.features.columns import Column
+from ulmc.features.spelling import fold_name, level_key, listing
+from ulmc.support.checks import Label
+from ulmc.tables.features import Choice, choose_features
+from ulmc.tables.notices import logger
+from ulmc.tables.table import Source, Table, lookalikes, read_table
+
+
+class Items:
+    """A catalogue's table, the name of its id column, and its ids in the order of the rows."""
+
+    def __init__(self, source: Source, column: str) -> None:
+        self.table = table = read_table(source, [column], "the items' data frame")
+        try:
+            (self.column,) = table.find(column)
+        except ValueError as error:
+            raise ValueError(
+                f"{error}: the items' ids must be in a column named as the log's arm column is"
+            ) from None
+        self.ids: list[Label] = table.ids(self.column).tolist()
+        self._index = pd.Index(self.ids, dtype=object)
+        table.refuse(self.column, self._index.duplicated(), "an earlier row has that id")
+        if alike := lookalikes(self.ids, level_key):
+            logger.warning(f"{table.name}: ids {listing(alike)} are one level to the policy")
+
+    def played(self, log: Table, column: str) -> NDArray[Any]:
+        """Return the id in each row of a log, all of which must be in the catalogue."""
+        arms = log.ids(column, self.ids)
+        log.refuse(column, self.rows_of(arms) < 0, f"{self.table.name} has no such item")
+        return arms
+
+    def rows_of(self, ids: NDArray[Any]) -> NDArray[np.intp]:
+        return np.asarray(self._index.get_indexer(ids))
+
+    def choose_features(
+        self, log: Table, roles: Sequence[str], choice: Choice, *, closed: bool
+    ) -> tuple[list[Column], list[Column]]:
+        """Return the context's columns and the items'. An option may name those of either table."""
+        listed = choice.listed(log, self.table)
+        for name in (name for names in listed for name in names):
+            if not (_has(log, name) or _has(self.table, name)):
+                raise ValueError(f"there is no column {name!r} in {log.name} or {self.table.name}")
+        copies = self._copies_in(log, roles)
+
+        def choice_for(table: Table, without: Sequence[str]) -> Choice:
+            others = set(map(fold_name, without))
+            own = [
+                [name for name in names if _has(table, name) and fold_name(name) not in others]
+                for names in listed
+            ]
+            return Choice(None if choice.features is None else own[0], *own[1:])
+
+        context = choice_for(log, [roles[0], *copies])
+        own = choice_for(self.table, [self.column])
+        own = own._replace(categorical=[self.column, *(own.categorical or ())])
+        return (
+            choose_features(log, [*roles, *copies], context, closed=closed),
+            choose_features(self.table, [], own, closed=closed),
+        )
+
+    def _copies_in(self, log: Table, roles: Sequence[str]) -> list[str]:
+        """Return the log's columns that repeat the played item's, and so are no context."""
+        own = {fold_name(name): name for name in self.table.columns}
+        rows, copies = self.rows_of(self.played(log, roles[0])), []
+        for name in log.columns:
+            if name not in roles and (twin := own.get(fold_name(name))):
+                cells = log.categories(name), self.table.categories(twin)[rows]
+                if all(level_key(a) == level_key(b) for a, b in set(zip(*cells, strict=True))):
+                    logger.warning(f"left out column {name!r} of the log: it repeats the item's")
+                    copies.append(name)
+        return copies
+
+
+def _has(table: Table, name: str) -> bool:
+    return fold_name(name) in map(fold_name, table.columns)

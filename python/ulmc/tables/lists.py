@@ -1,0 +1,83 @@
+"""Columns whose cells hold several values: as lists, or in a text file as lists are printed."""
+
+import ast
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import pyarrow.compute as pc
+
+from ulmc.features import numerals
+from ulmc.features.columns import BagColumn, Column, ValuesColumn, VectorColumn, column_for
+from ulmc.tables.table import Table
+
+MIXED = "its cells are not vectors of one length, lists of strings or dicts of numbers"
+
+_SAMPLE_ROWS = 1000
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+# As JSON, Python and NumPy print them. NumPy writes no commas.
+_STRINGS = re.compile(rf"[\[({{]\s*(?:(?:{_QUOTED})[,\s]*)*[\])}}]|set\(\)")
+# (0, 10] is an interval, and (12) a negative number.
+_NUMBERS = re.compile(r"\[[-+.,\deE\s]+\]|\([-+.\deE\s]+, [-+.,\deE\s]+\)")
+
+
+def kind_of(table: Table, name: str) -> Column | None:
+    """Return the kind of a column of lists, which is open if they have no one kind, or None.
+
+    Nine cells in ten settle it, so that a damaged cell is refused and does not hide the column.
+    """
+    if table.holds_lists(name):
+        cells = table.values(name)
+    elif table.columns[name].type in ("string", "large_string", "string_view"):
+        text = table.text(name)
+        if not pc.any(pc.match_substring_regex(text, r"^[\[({]")).as_py():
+            return None
+        cells = text.filter(pc.invert(numerals.is_missing(text)))[:_SAMPLE_ROWS].to_numpy()
+    else:
+        return None
+    kinds: Counter[Column | None] = Counter()
+    for cell in cells:
+        kind = _kind(name, unprinted(cell) if table.lines else cell)
+        if kind != Column(name):
+            kinds[kind] += 1
+    ((kind, count),) = kinds.most_common(1) or [(None, 0)]
+    if kind is not None and count >= 0.9 * kinds.total():
+        return kind
+    return Column(name) if table.holds_lists(name) else None
+
+
+def unprinted(cell: str) -> Any:
+    """Return the list of strings or the dict that a cell spells, or else the cell."""
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+        if _STRINGS.fullmatch(cell) and cell != "{}":
+            return [_literal(quoted) for quoted in re.findall(_QUOTED, cell)]
+        if cell.startswith("{") and isinstance(found := _literal(cell), dict):
+            return found
+    return cell
+
+
+def _literal(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return ast.literal_eval(text)
+
+
+def _kind(name: str, cell: Any) -> Column | None:
+    """Return the kind of list that a cell is: open if it is empty, and None if it is no list."""
+    with suppress(ValueError):
+        if isinstance(cell, str):
+            if not _NUMBERS.fullmatch(cell):
+                return None
+            return VectorColumn(name, len(cell[1:-1].replace(",", " ").split()) or 1)
+        kind = column_for(name, cell)
+        if isinstance(kind, VectorColumn):
+            kind.numbers(cell)
+        elif isinstance(cell, Mapping):
+            ValuesColumn(name).values(cell)
+        if type(kind) in (Column, BagColumn, VectorColumn, ValuesColumn):
+            return kind
+    return None

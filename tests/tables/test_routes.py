@@ -1,0 +1,150 @@
+"""A value is the same feature, whether it comes in a dict, a data frame or a file."""
+
+import datetime
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+import ulmc
+from ulmc.features.rows import dense_part
+from ulmc.logs.log import Inputs
+from ulmc.policies.tabular import Tabular
+from ulmc.tables.table import read_table
+
+ROWS = 4
+WORDS = st.sampled_from(["Oslo", "oslo.", "new york", "it's", "Zürich", "7", "1.250", "a,b", "NA"])
+MOMENTS = st.datetimes(datetime.datetime(1990, 1, 1), datetime.datetime(2100, 1, 1))
+FLOATS = st.floats(-1e30, 1e30)
+# A column's values, and the type that a data frame gives them.
+LEVELS = {
+    "word": (WORDS | st.none(), object),
+    "whole": (st.integers(-9, 2**53) | st.none(), float),
+    "long": (st.integers(2**53, 2**63 - 1), int),
+    "float": (FLOATS | st.sampled_from([1.0, 1.25, 1e22, 1e23]), float),
+    "single": (st.integers(-(10**5), 10**5).map(lambda k: k / 100), np.float32),
+    "flag": (st.booleans(), bool),
+    "day": (MOMENTS.map(datetime.datetime.date), object),
+    "moment": (MOMENTS | st.none(), "datetime64[ns]"),
+    "zoned": (MOMENTS.map(lambda at: at.replace(tzinfo=datetime.UTC)), "datetime64[ns, UTC]"),
+}
+OTHERS = {
+    "number": (st.floats(-100, 100) | st.none(), float),
+    "numeral": (st.sampled_from(["1.250", "41", "12%", "yes", "$3"]), object),
+    "text": (st.lists(WORDS, max_size=4).map(" ".join) | st.none(), object),
+    "bag": (st.lists(WORDS, min_size=1, max_size=3), object),
+    "vector": (st.lists(st.floats(-9, 9), min_size=3, max_size=3), object),
+}
+COLUMNS = LEVELS | OTHERS
+RECORDS = st.lists(
+    st.fixed_dictionaries({name: values for name, (values, _) in COLUMNS.items()}),
+    min_size=ROWS,
+    max_size=ROWS,
+)
+
+
+def frame_of(records):
+    return pd.DataFrame(
+        {
+            name: pd.Series([record[name] for record in records], dtype=dtype)
+            for name, (_, dtype) in COLUMNS.items()
+        }
+    )
+
+
+def tables_of(frame, folder):
+    frame.to_csv(folder / "t.csv", index=False)
+    frame.to_parquet(folder / "t.parquet")
+    return [frame, pl.read_parquet(folder / "t.parquet"), folder / "t.csv", folder / "t.parquet"]
+
+
+def entries(row):
+    sparse = zip(getattr(row, "ids", ()), getattr(row, "values", ()), strict=True)
+    return dense_part(row).tolist(), dict(sparse)
+
+
+# Shrinking rows this wide takes minutes.
+@settings(max_examples=20, derandomize=True, deadline=None, phases=[Phase.generate])
+@given(learned=RECORDS, others=RECORDS, route=st.integers(0, 3))
+def test_every_route_gives_the_same_row(tmp_path_factory, learned, others, route):
+    folder = tmp_path_factory.mktemp("routes")
+    log = tables_of(frame_of(learned).assign(arm=1, reward=0.5), folder)[route]
+    chosen = {"features": list(OTHERS), "categorical": list(LEVELS), "text": "text"}
+    policy = ulmc.fit(log, arm="arm", reward="reward", **chosen)
+    view = Tabular(policy)
+    kinds = {column.name: type(column).__name__ for column in view.context.encoding.columns}
+    assert [kinds[name] for name in OTHERS] == [
+        f"{kind}Column" for kind in ("Number", "Number", "Bag", "Bag", "Vector")
+    ]
+    for reader in view.context.encoding.readers:
+        if reader.column.name in LEVELS:
+            assert all(reader.vocabulary.knows(row[reader.column.name]) for row in learned)
+
+    records = learned + others
+    expected = [entries(view.context.encoding.row(record)) for record in records]
+    tables = tables_of(frame_of(records), folder)
+    batches = [view.answers(batch) for batch in (records, *tables[:2])]
+    for table in map(read_table, tables):
+        batches.append(Inputs.of(policy, table, [], None, False).answers(policy, slice(None)))
+    for batch in batches:
+        assert [entries(batch.contexts[row]) for row in range(len(records))] == expected
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        np.array([1.0, 2.0]),
+        np.array([0.1, 0.7], np.float32),
+        np.array([1e22, 1e23]),
+        pd.to_datetime(["2024-01-01 00:00", "2024-01-01 12:30"]),
+        pd.to_timedelta([1, 2], unit="h"),
+        pd.cut([1, 9], 2),
+        np.array(["1.250", "2.500"]),
+    ],
+    ids=lambda cells: str(cells.dtype),
+)
+def test_a_policy_given_a_frame_agrees_with_decide(cells, tmp_path):
+    best = np.arange(400) % 2
+    log = pd.DataFrame({"level": cells[best], "arm": np.arange(400) // 2 % 2})
+    log["reward"] = log.arm == best
+    log.to_csv(tmp_path / "log.csv", index=False)
+    contexts = log[["level"]][:40]
+    for source in (log, tmp_path / "log.csv"):
+        policy = ulmc.fit(source, arm="arm", reward="reward", categorical="level")
+        assert ulmc.decide(policy, contexts, floor=0, seed=0).arm.tolist() == best[:40].tolist()
+        assert policy.select_many(contexts) == best[:40].tolist()
+        assert policy.expected_rewards(contexts[1:2])[1] > 0.9
+
+
+def test_text_in_a_frame_means_what_it_does_in_a_dict(caplog):
+    log = pd.DataFrame({"x": ["1.250", "2,5", "0,5"], "arm": 1, "reward": 0.5})
+    policy = ulmc.fit(log, arm="arm", reward="reward")
+    rows = Inputs.of(policy, read_table(log), [], None, False).answers(policy, slice(None)).contexts
+    assert rows.tolist() == Tabular(policy).answers(log).contexts.tolist() == [[1.25], [2.5], [0.5]]
+    assert "row 0: column 'x' holds '1.250': reading a decimal point" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cells", "spell"),
+    [
+        ([["new york", "é"], [], ["it's"]], json.dumps),
+        ([["new york", "é"], [], ["it's"]], np.array),
+        ([{"new york"}, set(), {"a", "b"}], set),
+        ([[0.5, -1e-3], [1, 2], [3, 4]], np.array),
+        ([[0.5, -1e-3], [1, 2], [3, 4]], tuple),
+        ([{"a": 1.5}, {}, {"b": 2, "a": 1}], dict),
+    ],
+)
+def test_lists_are_read_however_a_file_prints_them(cells, spell, tmp_path):
+    log = pd.DataFrame({"x": list(map(spell, cells)), "arm": 1, "reward": 0.5})
+    log.to_csv(tmp_path / "log.csv", index=False)
+    policy = ulmc.fit(tmp_path / "log.csv", arm="arm", reward="reward")
+    inputs = Inputs.of(policy, read_table(tmp_path / "log.csv"), [], None, False)
+    rows, encoding = inputs.answers(policy, slice(None)).contexts, Tabular(policy).context.encoding
+    assert [entries(rows[row]) for row in range(3)] == [
+        entries(encoding.row({"x": cell})) for cell in cells
+    ]
