@@ -1,5 +1,5 @@
 // The extension module. python/ulmc/_core.pyi has its types.
-#include "tokens.hpp"
+#include "reading.hpp"
 
 #define ULMC_LEVEL(level)  \
   namespace ulmc_##level { \
@@ -196,6 +196,7 @@ PYBIND11_MODULE(_core, module) {
            [](const Core& core, const std::string& kernel, const Array<double>& arguments) {
              return array_of(core.inspect(kernel, span_of(arguments)));
            });
+  module.def("plain_row", &plain_row);
   module.def("token_ids", &token_ids);
   module.attr("version") = ULMC_VERSION;
   module.attr("cores") = py::cast(usable_cores(), py::return_value_policy::reference);

@@ -17,6 +17,7 @@ _Settings: TypeAlias = dict[str, Any]
 version: str
 cores: dict[str, Core]
 
+def plain_row(row: dict[Any, Any], plan: list[Any], width: int, /) -> Any: ...
 def token_ids(
     tokens: list[str], first: int, key_of: Callable[[str], bytes], names: dict[int, str] | None, /
 ) -> tuple[NDArray[np.int64], _Floats]: ...

@@ -1,17 +1,15 @@
 """The one way from raw values to a row, for dicts, frames, files, arrays and sparse matrices."""
 
-import math
-from array import array
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
 
+from ulmc import _core
 from ulmc.features import rows
 from ulmc.features.columns import (
-    PLAIN,
     Column,
     NumberColumn,  # a baseline's pickle names this here
     TextColumn,
@@ -26,7 +24,7 @@ from ulmc.features.rows import Entries, Rows
 from ulmc.features.spelling import listing, match_names, refuse_repeats
 from ulmc.features.vocabulary import Ledger
 from ulmc.support import checks
-from ulmc.support.checks import LARGEST, Floats
+from ulmc.support.checks import Floats
 from ulmc.support.errors import BadInput
 
 
@@ -54,7 +52,6 @@ class Encoding:
         self._ledger.free += reversed(range(self.width, self.width + spare))
         self.width += spare
         self.names = tuple(column.name for column in self.columns)
-        self._zeros = array("d", bytes(8 * self.width))
         self._group()
 
     @classmethod
@@ -138,16 +135,24 @@ class Encoding:
 
     def row(self, context: Any, learn: bool = False) -> Rows:
         """Return the features of a mapping or a pandas Series."""
-        if type(context) is not dict and not isinstance(context, Mapping):
+        if type(context) is not dict:
             refuse_repeats(list(context.keys()))
             context = dict(context.items())
+        is_whole = len(context) == len(self.names) or not self.strict
+        dense = _core.plain_row(context, self._plan, self.width) if is_whole else None
         parts: list[Entries] = []
-        dense, learn = self._zeros[:], learn and not self.closed
-        readers = self._write_usual(context, dense, parts)
-        if readers is None:
+        readers, learn = self._others, learn and not self.closed
+        if type(dense) is tuple:
+            dense, ids, values = dense
+            if not readers and not self.closed:
+                return rows.SparseRows(dense, ids, values)
+            parts = [([entry], [value]) for entry, value in zip(ids, values, strict=True)]
+        elif dense is not None and not readers:
+            return dense  # type: ignore[no-any-return]
+        if dense is None or not context.keys() >= self._other_names:
             keys = self.keys_in(context)
             context = {name: context[key] for name, key in zip(self.names, keys, strict=True)}
-            dense, parts, readers = self._zeros[:], [], self.readers
+            dense, parts, readers = np.zeros(self.width), [], self.readers
         for reader in readers:
             value = context[reader.column.name]
             if type(reader) is Reader:
@@ -155,7 +160,7 @@ class Encoding:
             reader.write(value, dense, parts, learn)
         if self.closed and parts:
             parts = self._dropped(parts[0][0][0])
-        return rows.one_row(np.frombuffer(dense), parts)
+        return rows.one_row(dense, parts)
 
     def dense_row(self, context: Any) -> Floats:
         """Return the features of a closed encoding, which are all dense."""
@@ -176,53 +181,20 @@ class Encoding:
         return rows.many_rows(dense, parts)
 
     def _group(self) -> None:
-        numbers = [reader for reader in self.readers if type(reader) is Numbers]
-        levels = [reader for reader in self.readers if type(reader) is Levels]
+        """Set apart the columns that `plain_row` can read without a Python call for each."""
         self._grouped: list[Any] = [
             r for r in self.readers if getattr(r.column, "group", None) is not None
         ]
-        self._grouped_ids = np.array([reader.first for reader in self._grouped])
-        self._get_numbers, self._get_levels = _getter(numbers or self._grouped), _getter(levels)
-        self._positions = [reader.position for reader in numbers]
-        self._caches = [reader.vocabulary.cache for reader in levels]
-        usual = {*numbers, *levels, *self._grouped}
-        self._others = [reader for reader in self.readers if reader not in usual]
-        self._not_numbers = levels + self._others
-        self._keys_wanted = frozenset(self.names)
-
-    def _write_usual(self, context: Any, dense: Any, parts: list[Entries]) -> list[Reader] | None:
-        """Write plain numbers and known levels without a Python call for each, as their readers
-        would. Return the readers that are still needed, or None for all.
-        """
-        keys = context.keys()
-        if not (keys == self._keys_wanted if self.strict else keys >= self._keys_wanted):
-            return None
-        if self._positions or self._grouped:
-            numbers = self._get_numbers(context)
-            try:
-                if not (set(map(type, numbers)) <= PLAIN and math.hypot(*numbers) <= LARGEST):
-                    return None
-            except OverflowError:
-                return None
-            for position, number in zip(self._positions, numbers):  # noqa: B905
-                dense[position] = number
-            if self._grouped:
-                parts.append((self._grouped_ids, np.array(numbers, np.float64)))
-        if self._caches:
-            try:
-                places: list[Any] = list(map(dict.get, self._caches, self._get_levels(context)))
-                if max(places) < rows.SPARSE:
-                    for place in places:
-                        dense[place] = 1.0
-                    return self._others
-            except TypeError:  # a level is new, or is no level
-                return self._not_numbers
-            for place in places:
-                if place < rows.SPARSE:
-                    dense[place] = 1.0
-                else:
-                    parts.append(([place], [1.0]))
-        return self._others
+        targets = [(r.index, r, r.position) for r in self.readers if type(r) is Numbers]
+        targets += [(r.column.group, r, r.first) for r in self._grouped]
+        targets += [(r.index, r, r.vocabulary.cache) for r in self.readers if type(r) is Levels]  # type: ignore[misc]
+        targets.sort(key=itemgetter(0))
+        self._plan = [
+            part for _, reader, target in targets for part in (reader.column.name, target)
+        ]
+        plain = {reader for _, reader, _ in targets}
+        self._others = [reader for reader in self.readers if reader not in plain]
+        self._other_names = {reader.column.name for reader in self._others}
 
     def _resolve(self, reader: Reader, values: Iterable[Any], learn: bool) -> Reader:
         """Return an open column's reader for these values. Having come late, it is sparse."""
@@ -248,7 +220,7 @@ class Encoding:
     def keys_in(self, available: Iterable[Any]) -> Sequence[Any]:
         if not self.strict:
             return match_names(self.names, available)
-        given, own = set(available), self._keys_wanted
+        given, own = set(available), set(self.names)
         if given != own:
             faults = {"lacks": own - given, "has unknown": given - own}
             found = (
@@ -272,8 +244,3 @@ def _checked_names(names: Iterable[Any]) -> list[checks.Label]:
 def _first_kind(name: Any, values: Iterable[Any]) -> Column:
     kinds = (column_for(name, value) for value in values)
     return next((column for column in kinds if type(column) is not Column), Column(name))
-
-
-def _getter(readers: list[Any]) -> Callable[[Any], Sequence[Any]]:
-    names = [reader.column.name for reader in readers]
-    return itemgetter(*names) if len(names) > 1 else lambda context: [context[names[0]]]

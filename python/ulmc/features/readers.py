@@ -1,7 +1,7 @@
 """Writing a column's values into rows: one value at a time, or a batch of them at once."""
 
 import math
-from collections.abc import Callable, MutableSequence, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -26,7 +26,6 @@ from ulmc.support.checks import LARGEST, Floats
 from ulmc.support.errors import BadInput
 
 T = TypeVar("T")
-Dense = MutableSequence[float]
 
 
 class Reader:
@@ -39,7 +38,7 @@ class Reader:
         self.vocabulary = Vocabulary(rows.first_id(index, self._KIND), ledger)
         self.learned: Vocabulary | Tokens = self.vocabulary
 
-    def write(self, value: Any, dense: Dense, parts: list[Entries], learn: bool) -> None:
+    def write(self, value: Any, dense: Floats, parts: list[Entries], learn: bool) -> None:
         pass
 
     def write_all(self, values: Any, dense: Floats, learn: bool) -> list[Part]:
@@ -54,7 +53,7 @@ class Levels(Reader):
         super().__init__(column, index, position, ledger)
         self.vocabulary.fix(column.levels, position)
 
-    def write(self, value: Any, dense: Dense, parts: list[Entries], learn: bool) -> None:
+    def write(self, value: Any, dense: Floats, parts: list[Entries], learn: bool) -> None:
         place = self.vocabulary.place(self.column.check(value), learn, dense=True)
         if place < rows.SPARSE:
             dense[place] = 1.0
@@ -81,7 +80,7 @@ class Named(Reader):
     def entries(self, value: Any, learn: bool) -> Entries:
         raise NotImplementedError
 
-    def write(self, value: Any, dense: Dense, parts: list[Entries], learn: bool) -> None:
+    def write(self, value: Any, dense: Floats, parts: list[Entries], learn: bool) -> None:
         if len((found := self.entries(value, learn))[0]):
             parts.append(found)
 
@@ -135,7 +134,7 @@ class Numeric(Reader):
 
 
 class Numbers(Numeric):
-    def write(self, value: Any, dense: Dense, parts: list[Entries], learn: bool) -> None:
+    def write(self, value: Any, dense: Floats, parts: list[Entries], learn: bool) -> None:
         column, number = self.column, self.column.number(value)
         if math.isnan(number):
             number = self._fill()
@@ -173,7 +172,7 @@ class Vectors(Numeric):
         self._dense = slice(position, position + len(column.feature_names))
         self._ids = None if self._skips_zeros else self.first + np.arange(self._length)
 
-    def write(self, value: Any, dense: Dense, parts: list[Entries], learn: bool) -> None:
+    def write(self, value: Any, dense: Floats, parts: list[Entries], learn: bool) -> None:
         if self.column.sparse and self._is_sparse_row(value):
             if not value.has_canonical_format:
                 (value := value.copy()).sum_duplicates()
@@ -182,7 +181,7 @@ class Vectors(Numeric):
         elif (vector := self._numbers(value)) is None:
             parts.append(([self._flag], [1.0]))
         elif not self.column.sparse:
-            np.asarray(dense)[self._dense] = vector
+            dense[self._dense] = vector
         elif self._ids is not None:
             parts.append((self._ids, vector))
         elif len(kept := np.flatnonzero(vector)):

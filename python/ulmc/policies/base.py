@@ -165,7 +165,12 @@ class ThompsonBase:
             and own.takes_arrays
             and not (layout.is_crossed or options.get("fixed_contexts"))
         )
-        return layout._replace(core=core, shape=(own.width,) if is_plain else None)
+        named = (
+            own.encoding
+            if own.encoding and own.encoding.names and not own.encoding.is_unnamed
+            else None
+        )
+        return Layout(core, own, layout.context, (own.width,) if is_plain else None, named)
 
     def _reward(self, reward: Any) -> float | Floats:
         if isinstance(reward, _SCALARS) or (type(reward) is int and abs(reward) < 2**1000):
@@ -178,7 +183,7 @@ class ThompsonBase:
         return values
 
     def _posterior(self, position: int, draws: int) -> Posterior:
-        core, own, context, _ = self._layout_for(self._layout.own)
+        core, own, context = self._layout_for(self._layout.own)[:3]
         named = Coefficients(self._spec, own, context, core.sparse_names())
         draws = check_draws(draws, 1, len(named.names))
         chain = core.chain(position, None, None)
@@ -204,7 +209,7 @@ class ThompsonBase:
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
         with self._lock:
-            core, own, context, _ = layout = self._layout
+            core, own, context = (layout := self._layout)[:3]
             header = {
                 "written_by": _core.version,
                 "shared": self._SHARED,

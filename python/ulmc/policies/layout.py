@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ulmc.features.encoding import Encoding
 from ulmc.features.inputs import Features
 from ulmc.features.planning import WIDEST, Room
+from ulmc.features.rows import Rows
 from ulmc.models.base import MOST_FEATURES, Spec
 
 NO_CONTEXT = Features(0)
@@ -18,6 +20,7 @@ class Layout(NamedTuple):
     own: Features = Features()  # of a context or, in a shared policy, of a candidate
     context: Features = Features()  # of a shared policy
     shape: tuple[int | None, ...] | None = None  # of an array that the core takes as it is
+    named: Encoding | None = None  # `own`'s, if it reads dicts
 
     @property
     def width(self) -> int:
@@ -26,6 +29,12 @@ class Layout(NamedTuple):
     @property
     def is_crossed(self) -> bool:
         return bool(self.context.width or (self.context.encoding and self.context.encoding.names))
+
+    def usual_row(self, given: Any) -> Rows | None:
+        """Return a row for the core, by the shortest way, or None if it needs the long one."""
+        if type(given) is np.ndarray:
+            return given if given.dtype is _FLOAT64 and given.shape == self.shape else None
+        return self.named.row(given) if type(given) is dict and self.named else None
 
     def options(self) -> dict[str, Any]:
         """Return the core's settings that follow from the features."""

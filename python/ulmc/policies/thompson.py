@@ -122,9 +122,12 @@ class ThompsonSampling(ThompsonBase):
     ) -> Label:
         """Return the arm to play. Successive calls continue one chain an arm."""
         with self._lock:
-            core, _, _, shape = self._layout
-            if eligible is values is costs is None and is_array(context, shape):
-                return self._arms[core.select(context, None, None)]  # type: ignore[no-any-return]
+            layout = self._layout
+            if (
+                eligible is values is costs is None
+                and (row := layout.usual_row(context)) is not None
+            ):
+                return self._arms[layout.core.select(row, None, None)]  # type: ignore[no-any-return]
         chosen: Label = self._ask(answers.select, None, context, eligible, values, costs)
         return chosen
 
@@ -139,10 +142,13 @@ class ThompsonSampling(ThompsonBase):
     ) -> Decision:
         """Return a choice drawn from `probabilities`, with its probability, for logging."""
         with self._lock:
-            core, _, _, shape = self._layout
-            if eligible is values is costs is None and is_array(context, shape):
-                index, probability = core.decide(
-                    context, None, None, FLOOR if floor is None else checked_floor(floor)
+            layout = self._layout
+            if (
+                eligible is values is costs is None
+                and (row := layout.usual_row(context)) is not None
+            ):
+                index, probability = layout.core.decide(
+                    row, None, None, FLOOR if floor is None else checked_floor(floor)
                 )
                 return tuple.__new__(Decision, (self._arms[index], probability))
         return self._ask(answers.decide, checked_floor(floor), context, eligible, values, costs)
@@ -222,6 +228,13 @@ class ThompsonSampling(ThompsonBase):
             position, layout = position_of(self._positions, arm), self._layout
             if is_array(context, layout.shape):
                 layout.core.update(position, reward, context, weight)
+            elif type(context) is dict and (encoding := layout.named):
+                try:
+                    layout.core.update(position, reward, encoding.row(context, True), weight)
+                except Exception:
+                    encoding.settle(keep=False)
+                    raise
+                encoding.settle(keep=True)
             else:
                 self._teach(self._learn_one, position, reward, context, weight)
 

@@ -1,7 +1,41 @@
-// A bag's tokens as ids. In Python this loop would cost more than all the rest of a round.
+// The featurizer's two inner loops. In Python they would cost more than all the rest of a round.
 #pragma once
 
 #include "python.hpp"
+
+// The dense features of a dict's plain numbers and known levels, and the lists of its sparse ids
+// and values if it has any. None if a value is of another kind. `plan` has a key and its target for
+// each column: a place, or a dict of the levels' places. Places from `width` up are ids.
+inline py::object plain_row(const py::dict& row, const py::list& plan, Index width) {
+  Array<double> dense(width);
+  double* features = dense.mutable_data();
+  std::fill_n(features, width, 0);
+  py::list ids, values;
+  for (Index i = 0; i + 1 < PyList_GET_SIZE(plan.ptr()); i += 2) {
+    PyObject* value = PyDict_GetItem(row.ptr(), PyList_GET_ITEM(plan.ptr(), i));
+    PyObject* target = PyList_GET_ITEM(plan.ptr(), i + 1);
+    if (!value) return py::none();
+    double number = 1;
+    if (PyDict_Check(target)) {
+      target = PyUnicode_CheckExact(value) || PyLong_CheckExact(value)
+                   ? PyDict_GetItem(target, value)
+                   : nullptr;
+    } else {
+      number = PyFloat_Check(value)  ? PyFloat_AS_DOUBLE(value)
+               : PyLong_Check(value) ? PyLong_AsDouble(value)
+                                     : NAN;
+      if (number == -1 && PyErr_Occurred()) PyErr_Clear(), number = NAN;
+    }
+    if (!target || !(std::abs(number) <= 1e50)) return py::none();
+    const Index place = PyLong_AsLongLong(target);
+    if (place >= 0 && place < width) {
+      features[place] = number;
+    } else {
+      ids.append(py::handle(target)), values.append(number);
+    }
+  }
+  return ids.empty() ? py::object(dense) : py::make_tuple(dense, ids, values);
+}
 
 // FNV-1a, folded to 32 bits. Saved policies hold these, so it must never change.
 inline std::int64_t hash_of(std::string_view key) {
