@@ -11,7 +11,16 @@ from ulmc import _core
 
 ROOT = Path(ulmc.__file__).parent
 LAYERS = ["_core", "support", "models", "samplers", "features", "posterior", "storage", "policies"]
-LAYERS += ["environments", "simulation", "tables", "logs", "evaluation", "experiments", "cli"]
+LAYERS += [
+    "serving",
+    "environments",
+    "simulation",
+    "tables",
+    "logs",
+    "evaluation",
+    "experiments",
+    "cli",
+]
 
 
 def imported(path):

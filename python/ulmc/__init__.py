@@ -1,6 +1,6 @@
 """Thompson sampling with underdamped Langevin Monte Carlo.
 
-The names in `__all__` are the whole public interface; the submodules are private.
+`Service` and the names in `__all__` are the whole public interface; the submodules are private.
 """
 
 from importlib import import_module
@@ -35,11 +35,13 @@ if TYPE_CHECKING:
     from ulmc.experiments.comparison import run
     from ulmc.experiments.sweeping import sweep
     from ulmc.logs import decide, fit
+    from ulmc.serving.service import Service as Service
 
 __version__ = VERSION
 
 # These need pandas, which takes several times longer to import than everything else here.
 _LAZY = {
+    "Service": "ulmc.serving.service",  # needs an extra, so `import *` leaves it out
     "decide": "ulmc.logs",
     "evaluate": "ulmc.evaluation",
     "fit": "ulmc.logs",
@@ -96,4 +98,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "Service", "__version__"]

@@ -12,7 +12,7 @@ from importlib import import_module
 
 from ulmc._core import version as VERSION
 
-_COMMANDS = ("run", "fit", "decide", "evaluate", "summary", "sweep", "reproduce")
+_COMMANDS = ("run", "fit", "decide", "evaluate", "summary", "learn", "sweep", "reproduce")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nulmc: interrupted", file=sys.stderr)
         return 130
-    except (ValueError, OSError, FloatingPointError) as error:
+    except (ValueError, OSError, FloatingPointError, ImportError) as error:
         cause = str(error)
         if isinstance(error, OSError) and error.filename:
             cause = f"{error.filename}: {error.strerror}"

@@ -1,7 +1,7 @@
 """Estimate from a log what other policies would have earned.
 
 Compares the logging policy, the uniform one, and either --policy or ours, fitted for each fifth of
-the log on two other fifths.
+the log on two other fifths. LOG may be a service's URL, which needs no column named.
 """
 
 import argparse
@@ -11,10 +11,9 @@ from ulmc.cli.table_options import add_log_options, log_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_log_options(parser)
+    add_log_options(parser, required=False)
     parser.add_argument(
         "--propensity",
-        required=True,
         metavar="COLUMN",
         help="the probability that the logging policy gave the arm that it played",
     )

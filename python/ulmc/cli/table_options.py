@@ -19,11 +19,13 @@ def add_column_options(parser: argparse.ArgumentParser) -> None:
         )
 
 
-def add_log_options(parser: argparse.ArgumentParser) -> None:
+def add_log_options(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     """Add the log and what `fit` and `evaluate` both need to know about it."""
     parser.add_argument("log", metavar="LOG", help="a CSV or TSV file, gzipped or not, or Parquet")
-    parser.add_argument("--arm", required=True, metavar="COLUMN", help="the arm that was played")
-    parser.add_argument("--reward", required=True, metavar="COLUMN", help="what it earned")
+    parser.add_argument(
+        "--arm", required=required, metavar="COLUMN", help="the arm that was played"
+    )
+    parser.add_argument("--reward", required=required, metavar="COLUMN", help="what it earned")
     add_column_options(parser)
     parser.add_argument(
         "--text", nargs="*", action="extend", metavar="COLUMN", help="split these into words"

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ulmc.evaluation import served
 from ulmc.evaluation.estimators import Scores
 from ulmc.evaluation.report import Evaluation, report
 from ulmc.features.spelling import listing
@@ -38,9 +39,9 @@ TRAINING_FOLDS = (FOLDS - 1) // 2
 def evaluate(
     log: Source,
     *,
-    arm: str,
-    reward: str,
-    propensity: str,
+    arm: str | None = None,
+    reward: str | None = None,
+    propensity: str | None = None,
     policy: PolicySource | None = None,
     features: Names = None,
     ignore: Names = None,
@@ -57,8 +58,16 @@ def evaluate(
     given "policy" or "ulmc", which is fitted for each fifth of the rows on two others. The
     reward model is always fitted that way; the other arguments describe it, as in `fit`. A policy
     that `fit` has taught rows of this log is refused. With `items`, the policies and the reward
-    model are shared ones over that catalogue.
+    model are shared ones over that catalogue. The URL of a `Service` needs no column named.
     """
+    if served.is_url(log):
+        found = served.read_service(str(log))
+        log, arm, reward, propensity = (
+            found[name] for name in ("log", "arm", "reward", "propensity")
+        )
+        model, items = model or found["model"], found["items"]
+    if arm is None or reward is None or propensity is None:
+        raise ValueError("name the log's columns with --arm, --reward and --propensity")
     seed = checks.seed(seed)
     target = None if policy is None else as_policy(policy, items)
     table = read_table(log, [arm, reward, propensity])

@@ -67,7 +67,7 @@ class Features(NamedTuple):
 
             given, first = vstack([row.reshape(1, -1) for row in given], format="csr"), None
         if hasattr(first, "columns"):
-            given = [_only_row(row, name) for row in given]
+            given = [only_row(row, name) for row in given]
         if hasattr(given, "columns") and self._are_names(given):
             columns: Mapping[Any, Any] = _FrameColumns(given)
         elif hasattr(first, "columns") or (hasattr(first, "keys") and self._are_names(first)):
@@ -199,7 +199,7 @@ class _FrameColumns(Mapping[Any, Any]):
         return np.array([*levels, None], dtype=object)[series.cat.codes].tolist()
 
 
-def _only_row(frame: Any, name: str) -> dict[Any, Any]:
+def only_row(frame: Any, name: str) -> dict[Any, Any]:
     if len(frame) != 1:
         raise ValueError(f"each of {name} must be one row, not {len(frame)}")
     return {key: values[0] for key, values in _FrameColumns(frame).items()}

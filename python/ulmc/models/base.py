@@ -26,6 +26,7 @@ class Spec:
     intercept: bool = False
     parameters: tuple[str, ...] = ()  # their names, if they are not one a feature
     common: dict[str, Any] = field(default_factory=dict)  # what all a policy's arms must share
+    rewards: tuple[float, float] = (-checks.LARGEST, checks.LARGEST)  # the least and the most
     conjugate: bool = False
     vector_rewards: bool = False  # a reward has a value for each feature, and costs O(d)
 

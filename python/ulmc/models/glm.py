@@ -22,6 +22,7 @@ class Regression(Model):
     intercept_mean: float | None = None
     intercept_sd: float | None = None
     _FAMILY: ClassVar[str]
+    _REWARDS: ClassVar[tuple[float, float]] = -checks.LARGEST, checks.LARGEST
 
     def __post_init__(self) -> None:
         self._normalise("prior_mean", "prior_sd")
@@ -37,7 +38,12 @@ class Regression(Model):
         settings |= _pair("intercept", self.intercept_mean, self.intercept_sd)
         slopes = _pair("prior", self.prior_mean, self.prior_sd)
         return Spec(
-            self._FAMILY, settings, slopes, self.intercept, common={"intercept": self.intercept}
+            self._FAMILY,
+            settings,
+            slopes,
+            self.intercept,
+            common={"intercept": self.intercept},
+            rewards=self._REWARDS,
         )
 
 
@@ -51,6 +57,7 @@ class Logistic(Regression):
     """
 
     _FAMILY = "Logistic"
+    _REWARDS = 0, 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +65,7 @@ class Poisson(Regression):
     """Counts, or counts over an exposure: the mean reward is exp(η). Priors as for `Logistic`."""
 
     _FAMILY = "Poisson"
+    _REWARDS = 0, checks.LARGEST
 
 
 @dataclass(frozen=True, kw_only=True)

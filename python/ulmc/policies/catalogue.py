@@ -8,6 +8,16 @@ from ulmc.features.inputs import Features
 from ulmc.features.rows import Rows
 
 
+def row_of(batch: Any, row: Any) -> Any:
+    """A data frame takes an index for a column, and a slice for rows."""
+    is_table = hasattr(batch, "columns") or hasattr(batch, "tocsr")
+    return (
+        (batch.tocsr() if hasattr(batch, "tocsr") else batch)[row : row + 1]
+        if is_table
+        else batch[row]
+    )
+
+
 class Catalogue:
     """A fixed set of candidates, which is turned into features once and not at every decision.
 
@@ -22,9 +32,7 @@ class Catalogue:
         return int(getattr(self.items, "shape", [None])[0] or len(self.items))
 
     def __getitem__(self, row: int) -> Any:
-        row = range(len(self))[row]
-        is_table = hasattr(self.items, "columns") or hasattr(self.items, "tocsr")
-        return self.items[row : row + 1] if is_table else self.items[row]
+        return row_of(self.items, range(len(self))[row])
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))

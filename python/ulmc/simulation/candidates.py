@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ulmc.features.encoding import Encoding
+from ulmc.policies.catalogue import row_of
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
@@ -28,8 +29,7 @@ class ArmsAsCandidates:
                 f"{len(self._arms)} arms: a shared policy needs one row an arm"
             )
         row = self._policy.select(candidates)
-        # A data frame takes an index for a column, and a slice for rows.
-        self._chosen = candidates[slice(row, row + 1) if hasattr(candidates, "columns") else row]
+        self._chosen = row_of(candidates, row)
         return self._arms[row]
 
     def update(self, arm: Label, reward: Any, context: Any, /) -> None:

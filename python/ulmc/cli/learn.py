@@ -1,0 +1,33 @@
+"""Learn a service's decisions whose wait is over, and publish the policy to its workers."""
+
+import argparse
+import logging
+import time
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("url", metavar="URL", help="the database, such as sqlite:///service.db")
+    parser.add_argument(
+        "--every", type=float, metavar="SECONDS", help="go on, and outlast a database that is down"
+    )
+
+
+def main(args: argparse.Namespace) -> None:
+    from ulmc.serving.service import Service
+    from ulmc.support import checks
+    from ulmc.tables.notices import counted
+
+    if args.every is not None:
+        checks.number("--every", checks.positive("--every", args.every), high=1e9)
+    with Service(args.url) as service:
+        while True:
+            try:
+                if (learned := service.learn()) or args.every is None:
+                    print(f"Learned {counted(learned, 'decision')}", flush=True)
+            except ConnectionError as error:
+                if args.every is None or isinstance(error, BrokenPipeError):
+                    raise
+                logging.getLogger("ulmc").warning(f"warning: {error}")
+            if args.every is None:
+                return
+            time.sleep(args.every)

@@ -1,0 +1,1 @@
+"""Decisions, rewards and published policies in a database."""

@@ -1,0 +1,68 @@
+"""Real processes, killed at random."""
+
+import random
+import re
+import socket
+import time
+import urllib.request
+from contextlib import ExitStack
+from pathlib import Path
+
+import ulmc
+from support.processes import python
+from support.serving import end_the_wait, observations
+
+START = """
+    import os, sys, ulmc
+    from ulmc.serving import learner
+    learner._BYTES_A_DECISION = 50  # so that some batches have a checkpoint and some have none
+    service = ulmc.Service(sys.argv[1], ulmc.ThompsonSampling(3, ulmc.Logistic()), wait=0.05)
+    os.write(1, b"ready\\n")
+"""
+WORKER = """
+    while True:
+        key = service.decide().id
+        os.write(1, f"{key} {service.reward(key, 1):d}\\n".encode())
+        __import__("time").sleep(0.002)
+"""
+LEARNER = """
+    while True:
+        service.learn()
+"""
+
+
+def test_the_counts_add_up_whoever_is_killed(url):
+    rng, returned = random.Random(0), {}
+    for _ in range(2):
+        with ExitStack() as stack:
+            jobs = WORKER, WORKER, LEARNER, LEARNER
+            children = [stack.enter_context(python(START + job, url)) for job in jobs]
+            assert [child.stdout.readline() for child in children] == [b"ready\n"] * 4
+            for child in rng.sample(children, 4):
+                time.sleep(rng.uniform(0.05, 0.25))
+                assert child.poll() is None
+                child.kill()
+                returned |= dict(line.split() for line in child.stdout.read().decode().splitlines())
+    end_the_wait(url)
+    with ulmc.Service(url) as service:
+        service.learn()
+        rewards = service.log().set_index("id")["reward"]
+        assert len(returned) > 20
+        assert all(rewards[key] == int(counted) for key, counted in returned.items())
+        assert observations(service) == service.counts()["learned"] == len(rewards)
+
+
+def test_the_web_example_of_the_manual_serves(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "serving.md").read_text("utf-8")
+    (code,) = re.findall(r"^```py\n(# app\.py.*?)^```", page, re.DOTALL | re.MULTILINE)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    monkeypatch.chdir(tmp_path)
+    post = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+    with python(code.replace("8000", str(port))) as server:
+        assert server.stdout.readline().startswith(b"Serving")
+        with post(f"http://127.0.0.1:{port}/decide", b'{"city": "Oslo"}') as answer:
+            key = re.search("[0-9a-f]{32}", answer.read().decode())[0]
+        post(f"http://127.0.0.1:{port}/reward", f'{{"id": "{key}", "value": 1}}'.encode()).close()
+    with ulmc.Service("sqlite:///offers.db") as service:
+        assert service.log()[["id", "reward", "city"]].values.tolist() == [[key, 1, "Oslo"]]
