@@ -208,3 +208,25 @@ def test_a_catalogue_serves_a_copy_that_has_learned_other_levels():
     assert catalogue[-1].equals(items[8:])
     with pytest.raises(ValueError, match="takes none"):
         other.select(catalogue, context={"city": "Oslo"})
+
+
+def test_a_few_wide_rows_are_not_fitted_far_beyond_their_rewards():
+    rows, policy = (
+        np.random.default_rng(0).normal(size=(20, 300)),
+        ulmc.ThompsonSampling(1, ulmc.Linear()),
+    )
+    policy.select(rows[0])
+    assert len(policy.posterior(0, draws=1).names) == 301
+    for index, row in enumerate(rows):
+        policy.update(0, index % 2, row)
+    means = [policy.expected_rewards(row)[0] for row in rows]
+    # The first rows were learned before the features had their scales.
+    assert np.abs(means).max() < 3
+    assert means[10:] == pytest.approx([0, 1] * 5, abs=0.5)
+
+
+def test_an_arm_with_a_prior_for_each_feature_cannot_join_sparse_ones():
+    policy = ulmc.ThompsonSampling(1, ulmc.Logistic())
+    policy.update(0, 1, {"words": ["x"], "n": np.array(1.0), "v": pd.Series([1.0, 2.0])})
+    with pytest.raises(ValueError, match="must be a scalar"):
+        policy.add_arm(1, model=ulmc.Logistic(prior_sd=[1, 2, 3]))

@@ -1,8 +1,10 @@
 """The kinds of named value. Each says what it makes of one value; docs/features.md lists them."""
 
 import datetime
+import enum
 import math
 import numbers
+import uuid
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from decimal import Decimal
@@ -16,7 +18,8 @@ from ulmc.support.checks import LARGEST, Floats
 
 PLAIN = {float, int, bool, np.float64}
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
-_LEVELS = (str, datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+_TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
+_LEVELS = str, uuid.UUID, *_TIMES
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,16 @@ class Column:
         try:
             if isinstance(value, str):
                 number = _read_number(value)
-            elif isinstance(value, numbers.Real | Decimal | np.bool_):
+            elif (
+                isinstance(value, numbers.Real | Decimal | np.bool_)
+                or getattr(value, "ndim", 1) == 0
+            ):
                 number = float(value)
             else:
                 number = math.nan if is_missing(value) else math.inf
             if not abs(number) > LARGEST:
                 return number
-        except (ValueError, OverflowError):
+        except (ValueError, TypeError, OverflowError):
             pass
         raise self.refusal(f"a finite number at most {LARGEST:g} in size", value)
 
@@ -131,6 +137,7 @@ class VectorColumn(Column):
             elif hasattr(value, "toarray") and value.shape in ((1, self.length), (self.length,)):
                 value = value.toarray().ravel()
             vector = checks.floats("it", value)
+            vector = vector[0] if vector.shape == (1, self.length) else vector
             if vector.shape == (self.length,) and np.abs(vector).max() <= LARGEST:
                 return vector
         except ValueError:
@@ -163,9 +170,12 @@ _KINDS = {
 
 def column_for(name: Any, value: Any) -> Column:
     """Return the kind of column that a first value calls for."""
+    if hasattr(value, "__array__") and not isinstance(value, np.generic):
+        value = np.asarray(value)
+        value = value.ravel() if value.ndim else value[()]
     if is_missing(value) or (isinstance(value, _COLLECTIONS) and np.size(list(value)[:1]) == 0):
         return Column(name)
-    if isinstance(value, _LEVELS):
+    if isinstance(value, _LEVELS) or (isinstance(value, enum.Enum) and not isinstance(value, int)):
         return TextColumn(name)
     if isinstance(value, Mapping):
         return ValuesColumn(name)

@@ -42,6 +42,7 @@ class Features(NamedTuple):
             if len(rows) != 1:
                 raise ValueError(f"{name} must be one row, not {len(rows)}")
             return features, rows[0]
+        _refuse_bare_text(given, name)
         is_sparse = hasattr(given, "tocsr")
         if not is_sparse and hasattr(given, "keys") and self._are_names(given):
             encoding = self._named(lambda: {key: [given[key]] for key in given.keys()}, room)  # noqa: SIM118
@@ -62,6 +63,7 @@ class Features(NamedTuple):
     ) -> tuple["Features", Rows]:
         """Read a data frame, an array, a sparse matrix, or a sequence of rows."""
         first = given[0] if isinstance(given, list | tuple) and given else None
+        _refuse_bare_text(first, f"each of {name}")
         if hasattr(first, "tocsr"):
             from scipy.sparse import vstack
 
@@ -197,6 +199,11 @@ class _FrameColumns(Mapping[Any, Any]):
         # Codes of this type are levels even if they are numbers.
         levels = [x if isinstance(x, str) else level_key(x) for x in series.cat.categories]
         return np.array([*levels, None], dtype=object)[series.cat.codes].tolist()
+
+
+def _refuse_bare_text(row: Any, name: str) -> None:
+    if isinstance(row, str):
+        raise ValueError(f"{name} needs a name for its text, as in {{'id': {row!r:.30}}}")
 
 
 def only_row(frame: Any, name: str) -> dict[Any, Any]:

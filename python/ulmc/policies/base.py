@@ -13,7 +13,7 @@ from ulmc.features.encoding import Encoding
 from ulmc.features.inputs import Features
 from ulmc.features.naming import Coefficients
 from ulmc.features.planning import Room
-from ulmc.models.base import Model, Spec, spec_of
+from ulmc.models.base import MOST_FEATURES, Model, Spec, spec_of
 from ulmc.policies import forks
 from ulmc.policies.answers import Decision as Decision  # pickles name it here
 from ulmc.policies.answers import Question
@@ -184,6 +184,11 @@ class ThompsonBase:
 
     def _posterior(self, position: int, draws: int) -> Posterior:
         core, own, context = self._layout_for(self._layout.own)[:3]
+        if own.encoding and own.encoding.is_unnamed and not len(core.sparse_names()):
+            # No row has yet given a wide array's coefficients their cells.
+            own = Features(min(own.encoding.readers[0].column.length, MOST_FEATURES))
+            layout = Layout(None, own, context)
+            core = make_core(self._runs(), layout.width, 0, self._options(layout))
         named = Coefficients(self._spec, own, context, core.sparse_names())
         draws = check_draws(draws, 1, len(named.names))
         chain = core.chain(position, None, None)

@@ -10,12 +10,9 @@ from ulmc.features.rows import Rows
 
 def row_of(batch: Any, row: Any) -> Any:
     """A data frame takes an index for a column, and a slice for rows."""
-    is_table = hasattr(batch, "columns") or hasattr(batch, "tocsr")
-    return (
-        (batch.tocsr() if hasattr(batch, "tocsr") else batch)[row : row + 1]
-        if is_table
-        else batch[row]
-    )
+    if hasattr(batch, "tocsr"):
+        return batch.tocsr()[row : row + 1]
+    return getattr(batch, "iloc", batch)[row : row + 1] if hasattr(batch, "columns") else batch[row]
 
 
 class Catalogue:

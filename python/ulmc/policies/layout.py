@@ -57,7 +57,8 @@ def is_array(row: Any, shape: Any) -> bool:
 
 def room_of(specs: Sequence[Spec], arms: int | None, usual_sampler: bool) -> Room:
     """Numbers stay dense for as long as they can if the user chose their prior or sampler."""
-    is_free = usual_sampler and not any(spec.per_feature for spec in specs)
+    # Without an intercept a vector cannot be centred, and its zeros would have no coefficients.
+    is_free = usual_sampler and specs[0].intercept and not any(spec.per_feature for spec in specs)
     sparse = all(spec.takes_sparse for spec in specs)
     widest = WIDEST if sparse and is_free else MOST_FEATURES
     return Room(specs[0].family, sparse, widest, arms, specs[0].intercept)

@@ -1,6 +1,6 @@
 """Thompson sampling with one posterior for all candidates."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -248,7 +248,9 @@ class SharedThompsonSampling(ThompsonBase):
         self, own: Features, given: Any, learn: bool, many: bool = False
     ) -> tuple[Layout, Rows | None]:
         layout = self._layout
-        if given is None:
+        if given is None or (
+            many and type(given) is list and given and all(c is None for c in given)
+        ):
             if layout.is_crossed:
                 raise ValueError("this policy has learned with a context, but none was given")
             return self._layout_for(own), None
@@ -324,6 +326,8 @@ class SharedThompsonSampling(ThompsonBase):
 
 
 def _each_row(contexts: Any, count: int) -> list[Any]:
+    if isinstance(contexts, Mapping):
+        raise TypeError("contexts must hold a context for each set of candidates, not be one")
     rows = [None] * count if contexts is None else list(Catalogue(contexts))
     if len(rows) != count:
         raise ValueError(f"there are {len(rows)} contexts for {count} sets of candidates")

@@ -192,7 +192,9 @@ class ThompsonSampling(ThompsonBase):
         with self._lock:
             layout, rows = self._contexts(contexts)
             if isinstance(rows, SparseRows):
-                return self._ask_each(answers.select, None, contexts, eligible, values, costs)
+                _, *among = self._among(rows, eligible, values, costs)
+                self._layout, each = layout, (rows[index] for index in range(len(rows)))
+                return [answers.select(layout.core, (row, *among), None) for row in each]  # type: ignore[arg-type]
             features, positions, worth, labels = self._among(rows[:, None], eligible, values, costs)
             if len(rows) == 0:
                 return []
@@ -311,6 +313,8 @@ class ThompsonSampling(ThompsonBase):
                 raise ValueError(f"every arm has its own model, so arm {label!r} needs one too")
             if model is not None:
                 per_arm.require_alike(self._spec, [*self._own_models.values(), model])
+                if not (spec_of(model).takes_sparse or self._layout.own.takes_arrays):
+                    raise ValueError("this policy has sparse features, so a prior must be a scalar")
             table = self._arm_features
             if (features is None) != (table is None):
                 raise ValueError("add_arm takes features if, and only if, there are arm_features")

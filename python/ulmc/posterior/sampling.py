@@ -82,7 +82,11 @@ def _data(spec: Spec, X: Any, y: Any) -> tuple[Features, Rows, Floats]:
 def _is_raw(X: Any) -> bool:
     """Return whether `X` is more than a table of numbers."""
     if hasattr(X, "columns"):
-        return any(np.asarray(X[name]).dtype.kind not in "biuf" for name in X.columns)
+        columns = (X[name] for name in X.columns)
+        return any(
+            np.asarray(c).dtype.kind not in "biuf" or hasattr(getattr(c, "dtype", 0), "categories")
+            for c in columns
+        )
     first = X[0] if isinstance(X, list | tuple) and X else X
     return hasattr(first, "tocsr") or (first is not X and hasattr(first, "keys"))
 

@@ -119,6 +119,7 @@ class GlmArms {
 
  protected:
   bool is_guarded() const { return guarded_; }
+  bool learns_noise(Index arm) const { return arms_[arm].given.learns_noise; }
   double reward_origin() const { return coordinates_.reward_origin(); }
   double unit() const { return likelihood_->is_gaussian() ? noise_.unit : 1; }  // of η
   double take_forgotten() { return std::exchange(forgotten_, 0); }

@@ -205,8 +205,14 @@ class SparseRegression : public Imagining<GlmArms> {
 
   void follow_dense(Index first, Index end) {
     weights_.unit = unit();
-    for (Index arm = first; arm < end; ++arm)
-      weights_.arms[arm].noise = growth_ * posterior(arm).data.noise;
+    for (Index arm = first; arm < end; ++arm) {
+      // A site among many is nearly independent of the noise, so it follows the prior's scale.
+      auto& [given, divisor, noise] = weights_.arms[arm];
+      divisor = growth_ * (given.variance > 0 ? 1 : square(unit()));
+      // The first rows are fitted exactly, which says nothing of the noise.
+      const double least = learns_noise(arm) ? square(unit()) * (1e-6 + 1 / (1.0 + seen_)) : 0;
+      noise = growth_ * std::max(posterior(arm).data.noise, least);
+    }
   }
 
   // New rows grow heavier, which spares a pass over the old ones.

@@ -37,7 +37,7 @@ struct SparseRow {
           eta.variance += square(entry.value) * without.variance;
       others.emplace_back(&cell, without);
     }
-    const auto& [given, noise] = weights.arms[arm];
+    const auto& [given, divisor, noise] = weights.arms[arm];
     const Site site = new_site(likelihood, eta.mean, eta.variance, reward, weight / noise);
     const double stiffness = weight * site.curvature / noise;
     if (!(std::abs(weight * site.slope(eta.mean)) < 1e200 && stiffness * eta.variance < 1e200))
@@ -45,7 +45,7 @@ struct SparseRow {
     for (Index k = 0; Entry& entry : entries) {
       const auto [cell, without] = others[k++];
       const double z = entry.value, rest = std::max(0.0, eta.variance - z * z * without.variance);
-      const double scale = weight * z / (1 + stiffness * rest);
+      const double scale = weight * divisor / noise * z / (1 + stiffness * rest);
       const double precision = scale * z * site.curvature,
                    pull = -scale * site.slope(eta.mean - z * (without.mean - given.mean));
       cell->precision += precision - std::exchange(entry.precision, precision);

@@ -11,7 +11,8 @@ struct Normal {
   double mean = 0, variance = 0;
 };
 
-// Sums of sites: the loss is (precision θ²/2 - pull θ) / noise, for θ measured from its prior mean.
+// Sums of sites: the loss is (precision θ²/2 - pull θ) / divisor, for θ measured from its prior
+// mean.
 struct Cell {
   Index arm;
   double precision = 0, pull = 0;
@@ -20,8 +21,8 @@ struct Cell {
 class SparseWeights {
  public:
   struct Arm {
-    Normal given;      // the user's prior, if its variance is not zero
-    double noise = 1;  // what divides the sites, forgetting included
+    Normal given;                   // the user's prior, if its variance is not zero
+    double divisor = 1, noise = 1;  // of the sites, and of a row's loss; both include forgetting
   };
 
   Index add(Name name) {
@@ -46,9 +47,9 @@ class SparseWeights {
   }
 
   Normal belief(double learned, Cell cell) const {
-    const double prior = prior_variance(learned, cell.arm), noise = arms[cell.arm].noise;
-    const double share = prior / (std::max(cell.precision, 0.0) * prior + noise);
-    return {arms[cell.arm].given.mean + cell.pull * share, noise * share};
+    const double prior = prior_variance(learned, cell.arm), divisor = arms[cell.arm].divisor;
+    const double share = prior / (std::max(cell.precision, 0.0) * prior + divisor);
+    return {arms[cell.arm].given.mean + cell.pull * share, divisor * share};
   }
 
   std::span<const Cell> cells(Index slot) const {
