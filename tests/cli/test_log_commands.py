@@ -3,6 +3,7 @@ import io
 import json
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from support.logs import click_log
@@ -45,6 +46,16 @@ def test_fit_then_decide(ulmc):
     assert Path("decisions.csv").read_text() == out
     assert Path("policy").read_bytes() == saved
     assert "linear" in ulmc(*FIT, "--model", "linear").out
+
+
+@pytest.mark.parametrize("error", [MemoryError, pa.ArrowMemoryError])
+def test_running_out_of_memory_gives_a_message(ulmc, monkeypatch, error):
+    def exhausted(*_, **__):
+        raise error
+
+    click_log(200, seed=0).to_parquet("log.csv")
+    monkeypatch.setattr("pyarrow.parquet.ParquetFile.read", exhausted)
+    assert ulmc(*FIT, status=2).err.startswith("ulmc: error: out of memory")
 
 
 def test_a_spreadsheet_export_gives_the_clean_files_results(ulmc):

@@ -29,6 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nulmc: interrupted", file=sys.stderr)
         return 130
+    except MemoryError:
+        print("ulmc: error: out of memory: allow more, or use less data", file=sys.stderr)
+        return 2
     except (ValueError, OSError, FloatingPointError) as error:
         cause = str(error)
         if isinstance(error, OSError) and error.filename:

@@ -149,8 +149,10 @@ def seed(value: Any) -> int:
 
 
 def usable_cores() -> int:
-    """Return the number of cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return the number of cores that this process may use, within a container's quota."""
+    from joblib import cpu_count  # which `import ulmc` should not wait for
+
+    return int(cpu_count())
 
 
 def fits_in_memory(what: str, size: float) -> None:

@@ -249,7 +249,11 @@ def _read_file(path: str, wanted: list[str]) -> Table:
         file.seek(0)
         if is_parquet:
             try:
-                return _from_arrow(path, pq.ParquetFile(file).read())
+                # Under a cap on memory a thread may fail to start, which would look like damage.
+                parquet = pq.ParquetFile(file, pre_buffer=False)
+                return _from_arrow(path, parquet.read(use_threads=False))
+            except MemoryError:  # pyarrow's own is an ArrowException too
+                raise
             except (pa.ArrowException, OSError) as error:
                 raise ValueError(f"{path} is a damaged Parquet file: {error}") from None
         text = read_delimited(file, path, wanted)

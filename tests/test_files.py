@@ -1,0 +1,83 @@
+"""Replacing a file whole, whatever happens to the writer."""
+
+import errno
+import fcntl
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.processes import python
+from ulmc.support.files import atomic_write
+
+
+def write(path, content):
+    with atomic_write(path) as file:
+        file.write(content)
+
+
+def test_kills_leave_one_temporary_file_until_the_next_write(tmp_path):
+    code = """
+        import os, signal
+        from ulmc.support.files import atomic_write
+        with atomic_write(sys.argv[1]):
+            os.kill(os.getpid(), signal.SIGKILL)
+    """
+    write(path := tmp_path / "policy", b"old")
+    path.chmod(0o440)
+    for _ in range(3):
+        with python(code, path) as child:
+            assert child.wait() == -signal.SIGKILL
+    assert (path.read_bytes(), len(os.listdir(tmp_path))) == (b"old", 2)
+    write(path, b"new")
+    assert (path.read_bytes(), os.listdir(tmp_path)) == (b"new", ["policy"])
+    assert path.stat().st_mode & 0o777 == 0o440
+
+
+def test_writers_at_once_never_mix_or_fail(tmp_path):
+    def work(byte):
+        for _ in range(100):
+            write(tmp_path / "policy", bytes([byte]) * 20_000)
+            content = (tmp_path / "policy").read_bytes()
+            assert content == content[:1] * 20_000
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    assert os.listdir(tmp_path) == ["policy"]
+
+
+def test_a_file_system_without_locks_is_written_too(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    with atomic_write(tmp_path / "policy") as file:
+        write(tmp_path / "policy", b"first")
+        file.write(b"last")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"last"]
+
+
+def test_the_folder_is_synced_after_the_rename(tmp_path, monkeypatch):
+    path, synced = tmp_path / "policy", []
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd).st_ino, path.exists())))
+    write(path, b"new")
+    assert synced == [(path.stat().st_ino, False), (tmp_path.stat().st_ino, True)]
+
+
+def test_a_write_error_names_the_file_and_leaves_nothing(tmp_path):
+    code = """
+        import resource
+        from ulmc.support.files import atomic_write
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        try:
+            with atomic_write(sys.argv[1]) as file:
+                file.write(bytes(1000))
+        except OSError as error:
+            print(error.filename, end="")
+    """
+    with python(code, tmp_path / "policy") as child:
+        assert child.stdout.read().decode() == str(tmp_path / "policy")
+    assert os.listdir(tmp_path) == []
+    with pytest.raises(FileNotFoundError, match=r"absent/policy'"):
+        write(tmp_path / "absent" / "policy", b"")
