@@ -90,8 +90,8 @@ Array<double> believed_worth(Policy& policy, py::handle features, py::handle eli
   return array_of(long_call(&policy, [&] { return policy.believed_worth(question, draws); }));
 }
 
-void update(Policy& policy, std::int64_t arm, py::handle reward, py::handle context,
-            double weight) {
+void update(Policy& policy, std::int64_t arm, py::handle reward, py::handle context, double weight,
+            double time) {
   const HeldRows features(context);
   const bool is_scalar = PyFloat_Check(reward.ptr());
   const double scalar = is_scalar ? PyFloat_AS_DOUBLE(reward.ptr()) : 0;
@@ -101,16 +101,17 @@ void update(Policy& policy, std::int64_t arm, py::handle reward, py::handle cont
                          span_of(features.dense),
                          {&weight, 1},
                          false,
-                         features.sparse()};
+                         features.sparse(),
+                         {&time, 1}};
   long_call(&policy, [&] { policy.learn(one); });
 }
 
 void update_many(Policy& policy, const Array<std::int64_t>& arms, const Array<double>& rewards,
-                 py::handle rows, const Array<double>& weights) {
+                 py::handle rows, const Array<double>& weights, const Array<double>& times) {
   const HeldRows contexts(rows);
   const Observations batch{
-      span_of(arms), span_of(rewards), span_of(contexts.dense), span_of(weights),
-      true,          contexts.sparse()};
+      span_of(arms), span_of(rewards),  span_of(contexts.dense), span_of(weights),
+      true,          contexts.sparse(), span_of(times)};
   long_call(&policy, [&] { policy.learn(batch); });
 }
 

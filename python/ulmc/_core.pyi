@@ -34,10 +34,16 @@ class Policy:
     def add_arms(self, model: _Settings, count: int, /) -> None: ...
     def remove_arm(self, arm: int, /) -> None: ...
     def update(
-        self, arm: int, reward: float | _Floats, context: Rows, weight: float, /
+        self, arm: int, reward: float | _Floats, context: Rows, weight: float, time: float, /
     ) -> None: ...
     def update_many(
-        self, arms: NDArray[np.int64], rewards: _Floats, contexts: Rows, weights: _Floats, /
+        self,
+        arms: NDArray[np.int64],
+        rewards: _Floats,
+        contexts: Rows,
+        weights: _Floats,
+        times: _Floats,
+        /,
     ) -> None: ...
     def select(self, features: Rows, eligible: _Eligible, terms: _Terms, /) -> int: ...
     def select_many(

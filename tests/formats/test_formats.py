@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,14 @@ def test_a_crossed_policy_keeps_its_products():
     for city, liked in (("Oslo", 0), ("Lima", 1)):
         means = policy.expected_rewards(items, context={"city": city, "age": 30})
         assert means[liked] > 0.8 > 0.2 > means[1 - liked]
+
+
+def test_a_timed_policy_keeps_its_clock():
+    policy = ulmc.load(HERE / "2" / "timed.ulmc")
+    assert policy.half_life == timedelta(days=7)
+    before = policy.summary([0.5]).observations[0]
+    policy.update(1, 0, [0.5], time=datetime(2025, 1, 27, tzinfo=UTC))  # a week after its last row
+    assert policy.summary([0.5]).observations[0] == pytest.approx(before / 2)
 
 
 def test_pickles_of_everything_else_still_open():

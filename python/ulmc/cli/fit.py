@@ -1,14 +1,26 @@
 """Learn a policy from a log of past decisions, and save it."""
 
 import argparse
+from datetime import timedelta
 
 from ulmc.cli.table_options import add_log_options, check_output, log_options
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_log_options(parser)
     parser.add_argument("--out", required=True, metavar="POLICY", help="the file to write")
     parser.add_argument("--propensity", metavar="COLUMN", help="checked, and not used as a feature")
+    parser.add_argument(
+        "--time", metavar="COLUMN", help="when it happened: ISO 8601 or Unix seconds"
+    )
+    parser.add_argument(
+        "--half-life",
+        type=_half_life,
+        metavar="AGE",
+        help="the age that halves a row's weight: a duration such as 7d or 36h, or a row count",
+    )
     parser.add_argument("--policy", help="continue this saved policy, with its model and features")
 
 
@@ -18,8 +30,18 @@ def main(args: argparse.Namespace) -> None:
     from ulmc.tables.notices import counted
 
     check_output(args.out, args.log, args.items)
-    policy = fit(args.log, **log_options(args))
+    policy = fit(args.log, time=args.time, half_life=args.half_life, **log_options(args))
     policy.save(args.out)
     family = type(Tabular(policy).model).__name__.lower()
     kind = "shared by the items" if args.items else f"with {counted(len(policy.arms), 'arm')}"
     print(f"Saved a {family} policy {kind} to {args.out}")
+
+
+def _half_life(text: str) -> float | timedelta:
+    try:
+        unit = _UNITS.get(text[-1:])
+        return timedelta(**{unit: float(text[:-1])}) if unit else float(text)
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is neither a number of rows nor a duration such as 90s, 30m, 36h, 7d or 2w"
+        ) from None

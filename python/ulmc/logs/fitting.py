@@ -1,6 +1,7 @@
 """Learning a policy from a log."""
 
 import copy
+from datetime import timedelta
 from typing import Any
 
 from ulmc.features.spelling import listing
@@ -16,13 +17,15 @@ from ulmc.logs.log import (
     read_arms,
     read_items,
 )
-from ulmc.policies.tabular import Tabular
+from ulmc.policies.tabular import Policy, Tabular
 from ulmc.policies.thompson import ThompsonSampling
-from ulmc.support.checks import Label, distinct
+from ulmc.support import times
+from ulmc.support.checks import Floats, Label, distinct
 from ulmc.tables.features import Choice, Names
 from ulmc.tables.notices import chunks, counted, logger
 from ulmc.tables.rewards import FAMILIES, read_propensities, read_rewards
-from ulmc.tables.table import Source, read_table
+from ulmc.tables.table import Source, Table, read_table
+from ulmc.tables.times import read_times
 
 
 def fit(
@@ -31,12 +34,14 @@ def fit(
     arm: str,
     reward: str,
     propensity: str | None = None,
+    time: str | None = None,
     features: Names = None,
     ignore: Names = None,
     categorical: Names = None,
     text: Names = None,
     items: Source | None = None,
     model: Any = None,
+    half_life: times.HalfLife | None = None,
     policy: PolicySource | None = None,
     seed: int | None = 0,
 ) -> Any:
@@ -48,19 +53,24 @@ def fit(
     "poisson", "linear" or a model, and is inferred if left out. The policy keeps the encoding, and
     takes contexts as dicts or frames.
 
+    `half_life` is the policy's. If it is a timedelta, the column `time` gives each row's age.
+
     The policy is a `ThompsonSampling` or, with `items`, a `SharedThompsonSampling`. That table has
     a row for each item, with its id in a column named as `arm` is.
 
-    With `policy`, a copy of that policy goes on learning. It keeps its model, features and random
-    stream, and gains any arm that is new in the log.
+    With `policy`, a copy of that policy goes on learning. It keeps its model, features, half-life
+    and random stream, and gains any arm that is new in the log.
     """
-    roles = [arm, reward] if propensity is None else [arm, reward, propensity]
+    roles = [arm, reward, *(name for name in (propensity, time) if name is not None)]
+    half_life = None if half_life is None else times.half_life("half_life", half_life)
     learner = None if policy is None else as_policy(policy, items)
     if learner is not None:
         own = Tabular(learner).model
         if model not in (None, own) and FAMILIES.get(model) is not type(own):
             raise ValueError(f"the policy's model is {own}, and cannot be changed")
         model = own
+        if half_life not in (None, learner.half_life):
+            logger.warning(f"the policy keeps its own half-life, {learner.half_life}")
         learner = copy.deepcopy(learner) if learner is policy else learner
 
     table = read_table(log, roles)
@@ -71,13 +81,17 @@ def fit(
     if propensity is not None:
         read_propensities(table, roles[2])
 
-    learner = learner or new_policy(distinct(arms), catalogue, model, seed)
+    if learner is None:
+        learner = new_policy(distinct(arms), catalogue, model, seed)
+        learner.half_life = half_life
+    seconds = _read_times(table, None if time is None else roles[-1], learner)
     view, choice = Tabular(learner), Choice(features, ignore, categorical, text)
     if view.context.width is None:
         view.adopt(*choose_columns(learner, table, roles, catalogue, choice))
     elif any(names is not None for names in choice):
         logger.warning("the policy keeps its features, whichever columns are chosen now")
-    rows = Log(table, arms, rewards, Inputs.of(learner, table, roles, catalogue, learning=True))
+    inputs = Inputs.of(learner, table, roles, catalogue, learning=True)
+    rows = Log(table, arms, rewards, inputs, seconds)
     if catalogue:
         view.notes[ID_COLUMN] = catalogue.column
     if isinstance(learner, ThompsonSampling):
@@ -91,6 +105,17 @@ def fit(
     fingerprints.remember(learner, hashes)
     logger.info(f"learned from {counted(table.rows, 'row')}")
     return learner
+
+
+def _read_times(table: Table, column: str | None, policy: Policy) -> Floats | None:
+    duration = policy.half_life if isinstance(policy.half_life, timedelta) else None
+    if column is None:
+        if duration is not None:
+            logger.warning("without --time, every row counts as having happened now")
+        return None
+    if duration is None:
+        logger.info("the times have no effect without a --half-life that is a duration")
+    return read_times(table, column, duration)
 
 
 def _add_arms(policy: ThompsonSampling, arms: list[Label]) -> None:

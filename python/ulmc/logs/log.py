@@ -69,6 +69,7 @@ class Log:
     arms: NDArray[Any]
     rewards: Floats
     inputs: Inputs
+    times: Floats | None = None
 
     def teach(self, policy: Policy, rows: Selection) -> None:
         """Update a policy. If it refuses a value, name that by its place in the table."""
@@ -77,8 +78,9 @@ class Log:
         if items and candidates:
             played = candidates[items.rows_of(played)]
             names += candidates.encoding.feature_names
+        times = None if self.times is None else self.times[rows]
         with contexts.placing(rows, names):
-            Tabular(policy).learn(played, self.rewards[rows], contexts[rows])
+            Tabular(policy).learn(played, self.rewards[rows], contexts[rows], times)
 
 
 def as_policy(policy: PolicySource, items: Source | None) -> Policy:

@@ -2,8 +2,10 @@
 
 import io
 import os
+import time
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
+from datetime import timedelta
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -23,7 +25,7 @@ from ulmc.posterior.cores import make_core
 from ulmc.posterior.draws import Posterior, check_draws, collect
 from ulmc.samplers import ULMC, Exact, Laplace, Sampler, resolve_sampler, sampler_settings
 from ulmc.storage import container, descriptions
-from ulmc.support import checks
+from ulmc.support import checks, times
 from ulmc.support.checks import Floats
 from ulmc.support.files import atomic_write
 from ulmc.support.locks import make_lock
@@ -43,8 +45,9 @@ class ThompsonBase:
     # A subclass may assign a setting before it calls __init__, which then replaces these.
     _settings, _lock, _layout = Settings(), make_lock(), Layout()
     _sampler: Sampler = ULMC()
+    _duration: timedelta | None = None  # that of the settings, which every update asks for
     explore = Setting[float | None]()
-    half_life = Setting[float | None]()
+    half_life = Setting[times.HalfLife | None]()
     max_history = Setting[int | None]()
 
     def __init__(self, model: Model, sampler: Sampler | None, settings: Settings) -> None:
@@ -75,7 +78,7 @@ class ThompsonBase:
             settings = replace(self._settings, **changes).checked()
             if settings.smoothing and isinstance(self._sampler, Exact | Laplace):
                 raise ValueError(f"smoothing=True needs a Langevin sampler, not {self._sampler}")
-            self._settings = settings
+            self._settings, self._duration = settings, settings.duration
             if self._layout.core is not None:
                 self._layout.core.configure(self._options(self._layout))
 
@@ -133,6 +136,8 @@ class ThompsonBase:
         shape = {"shared": self._SHARED, "features": layout.width or len(self._blank)}
         options = vars(self._settings) | sampler_settings(self._sampler) | shape | {"seed": None}
         options |= layout.options()
+        if self._duration is not None:
+            options |= {"half_life": self._duration.total_seconds(), "timed": True}
         if self._settings.smoothing and self._settings.explore is None:
             options["explore"] = 1
         return options
@@ -182,6 +187,22 @@ class ThompsonBase:
             raise ValueError(f"the reward has shape {values.shape}, which this model cannot take")
         return values
 
+    def _seconds(self, given: Any) -> float:
+        if given is None:
+            return time.time()
+        seconds = times.seconds(given)
+        if self._duration is not None:
+            times.require_plausible(seconds, self._duration)
+        return seconds
+
+    def _each_seconds(self, given: Any, rows: int) -> Floats:
+        if given is None:
+            return np.full(rows, time.time())
+        seconds = times.each_seconds(given)
+        if self._duration is not None:
+            times.require_each_plausible(seconds, self._duration)
+        return seconds
+
     def _posterior(self, position: int, draws: int) -> Posterior:
         core, own, context = self._layout_for(self._layout.own)[:3]
         named = Coefficients(self._spec, own, context, core.sparse_names())
@@ -215,7 +236,7 @@ class ThompsonBase:
                 "shared": self._SHARED,
                 "model": descriptions.model_to_json(self._model),
                 "sampler": descriptions.sampler_to_json(self._sampler),
-                "settings": asdict(self._settings),
+                "settings": self._settings.to_json(),
                 "features": None if core is None else own.width,
                 "encoding": own.encoding and own.encoding.to_json(),
                 "notes": self._notes,
@@ -228,7 +249,7 @@ class ThompsonBase:
     def _restore(self, header: dict[str, Any], arrays: dict[str, Floats], model: Any) -> None:
         model = descriptions.model_from_json(header["model"], model)
         sampler = descriptions.sampler_from_json(header["sampler"])
-        ThompsonBase.__init__(self, model, sampler, Settings(**header["settings"]))
+        ThompsonBase.__init__(self, model, sampler, Settings.from_json(header["settings"]))
         self._notes = header["notes"]
         forks.watch(self, header["unseeded"])
         own = self._features_from(header["features"], header["encoding"])

@@ -1,9 +1,10 @@
 """A policy's settings, which can be changed while it runs."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from datetime import timedelta
 from typing import Any, Generic, TypeVar, cast
 
-from ulmc.support import checks
+from ulmc.support import checks, times
 
 T = TypeVar("T")
 
@@ -13,7 +14,7 @@ class Settings:
     temperature: float | None = None
     explore: float | None = None
     smoothing: bool = False
-    half_life: float | None = None
+    half_life: times.HalfLife | None = None
     max_history: int | None = None
     seed: int | None = None
 
@@ -26,10 +27,26 @@ class Settings:
             optional(checks.positive, "temperature"),
             optional(checks.number, "explore", low=0, high=1),
             checks.flag("smoothing", self.smoothing),
-            optional(checks.number, "half_life", low=0.1, high=1e15),
+            optional(times.half_life, "half_life"),
             optional(checks.count, "max_history"),
             checks.seed(self.seed),
         )
+
+    @property
+    def duration(self) -> timedelta | None:
+        """The half-life, if it goes by the clock."""
+        return self.half_life if isinstance(self.half_life, timedelta) else None
+
+    def to_json(self) -> dict[str, Any]:
+        if self.duration is None:
+            return asdict(self)
+        return asdict(self) | {"half_life": {"seconds": self.duration.total_seconds()}}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Settings":
+        if isinstance(saved["half_life"], dict):
+            saved = saved | {"half_life": timedelta(seconds=saved["half_life"]["seconds"])}
+        return cls(**saved)
 
 
 class Setting(Generic[T]):

@@ -19,6 +19,7 @@ from ulmc.posterior.cores import feed
 from ulmc.posterior.draws import Posterior
 from ulmc.samplers import Sampler
 from ulmc.support import checks
+from ulmc.support.times import HalfLife, Time
 
 
 class SharedThompsonSampling(ThompsonBase):
@@ -41,7 +42,7 @@ class SharedThompsonSampling(ThompsonBase):
         sampler: Sampler | None = None,
         temperature: float | None = None,
         explore: float | None = None,
-        half_life: float | None = None,
+        half_life: HalfLife | None = None,
         max_history: int | None = None,
         seed: int | None = None,
     ) -> None:
@@ -157,27 +158,41 @@ class SharedThompsonSampling(ThompsonBase):
         )
 
     def update(
-        self, features: Any, reward: Any, *, context: Any = None, weight: float = 1.0
+        self,
+        features: Any,
+        reward: Any,
+        *,
+        context: Any = None,
+        weight: float = 1.0,
+        time: Time | None = None,
     ) -> None:
         """Learn from the reward of the candidate with these features.
 
-        A weight w counts as w observations with that mean reward.
+        A weight w counts as w observations with that mean reward. `time` is when it happened, now
+        by default, for a `half_life` that is a timedelta: a datetime or Unix seconds.
         """
         if type(weight) is not float:
             weight = checks.positive("weight", weight)
         reward = self._reward(reward)
         with self._lock:
             layout = self._layout
+            seconds = 0.0 if time is None and self._duration is None else self._seconds(time)
             if context is None and is_array(features, layout.shape):
-                layout.core.update(0, reward, features, weight)
+                layout.core.update(0, reward, features, weight, seconds)
             else:
-                self._teach(self._learn_one, features, reward, context, weight)
+                self._teach(self._learn_one, features, reward, context, weight, seconds)
 
     def update_many(
-        self, features: Any, rewards: Any, *, contexts: Any = None, weights: Any = None
+        self,
+        features: Any,
+        rewards: Any,
+        *,
+        contexts: Any = None,
+        weights: Any = None,
+        times: Any = None,
     ) -> None:
         """Learn from a batch, such as a log. If any row is refused, none is learned."""
-        self._teach(self._learn_many, features, rewards, contexts, weights)
+        self._teach(self._learn_many, features, rewards, contexts, weights, times)
 
     def probabilities(
         self,
@@ -263,20 +278,26 @@ class SharedThompsonSampling(ThompsonBase):
         context, rows = read(given, "contexts" if many else "the context", self._room, learn)
         return self._layout_for(own, context), rows
 
-    def _learn_one(self, features: Any, reward: Any, context: Any, weight: float) -> Layout:
+    def _learn_one(
+        self, features: Any, reward: Any, context: Any, weight: float, seconds: float
+    ) -> Layout:
         own, row = self._layout.own.read_row(features, "the features", self._room, True)
         layout, user = self._context(own, context, True)
-        layout.core.update(0, reward, row if user is None else after_contexts(user, row), weight)
+        row = row if user is None else after_contexts(user, row)
+        layout.core.update(0, reward, row, weight, seconds)
         return layout
 
-    def _learn_many(self, features: Any, rewards: Any, contexts: Any, weights: Any) -> Layout:
+    def _learn_many(
+        self, features: Any, rewards: Any, contexts: Any, weights: Any, times: Any
+    ) -> Layout:
         own, rows = self._layout.own.read_rows(features, "features", self._room, True)
         layout, users = self._context(own, contexts, True, many=True)
         if users is not None:
             if len(users) != len(rows):
                 raise ValueError(f"there are {len(users)} contexts for {len(rows)} rows")
             rows = after_contexts(users, rows)
-        feed(layout.core, self._spec, np.zeros(len(rows), np.int64), rewards, rows, weights)
+        arms, seconds = np.zeros(len(rows), np.int64), self._each_seconds(times, len(rows))
+        feed(layout.core, self._spec, arms, rewards, rows, weights, seconds)
         return layout if len(rows) else self._layout
 
     def _question(

@@ -86,13 +86,16 @@ class Tabular:
         else:
             policy._layout = layout._replace(own=planned(columns))
 
-    def learn(self, played: Any, rewards: Floats, contexts: Any) -> None:
+    def learn(
+        self, played: Any, rewards: Floats, contexts: Any, times: Floats | None = None
+    ) -> None:
         """`played` holds arms or, for a shared policy, candidates."""
+        options = {} if times is None else {"times": times}  # a subclass may not take them
         if isinstance(self._policy, SharedThompsonSampling):
-            crossed = self._policy._layout.is_crossed
-            self._policy.update_many(played, rewards, contexts=contexts if crossed else None)
+            users = contexts if self._policy._layout.is_crossed else None
+            self._policy.update_many(played, rewards, contexts=users, **options)
         else:
-            self._policy.update_many(played, rewards, contexts)
+            self._policy.update_many(played, rewards, contexts, **options)
 
     def answers(self, contexts: Any, candidates: Any = None) -> Answers:
         """Read a batch of contexts, and a shared policy's candidates, without learning a level."""

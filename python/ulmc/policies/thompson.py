@@ -25,6 +25,7 @@ from ulmc.samplers import Sampler
 from ulmc.storage import descriptions
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
+from ulmc.support.times import HalfLife, Time
 
 Amounts = Mapping[Any, Any] | None
 
@@ -42,7 +43,8 @@ class ThompsonSampling(ThompsonBase):
         to how much the contexts repeat, and the other arms are scored a little above their centres.
         `temperature=1, explore=1` is textbook Thompson sampling.
     smoothing: the paper's policy: chains at temperature 1, plus noise of variance T / L_n.
-    half_life: the number of the policy's updates after which an observation counts for half.
+    half_life: the timedelta, or the number of the policy's updates, after which an observation
+        counts for half.
     max_history: the rows kept for an arm; older ones live on in its Gaussian part.
 
     A context is a dict or a data frame's row of numbers, strings, token lists and vectors, or an
@@ -65,7 +67,7 @@ class ThompsonSampling(ThompsonBase):
         temperature: float | Mapping[Any, float] | None = None,
         explore: float | None = None,
         smoothing: bool = False,
-        half_life: float | None = None,
+        half_life: HalfLife | None = None,
         max_history: int | None = None,
         seed: int | None = None,
     ) -> None:
@@ -215,10 +217,19 @@ class ThompsonSampling(ThompsonBase):
             answers.decide, checked_floor(floor), contexts, eligible, values, costs
         )
 
-    def update(self, arm: Label, reward: Any, context: Any = None, *, weight: float = 1.0) -> None:
+    def update(
+        self,
+        arm: Label,
+        reward: Any,
+        context: Any = None,
+        *,
+        weight: float = 1.0,
+        time: Time | None = None,
+    ) -> None:
         """Learn from one reward, for any arm, at any time after the decision.
 
-        A weight w counts as w observations with that mean reward.
+        A weight w counts as w observations with that mean reward. `time` is when it happened, now
+        by default, for a `half_life` that is a timedelta: a datetime or Unix seconds.
         """
         if type(weight) is not float:
             weight = checks.positive("weight", weight)
@@ -226,20 +237,29 @@ class ThompsonSampling(ThompsonBase):
             reward = self._reward(reward)
         with self._lock:
             position, layout = position_of(self._positions, arm), self._layout
+            seconds = 0.0 if time is None and self._duration is None else self._seconds(time)
             if is_array(context, layout.shape):
-                layout.core.update(position, reward, context, weight)
+                layout.core.update(position, reward, context, weight, seconds)
             elif type(context) is dict and (encoding := layout.named):
                 try:
-                    layout.core.update(position, reward, encoding.row(context, True), weight)
+                    layout.core.update(
+                        position, reward, encoding.row(context, True), weight, seconds
+                    )
                 except Exception:
                     encoding.settle(keep=False)
                     raise
                 encoding.settle(keep=True)
             else:
-                self._teach(self._learn_one, position, reward, context, weight)
+                self._teach(self._learn_one, position, reward, context, weight, seconds)
 
     def update_many(
-        self, arms: Iterable[Label], rewards: Any, contexts: Any = None, *, weights: Any = None
+        self,
+        arms: Iterable[Label],
+        rewards: Any,
+        contexts: Any = None,
+        *,
+        weights: Any = None,
+        times: Any = None,
     ) -> None:
         """Learn from a batch, such as a log. If any row is refused, none is learned."""
         if isinstance(arms, str) or not isinstance(arms, Iterable):
@@ -248,7 +268,7 @@ class ThompsonSampling(ThompsonBase):
         with self._lock:
             found = (position_of(self._positions, arm, row) for row, arm in enumerate(played))
             positions = np.fromiter(found, np.int64)
-            self._teach(self._learn_many, positions, rewards, contexts, weights)
+            self._teach(self._learn_many, positions, rewards, contexts, weights, times)
 
     def probabilities(
         self,
@@ -351,20 +371,25 @@ class ThompsonSampling(ThompsonBase):
                 self._own_temperatures = {arm: own[arm] for arm in own if arm != label}
                 self._change()
 
-    def _learn_one(self, position: int, reward: Any, context: Any, weight: float) -> Layout:
+    def _learn_one(
+        self, position: int, reward: Any, context: Any, weight: float, seconds: float
+    ) -> Layout:
         layout, row = self._context(context, True)
         layout.core.update(
-            position, reward, row if self._arm_features is None else row[position], weight
+            position, reward, row if self._arm_features is None else row[position], weight, seconds
         )
         return layout
 
-    def _learn_many(self, positions: Any, rewards: Any, contexts: Any, weights: Any) -> Layout:
+    def _learn_many(
+        self, positions: Any, rewards: Any, contexts: Any, weights: Any, times: Any
+    ) -> Layout:
         layout, rows = self._contexts(
             (len(positions) or []) if contexts is None else contexts, True
         )
         if self._arm_features is not None:
             rows = self._arm_features[positions]
-        feed(layout.core, self._spec, positions, rewards, rows, weights)
+        seconds = self._each_seconds(times, len(rows))
+        feed(layout.core, self._spec, positions, rewards, rows, weights, seconds)
         return layout if len(positions) else self._layout
 
     def _options(self, layout: Layout) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from ulmc.features.rows import Rows
 from ulmc.models.base import Spec
 from ulmc.support import checks
 from ulmc.support.backend import core
+from ulmc.support.checks import Floats
 
 
 def make_core(
@@ -28,7 +29,13 @@ def check_batch_size(rows: int, features: int) -> None:
 
 
 def feed(
-    target: _core.Policy, spec: Spec, arms: Any, rewards: Any, contexts: Rows, weights: Any
+    target: _core.Policy,
+    spec: Spec,
+    arms: Any,
+    rewards: Any,
+    contexts: Rows,
+    weights: Any,
+    times: Floats | None = None,
 ) -> None:
     """Give a core a batch, after checking that its columns have one length."""
     count, features = contexts.shape
@@ -39,11 +46,13 @@ def feed(
     for name, values, ndim in (("rewards", rewards, 1 + vectors), ("weights", weights, 1)):
         if values.ndim != ndim and values.size + count > 0:
             raise ValueError(f"{name} must have {ndim} dimension(s), not shape {values.shape}")
-    for name, values in (("arms", arms), ("rewards", rewards), ("weights", weights)):
+    times = np.zeros(count) if times is None else times
+    columns = {"arms": arms, "rewards": rewards, "weights": weights, "times": times}
+    for name, values in columns.items():
         if len(values) != count:
             raise ValueError(
                 f"the lengths differ, so row {min(len(values), count)} is incomplete: "
                 f"{count} rows of features, but {len(values)} {name}"
             )
     if count:
-        target.update_many(arms, rewards, contexts, weights)
+        target.update_many(arms, rewards, contexts, weights, times)

@@ -21,7 +21,15 @@ struct Observation {
   Values reward, context;
   double weight;
   Entries entries = {};
+  double time = 0;    // in seconds
   double offset = 0;  // a part of η that is known
+  double age = 1;     // the share of it that is not yet forgotten, which `weight` includes
+
+  Observation aged(double share) const {
+    Observation row = *this;
+    row.weight *= share, row.age *= share;
+    return row;
+  }
 };
 
 struct Observations {
@@ -29,11 +37,13 @@ struct Observations {
   Values rewards, contexts, weights;  // a row for each arm entry
   bool numbered = true;               // whether an error names its row
   EntryRows sparse = {};
+  Values times = {};  // if the half-life is a duration
 
   Index size() const { return std::ssize(arms); }
+  double time(Index i) const { return times.empty() ? 0 : times[i]; }
   Observation operator[](Index i) const {
-    return {arms[i], row_of(rewards, size(), i), row_of(contexts, size(), i), weights[i],
-            sparse[i]};
+    return {arms[i], row_of(rewards, size(), i), row_of(contexts, size(), i), weights[i], sparse[i],
+            time(i)};
   }
   void check_each(auto check) const {
     for (Index i = 0; i < size(); ++i) in_row(numbered ? i : -1, [&] { check((*this)[i]); });

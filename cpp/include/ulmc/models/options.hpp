@@ -15,6 +15,7 @@ struct Options {
         smoothing(settings.number("smoothing").value_or(false)),
         temperatures(settings.vector("temperature")),
         explore(settings.number("explore")),
+        timed(settings.number("timed").value_or(false)),
         half_life(settings.number("half_life").value_or(INFINITY)),
         max_history(std::optional<Index>(settings.number("max_history")).value_or(kAllRows)) {
     if (temperatures.empty()) temperatures = {1};
@@ -31,6 +32,7 @@ struct Options {
   bool shared, sparse, smoothing;
   std::vector<double> temperatures;  // one for all arms, or one for each
   std::optional<double> explore;
+  bool timed;  // whether the half-life is in seconds, not updates
   double half_life;
   Index max_history;
 };

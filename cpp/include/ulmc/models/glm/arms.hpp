@@ -28,7 +28,7 @@ class GlmArms {
   Index dimension() const { return coordinates_.dimension(); }
 
   void configure(const Options& changed) {
-    clock_.set((options = changed).half_life);
+    clock_.set(options = changed);
     const bool gaussian = likelihood_->is_gaussian();
     const double hottest = options.smoothing ? 1 : std::ranges::max(options.temperatures);
     const UpkeepRules before =
@@ -90,7 +90,7 @@ class GlmArms {
   void learn(const Observations& batch, double explore) {
     check(batch);
     // Refitting every arm has to be cheap beside the batch itself.
-    const double held = std::min<double>(scales_.seen(), 10 * options.half_life);
+    const double held = std::min<double>(scales_.seen(), 10 * clock_.updates_per_half_life());
     if (!guarded_ || batch.size() >= 20'000 ||
         (batch.size() >= FirstRows::kRows && 4 * batch.size() >= held)) {
       GlmArms copy = *this;  // which leaves the policy whole if the call is cancelled
@@ -99,7 +99,12 @@ class GlmArms {
       return;
     }
     Heartbeat::commit();
-    for (Index i = 0; i < batch.size(); ++i) learn_checked(batch[i], explore);
+    for (Index i = 0; i < batch.size(); ++i) {
+      // The clock moves only once the row cannot be refused.
+      const Observation row = batch[i];
+      const double age = Clock(clock_).advance(row.time).age;
+      learn_checked(row.aged(age), explore, [&] { advance(row.time); });
+    }
   }
 
   void keep(const Snapshot& snapshot) {
@@ -134,10 +139,16 @@ class GlmArms {
       reward_guard_.check(batch.rewards.data(), batch.size(), false);
   }
 
+  // Moves the clock for a new row, and returns that row's age.
+  double advance(double time) {
+    const auto [ticks, age] = clock_.advance(time);
+    if (ticks > 0) decay(ticks);
+    return age;
+  }
+
   // Returns false if this row showed that earlier ones were outliers.
-  bool learn_checked(const Observation& row, double explore) {
-    observe(row);
-    if (clock_.advance()) decay(clock_.factor());
+  bool learn_checked(const Observation& row, double explore, auto on_accept) {
+    observe(row, on_accept);
     if (first_rows_) first_rows_->add(row);
     const bool restarted = first_rows_ && first_rows_->is_complete() && judge_first_rows();
     maintain(arms_[row.arm]);
@@ -150,6 +161,7 @@ class GlmArms {
   // Multiply-adds of upkeep in one update. Less lets sites go stale; more makes a call pause.
   static constexpr double kBudget = 2e7;
   static constexpr double kVisit = 5e4;  // what any upkeep of an arm costs, which adds up over many
+  static constexpr double kForgotten = 1e-12;  // a row of a lower age is not worth storing
 
   bool has_unbounded_rewards() const {
     return likelihood_->is_gaussian() || likelihood_->curvature_bound() == 0;
@@ -157,22 +169,19 @@ class GlmArms {
 
   // Takes a large batch at once. If this throws, the arms must be discarded.
   void refit(const Observations& batch) {
-    const Index count = batch.size();
+    const Clock::Steps steps = clock_.advance(batch);
+    const auto aged = [&](Index i) { return batch[i].aged(steps.ages[i]); };
+    if (steps.ticks > 0) decay(steps.ticks);
     Index learned = 0;
     if (first_rows_) {
-      while (!first_rows_->is_complete()) first_rows_->add(batch[learned++]);
+      while (!first_rows_->is_complete()) first_rows_->add(aged(learned++));
       if (!judge_first_rows()) learned = 0;
     }
-    if (const Index ticks = clock_.ticks_in(count)) decay(std::pow(clock_.factor(), ticks));
-    for (Index i = 0; i < count; ++i) {
+    for (Index i = learned; i < batch.size(); ++i) {
       Heartbeat::report(row_work(dimension()));
-      const double age = std::pow(clock_.factor(), clock_.ticks_in(count - i));
-      clock_.advance();
-      if (i < learned) continue;
-      Observation row = batch[i];
-      row.weight *= age;
+      const Observation row = aged(i);
       admit(row, [&](Regression& arm, double reward) {
-        if (age > 1e-12) arm.append(rules_, z_, reward, row.weight, age);
+        if (row.age > kForgotten) arm.append(rules_, z_, reward, row.weight, row.age);
       });
     }
     // The prior and the fit depend on each other. Rows are folded only under the final prior.
@@ -183,17 +192,18 @@ class GlmArms {
       for (GlmArm& arm : arms_) arm.rebuild(rules_, work_, round == 0);
       if (round > 0) adapt();
     }
-    schedule_adaptation();
+    next_adaptation_ = adaptation_due();
     pending_ = false;
   }
 
   // Adds one row to its arm, and adapts the priors if it is time. `maintain` should follow.
-  void observe(const Observation& row) {
+  void observe(const Observation& row, auto on_accept) {
     const bool urgent = admit(row, [&](Regression& arm, double reward) {
-      arm.observe(rules_, z_, reward, row.weight, row.offset, work_);
+      if (row.age <= kForgotten) return on_accept();
+      arm.observe(rules_, z_, reward, row.weight, row.age, row.offset, work_, on_accept);
     });
     const bool scheduled = scales_.seen() >= next_adaptation_;
-    if (scheduled) schedule_adaptation();
+    if (scheduled) next_adaptation_ = adaptation_due();
     if (scheduled || urgent) adapt();
   }
 
@@ -234,7 +244,8 @@ class GlmArms {
       throw;
     }
     if (!first_rows_) widen_guards(row);
-    return scales_.observe(z_, reward, row.weight, 2 * options.half_life, coordinates_);
+    return scales_.observe(z_, reward, row.weight, 2 * clock_.updates_per_half_life(),
+                           coordinates_);
   }
 
   void widen_guards(const Observation& row) {
@@ -249,7 +260,7 @@ class GlmArms {
     for (const Observation& row : ordinary) widen_guards(row);
     if (std::ssize(ordinary) == first.size()) return false;
     forget_all();
-    for (const Observation& row : ordinary) observe(row), maintain(arms_[row.arm]);
+    for (const Observation& row : ordinary) observe(row, [] {}), maintain(arms_[row.arm]);
     return true;
   }
 
@@ -267,10 +278,14 @@ class GlmArms {
     });
   }
 
-  void decay(double factor) {
-    forgotten_ -= std::log2(std::max(factor, 1e-300));
+  void decay(double ticks) {
+    const double factor = clock_.share(ticks);
+    forgotten_ -= std::log2(factor);
+    if (first_rows_) first_rows_->decay(factor);
     scales_.decay(factor);
-    for (GlmArm& arm : arms_) arm.decay(factor, clock_.lifetime());
+    for (GlmArm& arm : arms_) arm.decay(factor, ticks, clock_.lifetime());
+    // After a gap few rows are left, and few new ones outweigh them.
+    next_adaptation_ = std::min(next_adaptation_, adaptation_due());
     pending_ = true;
   }
 
@@ -294,9 +309,9 @@ class GlmArms {
     pending_ = true;
   }
 
-  void schedule_adaptation() {
-    const double wait = std::min(0.3 * scales_.seen(), options.half_life);
-    next_adaptation_ = scales_.seen() + static_cast<Index>(std::clamp(wait, 1.0, 1e15));
+  Index adaptation_due() const {
+    const double wait = std::min(0.3 * scales_.seen(), clock_.updates_per_half_life());
+    return scales_.seen() + static_cast<Index>(std::clamp(wait, 1.0, 1e15));
   }
 
   std::shared_ptr<const Likelihood> likelihood_;

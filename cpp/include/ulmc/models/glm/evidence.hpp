@@ -41,13 +41,15 @@ struct Evidence {
     return (batch.weight * batch.slope).sum();
   }
 
-  // Multiplies every weight. Rows that are `lifetime` decays old expire.
-  void decay(double factor, Index lifetime) {
+  // Multiplies every weight. Rows that came `lifetime` ticks ago expire.
+  void decay(double factor, double ticks, Index lifetime) {
     for (Index row = rows.begin(); row < rows.end(); ++row) rows[row][dimension() + 1] *= factor;
     if (folded) folded->scale(factor);
     for (double* sum : {&count, &total_weight, &reward_squares, &feature_squares}) *sum *= factor;
-    ends_.push_back(rows.end());
-    for (; std::ssize(ends_) > lifetime; ends_.erase(ends_.begin())) expired_ = ends_.front();
+    ends_.insert(ends_.end(), static_cast<Index>(std::min(ticks, lifetime + 1.0)), rows.end());
+    if (std::ssize(ends_) <= lifetime) return;
+    expired_ = ends_.end()[-lifetime - 1];
+    ends_.erase(ends_.begin(), ends_.end() - lifetime);
   }
 
   bool has_surplus(Index max_history) const {
@@ -104,7 +106,7 @@ struct Evidence {
   double count = 0, total_weight = 0, reward_squares = 0, feature_squares = 0;
 
  private:
-  std::vector<double> ends_;  // rows.end() at each recent decay
+  std::vector<double> ends_;  // rows.end() at each recent tick
   Index expired_ = 0;
 };
 

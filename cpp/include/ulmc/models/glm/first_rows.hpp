@@ -24,6 +24,10 @@ class FirstRows {
     tail[2] = observation.arm;
   }
 
+  void decay(double factor) {
+    for (Index i = 0; i < size(); ++i) rows_[i][features_ + 1] *= factor;
+  }
+
   void remove_arm(Index arm) {
     const FirstRows before = std::exchange(*this, FirstRows(features_));
     for (Index i = 0; i < before.size(); ++i) {

@@ -39,9 +39,10 @@ class Regression {
     return std::max(0.0, data_.reward_squares + 2 * expansion_.total.value(gaussian_.centre));
   }
 
-  // Adds a row, or throws and changes nothing. `maintain` should follow.
-  void observe(const UpkeepRules& rules, const Vector& z, double reward, double weight,
-               double offset, Workspace& work) {
+  // Adds a row, or throws and changes nothing. `maintain` should follow. `on_accept` runs between
+  // the last refusal and the row's entry, and may call `decay`.
+  void observe(const UpkeepRules& rules, const Vector& z, double reward, double weight, double age,
+               double offset, Workspace& work, auto on_accept) {
     const Likelihood& likelihood = *data_.likelihood;
     if (likelihood.is_gaussian()) reward -= std::exchange(offset, 0);
     Vector& u = work.theta;
@@ -60,12 +61,13 @@ class Regression {
                                                likelihood.slope_at(eta - pull - reach, reward),
                                                likelihood.slope_at(eta - pull + reach, reward)));
     }
+    on_accept();
     gaussian_.absorb(u, slope, curvature, work.a, work.b);
     expansion_.total.add(z.data(), weight, {site.slope(offset), site.curvature});
     if (rules.max_history > 0) site.append_to(expansion_.sites);
-    data_.record(z, reward, weight, 1, rules.max_history > 0, offset);
+    data_.record(z, reward, weight, age, rules.max_history > 0, offset);
     const double change = std::min(1e6, std::log(shrink) + slope * pull);
-    ++added_, ++version_, drift_ += change, unsettled_ += change;
+    added_ += age, ++version_, drift_ += change, unsettled_ += change;
   }
 
   // Adds a row of a large batch. The posterior is unusable until `rebuild`.
@@ -105,10 +107,10 @@ class Regression {
     if (rules.probed && !refit_ && data_.rows.size() > 0) probe_.emplace(data_.rows.begin());
   }
 
-  void decay(double factor, Index lifetime) {
+  void decay(double factor, double ticks, Index lifetime) {
     if (data_.count == 0) return;
     if (data_.count < 1e-30) factor = 0;  // before the sums turn subnormal
-    data_.decay(factor, lifetime);
+    data_.decay(factor, ticks, lifetime);
     expansion_.total.scale(factor);
     if (refit_) refit_->decay(factor);
     drift_ += dimension() * (1 - factor);

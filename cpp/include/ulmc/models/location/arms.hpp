@@ -13,7 +13,7 @@ class LocationArms {
 
   Index size() const { return std::ssize(arms_); }
   Index dimension() const { return options.features; }
-  void configure(const Options& changed) { clock_.set((options = changed).half_life); }
+  void configure(const Options& changed) { clock_.set(options = changed); }
   void add_arms(const Settings& model, Index count) {
     arms_.insert(arms_.end(), count, Location(model, dimension()));
   }
@@ -52,10 +52,12 @@ class LocationArms {
     for (Index i = 0; i < batch.size(); ++i) {
       Heartbeat::report(100 + 50.0 * dimension());
       const Observation row = batch[i];
-      arms_[row.arm].observe(row.reward, row.weight,
+      const auto [ticks, age] = clock_.advance(row.time);
+      if (ticks > 0) {
+        for (Location& arm : arms_) arm.decay(clock_.share(ticks));
+      }
+      arms_[row.arm].observe(row.reward, row.weight * age,
                              options.sampler.plain ? options.max_history : 0);
-      if (!clock_.advance()) continue;
-      for (Location& arm : arms_) arm.decay(clock_.factor());
     }
   }
 

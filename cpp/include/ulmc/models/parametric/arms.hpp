@@ -16,7 +16,7 @@ class ParametricArms {
 
   Index size() const { return std::ssize(arms_); }
   Index dimension() const { return work_.theta.size(); }
-  void configure(const Options& changed) { clock_.set((options = changed).half_life); }
+  void configure(const Options& changed) { clock_.set(options = changed); }
   void add_arms(const Settings& model, Index count) {
     arms_.resize(size() + count, ParametricArm(model, dimension(), options.features));
   }
@@ -52,8 +52,9 @@ class ParametricArms {
         const Observation row = batch[i];
         double* tail =
             std::copy(row.context.begin(), row.context.end(), arms_[row.arm].rows.append());
-        tail[0] = now, tail[1] = row.reward[0], tail[2] = row.weight;
-        if (clock.advance()) now -= std::log2(clock.factor());
+        const auto [ticks, age] = clock.advance(row.time);
+        now -= std::log2(clock.share(ticks));
+        tail[0] = now + std::log2(age), tail[1] = row.reward[0], tail[2] = row.weight;
       }
       for (Index arm = 0; arm < size(); ++arm) {
         if (now == now_ && arms_[arm].rows.end() == arms_[arm].fit.end) continue;

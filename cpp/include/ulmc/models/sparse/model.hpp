@@ -218,6 +218,8 @@ class SparseRegression : public Imagining<GlmArms> {
   }
 
   void learn_row(Observation observation, double explore) {
+    observation = observation.aged(advance(observation.time));
+    forget(take_forgotten());
     const Index arm = observation.arm;
     const Likelihood& likelihood = *posterior(arm).data.likelihood;
     SparseRow row{arm,
@@ -246,7 +248,7 @@ class SparseRegression : public Imagining<GlmArms> {
     observation.offset = row.offset, observation.weight *= row.share;
 
     // An outlier among the first rows makes the dense part start again without it.
-    if (!learn_checked(observation, explore)) rows_ = {}, weights_.scale(0);
+    if (!learn_checked(observation, explore, [] {})) rows_ = {}, weights_.scale(0);
     withheld_[arm] += row.weight * (1 - row.share);
     const auto visit = [&](SparseRow& each) {
       follow_dense(each.arm, each.arm + 1);
@@ -258,7 +260,6 @@ class SparseRegression : public Imagining<GlmArms> {
     ++seen_;
     for (Index k = 0, spent = 0; k < kVisits && spent < kVisitedEntries; ++k)
       spent += visit(rows_[mix(seen_, k) % rows_.size()]);
-    forget(take_forgotten());
   }
 
   std::vector<SparseRow::Entry> entries_of(const Observation& observation) {

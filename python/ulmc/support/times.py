@@ -1,0 +1,121 @@
+"""Times and durations, in whatever type they come, as seconds."""
+
+import math
+import numbers
+import time
+import warnings
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ulmc.support import checks
+from ulmc.support.checks import Floats
+from ulmc.support.errors import BadInput
+
+Time: TypeAlias = date | np.datetime64 | float
+HalfLife: TypeAlias = float | timedelta
+
+_EPOCH = datetime(1970, 1, 1)
+_EARLIEST = -6e10  # in the first century, so that a datetime holds it in any time zone
+# Less would refuse simulations that run on from today; more would let a mistyped year through.
+_YEARS_AHEAD = 20
+_ZONE_STEP = 900  # time zones change their offsets only on the quarter hour
+
+
+def half_life(name: str, value: Any) -> HalfLife:
+    """Return a count of updates as a float, or a duration as a plain timedelta."""
+    if isinstance(value, np.timedelta64):
+        value = value.astype("timedelta64[us]").item()
+    if isinstance(value, timedelta):
+        if not timedelta(milliseconds=1) <= value <= timedelta(days=100_000):
+            raise ValueError(f"{name} must be between a millisecond and 100,000 days, not {value}")
+        return timedelta(value.days, value.seconds, value.microseconds)
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number of updates or a timedelta, not {value!r}")
+    return checks.number(name, value, low=0.1, high=1e15)
+
+
+def seconds(value: Any) -> float:
+    """Return a time as Unix seconds. One without a time zone is local, whatever its type."""
+    if isinstance(value, np.datetime64):
+        return float(each_seconds(np.array([value]), numbered=False)[0])
+    if isinstance(value, bool | np.timedelta64) or not isinstance(
+        value, float | date | numbers.Real
+    ):
+        raise TypeError(f"a time must be a datetime or Unix seconds, not {value!r}")
+    with suppress(ValueError, OverflowError):
+        found = _timestamp(value) if isinstance(value, date) else float(value)
+        if math.isfinite(found):
+            return found
+    raise BadInput(f"the time is {value}, which is missing or out of range")
+
+
+def each_seconds(values: Any, numbered: bool = True) -> Floats:
+    """Return what `seconds` would for each of a sequence of times."""
+    kind = getattr(values, "dtype", getattr(values, "type", None))
+    # Columns with a time zone, of pandas, pyarrow or polars, turn into UTC.
+    is_utc = bool(getattr(kind, "tz", None) or getattr(kind, "time_zone", None))
+    array = np.asarray(values, "datetime64[us]" if is_utc else None)
+    if array.ndim != 1:
+        raise ValueError(f"times must hold a time for each row, but has shape {array.shape}")
+    if array.dtype.kind == "M":
+        found = (array.astype("datetime64[us]") - np.datetime64(_EPOCH)) / np.timedelta64(1, "s")
+        found = found if is_utc else _from_local(found)
+    elif array.dtype.kind in "iuf":
+        found = array.astype(np.float64)
+    else:
+        found = np.array([_row_seconds(row, value) for row, value in enumerate(values)], np.float64)
+    if not (finite := np.isfinite(found)).all():
+        row = int(finite.argmin())
+        reason = f"the time is {array[row]}, which is missing or out of range"
+        raise BadInput(reason, row if numbered else None)
+    return np.asarray(found)
+
+
+def require_plausible(moment: float, half_life: timedelta, row: int | None = None) -> None:
+    """Refuse a time that must be a mistake, and warn of one that would erase what is known."""
+    ahead = moment - time.time()
+    if moment < _EARLIEST or ahead > _YEARS_AHEAD * 365.25 * 86400:
+        raise BadInput(
+            f"the time is {abs(ahead) / (365.25 * 86400):,.0f} years in the "
+            f"{'future' if ahead > 0 else 'past'}: check its year, and that a number is in seconds",
+            row,
+        )
+    if ahead > 10 * half_life.total_seconds():
+        warnings.warn(
+            "a time is over ten half-lives in the future, so the policy forgets all that happens "
+            "up to now",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+
+
+def require_each_plausible(moments: Floats, half_life: timedelta) -> None:
+    for row in (moments.argmin(), moments.argmax()) if moments.size else ():
+        require_plausible(moments[row], half_life, int(row))
+
+
+def _timestamp(value: date) -> float:
+    if not isinstance(value, datetime):
+        value = datetime(value.year, value.month, value.day)
+    # The method of pandas would take a time without a zone for UTC. NaT differs from itself.
+    return datetime.timestamp(value) if value == value else math.nan
+
+
+def _row_seconds(row: int, value: Any) -> float:
+    try:
+        return seconds(value)
+    except (BadInput, TypeError) as error:
+        raise BadInput(str(error), row) from None
+
+
+def _from_local(readings: Floats) -> Floats:
+    """Turn seconds since 1970 on the wall clock into Unix seconds."""
+    starts, which = np.unique(readings // _ZONE_STEP * _ZONE_STEP, return_inverse=True)
+    shifts = np.full(len(starts), math.nan)
+    for index, start in enumerate(starts.tolist()):
+        with suppress(ValueError, OverflowError):
+            shifts[index] = (_EPOCH + timedelta(seconds=start)).timestamp() - start
+    return np.asarray(readings + shifts[which])
