@@ -118,6 +118,15 @@ def test_bad_rows_and_removed_arms_block_nothing(url):
         assert (counts["refused"], counts["arm_removed"], len(service.log())) == (2, 1, 33)
 
 
+def test_a_decision_is_forgotten_by_its_own_time(url):
+    fading = ulmc.ThompsonSampling(1, ulmc.Logistic(), half_life=datetime.timedelta(seconds=1000))
+    with ulmc.Service(url, fading) as service:
+        for _ in range(2):
+            service.decide()
+            end_the_wait(url)
+        assert (service.learn(), observations(service)) == (2, pytest.approx(1.5, rel=0.05))
+
+
 def test_a_worker_picks_up_a_new_policy_by_itself(url):
     with ulmc.Service(url, policy(["old"])) as service, ulmc.Service(url) as worker:
         worker.decide()

@@ -135,7 +135,7 @@ def _learn_what_is_sound(policy: Any, lessons: Sequence[Any]) -> dict[str, str]:
     ids, played, rewards, contexts, times = map(list, zip(*lessons, strict=True))
     try:
         given = None if all(context is None for context in contexts) else contexts
-        policy.update_many(played, rewards, contexts=given)  # TIMES
+        policy.update_many(played, rewards, contexts=given, times=times)
     except (ValueError, TypeError, ArithmeticError):
         if len(lessons) == 1:
             return {ids[0]: "refused"}
