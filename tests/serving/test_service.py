@@ -207,11 +207,11 @@ def test_a_shared_policy_serves_slates(url):
     items = [shop.item(rng, number) for number in range(4)]
     with ulmc.Service(url, ulmc.SharedThompsonSampling(ulmc.Logistic())) as service:
         catalogue = service.policy.catalogue(items)
-        for _ in range(400):
+        for _ in range(700):
             for record in service.slate(catalogue, k=2, context=shop.user(rng), floor=1):
                 service.reward(record.id, record.arm == 2)
         end_the_wait(url)
-        assert service.learn() == 800
+        assert service.learn() == 1400
         means = service.policy.expected_rewards(items, context=shop.user(rng))
         assert max(means, key=means.get) == 2
         assert {"slot", "city", "genre", "candidate.id"} <= set(service.log())

@@ -52,7 +52,9 @@ def _features(cells: Any) -> Any:
 
 def _named(cell: Any) -> dict[Any, Any]:
     try:
-        row = from_plain(json.loads(cell))
+        # Half of a surrogate pair is valid JSON, but no data frame can hold it.
+        text = json.dumps(json.loads(cell), ensure_ascii=False).encode(errors="replace")
+        row = from_plain(json.loads(text))
         if hasattr(row, "tocsr"):
             return {"x": {f"x{index}": x for index, x in zip(row.indices, row.data, strict=True)}}
         return (
