@@ -52,6 +52,22 @@ def test_the_counts_add_up_whoever_is_killed(url):
         assert observations(service) == service.counts()["learned"] == len(rewards)
 
 
+def test_a_child_s_decisions_outlive_its_parent_s_service(tmp_path):
+    code = """
+        import os, sys, ulmc
+        service = ulmc.Service(sys.argv[1], ulmc.ThompsonSampling(3, ulmc.Logistic()))
+        to_child, to_parent = os.pipe(), os.pipe()
+        if os.fork() == 0:
+            service.decide(), os.write(to_parent[1], b"."), os.read(to_child[0], 1)
+            service.decide(), os._exit(0)
+        os.read(to_parent[0], 1), service.close(), os.write(to_child[1], b"."), os.wait()
+    """
+    with python(code, url := f"sqlite:///{tmp_path}/service.db") as parent:
+        assert parent.wait() == 0
+    with ulmc.Service(url) as service:
+        assert len(service.log()) == 2
+
+
 def test_the_web_example_of_the_manual_serves(tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "serving.md").read_text("utf-8")
     (code,) = re.findall(r"^```py\n(# app\.py.*?)^```", page, re.DOTALL | re.MULTILINE)

@@ -246,3 +246,29 @@ def test_a_database_of_schema_1_goes_on(tmp_path):
     with ulmc.Service(f"sqlite:///{tmp_path}/old.db") as service:
         assert service.log()[["reward", "city"]].values.tolist() == [[1, "Oslo"], [0, "Lima"]]
         assert (service.learn(), observations(service, {"city": "Oslo"})) == (1, pytest.approx(2))
+
+
+def test_two_outliers_in_a_batch_are_both_refused(url):
+    with ulmc.Service(url, policy()) as service:
+        for index in range(150):
+            service.decide(context=[1e12 if index in (70, 71) else index % 3])
+        end_the_wait(url)
+        assert (service.learn(), service.counts()["refused"]) == (148, 2)
+    assert ulmc.evaluate(url).rows == 148
+
+
+def test_a_fault_in_the_user_s_model_uses_up_no_decision(url):
+    def gradient(theta, X, y):
+        return (y - theta)[:, None] if mended else None + 1
+
+    own = policy(model=ulmc.ParametricModel(1, gradient, lambda theta, X: theta.repeat(len(X))))
+    with ulmc.Service(url, own) as service:
+        mended = False
+        service.decide()
+        end_the_wait(url)
+        with pytest.raises(TypeError):
+            service.learn()
+        mended = True
+        assert service.learn() == 1
+    with pytest.raises(ValueError, match=r"Service\(url, policy\)"):
+        ulmc.Service(url)

@@ -3,6 +3,7 @@
 import argparse
 import logging
 import time
+from contextlib import ExitStack
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,9 +20,11 @@ def main(args: argparse.Namespace) -> None:
 
     if args.every is not None:
         checks.number("--every", checks.positive("--every", args.every), high=1e9)
-    with Service(args.url) as service:
+    with ExitStack() as stack:
+        service = None
         while True:
             try:
+                service = service or stack.enter_context(Service(args.url))
                 if (learned := service.learn()) or args.every is None:
                     print(f"Learned {counted(learned, 'decision')}", flush=True)
             except ConnectionError as error:

@@ -25,14 +25,14 @@ def read_service(url: str) -> dict[str, Any]:
     model = Tabular(policy).model
     # Rewards that come early would stand alone among the newest decisions. A lower slot's
     # probability holds only given the slots above it.
-    usable = ~history.is_waiting & history.own["reward"].notna() & (history.own["slot"] == 0)
+    usable = history.is_final & history.own["reward"].notna() & (history.own["slot"] == 0)
     if not usable.any():
         raise ValueError(
             f"none of the service's {len(usable):,} decisions has its final reward yet"
         )
     if not usable.all():
         left = counted(int((~usable).sum()), "decision")
-        logger.warning(f"left out {left}: still waiting, without a reward, or low on a slate")
+        logger.warning(f"left out {left}: waiting, refused, without a reward, or low on a slate")
     own, candidates = history.own[usable], history.candidates[usable]
     arms, items = own["arm"], None
     if len(candidates.columns):

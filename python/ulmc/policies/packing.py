@@ -6,7 +6,7 @@ from typing import Any
 from ulmc.models.base import Spec
 from ulmc.policies.base import ThompsonBase
 from ulmc.policies.loading import unpickle
-from ulmc.storage import container, slimming
+from ulmc.storage import container, descriptions, slimming
 
 
 def pack(policy: ThompsonBase, *, whole: bool) -> tuple[bytes, bytes | None]:
@@ -22,7 +22,14 @@ def pack(policy: ThompsonBase, *, whole: bool) -> tuple[bytes, bytes | None]:
 
 def unpack(data: bytes, like: ThompsonBase | None) -> Any:
     """`like` lends its model's functions, which bytes cannot hold."""
-    return unpickle(None, data, like._models() if like and like._spec.holds_code else None)
+    if like is not None and like._spec.holds_code:
+        return unpickle(None, data, like._models())
+    if descriptions.holds_code(model := container.read(data)[0]["model"]):
+        raise ValueError(
+            f"the service's {model['name']} has functions, which no database holds: "
+            "open it from Python, as Service(url, policy), with a policy that has them"
+        )
+    return unpickle(None, data, None)
 
 
 def spec_of_policy(policy: ThompsonBase) -> Spec:

@@ -1,9 +1,11 @@
 """Connections that fail clearly and soon, come back by themselves, and survive a fork."""
 
 import os
+import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,6 +14,8 @@ from ulmc.serving import schema
 
 _SECONDS = 5  # that a call waits for a server, or for SQLite's lock
 _ATTEMPTS = 5
+_files: "weakref.WeakSet[Database]" = weakref.WeakSet()
+_held: "list[Database]" = []
 
 
 class Database:
@@ -25,8 +29,12 @@ class Database:
             raise ValueError(f"url must be like sqlite:///service.db: {error}") from None
         except ImportError as error:
             raise ImportError(f'{error}: for PostgreSQL, install the extra "postgres"') from None
+        self.turn: Any = nullcontext()
         if self._is_sqlite:
             sa.event.listen(self._engine, "connect", _tune_sqlite)
+            self.turn = threading.RLock()
+            if self.url.database not in (None, "", ":memory:"):
+                _files.add(self)
         self._process, self._closed = os.getpid(), False
 
     def __str__(self) -> str:
@@ -58,11 +66,11 @@ class Database:
         """On SQLite, one that writes must do so first, or it could not wait for the lock."""
         if self._closed:
             raise ValueError("the service is closed")
-        if self._process != os.getpid():
+        if self._process != os.getpid() and not self._is_sqlite:
             self._engine.dispose(close=False)  # the connections are the parent's
             self._process = os.getpid()
         try:
-            with self._engine.begin() as connection:
+            with self.turn, self._engine.begin() as connection:
                 yield connection
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
@@ -77,8 +85,8 @@ class Database:
         with self.transaction() as connection:
             return connection.execute(statement, parameters).rowcount
 
-    def settings(self, start: Callable[[sa.Connection], None] | None) -> Any:
-        """Return the stored settings. `start` fills an empty database, as others may be doing."""
+    def settings(self, start: Callable[[], list[tuple[Any, Any]]] | None) -> Any:
+        """Return the stored settings. `start` gives the rows for an empty database."""
         for attempt in range(1, _ATTEMPTS + 1):
             connected = False
             try:
@@ -94,10 +102,12 @@ class Database:
                     )
                 if found is not None or start is None:
                     return found
+                contents = start()
                 with self.transaction() as connection:
                     schema.metadata.create_all(connection)
-                    start(connection)
-            except ConnectionError:
+                    for table, rows in contents:
+                        connection.execute(table.insert(), rows)
+            except ConnectionError:  # perhaps another process is doing the same
                 if attempt == _ATTEMPTS or not (connected or self._is_sqlite):
                     raise
                 time.sleep(0.05 * attempt)
@@ -105,10 +115,29 @@ class Database:
 
     def close(self) -> None:
         self._closed = True
-        self._engine.dispose(close=self._process == os.getpid())
+        self.disconnect()
+
+    def disconnect(self) -> None:
+        self._engine.dispose(close=self._is_sqlite or self._process == os.getpid())
 
 
 def _tune_sqlite(connection: Any, _: Any) -> None:
     # Readers then never wait, and a commit outlives its process without waiting for the disk.
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA synchronous = NORMAL")
+
+
+def _before_fork() -> None:
+    """A child that inherits an open SQLite file has no lock on it, and can lose its writes."""
+    for database in list(_files):
+        database.turn.acquire()
+        _held.append(database)
+        database.disconnect()
+
+
+def _after_fork() -> None:
+    while _held:
+        _held.pop().turn.release()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -17,7 +17,7 @@ class History(NamedTuple):
     own: Any  # id, time, arm, probability, reward and slot
     contexts: Any
     candidates: Any
-    is_waiting: Any
+    is_final: Any  # its wait is over, and the policy did not refuse it
 
     def frame(self) -> Any:
         """Return one table. A feature whose name is taken gets its table's name in front."""
@@ -43,7 +43,8 @@ def read_history(database: Database, settings: Any) -> History:
         reward=rewards,
         slot=stored["slot"],
     )
-    return History(own, _features(stored["context"]), _features(stored["candidate"]), is_waiting)
+    is_final = ~is_waiting & (stored["outcome"] != "refused")
+    return History(own, _features(stored["context"]), _features(stored["candidate"]), is_final)
 
 
 def _features(cells: Any) -> Any:

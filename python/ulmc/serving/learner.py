@@ -7,6 +7,7 @@ leaves them closed for the next.
 """
 
 import json
+import logging
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -14,10 +15,11 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from ulmc.features.plain import from_plain
-from ulmc.policies.packing import pack, unpack
+from ulmc.policies.packing import pack, spec_of_policy, unpack
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.serving.database import Database
 from ulmc.serving.schema import CLOSED, WAITING, decisions, policies
+from ulmc.support.errors import BadInput
 
 T = TypeVar("T")
 
@@ -34,7 +36,9 @@ def version_of(name: str, *more: Any) -> Any:
 class Learner:
     def __init__(self, database: Database, settings: Any, like: Any) -> None:
         self._database, self._settings, self._like = database, settings, like
-        self._state: tuple[int, Any] | None = None  # a published version, and the whole policy
+        # A published version, and the whole policy. Threads need no lock: like processes, all but
+        # one of them lose when they publish.
+        self._kept: dict[str, tuple[int, Any]] = {}
 
     def learn(self) -> int:
         """Return how many decisions were learned, of those whose wait was over at the start."""
@@ -75,7 +79,7 @@ class Learner:
 
     def _take(self, version: int) -> Any:
         """Return the whole policy at this version, or None if that is already out of date."""
-        state, self._state = self._state, None  # it is about to change
+        state = self._kept.pop("state", None)  # it is about to change
         if state is None or state[0] < self._database.rows(version_of("checkpoint"))[0].version:
             ((saved, data),) = self._database.rows(version_of("checkpoint", policies.c.data))
             state = saved, unpack(data, self._like)
@@ -124,23 +128,31 @@ class Learner:
                 ids = [key for key, found in outcomes.items() if found == outcome]
                 mark = decisions.update().where(decisions.c.id.in_(ids))
                 connection.execute(mark.values(batch=version + 1, outcome=outcome))
-        self._state = version + 1, policy
+        self._kept["state"] = version + 1, policy
         return True
 
 
-def _learn_what_is_sound(policy: Any, lessons: Sequence[Any]) -> dict[str, str]:
-    """A policy refuses a batch whole, so halve it until the bad rows stand alone."""
-    if not lessons:
-        return {}
-    ids, played, rewards, contexts, times = map(list, zip(*lessons, strict=True))
-    try:
-        given = None if all(context is None for context in contexts) else contexts
-        policy.update_many(played, rewards, contexts=given, times=times)
-    except (ValueError, TypeError, ArithmeticError):
-        if len(lessons) == 1:
-            return {ids[0]: "refused"}
-        half = len(lessons) // 2
-        return _learn_what_is_sound(policy, lessons[:half]) | _learn_what_is_sound(
-            policy, lessons[half:]
-        )
-    return dict.fromkeys(ids, "learned")
+def _learn_what_is_sound(policy: Any, lessons: list[Any]) -> dict[str, str]:
+    """A policy refuses a batch whole, so drop the row that it names, or else halve the batch."""
+    # A fault in the user's functions is no row's, and must not use the decisions up.
+    refusals = (
+        BadInput if spec_of_policy(policy).holds_code else (ValueError, TypeError, ArithmeticError)
+    )
+    outcomes: dict[str, str] = {}
+    while lessons:
+        ids, played, rewards, contexts, times = map(list, zip(*lessons, strict=True))
+        try:
+            given = None if all(context is None for context in contexts) else contexts
+            policy.update_many(played, rewards, contexts=given, times=times)
+            return outcomes | dict.fromkeys(ids, "learned")
+        except refusals as error:
+            row = 0 if len(lessons) == 1 else getattr(error, "row", None)
+            if row is None:
+                half = len(lessons) // 2
+                outcomes |= _learn_what_is_sound(policy, lessons[:half])
+                return outcomes | _learn_what_is_sound(policy, lessons[half:])
+            logging.getLogger("ulmc").warning(
+                f"refused decision {ids[row]}: {getattr(error, 'reason', error)}"
+            )
+            outcomes[lessons.pop(row)[0]] = "refused"
+    return outcomes

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import time
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 try:
@@ -27,7 +28,6 @@ from ulmc.serving.learner import Learner, version_of
 from ulmc.serving.schema import WAITING, decisions, policies
 from ulmc.support import checks
 from ulmc.support.checks import Label
-from ulmc.support.locks import make_lock
 
 _POLL_SECONDS = 1.0
 _ID = re.compile("[0-9a-f]{32}")
@@ -44,6 +44,12 @@ class Record(NamedTuple):
     id: str
     arm: Label
     probability: float
+
+
+class _Published(NamedTuple):
+    version: int
+    data: bytes
+    policy: Any
 
 
 class Service:
@@ -68,9 +74,7 @@ class Service:
     ) -> None:
         start = None if policy is None else _starter(policy, wait, default_reward)
         self._database, self._like = Database(url), policy
-        self._lock, self._learner_lock = make_lock(), make_lock()
-        self._version, self._checked = -1, 0.0
-        self._data, self._policy = b"", policy
+        self._published, self._checked = _Published(-1, b"", policy), 0.0
         try:
             absent = start is None and self._database.is_missing_file
             self._settings: Any = None if absent else self._database.settings(start)
@@ -105,7 +109,7 @@ class Service:
     def policy(self) -> Any:
         """A copy of the newest published policy, which has few of the stored rows."""
         self._refresh()
-        policy = unpack(self._data, self._like)
+        policy = unpack(self._published.data, self._like)
         policy.reseed()
         return policy
 
@@ -130,8 +134,7 @@ class Service:
 
     def learn(self) -> int:
         """Learn each decision whose wait is over, publish the policy, and return how many."""
-        with self._learner_lock:
-            learned = self._learner.learn()
+        learned = self._learner.learn()
         self._checked = 0
         return learned
 
@@ -140,7 +143,7 @@ class Service:
         self._edit_arms(lambda policy: policy.add_arm(label, **options))
 
     def remove_arm(self, label: Label) -> None:
-        """Remove an arm for every worker. Its waiting decisions are not learned."""
+        """Remove an arm for every worker. `learn` passes over decisions whose arm is gone."""
         self._edit_arms(lambda policy: policy.remove_arm(label))
 
     def log(self) -> Any:
@@ -177,20 +180,23 @@ class Service:
 
         return read_history(self._database, self._settings)
 
+    @property
+    def _policy(self) -> Any:
+        return self._published.policy
+
     def _refresh(self) -> None:
-        with self._lock:
-            newer = version_of("published", policies.c.data).where(
-                policies.c.version > self._version
-            )
-            for version, data in self._database.rows(newer):
-                policy = unpack(data, self._like)
-                policy.reseed()
-                self._version, self._data, self._policy = version, data, policy
-            self._checked = time.monotonic()
+        self._checked = time.monotonic()  # first, so that other threads do not wait as well
+        newer = policies.c.version > self._published.version
+        for version, data in self._database.rows(
+            version_of("published", policies.c.data).where(newer)
+        ):
+            policy = unpack(data, self._like)
+            policy.reseed()
+            if version > self._published.version:
+                self._published = _Published(version, data, policy)
 
     def _edit(self, change: Any) -> None:
-        with self._learner_lock:
-            self._learner.edit(change)
+        self._learner.edit(change)
         self._refresh()
 
     def _edit_arms(self, change: Any) -> None:
@@ -202,14 +208,16 @@ class Service:
         def choose(policy: Any) -> Any:
             return policy.slate(asked, **options) if slate else [policy.decide(asked, **options)]
 
-        if options.get("eligible") is not None:
+        is_shared = isinstance(self._policy, SharedThompsonSampling)
+        if asked is None:
+            asked = options.pop("candidates" if is_shared else "context", None)
+        if isinstance(options.get("eligible"), Iterator):
             options["eligible"] = list(options["eligible"])
         if time.monotonic() - self._checked > _POLL_SECONDS:
             self._refresh()
         if not has_features(self._policy):
             self._edit(choose)  # so that the first row fixes them for every worker
         chosen, now = choose(self._policy), time.time()
-        is_shared = isinstance(self._policy, SharedThompsonSampling)
         context = json.dumps(to_plain(options.get("context") if is_shared else asked))
         # Ids that rise with the time keep the index's writes in one place.
         records = [Record(f"{int(now * 1e3):012x}{os.urandom(10).hex()}", *each) for each in chosen]
@@ -258,10 +266,9 @@ def _starter(policy: Any, wait: Any, default_reward: Any) -> Any:
     if default_reward is not None:
         settings["default_reward"] = _checked_reward("default_reward", default_reward, policy)
 
-    def start(connection: sa.Connection) -> None:
+    def start() -> list[tuple[Any, Any]]:
         packed = zip(("published", "checkpoint"), pack(policy, whole=True), strict=True)
         rows = [{"name": name, "version": 0, "data": data} for name, data in packed]
-        connection.execute(schema.settings.insert(), settings)
-        connection.execute(policies.insert(), rows)
+        return [(schema.settings, settings), (policies, rows)]
 
     return start

@@ -22,9 +22,13 @@ def model_from_json(saved: dict[str, Any], given: Model | None) -> Model:
             raise ValueError(f"model= differs from the model that was saved, {saved}")
         return given
     kind = FAMILIES[saved["name"]]
-    if any(item.metadata == CODE for item in fields(kind)):
+    if holds_code(saved):
         raise ValueError(f"its {kind.__name__}'s functions are not in the file: pass it as model=")
     return kind(**{key: value for key, value in saved.items() if key != "name"})
+
+
+def holds_code(saved: dict[str, Any]) -> bool:
+    return any(item.metadata == CODE for item in fields(FAMILIES[saved["name"]]))
 
 
 def sampler_to_json(sampler: Sampler) -> dict[str, Any]:

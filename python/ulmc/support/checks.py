@@ -22,7 +22,7 @@ def number(name: str, value: Any, *, low: float = -LARGEST, high: float = LARGES
     """Return `value` as a float in [low, high]."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if not low <= float(value) <= high:
+    if not low <= (value if isinstance(value, int) else float(value)) <= high:
         raise ValueError(f"{name} must be between {low:g} and {high:g}, not {value}")
     return float(value)
 
