@@ -56,11 +56,13 @@ def count_mistakes(play: Round, game: Game) -> int:
     return sum(not play(row) for row in range(len(game.labels)))
 
 
-def ulmc_player(game: Game, model: Any = None, payout: float = 1.0, logged: bool = False) -> Round:
+def ulmc_player(
+    game: Game, model: Any = None, payout: float = 1.0, logged: bool = False, **settings: Any
+) -> Round:
     """The default policy, with `Logistic()` unless another model is given. If `logged`, it
     calls `decide` instead of `select`.
     """
-    policy = ulmc.ThompsonSampling(game.arms, model or ulmc.Logistic(), seed=game.seed)
+    policy = ulmc.ThompsonSampling(game.arms, model or ulmc.Logistic(), seed=game.seed, **settings)
     contexts, labels = list(game.contexts), game.labels
 
     def play(row: int) -> float:

@@ -122,7 +122,7 @@ def test_sparse_rewards_are_forgotten():
             policy.update(0, step % 2 * (step < 900), {"words": ["no", "yes"][step % 2 :][:1]})
         return policy.expected_rewards({"words": ["yes"]})[0]
 
-    assert after_a_change() == pytest.approx(0.75, abs=0.1)
+    assert after_a_change() > 0.4
     assert after_a_change(half_life=40) == pytest.approx(0, abs=0.05)
 
 

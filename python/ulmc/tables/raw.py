@@ -20,6 +20,7 @@ from ulmc.support.errors import BadInput
 from ulmc.tables import lists
 from ulmc.tables.features import MOST_CLOSED_LEVELS, kind_of
 from ulmc.tables.notices import logger
+from ulmc.tables.rewards import announce_wild
 from ulmc.tables.table import Table, objects
 
 Selection: TypeAlias = slice | NDArray[np.intp]
@@ -45,6 +46,8 @@ class RawRows:
             if isinstance(reader.column, NumberColumn) and (gaps := np.isnan(values)).any():
                 fill = f"{'' if encoding.strict else 'the median, '}{reader.column.fill:g}"
                 logger.warning(f"{table.describe(name, gaps)}: using {fill}")
+            if isinstance(column, NumberColumn) and learning:
+                announce_wild(table, name, values)
             if isinstance(reader.column, TextColumn) and (encoding.closed or not learning):
                 _announce_unknown(table, name, values, reader, encoding.closed)
 

@@ -47,7 +47,21 @@ def read_rewards(table: Table, column: str, model: Any) -> tuple[Floats, Any]:
         table.refuse(column, (rewards < 0) | (rewards > 1), "a logistic reward must be in [0, 1]")
     if isinstance(model, Poisson):
         table.refuse(column, rewards < 0, "a Poisson reward cannot be negative")
+    if not isinstance(model, Logistic):
+        announce_wild(table, column, rewards)
     return rewards, model
+
+
+def announce_wild(table: Table, column: str, values: Floats) -> None:
+    """Name the one or two values that lie many times further out than all the others."""
+    present = values[~np.isnan(values)]
+    if len(present) >= 20:
+        gaps = np.abs(values - np.median(present))
+        usual = np.partition(np.nan_to_num(gaps), -3)[-3]
+        if usual > 0 and (wild := gaps > 10 * usual).any():
+            logger.warning(
+                f"{table.describe(column, wild)}: far from all the others; is it a mistake?"
+            )
 
 
 def read_propensities(table: Table, column: str) -> Floats:

@@ -24,6 +24,13 @@ struct Observation {
   double time = 0;    // in seconds
   double offset = 0;  // a part of η that is known
   double age = 1;     // the share of it that is not yet forgotten, which `weight` includes
+  double trust = 1;   // the share of it that is to be learned, which `weight` includes too
+
+  Observation doubted(double share) const {
+    Observation row = *this;
+    row.weight *= share, row.trust *= share;
+    return row;
+  }
 
   Observation aged(double share) const {
     Observation row = *this;

@@ -56,14 +56,16 @@ class Exploration {
   // Optimism costs O(d²) a candidate, and needs a model that knows its spread. More draws replace
   // it. Shared sparse coefficients have a cheap sd, though one that is too small where they
   // overlap.
-  Rule rule(const Options& options, Index arms, bool knows_spread) const {
+  Rule rule(const Options& options, Index arms, bool knows_spread, double idleness) const {
     if (options.explore) return {*options.explore, 0};
     // No more segments than coefficients is as many separate bandits.
     const double dimension = mixer_.size() + 1 + levels_ + others_,
                  variety = continuous_ + 1 + others_;
     const double separate = std::min(repeats_ * dimension, 1.0) / (variety * std::sqrt(variety));
     // Among many arms, some draw would beat the best arm in nearly every round.
-    const double chance = std::max(separate, 0.3 / dimension) * std::min(0.75, 5.0 / arms);
+    const double chance =
+        std::max({separate, 0.3 / dimension, levels_ + others_ > 0 ? 0 : idleness}) *
+        std::min(0.75, 5.0 / arms);
     if (knows_spread && !options.shared) return {chance, kOptimism};
     if (levels_ + others_ > 0) return {std::max(chance, kFewestDraws / 2), 2 * kOptimism};
     return {std::max(chance, kFewestDraws), 0};

@@ -48,7 +48,9 @@ struct Thompson {
   }
 
   Exploration::Rule rule(Index posteriors) const {
-    return exploration.rule(model.options, posteriors, Model::kKnowsSpread);
+    double idleness = 0;
+    if constexpr (requires { model.idleness(); }) idleness = model.idleness();
+    return exploration.rule(model.options, posteriors, Model::kKnowsSpread, idleness);
   }
 
   Model model;

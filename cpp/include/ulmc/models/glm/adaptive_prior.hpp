@@ -1,41 +1,20 @@
 // The parts of each arm's prior and noise that the user left to be learned from all the arms.
 #pragma once
 
-#include "ulmc/models/glm/regression.hpp"
+#include "ulmc/models/glm/pooling.hpp"
 #include "ulmc/models/glm/scales.hpp"
 
 namespace ulmc {
-
-struct GivenPrior {
-  explicit GivenPrior(const Settings& model)
-      : slope_mean(model.vector("prior_mean")),
-        slope_sd(model.vector("prior_sd")),
-        intercept_mean(model.number("intercept_mean")),
-        intercept_sd(model.number("intercept_sd")),
-        noise_sd(model.number("noise_sd")),
-        learns_slopes(slope_sd.empty()),
-        learns_intercept(*model.number("intercept") && !intercept_sd),
-        learns_noise(*model.number("learns_noise")) {}
-
-  bool learns_location() const { return learns_slopes && learns_intercept; }
-
-  std::vector<double> slope_mean, slope_sd;
-  std::optional<double> intercept_mean, intercept_sd, noise_sd;
-  bool learns_slopes, learns_intercept, learns_noise;
-};
-
-struct GlmArm : Regression {
-  GivenPrior given;
-};
 
 // One measurement of the pooled rows, from which each arm takes what it was not given.
 class AdaptivePrior {
  public:
   AdaptivePrior(const Scales& scales, const Coordinates& coordinates, const Likelihood& likelihood,
-                bool needs_level)
-      : coordinates_(coordinates), gaussian_(likelihood.is_gaussian()) {
+                bool needs_level, const Pooling& pooling, double unit)
+      : coordinates_(coordinates), pooling_(pooling), gaussian_(likelihood.is_gaussian()) {
     for (Index j = 0; j <= coordinates.dimension(); ++j)
       spreads_.push_back(scales.measure(j, coordinates));
+    if (unit > 0) spreads_.back().scale = unit;
     if (needs_level) level_ = likelihood.level(scales.rewards(spreads_.back().centre));
   }
 
@@ -53,19 +32,22 @@ class AdaptivePrior {
       if (given.learns_slopes) {
         prior.precision[j] = square(spreads_[j].scale / (kSlopeSd * unit));
         energy += spreads_[j].energy;
+        if (!pooling_.common.empty()) prior.mean[j] = pooling_.common[j];
       } else {
         prior.mean[j] = given.slope_mean[j - first];
         prior.precision[j] = 1 / square(given.slope_sd[j - first]);
       }
     }
     // Many features share one budget, or together they would explain any rewards at all.
-    prior.precision *= std::max(1.0, energy * square(kSlopeSd / kTotalSd));
+    prior.precision *= std::max(1.0, energy * square(kSlopeSd / kTotalSd)) / pooling_.slope_share;
     if (!coordinates_.has_intercept()) return prior;
-    const double level =
-        given.learns_intercept ? level_ : *given.intercept_mean - coordinates_.reward_origin();
+    const double level = given.learns_intercept
+                             ? level_ + pooling_.level_shift
+                             : *given.intercept_mean - coordinates_.reward_origin();
     prior.mean[0] = level - dot(pivot, prior.mean);
     pivot[0] = 1;
-    prior.pivot = pivot / given.intercept_sd.value_or(kInterceptSd * unit);
+    prior.pivot =
+        pivot / given.intercept_sd.value_or(kInterceptSd * unit * std::sqrt(pooling_.level_share));
     return prior;
   }
 
@@ -75,6 +57,7 @@ class AdaptivePrior {
   static constexpr double kInterceptSd = 2, kSlopeSd = 1.5, kTotalSd = 6;
 
   const Coordinates& coordinates_;
+  const Pooling& pooling_;
   bool gaussian_;
   std::vector<Spread> spreads_;  // the features', then the reward's
   double level_ = 0;

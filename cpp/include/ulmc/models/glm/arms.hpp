@@ -6,6 +6,7 @@
 #include "ulmc/models/glm/families.hpp"
 #include "ulmc/models/glm/first_rows.hpp"
 #include "ulmc/models/glm/pooled_noise.hpp"
+#include "ulmc/models/glm/wild_values.hpp"
 
 namespace ulmc {
 
@@ -18,6 +19,7 @@ class GlmArms {
         coordinates_(options.features, *settings.number("intercept")),
         scales_(dimension()),
         feature_guard_(options.features),
+        wild_(options.features),
         z_(dimension()),
         work_(dimension()) {
     if (guarded_) first_rows_.emplace(options.features);
@@ -43,16 +45,18 @@ class GlmArms {
 
   void add_arms(const Settings& model, Index count) {
     const GivenPrior given(model);
-    const AdaptivePrior pooled(scales_, coordinates_, *likelihood_, given.learns_intercept);
+    located_ += count * !given.learns_location();
+    follow_freedom();
+    const AdaptivePrior pooled = adaptive_prior(given.learns_intercept);
     arms_.insert(
         arms_.end(), count,
         GlmArm{Regression({likelihood_, pooled.prior(given), noise_.fresh(given)}), given});
-    located_ += count * !given.learns_location();
   }
 
   void remove_arm(Index arm) {
     located_ -= !arms_[arm].given.learns_location();
     arms_.erase(arms_.begin() + arm);
+    follow_freedom();
     if (first_rows_) first_rows_->remove_arm(arm);
   }
 
@@ -80,7 +84,10 @@ class GlmArms {
     score_candidates(group, coordinates_, thetas, scores);
   }
 
-  double observations(Index arm) const { return arms_[arm].data().total_weight; }
+  double observations(Index arm) const {
+    return arms_[arm].data().total_weight + arms_[arm].data().withheld;
+  }
+  double idleness() const { return is_free() ? pooling_.idleness : 0; }
   void to_rewards(std::span<double> scores) const {
     Output eta(scores.data(), scores.size());
     likelihood_->mean_rewards(eta += coordinates_.reward_origin());
@@ -101,7 +108,7 @@ class GlmArms {
     Heartbeat::commit();
     for (Index i = 0; i < batch.size(); ++i) {
       // The clock moves only once the row cannot be refused.
-      const Observation row = batch[i];
+      const Observation row = tamed(batch[i]);
       const double age = Clock(clock_).advance(row.time).age;
       learn_checked(row.aged(age), explore, [&] { advance(row.time); });
     }
@@ -113,6 +120,7 @@ class GlmArms {
     coordinates_.keep(pooled);
     pooled("scales", scales_);
     pooled("unit", noise_.unit), pooled("noise", noise_.variance);
+    pooling_.keep(pooled.at("spreads"), dimension()), pooled("wild", wild_);
     pooled("features", feature_guard_), pooled("rewards", reward_guard_);
     pooled.optional("first_rows", first_rows_, options.features);
     pooled.require(!first_rows_ || first_rows_->fits(size()), "first_rows");
@@ -147,6 +155,13 @@ class GlmArms {
     return age;
   }
 
+  // The result is valid until the next call.
+  Observation tamed(const Observation& row) {
+    if (!is_free()) return row;
+    startled_ |= wild_.observe(row) && caps_rewards();
+    return wild_.tamed(row, caps_rewards());
+  }
+
   // Returns false if this row showed that earlier ones were outliers.
   bool learn_checked(const Observation& row, double explore, auto on_accept) {
     observe(row, on_accept);
@@ -164,6 +179,14 @@ class GlmArms {
   static constexpr double kVisit = 5e4;  // what any upkeep of an arm costs, which adds up over many
   static constexpr double kForgotten = 1e-12;  // a row of a lower age is not worth storing
 
+  // Whether a policy's priors are all left to it. Only then does it depart from the plain family.
+  bool is_free() const { return guarded_ && located_ == 0; }
+
+  // The user's own likelihood may be meant for wild rewards.
+  bool caps_rewards() const {
+    return likelihood_->is_gaussian() || likelihood_->is_overdispersed();
+  }
+
   bool has_unbounded_rewards() const {
     return likelihood_->is_gaussian() || likelihood_->curvature_bound() == 0;
   }
@@ -178,9 +201,10 @@ class GlmArms {
       while (!first_rows_->is_complete()) first_rows_->add(aged(learned++));
       if (!judge_first_rows()) learned = 0;
     }
+    for (Index i = 0; i < batch.size() && is_free(); ++i) wild_.observe(batch[i]);
     for (Index i = learned; i < batch.size(); ++i) {
       Heartbeat::report(row_work(dimension()));
-      const Observation row = aged(i);
+      const Observation row = is_free() ? wild_.tamed(aged(i), caps_rewards()) : aged(i);
       admit(row, [&](Regression& arm, double reward) {
         if (row.age > kForgotten) arm.append(rules_, z_, reward, row.weight, row.age);
       });
@@ -189,7 +213,7 @@ class GlmArms {
     measure([&](GlmArm& arm, Prior prior) {
       arm.replace_prior(std::move(prior), noise_.fresh(arm.given));
     });
-    for (int round = any(&GivenPrior::learns_noise) ? 4 : 0; round >= 0; --round) {
+    for (int round = any(&GivenPrior::learns_noise) || is_free() ? 4 : 0; round >= 0; --round) {
       for (GlmArm& arm : arms_) arm.rebuild(rules_, work_, round == 0);
       if (round > 0) adapt();
     }
@@ -205,12 +229,13 @@ class GlmArms {
     });
     const bool scheduled = scales_.seen() >= next_adaptation_;
     if (scheduled) next_adaptation_ = adaptation_due();
-    if (scheduled || urgent) adapt();
+    if (std::exchange(startled_, false) || scheduled || urgent) adapt();
   }
 
   // Spends one update's budget: on the arm that was updated, then on any that wait.
   void maintain(GlmArm& arm) {
-    if (arm.given.learns_noise && arm.is_due()) arm.replace_prior(arm.data().prior, noise_.of(arm));
+    if (noise_.learns(arm.given) && arm.is_due())
+      arm.replace_prior(arm.data().prior, noise_.of(arm));
     double budget = kBudget;
     if (arm.needs_upkeep(rules_)) arm.maintain(rules_, work_, budget);
     if (pending_ || budget <= 0) maintain_all(budget);
@@ -244,6 +269,7 @@ class GlmArms {
       if (first) forget_all();
       throw;
     }
+    if (row.trust < 1) arms_[row.arm].withhold(row.weight / row.trust - row.weight);
     if (!first_rows_) widen_guards(row);
     return scales_.observe(z_, reward, row.weight, 2 * clock_.updates_per_half_life(),
                            coordinates_);
@@ -268,8 +294,9 @@ class GlmArms {
   void forget_all() {
     coordinates_ = Coordinates(options.features, coordinates_.has_intercept());
     scales_ = Scales(dimension());
-    noise_ = {};
+    noise_ = {}, pooling_ = {}, wild_ = WildValues(options.features);
     next_adaptation_ = 0;
+    follow_freedom();
     reset_arms();
   }
 
@@ -294,10 +321,25 @@ class GlmArms {
     return std::ranges::any_of(arms_, [&](const GlmArm& arm) { return arm.given.*learns; });
   }
 
+  void follow_freedom() {
+    noise_.cautious = is_free(), noise_.disperses = is_free() && likelihood_->is_overdispersed();
+  }
+
+  AdaptivePrior adaptive_prior(bool needs_level) const {
+    static const Pooling none;
+    return {scales_,
+            coordinates_,
+            *likelihood_,
+            needs_level,
+            is_free() ? pooling_ : none,
+            is_free() && likelihood_->is_gaussian() && coordinates_.has_intercept()
+                ? PooledNoise::reward_spread(arms_)
+                : 0};
+  }
+
   // Measures the pooled rows again, and hands each arm its new prior.
   void measure(auto take) {
-    const AdaptivePrior pooled(scales_, coordinates_, *likelihood_,
-                               any(&GivenPrior::learns_intercept));
+    const AdaptivePrior pooled = adaptive_prior(any(&GivenPrior::learns_intercept));
     noise_.unit = pooled.reward_scale();
     for (GlmArm& arm : arms_) take(arm, pooled.prior(arm.given));
   }
@@ -306,6 +348,7 @@ class GlmArms {
     const bool slopes = options.features > 0 && any(&GivenPrior::learns_slopes);
     if (!slopes && !any(&GivenPrior::learns_intercept) && !any(&GivenPrior::learns_noise)) return;
     noise_.measure(arms_);
+    if (is_free()) pooling_.measure(arms_, coordinates_.first_slope(), scales_.rewards(0));
     measure([&](GlmArm& arm, Prior prior) { arm.replace_prior(std::move(prior), noise_.of(arm)); });
     pending_ = true;
   }
@@ -322,7 +365,10 @@ class GlmArms {
   Coordinates coordinates_;
   Scales scales_;
   PooledNoise noise_;
+  Pooling pooling_;
   OutlierGuard feature_guard_, reward_guard_{1};
+  WildValues wild_;
+  bool startled_ = false;  // by a reward, since the priors were last adapted
   std::optional<FirstRows> first_rows_;
   std::vector<GlmArm> arms_;
   Index located_ = 0;  // arms that were given a prior for the slopes or the intercept

@@ -49,7 +49,7 @@ class CurvatureProbe {
       batch.eta = eta + reach;
       evidence.likelihood->evaluate(&Likelihood::slope, batch, above);
       for (Index i = 0; i < batch.size(); ++i) {
-        const double force = RowForce::of(eta[i], sd[i], batch.weight[i],
+        const double force = RowForce::of(eta[i], sd[i], batch.weight[i] / evidence.noise,
                                           Site::of(sites, batch.number(i)), below[i], above[i]);
         importance_.append(force);
         sum_ += force;

@@ -45,7 +45,8 @@ struct Evidence {
   void decay(double factor, double ticks, Index lifetime) {
     for (Index row = rows.begin(); row < rows.end(); ++row) rows[row][dimension() + 1] *= factor;
     if (folded) folded->scale(factor);
-    for (double* sum : {&count, &total_weight, &reward_squares, &feature_squares}) *sum *= factor;
+    for (double* sum : {&count, &total_weight, &withheld, &reward_squares, &feature_squares})
+      *sum *= factor;
     ends_.insert(ends_.end(), static_cast<Index>(std::min(ticks, lifetime + 1.0)), rows.end());
     if (std::ssize(ends_) <= lifetime) return;
     expired_ = ends_.end()[-lifetime - 1];
@@ -91,6 +92,7 @@ struct Evidence {
     snapshot.optional("folded", folded, dimension());
     snapshot("count", count);
     snapshot("weight", total_weight);
+    snapshot.unless_zero("withheld", withheld);
     snapshot("reward_squares", reward_squares);
     snapshot("feature_squares", feature_squares);
     snapshot("ends", ends_);
@@ -104,6 +106,7 @@ struct Evidence {
   Offsets offsets;
   std::optional<Quadratic> folded;  // the sites of the rows no longer stored
   double count = 0, total_weight = 0, reward_squares = 0, feature_squares = 0;
+  double withheld = 0;  // weight that was observed, but not trusted
 
  private:
   std::vector<double> ends_;  // rows.end() at each recent tick

@@ -42,6 +42,9 @@ class Likelihood {
   // True if ℓ = (η - y)²/2, up to the noise variance: the posterior is then Gaussian.
   virtual bool is_gaussian() const { return false; }
 
+  // True if real rewards mostly vary more than the family allows, as counts do.
+  virtual bool is_overdispersed() const { return false; }
+
   // out = one of the three functions, at the batch's `eta`.
   void evaluate(decltype(&Likelihood::loss) function, const Batch& batch, Batch::Array& out) const {
     const Index size = batch.size();

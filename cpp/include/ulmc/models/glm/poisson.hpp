@@ -18,6 +18,7 @@ struct Poisson final : Likelihood {
   void check_reward(double y) const override {
     if (y < 0) fail("a Poisson reward is a count and cannot be negative, not ", y);
   }
+  bool is_overdispersed() const override { return true; }
 
  private:
   // Above every legal count, and low enough that sums of rates stay finite.

@@ -33,6 +33,7 @@ struct GlmPosterior {
     } else {
       visit_minibatch(rows(), batch_size, work, random, add);
     }
+    if (data.noise != 1) out /= data.noise;
   }
 
   void gradient(const Vector& theta, Index batch_size, Workspace& work, Random& random,

@@ -48,7 +48,7 @@ class Regression {
     Vector& u = work.theta;
     gaussian_.carry_row(z, u);
     const double eta = dot(z, gaussian_.centre) + offset, variance = dot(u, u);
-    const Site site = new_site(likelihood, eta, variance, reward, weight);
+    const Site site = new_site(likelihood, eta, variance, reward, weight / data_.noise);
     const double slope = weight / data_.noise * site.slope(eta);
     const double curvature = weight / data_.noise * site.curvature;
     const double shrink = 1 + curvature * variance, pull = slope * variance / shrink;
@@ -57,7 +57,7 @@ class Regression {
     }
     if (terrain_.importance) {
       const double sd = rules.spread * std::sqrt(variance / shrink), reach = RowForce::reach(sd);
-      terrain_.importance->append(RowForce::of(eta - pull, sd, weight, site,
+      terrain_.importance->append(RowForce::of(eta - pull, sd, weight / data_.noise, site,
                                                likelihood.slope_at(eta - pull - reach, reward),
                                                likelihood.slope_at(eta - pull + reach, reward)));
     }
@@ -76,6 +76,8 @@ class Regression {
     data_.record(z, reward, weight, age, rules.max_history > 0);
     ++version_, added_ += age;
   }
+
+  void withhold(double weight) { data_.withheld += weight; }
 
   // Finds the mode, however long that takes. Only the `final` fit is precise, and folds rows.
   void rebuild(const UpkeepRules& rules, Workspace& work, bool final) {

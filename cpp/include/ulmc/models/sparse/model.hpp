@@ -27,14 +27,12 @@ class SparseRegression : public Imagining<GlmArms> {
     // Once rows are learned, their scaling has to stay.
     if (seen_ == 0) terms_.raw |= given.variance > 0;
     weights_.arms.resize(size(), {given});
-    withheld_.resize(size());
     follow_dense(0, size());
   }
 
   void remove_arm(Index arm) {
     Dense::remove_arm(arm);
     weights_.remove_arm(arm), rows_.remove_arm(arm);
-    withheld_.erase(withheld_.begin() + arm);
   }
 
   void score_at_centre(const Candidates& candidates, double* scores, double* sds) const {
@@ -76,10 +74,6 @@ class SparseRegression : public Imagining<GlmArms> {
     Matrix out = Dense::believe(candidates, group, effort);
     if (group == 0 ? !measure(candidates) : !has_terms(candidates)) return out;
     return with_draws(std::move(out), candidates, group, 1);
-  }
-
-  double observations(Index arm) const {
-    return Dense::observations(arm) + withheld_[arm] / growth_;
   }
 
   // In the order of a draw's coefficients, after the dense ones.
@@ -125,7 +119,7 @@ class SparseRegression : public Imagining<GlmArms> {
     for (Index i = 0; i < batch.size(); ++i)
       terms_.observe(weights_.features, batch[i].context, batch[i].entries);
     follow_dense(0, size());
-    for (Index i = 0; i < batch.size(); ++i) learn_row(batch[i], explore);
+    for (Index i = 0; i < batch.size(); ++i) learn_row(tamed(batch[i]), explore);
     follow_dense(0, size());
   }
 
@@ -135,7 +129,6 @@ class SparseRegression : public Imagining<GlmArms> {
     sparse.unless_zero("seen", seen_);
     if (seen_ == 0) return;
     sparse("raw", terms_.raw), sparse("growth", growth_);
-    sparse("withheld", withheld_.data(), size());
     weights_.keep(sparse);
     rows_.keep(sparse, weights_, options.features);
     follow_dense(0, size());
@@ -220,7 +213,6 @@ class SparseRegression : public Imagining<GlmArms> {
     if (half_lives == 0 || (growth_ *= std::exp2(std::min(half_lives, 200.0))) < 1e20) return;
     const double factor = 1 / std::exchange(growth_, 1);
     weights_.scale(factor), rows_.scale(factor);
-    for (double& weight : withheld_) weight *= factor;
   }
 
   void learn_row(Observation observation, double explore) {
@@ -251,11 +243,10 @@ class SparseRegression : public Imagining<GlmArms> {
                         weight * likelihood.curvature_at(eta, row.reward));
     const Site site = new_site(likelihood, eta, variance, row.reward, weight);
     row.share = 1 / (1 + weight * site.curvature * variance);
-    observation.offset = row.offset, observation.weight *= row.share;
+    observation = observation.doubted(row.share), observation.offset = row.offset;
 
     // An outlier among the first rows makes the dense part start again without it.
     if (!learn_checked(observation, explore, [] {})) rows_ = {}, weights_.scale(0);
-    withheld_[arm] += row.weight * (1 - row.share);
     const auto visit = [&](SparseRow& each) {
       follow_dense(each.arm, each.arm + 1);
       each.visit(weights_, likelihood, dense_level(each.arm, each.dense));
@@ -288,7 +279,6 @@ class SparseRegression : public Imagining<GlmArms> {
 
   SparseWeights weights_;
   SparseRows rows_;
-  std::vector<double> withheld_;  // of each arm's weights, from the dense part
   double growth_ = 1;
   Index seen_ = 0;
   mutable Terms terms_;

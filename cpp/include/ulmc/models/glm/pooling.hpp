@@ -1,0 +1,151 @@
+// What the arms say about each other's prior: how far their intercepts and slopes lie apart, and
+// which slopes they have in common. Each spread is a high estimate from the Laplace evidence,
+// since one that is too small locks a policy in and one that is too large only slows it.
+#pragma once
+
+#include "ulmc/models/glm/given_prior.hpp"
+
+namespace ulmc {
+
+// Coefficients that share a prior variance, as their data alone would have them, in prior sds.
+class Spreads {
+ public:
+  // `count` coefficients, with the sums of their squared deviations and of the shares of their
+  // prior variances that the data have removed.
+  void add(double count, double squares, double known) {
+    const double left = std::max(1 - known / count, 1e-9);
+    if (known > 1e-9) groups_.push_back({count, known / count / left, squares / square(left)});
+  }
+
+  // The factor for the variance, by MacKay's iteration, `margin` standard errors above the best.
+  double factor(double margin, double least, double most) const {
+    double scale = 1;
+    for (int iteration = 0; iteration < 12 && !groups_.empty(); ++iteration) {
+      double squares = 0, known = 0, information = 0;
+      for (const auto& [count, precision, pulls] : groups_) {
+        const double left = 1 / (1 + scale * precision), share = scale * precision * left;
+        squares += scale * pulls * square(left), known += count * share,
+            information += count * square(share);
+      }
+      const double ratio = (squares + margin * std::sqrt(2 * information)) / known;
+      scale = std::clamp(scale * (ratio > 0.1 ? std::min(ratio, 10.0) : 0.1), std::min(least, most),
+                         most);
+    }
+    return scale;
+  }
+
+ private:
+  struct Group {
+    double count, precision, pulls;
+  };
+  std::vector<Group> groups_;
+};
+
+struct Pooling {
+  void measure(const std::vector<GlmArm>& arms, Index first_slope, const RewardSummary& rewards) {
+    const Index size = arms[0].dimension();
+    Spreads levels, slopes;
+    measured = true;
+    Vector known(size), shift(size), whitened(size);
+    double count = 0, rows = 0, gaps = 0, levels_known = 0;
+    for (const GlmArm& arm : arms) {
+      if (arm.data().count == 0) continue;
+      const Prior& prior = arm.data().prior;
+      const Gaussian& fit = arm.current().gaussian();
+      const Eigen::VectorXd variances = fit.root().rowwise().squaredNorm();
+      double squares = 0, shares = 0;
+      for (Index j = first_slope; j < size; ++j) {
+        const double share = std::max(0.0, 1 - variances[j] * prior.precision[j]);
+        const double deviation = (fit.centre[j] - prior.mean[j]) * std::sqrt(prior.precision[j]);
+        squares += square(deviation), shares += share;
+        known[j] += share, shift[j] += deviation;
+      }
+      // Few rows determine few directions, however many features there are.
+      slopes.add(std::min<double>(size - first_slope, std::max(1.0, arm.data().count)), squares,
+                 shares);
+      fit.carry(prior.pivot, 1, whitened);
+      const double gap = dot(prior.pivot, fit.centre) - dot(prior.pivot, prior.mean),
+                   share = 1 - dot(whitened, whitened);
+      if (first_slope)
+        levels.add(1, square(gap), share), gaps += gap / prior.pivot[0], levels_known += share;
+      count += 1, rows += arm.data().count;
+    }
+    if (count > 1 && size > first_slope) find_common(arms, known, shift);
+    // A policy that is mostly right sees only its wins, in which features seem to say nothing.
+    const double least = std::max(kLeast, std::pow(kRows / (rows * shortfall(rewards) + 1), 3));
+    // The pooled rewards are mostly those of the arms that were chosen, and so too high a level.
+    if (count > 2 && first_slope) level_shift += gaps / (levels_known + 1);
+    level_share *=
+        levels.factor(kLevelMargin, std::max(least, kLeastLevel) / level_share, 1 / level_share);
+    slope_share *= slopes.factor(kMargin, least / slope_share, 1 / slope_share);
+    const double unknown = 1 - known.sum() / std::max(1.0, count * (size - first_slope));
+    idleness = size > first_slope ? std::pow(1 - slope_share, 8) * square(unknown) : 0;
+  }
+
+  void keep(const Snapshot& snapshot, Index dimension) {
+    snapshot.unless_zero("measured", measured);
+    if (!measured) return;
+    snapshot("level_share", level_share), snapshot("slope_share", slope_share);
+    snapshot("level_shift", level_shift), snapshot("idleness", idleness),
+        snapshot("common", common);
+    snapshot.require(
+        level_share > 0 && slope_share > 0 && (common.empty() || std::ssize(common) == dimension),
+        "common");
+  }
+
+  bool measured = false;
+  double level_share = 1, slope_share = 1;  // of the widest priors' variances
+  double level_shift = 0;                   // from the η that fits all the rewards
+  double idleness = 0;                      // 1 if the features seem to say nothing
+  std::vector<double> common;               // the slopes' prior mean, if it is not zero
+
+ private:
+  // Standard errors above the best estimate. With less, a slope or an arm that began badly stays
+  // hidden; with more, useless features cost more and a new arm takes too much of the traffic.
+  static constexpr double kMargin = 0.2, kLevelMargin = 1;
+  // Rows that fell short before a prior may narrow. With fewer, sharp classes are lost for a while.
+  static constexpr double kRows = 90;
+  static constexpr double kLeast = 1e-10, kLeastLevel = 1 / 400.0;
+
+  // The share of the rewards' range by which their mean falls short of the best.
+  static double shortfall(const RewardSummary& rewards) {
+    if (rewards.sample.empty()) return 0;
+    const auto [low, high] = std::ranges::minmax(rewards.sample);
+    return rewards.mean > high ? 1
+           : high > low        ? std::min(1.0, (high - rewards.mean) / (high - low))
+                               : 0;
+  }
+
+  // One step towards the mean of the arms' slopes, shrunk to nothing unless it is clearly there.
+  void find_common(const std::vector<GlmArm>& arms, const Vector& known, const Vector& shift) {
+    const Index size = known.size();
+    const Prior& prior = arms[0].data().prior;
+    Vector root(size), now(size), step(size), pushed(size), whitened(size);
+    root = prior.precision.cwiseSqrt();
+    if (!common.empty()) now = root.cwiseProduct(view(common));
+    Spreads spreads;
+    for (Index j = 0; j < size; ++j)
+      spreads.add(1, square((shift[j] + known[j] * now[j]) / (1 + known[j])),
+                  known[j] / (1 + known[j]));
+    const double variance = spreads.factor(-2, kLeast, 1 / slope_share);
+    if (variance < 1e-6) return common.clear();
+    double assumed = 0, actual = 0;
+    for (Index j = 0; j < size; ++j) {
+      if (root[j] == 0) continue;
+      step[j] = (shift[j] - now[j] / variance) / (known[j] + 1 / variance);
+      assumed += square(step[j]) * (known[j] + 1 / variance), actual += square(step[j]) / variance;
+    }
+    // Correlated features would all take the same step, and overshoot together.
+    pushed = root.cwiseProduct(step);
+    for (const GlmArm& arm : arms) {
+      if (arm.data().count == 0) continue;
+      arm.current().gaussian().carry(pushed, 1, whitened);
+      actual += dot(step, step) - dot(whitened, whitened);
+    }
+    const double length = actual > assumed ? assumed / actual : 1;
+    common.resize(size);
+    for (Index j = 0; j < size; ++j) common[j] += root[j] > 0 ? length * step[j] / root[j] : 0;
+  }
+};
+
+}  // namespace ulmc
