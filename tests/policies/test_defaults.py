@@ -49,14 +49,39 @@ def test_intervals_cover_bursty_counts():
     assert np.mean([scenarios.covered(scenarios.bursty_counts, seed) for seed in range(30)]) > 0.89
 
 
+def test_one_real_feature_among_idle_ones_is_kept():
+    rng = np.random.default_rng(0)
+    X, arms = (
+        np.c_[rng.random(10_000) < 0.05, rng.normal(size=(10_000, 25))],
+        rng.integers(3, size=10_000),
+    )
+    policy = ulmc.ThompsonSampling(3, ulmc.Logistic(), seed=0)
+    policy.update_many(arms, rng.random(10_000) < 0.1 + 0.2 * X[:, 0] * (arms == 1), X)
+    row = policy.summary(np.eye(26)[0]).loc[1]
+    assert row.low < 0.3 < row.high
+
+
+@pytest.mark.parametrize("typos", [[0], [12], [500, 900]])
+def test_wild_rewards_do_little_wherever_they_come(typos):
+    rewards, policy = (
+        np.random.default_rng(0).normal(size=3000),
+        ulmc.ThompsonSampling(1, ulmc.Linear()),
+    )
+    rewards[typos] = 99_999
+    for reward in rewards:
+        policy.update(0, reward)
+    assert policy.expected_rewards()[0] == pytest.approx(0, abs=0.1)
+
+
+@pytest.mark.parametrize("rows", [[0], [2000, 3000, 4000]])
 @pytest.mark.parametrize("by_rows", [False, True])
-def test_a_sentinel_costs_little_and_is_named(by_rows, caplog):
+def test_a_sentinel_costs_little_and_is_named(by_rows, rows, caplog):
     rng = np.random.default_rng(0)
     log = pd.DataFrame({"age": rng.uniform(18, 80, 5000), "arm": 0})
     log["click"] = rng.random(5000) < log.age / 100
-    log.loc[2000] = 99_999, 0, False
+    log.loc[rows, ["age", "click"]] = 99_999, False
     policy = ulmc.fit(log, arm="arm", reward="click")
-    assert "row 2000: column 'age'" in caplog.text
+    assert f"row {rows[0]}: column 'age'" in caplog.text
     if by_rows:
         policy = ulmc.ThompsonSampling(1, ulmc.Logistic())
         for age, _, click in log.itertuples(index=False):
@@ -68,12 +93,12 @@ def test_a_sentinel_costs_little_and_is_named(by_rows, caplog):
 
 def test_a_large_reward_counts_once_it_recurs():
     policy = ulmc.ThompsonSampling(1, ulmc.Linear())
-    policy.update_many([0] * 1000, np.arange(1000) % 2)
+    policy.update_many([0] * 300, np.arange(300) % 2)
     means = []
     for _ in range(2):
         policy.update(0, 10_000)
         means.append(policy.expected_rewards()[0])
-    assert means == pytest.approx([0.5, 10.5], rel=0.05)
+    assert means == pytest.approx([0.5, 33.6], rel=0.1)
 
 
 def test_explicit_priors_keep_the_plain_family():

@@ -53,11 +53,12 @@ def read_rewards(table: Table, column: str, model: Any) -> tuple[Floats, Any]:
 
 
 def announce_wild(table: Table, column: str, values: Floats) -> None:
-    """Name the one or two values that lie many times further out than all the others."""
+    """Name the few values that lie many times further out than all the others."""
     present = values[~np.isnan(values)]
     if len(present) >= 20:
         gaps = np.abs(values - np.median(present))
-        usual = np.partition(np.nan_to_num(gaps), -3)[-3]
+        rank = 2 + min(len(present) // 400, np.count_nonzero(gaps > 0) // 20, 6)
+        usual = np.partition(np.nan_to_num(gaps), -rank)[-rank]
         if usual > 0 and (wild := gaps > 10 * usual).any():
             logger.warning(
                 f"{table.describe(column, wild)}: far from all the others; is it a mistake?"

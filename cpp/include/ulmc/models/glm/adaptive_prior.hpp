@@ -20,7 +20,7 @@ class AdaptivePrior {
 
   double reward_scale() const { return spreads_.back().scale; }
 
-  Prior prior(const GivenPrior& given) const {
+  Prior prior(const GivenPrior& given, bool is_new) const {
     // η is in the rewards' units for a Gaussian likelihood, and has none otherwise.
     const double unit = gaussian_ ? std::max(reward_scale(), given.noise_sd.value_or(0)) : 1;
     const Index dimension = coordinates_.dimension(), first = coordinates_.first_slope();
@@ -39,15 +39,16 @@ class AdaptivePrior {
       }
     }
     // Many features share one budget, or together they would explain any rewards at all.
-    prior.precision *= std::max(1.0, energy * square(kSlopeSd / kTotalSd)) / pooling_.slope_share;
+    prior.precision *= std::max(1.0, energy * square(kSlopeSd / kTotalSd));
+    for (Index j = first; j < dimension; ++j) prior.precision[j] /= pooling_.slope(j);
     if (!coordinates_.has_intercept()) return prior;
     const double level = given.learns_intercept
                              ? level_ + pooling_.level_shift
                              : *given.intercept_mean - coordinates_.reward_origin();
     prior.mean[0] = level - dot(pivot, prior.mean);
     pivot[0] = 1;
-    prior.pivot =
-        pivot / given.intercept_sd.value_or(kInterceptSd * unit * std::sqrt(pooling_.level_share));
+    prior.pivot = pivot / given.intercept_sd.value_or(kInterceptSd * unit *
+                                                      std::sqrt(pooling_.level(is_new)));
     return prior;
   }
 

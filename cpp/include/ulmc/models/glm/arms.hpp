@@ -50,7 +50,7 @@ class GlmArms {
     const AdaptivePrior pooled = adaptive_prior(given.learns_intercept);
     arms_.insert(
         arms_.end(), count,
-        GlmArm{Regression({likelihood_, pooled.prior(given), noise_.fresh(given)}), given});
+        GlmArm{Regression({likelihood_, pooled.prior(given, true), noise_.fresh(given)}), given});
   }
 
   void remove_arm(Index arm) {
@@ -157,9 +157,12 @@ class GlmArms {
 
   // The result is valid until the next call.
   Observation tamed(const Observation& row) {
-    if (!is_free()) return row;
+    if (!is_free() || first_rows_) return row;
     startled_ |= wild_.observe(row) && caps_rewards();
-    return wild_.tamed(row, caps_rewards());
+    return retamed(row);
+  }
+  Observation retamed(const Observation& row) {
+    return is_free() ? wild_.tamed(row, caps_rewards()) : row;
   }
 
   // Returns false if this row showed that earlier ones were outliers.
@@ -182,9 +185,9 @@ class GlmArms {
   // Whether a policy's priors are all left to it. Only then does it depart from the plain family.
   bool is_free() const { return guarded_ && located_ == 0; }
 
-  // The user's own likelihood may be meant for wild rewards.
+  // The user's own likelihood, or noise, may be meant for wild rewards.
   bool caps_rewards() const {
-    return likelihood_->is_gaussian() || likelihood_->is_overdispersed();
+    return likelihood_->is_overdispersed() || (size() > 0 && arms_[0].given.learns_noise);
   }
 
   bool has_unbounded_rewards() const {
@@ -196,15 +199,16 @@ class GlmArms {
     const Clock::Steps steps = clock_.advance(batch);
     const auto aged = [&](Index i) { return batch[i].aged(steps.ages[i]); };
     if (steps.ticks > 0) decay(steps.ticks);
-    Index learned = 0;
+    Index learned = 0, judged = 0;
     if (first_rows_) {
       while (!first_rows_->is_complete()) first_rows_->add(aged(learned++));
+      judged = learned;
       if (!judge_first_rows()) learned = 0;
     }
-    for (Index i = 0; i < batch.size() && is_free(); ++i) wild_.observe(batch[i]);
+    for (Index i = judged; i < batch.size() && is_free(); ++i) wild_.observe(batch[i]);
     for (Index i = learned; i < batch.size(); ++i) {
       Heartbeat::report(row_work(dimension()));
-      const Observation row = is_free() ? wild_.tamed(aged(i), caps_rewards()) : aged(i);
+      const Observation row = retamed(aged(i));
       admit(row, [&](Regression& arm, double reward) {
         if (row.age > kForgotten) arm.append(rules_, z_, reward, row.weight, row.age);
       });
@@ -285,16 +289,22 @@ class GlmArms {
     const FirstRows first = *std::exchange(first_rows_, std::nullopt);
     const std::vector<Observation> ordinary = first.ordinary_rows(has_unbounded_rewards());
     for (const Observation& row : ordinary) widen_guards(row);
-    if (std::ssize(ordinary) == first.size()) return false;
+    if (is_free() && !ordinary.empty()) wild_.start(ordinary);
+    const auto is_tame = [&](const Observation& row) {
+      const Observation tame = retamed(row);
+      return tame.weight == row.weight && tame.reward[0] == row.reward[0];
+    };
+    if (std::ssize(ordinary) == first.size() && std::ranges::all_of(ordinary, is_tame))
+      return false;
     forget_all();
-    for (const Observation& row : ordinary) observe(row, [] {}), maintain(arms_[row.arm]);
+    for (const Observation& row : ordinary) observe(retamed(row), [] {}), maintain(arms_[row.arm]);
     return true;
   }
 
   void forget_all() {
     coordinates_ = Coordinates(options.features, coordinates_.has_intercept());
     scales_ = Scales(dimension());
-    noise_ = {}, pooling_ = {}, wild_ = WildValues(options.features);
+    noise_ = {}, pooling_ = {};
     next_adaptation_ = 0;
     follow_freedom();
     reset_arms();
@@ -341,7 +351,8 @@ class GlmArms {
   void measure(auto take) {
     const AdaptivePrior pooled = adaptive_prior(any(&GivenPrior::learns_intercept));
     noise_.unit = pooled.reward_scale();
-    for (GlmArm& arm : arms_) take(arm, pooled.prior(arm.given));
+    for (GlmArm& arm : arms_)
+      take(arm, pooled.prior(arm.given, arm.data().count == 0 && scales_.seen() > 30 * size()));
   }
 
   void adapt() {

@@ -29,8 +29,11 @@ struct PooledNoise {
     if (!learns(arm.given)) return fresh(arm.given);
     const double spare = spare_rows(arm),
                  own = (residual_squares(arm) + 20 * variance) / (spare + 20);
-    if (disperses) return std::max({own, variance, 1.0}) + kBurst / (1 + spare / 4);
-    const double doubt = cautious ? kUnseen / (kUnseen + spare) : std::pow(3, -spare);
+    if (disperses)
+      return std::max({own, variance, 1.0}) +
+             kBurst / (1 + std::max(spare, arm.data().total_weight - arm.data().count) / 4);
+    const double doubt =
+        cautious ? kUnseen / (kUnseen + spare) * std::exp(-spare / kSeen) : std::pow(3, -spare);
     return std::max(own, variance) + square(unit) * (doubt + 1e-12);
   }
 
@@ -79,8 +82,9 @@ struct PooledNoise {
   }
 
   // Few rows may not yet have shown a rare large reward. With less, a policy never finds one;
-  // with more, it explores for too long. These are rows, a dispersion, and a factor of a variance.
-  static constexpr double kUnseen = 7, kBurst = 4, kQuiet = 30;
+  // with more, it explores for too long. These are rows twice, a dispersion, and a factor of a
+  // variance.
+  static constexpr double kUnseen = 8, kSeen = 100, kBurst = 4, kQuiet = 30;
 
   double unit = 1, variance = 0;  // `unit` is the rewards' scale
   bool cautious = false, disperses = false;

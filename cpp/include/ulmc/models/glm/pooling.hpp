@@ -42,11 +42,18 @@ class Spreads {
 };
 
 struct Pooling {
+  // Shares of the widest priors' variances. An arm that has rows keeps room to differ from the
+  // rest.
+  double level(bool is_new) const {
+    return is_new ? level_share : std::max(level_share, kPlayedLevel);
+  }
+  double slope(Index j) const { return own.empty() ? slope_share : std::max(slope_share, own[j]); }
+
   void measure(const std::vector<GlmArm>& arms, Index first_slope, const RewardSummary& rewards) {
     const Index size = arms[0].dimension();
     Spreads levels, slopes;
     measured = true;
-    Vector known(size), shift(size), whitened(size);
+    Vector known(size), shift(size), scores(size), precisions(size), whitened(size);
     double count = 0, rows = 0, gaps = 0, levels_known = 0;
     for (const GlmArm& arm : arms) {
       if (arm.data().count == 0) continue;
@@ -57,7 +64,9 @@ struct Pooling {
       for (Index j = first_slope; j < size; ++j) {
         const double share = std::max(0.0, 1 - variances[j] * prior.precision[j]);
         const double deviation = (fit.centre[j] - prior.mean[j]) * std::sqrt(prior.precision[j]);
-        squares += square(deviation), shares += share;
+        if (slope(j) == slope_share) squares += square(deviation), shares += share;
+        if (const double left = std::max(1 - share, 1e-9); share > 1e-12)
+          scores[j] += square(deviation) / (share * left), precisions[j] += share / left;
         known[j] += share, shift[j] += deviation;
       }
       // Few rows determine few directions, however many features there are.
@@ -75,8 +84,9 @@ struct Pooling {
     const double least = std::max(kLeast, std::pow(kRows / (rows * shortfall(rewards) + 1), 3));
     // The pooled rewards are mostly those of the arms that were chosen, and so too high a level.
     if (count > 2 && first_slope) level_shift += gaps / (levels_known + 1);
-    level_share *=
-        levels.factor(kLevelMargin, std::max(least, kLeastLevel) / level_share, 1 / level_share);
+    const double used = level(false);
+    level_share = used * levels.factor(kLevelMargin, std::max(least, kLeastLevel) / used, 1 / used);
+    find_own(scores, precisions, count);
     slope_share *= slopes.factor(kMargin, least / slope_share, 1 / slope_share);
     const double unknown = 1 - known.sum() / std::max(1.0, count * (size - first_slope));
     idleness = size > first_slope ? std::pow(1 - slope_share, 8) * square(unknown) : 0;
@@ -87,10 +97,11 @@ struct Pooling {
     if (!measured) return;
     snapshot("level_share", level_share), snapshot("slope_share", slope_share);
     snapshot("level_shift", level_shift), snapshot("idleness", idleness),
-        snapshot("common", common);
-    snapshot.require(
-        level_share > 0 && slope_share > 0 && (common.empty() || std::ssize(common) == dimension),
-        "common");
+        snapshot("common", common), snapshot("own", own);
+    snapshot.require(level_share > 0 && slope_share > 0 &&
+                         (common.empty() || std::ssize(common) == dimension) &&
+                         (own.empty() || std::ssize(own) == dimension),
+                     "common");
   }
 
   bool measured = false;
@@ -98,6 +109,7 @@ struct Pooling {
   double level_shift = 0;                   // from the η that fits all the rewards
   double idleness = 0;                      // 1 if the features seem to say nothing
   std::vector<double> common;               // the slopes' prior mean, if it is not zero
+  std::vector<double> own;                  // the shares of the features that stand out, if any do
 
  private:
   // Standard errors above the best estimate. With less, a slope or an arm that began badly stays
@@ -105,7 +117,7 @@ struct Pooling {
   static constexpr double kMargin = 0.2, kLevelMargin = 1;
   // Rows that fell short before a prior may narrow. With fewer, sharp classes are lost for a while.
   static constexpr double kRows = 90;
-  static constexpr double kLeast = 1e-10, kLeastLevel = 1 / 400.0;
+  static constexpr double kLeast = 1e-8, kLeastLevel = 1 / 400.0, kPlayedLevel = 1 / 8.0;
 
   // The share of the rewards' range by which their mean falls short of the best.
   static double shortfall(const RewardSummary& rewards) {
@@ -114,6 +126,20 @@ struct Pooling {
     return rewards.mean > high ? 1
            : high > low        ? std::min(1.0, (high - rewards.mean) / (high - low))
                                : 0;
+  }
+
+  // A feature whose slopes are too large to be chance keeps a variance of its own, or many useless
+  // ones would drown it. `scores` are its χ² statistics over the arms.
+  void find_own(const Vector& scores, const Vector& precisions, double arms) {
+    const double rarity = std::log(scores.size()),
+                 chance = arms + 2 * std::sqrt(arms * rarity) + 2 * rarity;
+    std::vector<double> found;
+    for (Index j = 0; j < scores.size(); ++j) {
+      if (!(scores[j] > chance)) continue;
+      found.resize(scores.size());
+      found[j] = std::min(1.0, slope(j) * 2 * (scores[j] - arms) / precisions[j]);
+    }
+    own = std::move(found);
   }
 
   // One step towards the mean of the arms' slopes, shrunk to nothing unless it is clearly there.
