@@ -57,7 +57,7 @@ def announce_wild(table: Table, column: str, values: Floats) -> None:
     present = values[~np.isnan(values)]
     if len(present) >= 20:
         gaps = np.abs(values - np.median(present))
-        rank = 2 + min(len(present) // 400, np.count_nonzero(gaps > 0) // 20, 6)
+        rank = 2 + min(len(present) // 400, int((gaps > 0).sum()) // 20, 6)
         usual = np.partition(np.nan_to_num(gaps), -rank)[-rank]
         if usual > 0 and (wild := gaps > 10 * usual).any():
             logger.warning(

@@ -43,7 +43,7 @@ class AdaptivePrior {
     for (Index j = first; j < dimension; ++j) prior.precision[j] /= pooling_.slope(j);
     if (!coordinates_.has_intercept()) return prior;
     const double level = given.learns_intercept
-                             ? level_ + pooling_.level_shift
+                             ? level_ + (is_new ? pooling_.new_shift : pooling_.level_shift)
                              : *given.intercept_mean - coordinates_.reward_origin();
     prior.mean[0] = level - dot(pivot, prior.mean);
     pivot[0] = 1;

@@ -42,74 +42,40 @@ class Spreads {
 };
 
 struct Pooling {
-  // Shares of the widest priors' variances. An arm that has rows keeps room to differ from the
-  // rest.
-  double level(bool is_new) const {
-    return is_new ? level_share : std::max(level_share, kPlayedLevel);
-  }
-  double slope(Index j) const { return own.empty() ? slope_share : std::max(slope_share, own[j]); }
+  // Shares of the widest priors' variances. Where the slopes are large, wide ones cost little.
+  double level(bool is_new) const { return is_new ? new_share : level_share; }
+  double slopes() const { return std::min(1.0, slope_share * (1 + slope_share / kLarge)); }
+  double slope(Index j) const { return own.empty() ? slopes() : std::max(slopes(), own[j]); }
 
   void measure(const std::vector<GlmArm>& arms, Index first_slope, const RewardSummary& rewards) {
-    const Index size = arms[0].dimension();
-    Spreads levels, slopes;
     measured = true;
-    Vector known(size), shift(size), scores(size), precisions(size), whitened(size);
-    double count = 0, rows = 0, gaps = 0, levels_known = 0;
-    for (const GlmArm& arm : arms) {
-      if (arm.data().count == 0) continue;
-      const Prior& prior = arm.data().prior;
-      const Gaussian& fit = arm.current().gaussian();
-      const Eigen::VectorXd variances = fit.root().rowwise().squaredNorm();
-      double squares = 0, shares = 0;
-      for (Index j = first_slope; j < size; ++j) {
-        const double share = std::max(0.0, 1 - variances[j] * prior.precision[j]);
-        const double deviation = (fit.centre[j] - prior.mean[j]) * std::sqrt(prior.precision[j]);
-        if (slope(j) == slope_share) squares += square(deviation), shares += share;
-        if (const double left = std::max(1 - share, 1e-9); share > 1e-12)
-          scores[j] += square(deviation) / (share * left), precisions[j] += share / left;
-        known[j] += share, shift[j] += deviation;
-      }
-      // Few rows determine few directions, however many features there are.
-      slopes.add(std::min<double>(size - first_slope, std::max(1.0, arm.data().count)), squares,
-                 shares);
-      fit.carry(prior.pivot, 1, whitened);
-      const double gap = dot(prior.pivot, fit.centre) - dot(prior.pivot, prior.mean),
-                   share = 1 - dot(whitened, whitened);
-      if (first_slope)
-        levels.add(1, square(gap), share), gaps += gap / prior.pivot[0], levels_known += share;
-      count += 1, rows += arm.data().count;
-    }
-    if (count > 1 && size > first_slope) find_common(arms, known, shift);
+    double rows = 0;
+    for (const GlmArm& arm : arms) rows += arm.data().count;
     // A policy that is mostly right sees only its wins, in which features seem to say nothing.
     const double least = std::max(kLeast, std::pow(kRows / (rows * shortfall(rewards) + 1), 3));
-    // The pooled rewards are mostly those of the arms that were chosen, and so too high a level.
-    if (count > 2 && first_slope) level_shift += gaps / (levels_known + 1);
-    const double used = level(false);
-    level_share = used * levels.factor(kLevelMargin, std::max(least, kLeastLevel) / used, 1 / used);
-    find_own(scores, precisions, count);
-    slope_share *= slopes.factor(kMargin, least / slope_share, 1 / slope_share);
-    const double unknown = 1 - known.sum() / std::max(1.0, count * (size - first_slope));
-    idleness = size > first_slope ? std::pow(1 - slope_share, 8) * square(unknown) : 0;
+    if (first_slope > 0) measure_levels(arms, least);
+    if (arms[0].dimension() > first_slope) measure_slopes(arms, first_slope, least);
   }
 
   void keep(const Snapshot& snapshot, Index dimension) {
     snapshot.unless_zero("measured", measured);
     if (!measured) return;
     snapshot("level_share", level_share), snapshot("slope_share", slope_share);
-    snapshot("level_shift", level_shift), snapshot("idleness", idleness),
+    snapshot("level_shift", level_shift), snapshot("new_shift", new_shift),
+        snapshot("new_share", new_share), snapshot("idleness", idleness),
         snapshot("common", common), snapshot("own", own);
-    snapshot.require(level_share > 0 && slope_share > 0 &&
+    snapshot.require(level_share > 0 && new_share > 0 && slope_share > 0 &&
                          (common.empty() || std::ssize(common) == dimension) &&
                          (own.empty() || std::ssize(own) == dimension),
                      "common");
   }
 
   bool measured = false;
-  double level_share = 1, slope_share = 1;  // of the widest priors' variances
-  double level_shift = 0;                   // from the η that fits all the rewards
-  double idleness = 0;                      // 1 if the features seem to say nothing
-  std::vector<double> common;               // the slopes' prior mean, if it is not zero
-  std::vector<double> own;                  // the shares of the features that stand out, if any do
+  double level_share = 1, slope_share = 1;               // of the widest priors' variances
+  double level_shift = 0, new_shift = 0, new_share = 1;  // from the η that fits all the rewards
+  double idleness = 0;                                   // 1 if the features seem to say nothing
+  std::vector<double> common;  // the slopes' prior mean, if it is not zero
+  std::vector<double> own;     // the shares of the features that stand out, if any do
 
  private:
   // Standard errors above the best estimate. With less, a slope or an arm that began badly stays
@@ -117,7 +83,67 @@ struct Pooling {
   static constexpr double kMargin = 0.2, kLevelMargin = 1;
   // Rows that fell short before a prior may narrow. With fewer, sharp classes are lost for a while.
   static constexpr double kRows = 90;
-  static constexpr double kLeast = 1e-8, kLeastLevel = 1 / 400.0, kPlayedLevel = 1 / 8.0;
+  static constexpr double kLeast = 1e-8, kLeastNew = 1 / 400.0, kLeastPlayed = 1 / 12.0,
+                          kLarge = 0.05, kManyArms = 100;
+
+  // An arm that has rows is centred on the pooled rewards. These are mostly the best arms', so one
+  // that began badly gets another turn. A new arm, or one of very many, is centred among the
+  // others.
+  void measure_levels(const std::vector<GlmArm>& arms, double least) {
+    std::vector<std::array<double, 3>> found;  // a deviation in prior sds, its known share, 1 / sd
+    Vector whitened(arms[0].dimension());
+    double gaps = 0, known = 0;
+    for (const GlmArm& arm : arms) {
+      if (arm.data().count == 0) continue;
+      const Prior& prior = arm.data().prior;
+      const Gaussian& fit = arm.current().gaussian();
+      fit.carry(prior.pivot, 1, whitened);
+      found.push_back({dot(prior.pivot, fit.centre) - dot(prior.pivot, prior.mean),
+                       1 - dot(whitened, whitened), prior.pivot[0]});
+      gaps += found.back()[0] / prior.pivot[0], known += found.back()[1];
+    }
+    const double step = known > 1e-9 ? gaps / known : 0;
+    new_shift = level_shift + step;
+    level_shift = new_shift * found.size() / (found.size() + kManyArms);
+    Spreads played, centred;
+    for (const auto& [gap, share, sharpness] : found)
+      played.add(1, square(gap), share),
+          centred.add(1, square(gap - share * step * sharpness), share);
+    const auto estimate = [&, used = level_share](const Spreads& spreads, double floor) {
+      return used * spreads.factor(kLevelMargin, std::max(least, floor) / used, 1 / used);
+    };
+    new_share = estimate(centred, kLeastNew), level_share = estimate(played, kLeastPlayed);
+  }
+
+  void measure_slopes(const std::vector<GlmArm>& arms, Index first, double least) {
+    const Index size = arms[0].dimension();
+    Spreads spreads;
+    Vector known(size), shift(size), scores(size), precisions(size);
+    double count = 0;
+    for (const GlmArm& arm : arms) {
+      if (arm.data().count == 0) continue;
+      const Prior& prior = arm.data().prior;
+      const Gaussian& fit = arm.current().gaussian();
+      const Eigen::VectorXd variances = fit.root().rowwise().squaredNorm();
+      double squares = 0, shares = 0;
+      for (Index j = first; j < size; ++j) {
+        const double share = std::max(0.0, 1 - variances[j] * prior.precision[j]);
+        const double deviation = (fit.centre[j] - prior.mean[j]) * std::sqrt(prior.precision[j]);
+        if (slope(j) == slopes()) squares += square(deviation), shares += share;
+        if (const double left = std::max(1 - share, 1e-9); share > 1e-12)
+          scores[j] += square(deviation) / (share * left), precisions[j] += share / left;
+        known[j] += share, shift[j] += deviation;
+      }
+      // Few rows determine few directions, however many features there are.
+      spreads.add(std::min<double>(size - first, std::max(1.0, arm.data().count)), squares, shares);
+      count += 1;
+    }
+    if (count > 1) find_common(arms, known, shift);
+    find_own(scores, precisions, count);
+    const double used = slopes(), unknown = 1 - known.sum() / std::max(1.0, count * (size - first));
+    slope_share = used * spreads.factor(kMargin, least / used, 1 / used);
+    idleness = std::pow(1 - slopes(), 8) * square(unknown);
+  }
 
   // The share of the rewards' range by which their mean falls short of the best.
   static double shortfall(const RewardSummary& rewards) {
@@ -153,7 +179,7 @@ struct Pooling {
     for (Index j = 0; j < size; ++j)
       spreads.add(1, square((shift[j] + known[j] * now[j]) / (1 + known[j])),
                   known[j] / (1 + known[j]));
-    const double variance = spreads.factor(-2, kLeast, 1 / slope_share);
+    const double variance = spreads.factor(-2, kLeast, 1 / slopes());
     if (variance < 1e-6) return common.clear();
     double assumed = 0, actual = 0;
     for (Index j = 0; j < size; ++j) {
