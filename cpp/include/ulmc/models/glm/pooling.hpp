@@ -54,16 +54,19 @@ struct Pooling {
     // A policy that is mostly right sees only its wins, in which features seem to say nothing.
     const double least = std::max(kLeast, std::pow(kRows / (rows * shortfall(rewards) + 1), 3));
     if (first_slope > 0) measure_levels(arms, least);
-    if (arms[0].dimension() > first_slope) measure_slopes(arms, first_slope, least);
+    // The estimate is rough far from the present prior, so it falls only as fast as rows come.
+    const double fall = std::min(0.6, std::pow(std::exchange(last_rows, rows) / (rows + 1), 3));
+    if (arms[0].dimension() > first_slope)
+      measure_slopes(arms, first_slope, std::max(least, fall * slope_share));
   }
 
   void keep(const Snapshot& snapshot, Index dimension) {
     snapshot.unless_zero("measured", measured);
     if (!measured) return;
     snapshot("level_share", level_share), snapshot("slope_share", slope_share);
-    snapshot("level_shift", level_shift), snapshot("new_shift", new_shift),
-        snapshot("new_share", new_share), snapshot("idleness", idleness),
-        snapshot("common", common), snapshot("own", own);
+    snapshot("rows", last_rows), snapshot("level_shift", level_shift),
+        snapshot("new_shift", new_shift), snapshot("new_share", new_share),
+        snapshot("idleness", idleness), snapshot("common", common), snapshot("own", own);
     snapshot.require(level_share > 0 && new_share > 0 && slope_share > 0 &&
                          (common.empty() || std::ssize(common) == dimension) &&
                          (own.empty() || std::ssize(own) == dimension),
@@ -71,6 +74,7 @@ struct Pooling {
   }
 
   bool measured = false;
+  double last_rows = 0;
   double level_share = 1, slope_share = 1;               // of the widest priors' variances
   double level_shift = 0, new_shift = 0, new_share = 1;  // from the η that fits all the rewards
   double idleness = 0;                                   // 1 if the features seem to say nothing
@@ -81,6 +85,8 @@ struct Pooling {
   // Standard errors above the best estimate. With less, a slope or an arm that began badly stays
   // hidden; with more, useless features cost more and a new arm takes too much of the traffic.
   static constexpr double kMargin = 0.2, kLevelMargin = 1;
+  static constexpr double kFewSlopes =
+      20;  // so many get one more, since narrowing saves them little
   // Rows that fell short before a prior may narrow. With fewer, sharp classes are lost for a while.
   static constexpr double kRows = 90;
   static constexpr double kLeast = 1e-8, kLeastNew = 1 / 400.0, kLeastPlayed = 1 / 12.0,
@@ -141,7 +147,8 @@ struct Pooling {
     if (count > 1) find_common(arms, known, shift);
     find_own(scores, precisions, count);
     const double used = slopes(), unknown = 1 - known.sum() / std::max(1.0, count * (size - first));
-    slope_share = used * spreads.factor(kMargin, least / used, 1 / used);
+    slope_share = used * spreads.factor(kMargin + kFewSlopes / (count * (size - first)),
+                                        least / used, 1 / used);
     idleness = std::pow(1 - slopes(), 8) * square(unknown);
   }
 
