@@ -37,7 +37,11 @@ def standardised(columns: Floats) -> Floats:
 
 
 def read_games(
-    folder: Path, table: str, seeds: int, units: Callable[[Floats], Floats] = standardised
+    folder: Path,
+    table: str,
+    seeds: int,
+    units: Callable[[Floats], Floats] = standardised,
+    rounds: int = ROUNDS,
 ) -> list[Game]:
     """Return a game for each seed, with numeric columns in `units` and the others one-hot."""
     frame = pd.read_csv(folder / f"{table}.csv.gz", keep_default_na=False)
@@ -45,7 +49,7 @@ def read_games(
     numeric = frame.select_dtypes("number")
     one_hot = [pd.get_dummies(frame[name]) for name in frame if name not in numeric]
     contexts = np.hstack([units(numeric.to_numpy(float)), *one_hot])
-    orders = [np.random.default_rng(seed).permutation(len(frame))[:ROUNDS] for seed in range(seeds)]
+    orders = [np.random.default_rng(seed).permutation(len(frame))[:rounds] for seed in range(seeds)]
     return [
         Game(contexts[order], labels[order].tolist(), len(classes), seed)
         for seed, order in enumerate(orders)

@@ -1,6 +1,7 @@
 // The core for one instruction set. The build gives each its own names for `ulmc` and `Eigen`.
 #include "ulmc/models/imagining.hpp"
 #include "ulmc/models/location/arms.hpp"
+#include "ulmc/models/network/model.hpp"
 #include "ulmc/models/parametric/arms.hpp"
 #include "ulmc/models/sparse/model.hpp"
 #include "ulmc/policy/policy.hpp"
@@ -13,10 +14,32 @@ std::unique_ptr<Policy> sampled(const Settings& settings, std::uint64_t seed) {
   return std::make_unique<PolicyOf<Imagining<Arms>>>(settings, seed);
 }
 
+// A logistic network of one feature and 8 units, given pairs of x and y, at temperature 1.
+// Returns its start, and then `count` pairs of a state and the gradient there.
+[[gnu::cold]] std::vector<double> tiny_network(Random& random, Index count, Values data) {
+  NetworkChain chain({2, 8}, random);
+  chain.add_arms(1, random);
+  for (std::size_t i = 0; i < data.size(); i += 2)
+    chain.add({0, data[i + 1], 1, 0, 1, {{0, float(data[i])}, {1, 1}}});
+  const Logistic family;
+  const Link link{family, 0, 1, 1, 0.25};
+  std::vector<double> out(chain.position().begin(), chain.position().end());
+  Vector gradient = chain.position();
+  while (count-- > 0) {
+    for (int k = 0; k < 1000; ++k)
+      chain.step(link, data.size() / 2, 0, {Scheme::kUbu, 0.02, 0.5, 1, kAllRows}, random);
+    chain.gradient(chain.position(), link, data.size() / 2, 0, kAllRows, random, gradient);
+    for (const Vector* part : {&chain.position(), &std::as_const(gradient)})
+      out.insert(out.end(), part->begin(), part->end());
+  }
+  return out;
+}
+
 class CompiledCore final : public Core {
   std::unique_ptr<Policy> policy(const Settings& settings, std::uint64_t seed) const override {
     const std::string& kind = settings.words.at("kind");
     if (kind == "glm") return std::make_unique<PolicyOf<SparseRegression>>(settings, seed);
+    if (kind == "network") return std::make_unique<PolicyOf<Network>>(settings, seed);
     if (kind == "location") return sampled<LocationArms>(settings, seed);
     if (kind == "parametric") return sampled<ParametricArms>(settings, seed);
     fail("unknown kind of model ", kind);
@@ -41,6 +64,7 @@ class CompiledCore final : public Core {
       return {normals.begin(), normals.end()};
     }
     Random random(in[0]);
+    if (kernel == "network") return tiny_network(random, in[1], in.subspan(2));
     if (kernel == "normals") {
       const float* normals = random.normals(in[1]);
       return {normals, normals + static_cast<Index>(in[1])};

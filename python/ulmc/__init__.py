@@ -18,7 +18,15 @@ from ulmc.environments import (
     RecordedBandit,
     ReplayBandit,
 )
-from ulmc.models import CustomModel, GaussianLocation, Linear, Logistic, ParametricModel, Poisson
+from ulmc.models import (
+    CustomModel,
+    GaussianLocation,
+    Linear,
+    Logistic,
+    Network,
+    ParametricModel,
+    Poisson,
+)
 from ulmc.policies.answers import Decision
 from ulmc.policies.baselines import UCB, EpsilonGreedy, Uniform
 from ulmc.policies.loading import load
@@ -67,6 +75,7 @@ __all__ = [
     "LinearBandit",
     "Logistic",
     "LogisticBandit",
+    "Network",
     "ParametricModel",
     "Poisson",
     "PoissonBandit",

@@ -91,6 +91,8 @@ def resolve_sampler(sampler: Sampler | None, spec: Spec) -> Sampler:
         return ULMC()
     if not isinstance(sampler, Sampler):
         raise TypeError(f"sampler must be ULMC(), LMC(), Exact() or Laplace(), not {sampler!r}")
+    if not spec.has_coefficients and not isinstance(sampler, _Langevin):
+        raise ValueError(f"a {spec.family} needs ULMC() or LMC(): it has no useful Gaussian fit")
     if isinstance(sampler, Exact) and not spec.conjugate:
         raise ValueError(
             f"Exact needs a conjugate model, Linear or GaussianLocation, not {spec.family}"

@@ -42,7 +42,7 @@ def build(problem: Problem, seed: int, /, kind: str, **settings: Any) -> Policy:
     arms = problem.environment.arms
     if kind in _BASELINES:
         return _BASELINES[kind](arms, seed=seed, **settings)
-    model = own.model(settings.get("model")) or problem.model
+    model = own.model(settings.get("model"), lambda: problem.model)
     if imports.is_path(kind):
         return own.policy(kind, arms, model, seed, settings, problem.options)
     settings.pop("model", None)

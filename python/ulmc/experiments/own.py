@@ -1,6 +1,6 @@
 """Making a user's own policy, model or environment from a class, a factory or an instance."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from inspect import Parameter, signature
 from typing import Any, cast
 
@@ -45,15 +45,22 @@ def environment(source: Any, seed: int, settings: dict[str, Any]) -> Environment
     return cast(Environment, found)
 
 
-def model(source: Any) -> models.Model | None:
-    """Return the model that `source` stands for: as for `environment`, or a family's name."""
+def model(source: Any, usual: Callable[[], Any]) -> models.Model:
+    """Return the model that `source` stands for: as for `environment`, or a family's name.
+
+    `usual` makes the problem's own, which is also the family of a "network".
+    """
+    if source is None:
+        return cast(models.Model, usual())
     if isinstance(source, str) and not imports.is_path(source):
-        checks.choice("model", source.lower(), [*tables.FAMILIES, imports.FORM])
+        checks.choice("model", source.lower(), [*tables.FAMILIES, "network", imports.FORM])
+        if source.lower() == "network":
+            return cast(models.Model, _make(source, "a model", models.Network, usual()))
         source = tables.FAMILIES[source.lower()]
     found = imports.find(source) if isinstance(source, str) else source
-    if source is not None and not _is_model(found):
+    if not _is_model(found):
         found = _make(source, "a model", found)
-    return cast(models.Model | None, found)
+    return cast(models.Model, found)
 
 
 def _make(source: Any, sort: str, maker: Any, /, *arguments: Any, **keywords: Any) -> Any:

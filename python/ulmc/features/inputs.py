@@ -12,6 +12,7 @@ from ulmc.features.planning import Room
 from ulmc.features.readers import dense_of
 from ulmc.features.rows import Rows
 from ulmc.features.spelling import level_key, refuse_repeats
+from ulmc.models.base import MOST_FEATURES
 from ulmc.support import checks
 from ulmc.support.errors import BadInput
 
@@ -142,6 +143,14 @@ class Features(NamedTuple):
             given = f"{length} were given" if length else "no context was given"
             raise ValueError(f"this policy takes {wanted} features, but {given}")
         return self
+
+    @property
+    def sparse_slots(self) -> int:
+        """The inputs that a model of fixed width needs for the sparse entries. Names share some."""
+        columns = self.encoding.columns if self.encoding else ()
+        numbers = sum(getattr(c, "length", 1) for c in columns if getattr(c, "sparse", False))
+        has_names = any(not isinstance(c, NumberColumn | VectorColumn) for c in columns)
+        return min(numbers, MOST_FEATURES) + 64 * has_names
 
     @property
     def takes_arrays(self) -> bool:

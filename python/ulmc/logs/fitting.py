@@ -23,7 +23,7 @@ from ulmc.support import times
 from ulmc.support.checks import Floats, Label, distinct
 from ulmc.tables.features import Choice, Names
 from ulmc.tables.notices import chunks, counted, logger
-from ulmc.tables.rewards import FAMILIES, read_propensities, read_rewards
+from ulmc.tables.rewards import read_propensities, read_rewards
 from ulmc.tables.table import Source, Table, read_table
 from ulmc.tables.times import read_times
 
@@ -50,8 +50,8 @@ def fit(
     `arm`, `reward` and `propensity` name columns; the propensities are checked but not needed.
     The features are the other columns, narrowed by `features` and `ignore`. `categorical` names
     numbers to read as levels, and `text` columns to split into words. `model` is "logistic",
-    "poisson", "linear" or a model, and is inferred if left out. The policy keeps the encoding, and
-    takes contexts as dicts or frames.
+    "poisson", "linear", "network" or a model, and is inferred if left out. The policy keeps the
+    encoding, and takes contexts as dicts or frames.
 
     `half_life` is the policy's. If it is a timedelta, the column `time` gives each row's age.
 
@@ -66,7 +66,7 @@ def fit(
     learner = None if policy is None else as_policy(policy, items)
     if learner is not None:
         own = Tabular(learner).model
-        if model not in (None, own) and FAMILIES.get(model) is not type(own):
+        if model not in (None, own) and model != type(own).__name__.lower():
             raise ValueError(f"the policy's model is {own}, and cannot be changed")
         model = own
         if half_life not in (None, learner.half_life):

@@ -4,6 +4,7 @@ from ulmc.models.base import Model
 from ulmc.models.custom import CustomModel
 from ulmc.models.glm import Linear, Logistic, Poisson
 from ulmc.models.location import GaussianLocation
+from ulmc.models.network import Network
 from ulmc.models.parametric import ParametricModel
 
 __all__ = [
@@ -12,11 +13,12 @@ __all__ = [
     "Linear",
     "Logistic",
     "Model",
+    "Network",
     "ParametricModel",
     "Poisson",
 ]
 
 FAMILIES: dict[str, type[Model]] = {
     kind.__name__: kind
-    for kind in (Logistic, Poisson, Linear, CustomModel, GaussianLocation, ParametricModel)
+    for kind in (Logistic, Poisson, Linear, CustomModel, GaussianLocation, ParametricModel, Network)
 }

@@ -28,6 +28,8 @@ class Spec:
     common: dict[str, Any] = field(default_factory=dict)  # what all a policy's arms must share
     rewards: tuple[float, float] = (-checks.LARGEST, checks.LARGEST)  # the least and the most
     conjugate: bool = False
+    extra_bytes: int = 0  # that an arm needs
+    has_coefficients: bool = True  # which `sample` and `posterior` can report
     vector_rewards: bool = False  # a reward has a value for each feature, and costs O(d)
 
     @property
@@ -41,12 +43,21 @@ class Spec:
     @property
     def takes_sparse(self) -> bool:
         """Whether features may appear that no prior was written for."""
-        return self.settings["kind"] == "glm" and not self.lengths and not self.holds_code
+        return (
+            self.settings["kind"] in ("glm", "network") and not self.lengths and not self.holds_code
+        )
 
     @property
     def blank_context(self) -> Floats:
         """What stands in for no context: a vector reward has at least one value to pay."""
         return np.ones(int(self.vector_rewards))
+
+    def require_coefficients(self) -> None:
+        if not self.has_coefficients:
+            raise ValueError(
+                f"a {self.family}'s weights mean nothing one by one, and its chain is tempered: "
+                "use a policy's summary or expected_rewards"
+            )
 
     def names(self, features: int, named: Sequence[str] = ()) -> tuple[str, ...]:
         """Return the coefficients' names."""
@@ -61,6 +72,7 @@ class Spec:
         if features > MOST_FEATURES and not self.vector_rewards:
             raise ValueError(f"{features:,} features are too many: the limit is {MOST_FEATURES:,}")
         each = 100 * size if self.vector_rewards else 24 * (size + 8) ** 2
+        each += self.extra_bytes
         checks.fits_in_memory(
             f"{arms:,} arm(s) with {features:,} features", (arms + 1) * (each + 3000)
         )
@@ -72,7 +84,7 @@ class Spec:
         }
         if self.takes_sparse:
             given |= {name.replace("prior", "sparse"): v for name, v in self.per_feature.items()}
-        return self.settings | given | {"family": self.family, "features": features}
+        return {"family": self.family} | self.settings | given | {"features": features}
 
 
 @dataclass(frozen=True)

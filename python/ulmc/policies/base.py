@@ -204,6 +204,7 @@ class ThompsonBase:
         return seconds
 
     def _posterior(self, position: int, draws: int) -> Posterior:
+        self._spec.require_coefficients()
         core, own, context = self._layout_for(self._layout.own)[:3]
         if own.encoding and own.encoding.is_unnamed and not len(core.sparse_names()):
             # No row has yet given a wide array's coefficients their cells.

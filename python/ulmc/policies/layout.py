@@ -41,6 +41,7 @@ class Layout(NamedTuple):
         encoding = self.own.encoding
         return {
             "sparse": bool(encoding and encoding.names and not encoding.closed),
+            "slots": self.own.sparse_slots + self.context.sparse_slots,
             "context_features": self.context.width if self.is_crossed else None,
         }
 

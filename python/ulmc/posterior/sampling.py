@@ -41,6 +41,7 @@ def sample(
     if the chains still mix poorly.
     """
     spec = spec_of(model)
+    spec.require_coefficients()
     options = sampler_settings(resolve_sampler(sampler, spec)) | {"refuse_outliers": False}
     chains = checks.count("chains", chains, high=4096)
     seed = checks.seed(seed)

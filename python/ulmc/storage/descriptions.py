@@ -12,7 +12,10 @@ from ulmc.samplers import SAMPLERS, Sampler
 def model_to_json(model: Any) -> dict[str, Any]:
     name = spec_of(model).family
     kept = [item.name for item in fields(FAMILIES[name]) if item.metadata != CODE]
-    return {"name": name} | {key: getattr(model, key) for key in kept}
+    values = {key: getattr(model, key) for key in kept}
+    return {"name": name} | {
+        k: model_to_json(v) if isinstance(v, Model) else v for k, v in values.items()
+    }
 
 
 def model_from_json(saved: dict[str, Any], given: Model | None) -> Model:
@@ -24,7 +27,10 @@ def model_from_json(saved: dict[str, Any], given: Model | None) -> Model:
     kind = FAMILIES[saved["name"]]
     if holds_code(saved):
         raise ValueError(f"its {kind.__name__}'s functions are not in the file: pass it as model=")
-    return kind(**{key: value for key, value in saved.items() if key != "name"})
+    values = {key: value for key, value in saved.items() if key != "name"}
+    return kind(
+        **{k: model_from_json(v, None) if isinstance(v, dict) else v for k, v in values.items()}
+    )
 
 
 def holds_code(saved: dict[str, Any]) -> bool:

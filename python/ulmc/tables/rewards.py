@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from ulmc.models import Linear, Logistic, Poisson
+from ulmc.models import Linear, Logistic, Network, Poisson
 from ulmc.support import checks
 from ulmc.support.checks import Floats
 from ulmc.tables.notices import logger
@@ -16,10 +16,12 @@ FAMILIES = {"logistic": Logistic, "poisson": Poisson, "linear": Linear}
 
 def infer_model(rewards: Any, name: str | None = None) -> Any:
     """Return the model called `name`, or else the one that suits `rewards`, with a notice."""
+    if name == "network":
+        return Network(infer_model(rewards))
     if name is None:
         name, reason = _family(checks.floats("rewards", rewards))
         logger.info(f"model: {name}, as {reason} (--model overrides it)")
-    checks.choice("model", name, FAMILIES)
+    checks.choice("model", name, [*FAMILIES, "network"])
     return FAMILIES[name]()
 
 
@@ -43,11 +45,12 @@ def read_rewards(table: Table, column: str, model: Any) -> tuple[Floats, Any]:
                 column, odd, "the other rewards are 0 or 1: correct it, or choose a --model"
             )
         model = infer_model(rewards, model)
-    if isinstance(model, Logistic):
+    family = model.family if isinstance(model, Network) else model
+    if isinstance(family, Logistic):
         table.refuse(column, (rewards < 0) | (rewards > 1), "a logistic reward must be in [0, 1]")
-    if isinstance(model, Poisson):
+    if isinstance(family, Poisson):
         table.refuse(column, rewards < 0, "a Poisson reward cannot be negative")
-    if not isinstance(model, Logistic):
+    if not isinstance(family, Logistic):
         announce_wild(table, column, rewards)
     return rewards, model
 

@@ -19,6 +19,15 @@ struct ScoreLaw {
     return {mean, sd, sd * variance > 0 ? gaps.cube().sum() / draws.size() / (sd * variance) : 0};
   }
 
+  // Without, and with, an independent normal part.
+  ScoreLaw less(double variance) const {
+    return {mean, std::sqrt(std::max(0.0, square(sd) - variance))};
+  }
+  ScoreLaw plus(double variance) const {
+    const double total = std::sqrt(square(sd) + variance);
+    return {mean, total, skew != 0 ? skew * std::pow(sd / total, 3) : 0};
+  }
+
   // Those of a shifted log-normal, the highest first, unless the `shape` is known.
   void quantiles(double* out) const {
     if (shape) {

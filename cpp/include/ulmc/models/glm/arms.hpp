@@ -135,6 +135,10 @@ class GlmArms {
   bool learns_noise(Index arm) const { return arms_[arm].given.learns_noise; }
   double reward_origin() const { return coordinates_.reward_origin(); }
   double unit() const { return likelihood_->is_gaussian() ? noise_.unit : 1; }  // of η
+  double level() const {
+    return reward_origin() + likelihood_->level(scales_.rewards(scales_.rewards(0).mean));
+  }
+  const Clock& clock() const { return clock_; }
   double take_forgotten() { return std::exchange(forgotten_, 0); }
 
   void check(const Observations& batch) const {

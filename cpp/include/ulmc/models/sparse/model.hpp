@@ -57,10 +57,7 @@ class SparseRegression : public Imagining<GlmArms> {
   ScoreLaw law(const Candidates& candidates, Index i, ScoreLaw both, Effort effort) const {
     if (!has_terms(candidates)) return Dense::law(candidates, i, both, effort);
     const double variance = drawn_variance(candidates, i);
-    both.sd = std::sqrt(std::max(0.0, square(both.sd) - variance));
-    const ScoreLaw dense = Dense::law(candidates, i, both, effort);
-    const double sd = std::sqrt(square(dense.sd) + variance);
-    return {dense.mean, sd, dense.skew != 0 ? dense.skew * std::pow(dense.sd / sd, 3) : 0};
+    return Dense::law(candidates, i, both.less(variance), effort).plus(variance);
   }
 
   Matrix imagine(const Candidates& candidates, Index group, Effort effort) const {

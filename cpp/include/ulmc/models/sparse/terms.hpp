@@ -22,6 +22,10 @@ class Terms {
   // The dense block has these terms' own effects.
   static bool is_dense(std::int64_t id) { return column_of(id) == 0; }
 
+  static Index context_entries(Entries entries) {
+    return std::ranges::partition_point(entries.ids, &is_of_context) - entries.ids.begin();
+  }
+
   void observe(SparseFeatures& features, Values dense, Entries entries) const {
     if (crossed_) features.observe({dense_ids_, dense});
     features.observe(entries);
@@ -63,10 +67,6 @@ class Terms {
   static constexpr double kMostProducts = 1 << 20;
 
   Entries dense_entries(Values dense) const { return {dense_ids_, dense.first(dense_ids_.size())}; }
-
-  static Index context_entries(Entries entries) {
-    return std::ranges::partition_point(entries.ids, &is_of_context) - entries.ids.begin();
-  }
 
   void append(const SparseFeatures& features, Entries entries, std::vector<Term>& out) const {
     for (const std::int64_t id : entries.ids) features.prefetch({id});

@@ -1,0 +1,299 @@
+// A network beside a regression. Both learn every row, and a score lies between theirs, as far
+// towards the network's as that has predicted new rows better. The regression brings the checks,
+// the noise and its own uncertainty, to which the network's last layer adds.
+#pragma once
+
+#include "ulmc/models/network/chain.hpp"
+#include "ulmc/models/network/last_layer.hpp"
+#include "ulmc/models/network/scaling.hpp"
+#include "ulmc/models/sparse/model.hpp"
+
+namespace ulmc {
+
+class Network : public SparseRegression {
+  using Linear = SparseRegression;
+
+ public:
+  explicit Network(const Settings& settings)
+      : Linear(with_usual_sampler(settings)),
+        sampler_(settings),
+        scaling_(options.features, settings.number("slots").value_or(0)),
+        random_(0),
+        chain_({scaling_.width() + 1, Index(settings.number("hidden").value_or(scaling_.width() <= 32 ? 128 : 64))}, random_),
+        hidden_(chain_.net.units()),
+        scratch_(std::min(hidden_.size(), LastLayer::kMostUnits)) {}
+
+  void configure(Options changed) {
+    changed.sampler = options.sampler;
+    Linear::configure(changed);
+  }
+
+  void add_arms(const Settings& model, Index count, Random& random) {
+    Linear::add_arms(model, count, random);
+    if (layers_.empty()) chain_ = NetworkChain(chain_.net, random_ = Random(random.word()));
+    chain_.add_arms(count, random_);
+    layers_.resize(size(), LastLayer(hidden_.size()));
+  }
+
+  void remove_arm(Index arm) {
+    Linear::remove_arm(arm);
+    const Index width = scaling_.width();
+    for (Index i = std::ssize(first_rows_) / std::max<Index>(width, 1); i-- > 0;) {
+      if (chain_.rows[i].arm == arm)
+        first_rows_.erase(first_rows_.begin() + i * width, first_rows_.begin() + (i + 1) * width);
+    }
+    for (const NetworkRow& row : chain_.rows) stored_ -= row.arm == arm ? row.size() : 0;
+    chain_.remove_arm(arm, random_);
+    layers_.erase(layers_.begin() + arm);
+  }
+
+  void score_at_centre(const Candidates& candidates, double* scores, double* sds) const {
+    Linear::score_at_centre(candidates, scores, sds);
+    parts_.resize(seen_ > 0 ? candidates.size : 0);
+    for (Index i = 0; i < std::ssize(parts_); ++i) {
+      const Question& question = candidates.question;
+      if (i < question.rows)
+        read(candidates.features(i), question.sparse[i], question.context), activate();
+      const Index arm = candidates.arm(i);
+      const double centre = std::lerp(scores[i], predict(arm) - reward_origin(), share_);
+      const double variance = std::max(share_, kLeastShare) * kSpread * square(unit_) *
+                              layers_[arm].variance(hidden_, scratch_);
+      parts_[i] = {{scores[i], sds ? sds[i] : 0}, centre, variance};
+      scores[i] = centre;
+      if (sds) sds[i] = std::sqrt(square(kept() * sds[i]) + options.temperature(arm) * variance);
+    }
+  }
+
+  // This and the next two follow `score_at_centre`.
+  void score_by_draw(const Candidates& candidates, Index group, Random& random, double* scores) {
+    Linear::score_by_draw(candidates, group, random, scores);
+    blend(Eigen::Map<Matrix>(scores + group, 1, candidates.group(group).size), group,
+          options.temperature(candidates.arm(group)), random);
+  }
+
+  ScoreLaw law(const Candidates& candidates, Index i, ScoreLaw both, Effort effort) const {
+    if (parts_.empty()) return Linear::law(candidates, i, both, effort);
+    const auto& [linear, centre, variance] = parts_[i];
+    const ScoreLaw own = Linear::law(candidates, i, linear, effort);
+    return ScoreLaw{centre + kept() * (own.mean - linear.mean), kept() * own.sd, own.skew}.plus(
+        options.temperature(candidates.arm(i)) * variance);
+  }
+
+  Matrix imagine(const Candidates& candidates, Index group, Effort effort) const {
+    Matrix out = Linear::imagine(candidates, group, effort);
+    Random random(mix(slots_[candidates.arm(group)].seed, ~seen_));
+    blend(out, group, options.temperature(candidates.arm(group)), random);
+    return out;
+  }
+
+  Matrix believe(const Candidates& candidates, Index group, Effort effort) const {
+    if (std::vector<double> scores(candidates.size); group == 0)
+      score_at_centre(candidates, scores.data(), nullptr);
+    Matrix out = Linear::believe(candidates, group, effort);
+    Random random(mix(slots_[candidates.arm(group)].seed, ~seen_));
+    blend(out, group, 1, random);
+    return out;
+  }
+
+  double idleness() const { return Linear::idleness() * (seen_ > 0 ? 1 - share_ : 1); }
+
+  void learn(const Observations& batch, double explore) {
+    if (scaling_.width() == 0) return Linear::learn(batch, explore);
+    check(batch);
+    // The regression has to be judged before it knows a row, unless a batch leaves no such moment.
+    const std::optional<double> before =
+        batch.size() == 1 ? std::optional(regression(batch[0])) : std::nullopt;
+    Clock clock = this->clock();
+    Linear::learn(batch, explore);
+    Heartbeat::commit();
+    for (Index i = 0; i < batch.size(); ++i) {
+      const auto [ticks, age] = clock.advance(batch.time(i));
+      if (ticks > 0) forget(clock.share(ticks));
+      learn_row(retamed(batch[i]).aged(age), before ? *before : regression(batch[i]));
+    }
+  }
+
+  void keep(const Snapshot& snapshot) {
+    Linear::keep(snapshot);
+    const Snapshot own = snapshot.at("network");
+    own("chain", chain_), own("scaling", scaling_), own("random", random_),
+        own("first_rows", first_rows_);
+    own("seen", seen_), own("now", now_), own("weight", weight_), own("credit", credit_);
+    own("level", level_), own("unit", unit_), own("share", share_),
+        own("information", information_);
+    for (Index arm = 0; arm < size(); ++arm) own.at(arm)("precision", layers_[arm]);
+    if (std::ssize(first_rows_) != std::ssize(chain_.rows) * scaling_.width()) first_rows_.clear();
+    stored_ = 0;
+    for (const NetworkRow& row : chain_.rows) stored_ += row.size();
+  }
+
+ private:
+  // A hotter chain makes more mistakes. Steps much longer than this diverge; shorter ones learn
+  // slowly.
+  static constexpr double kTemperature = 0.005, kStep = 1.25;
+  static constexpr Index kBatch = 32;
+  // Multiply-adds of steps in an update, for each arm, and the most steps. More is slower and
+  // better.
+  static constexpr double kWork = 1.3e4, kMostSteps = 4;
+  // The last layer's prior variance, and the least share of it in a score. With less, an arm that
+  // has two good regions finds only one.
+  static constexpr double kSpread = 0.45, kLeastShare = 0.5;
+  // The information behind the first share, and the most that it gathers, so that it can still
+  // move.
+  static constexpr double kFirm = 200, kFirmest = 1000;
+  static constexpr double kMostStored = 1 << 23;  // inputs, at 8 bytes each
+
+  // The user's sampler is for the network.
+  static Settings with_usual_sampler(Settings settings) {
+    settings.words["integrator"] = "split", settings.words["gradient"] = "automatic";
+    for (const char* name :
+         {"precondition", "friction", "step_size", "noise_amplitude", "steps", "batch_size"})
+      settings.numbers.erase(name);
+    return settings;
+  }
+
+  void read(Values dense, Entries entries, Entries more) const {
+    Heartbeat::report(scaling_.width() * (hidden_.size() + 10.0));
+    scaling_.spread(dense, entries, more, row_);
+    scaling_.encode(row_, inputs_);
+  }
+  void activate() const { chain_.net.activate(chain_.mean, inputs_, hidden_); }
+  double predict(Index arm) const {
+    return level_ + unit_ * chain_.net.output(chain_.mean, hidden_, arm);
+  }
+
+  // The share of the regression's sd that a score keeps.
+  double kept() const { return std::sqrt(1 - share_); }
+
+  // Turns draws of the regression's scores into draws of the whole ones.
+  void blend(Eigen::Ref<Matrix> out, Index group, double temperature, Random& random) const {
+    for (Index i = 0; i < out.cols() && !parts_.empty(); ++i) {
+      const auto& [linear, centre, variance] = parts_[group + i];
+      const double sd = std::sqrt(temperature * variance), own = kept();
+      const float* normals = random.normals(out.rows());
+      for (Index k = 0; k < out.rows(); ++k)
+        out(k, i) = centre + own * (out(k, i) - linear.mean) + sd * normals[k];
+    }
+  }
+
+  double regression(const Observation& row) const {
+    const Index split = options.shared ? Terms::context_entries(row.entries) : 0;
+    const std::int64_t arm = row.arm;
+    Question question{row.context, 1, {&arm, 1}};
+    question.sparse = {row.entries.part(split, row.entries.size()), {}},
+    question.context = row.entries.part(0, split);
+    double score;
+    Linear::score_at_centre({question, 1, options.shared}, &score, nullptr);
+    return reward_origin() + score;
+  }
+
+  void forget(double factor) {
+    now_ -= std::log2(factor), weight_ *= factor;
+    for (LastLayer& layer : layers_) layer.decay(factor);
+  }
+
+  Link link(Index arm) const {
+    const Evidence& data = posterior(arm).data;
+    const double bound = data.likelihood->curvature_bound();
+    return {*data.likelihood, level_, unit_, data.noise,
+            bound > 0 ? bound : data.likelihood->curvature_at(level_, 0)};
+  }
+
+  // The η where nothing has been learned. A policy's many successes must not promise them
+  // everywhere.
+  double usual_level() const {
+    const Likelihood& likelihood = *posterior(0).data.likelihood;
+    return likelihood.curvature_bound() > 0 && !likelihood.is_gaussian() ? std::min(level(), 0.0)
+                                                                         : level();
+  }
+
+  // Measures the first rows again. The rewards' level and unit also follow a large change later on.
+  void rescale() {
+    const bool early = !first_rows_.empty() && std::has_single_bit<std::size_t>(seen_);
+    if (early) {
+      scaling_.measure(first_rows_);
+      for (Index i = 0; NetworkRow& row : chain_.rows) {
+        stored_ -= row.size();
+        scaling_.encode(row_of(first_rows_, std::ssize(chain_.rows), i++), row.inputs);
+        stored_ += row.size();
+      }
+    }
+    if (seen_ >= InputScaling::kRows) first_rows_ = {};
+    if (early || unit() > 3 * unit_ || 3 * unit() < unit_ ||
+        (seen_ % 1024 == 0 && std::abs(usual_level() - level_) > 3 * unit_))
+      level_ = usual_level(), unit_ = unit();
+  }
+
+  void learn_row(const Observation& row, double linear) {
+    if (!(row.age > 1e-6)) return;
+    read(row.context, row.entries, {});
+    if (seen_ > 0) judge(row, linear);
+    const double most_rows = 1.0 * options.max_history * size();
+    while (seen_ >= InputScaling::kRows && !chain_.rows.empty() &&
+           (chain_.rows.size() >= most_rows || stored_ > kMostStored ||
+            chain_.rows.front().time < now_ - 6))
+      stored_ -= chain_.rows.front().size(), chain_.drop_oldest();
+    if (seen_++ < InputScaling::kRows &&
+        std::ssize(first_rows_) == std::ssize(chain_.rows) * scaling_.width())
+      first_rows_.insert(first_rows_.end(), row_.begin(), row_.end());
+    scaling_.observe(row_);
+    chain_.add({row.arm, row.reward[0], row.weight, now_, 1, inputs_});
+    stored_ += chain_.rows.back().size(), weight_ += row.weight;
+    rescale();
+
+    const bool overdamped = sampler_.scheme == Scheme::kOverdamped;
+    const NetworkTuning tuning{
+        sampler_.scheme == Scheme::kSplit ? Scheme::kExponential : sampler_.scheme,
+        sampler_.step_size.value_or(overdamped ? kStep / 2 : kStep), sampler_.friction,
+        kTemperature, sampler_.full ? kAllRows : sampler_.batch_size.value_or(kBatch)};
+    // A wide network steps less often, so that a round takes about as long whatever the width.
+    const double work =
+        6.0 * chain_.mean.size() + kBatch * (inputs_.size() + 10.0) * hidden_.size() / 2;
+    credit_ += sampler_.steps
+                   ? *sampler_.steps
+                   : std::clamp(kWork * (std::min<Index>(size(), 10) + 1) / work, 0.5, kMostSteps);
+    for (; credit_ >= 1; --credit_)
+      Heartbeat::report(4 * work), chain_.step(link(row.arm), weight_, now_, tuning, random_);
+  }
+
+  // One Newton step of the share on this row's loss. The row also firms up the last layer.
+  void judge(const Observation& row, double linear) {
+    activate();
+    const Link link = this->link(row.arm);
+    const double gap = predict(row.arm) - linear, eta = linear + share_ * gap;
+    const double weight = row.weight / link.noise,
+                 curvature = weight * link.likelihood.curvature_at(eta, row.reward[0]);
+    const double pull = weight * link.likelihood.slope_at(eta, row.reward[0]) * gap;
+    if (!(std::abs(pull) < 1e100 && curvature * (square(gap) + square(unit_)) < 1e100)) return;
+    information_ =
+        std::min(kFirmest, information_ + std::max(curvature * square(gap), square(pull) / 16));
+    share_ = std::clamp(share_ - std::clamp(pull / (kFirm + information_), -0.1, 0.1), 0.0, 1.0);
+    const double variance = square(unit_) * layers_[row.arm].variance(hidden_, scratch_);
+    const double firmness =
+        weight * square(unit_) *
+        new_site(link.likelihood, eta, kSpread * variance, row.reward[0], weight).curvature;
+    if (firmness < 1e100) layers_[row.arm].absorb(kSpread * firmness, scratch_);
+  }
+
+  Sampler sampler_;
+  InputScaling scaling_;
+  Random random_;
+  NetworkChain chain_;
+  std::vector<LastLayer> layers_;
+  std::vector<double> first_rows_;  // as `spread` gives them
+  Index seen_ = 0, stored_ = 0;
+  double now_ = 0, weight_ = 0, credit_ = 0;  // half-lives; of all the rows; steps that are due
+  double level_ = 0, unit_ = 1;
+  double share_ = 0.4, information_ = 0;  // the network's, in a score
+  struct Parts {
+    ScoreLaw linear;
+    double centre, variance;  // of the whole score; of the network's part
+  };
+  mutable std::vector<Parts> parts_;  // of the last question's scores
+  mutable std::vector<double> row_;
+  mutable std::vector<Input> inputs_;
+  mutable Vector hidden_;
+  mutable Workspace scratch_;
+};
+
+}  // namespace ulmc

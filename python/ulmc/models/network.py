@@ -1,0 +1,40 @@
+"""Rewards that depend on the features in any smooth way."""
+
+from dataclasses import dataclass, field, replace
+
+from ulmc.models.base import Model, Spec, spec_of
+from ulmc.models.glm import Linear, Logistic, Poisson
+from ulmc.support import checks
+
+
+@dataclass(frozen=True)
+class Network(Model):
+    """A regression, and beside it a hidden layer that is sampled by stochastic-gradient Langevin.
+
+    `family` is `Logistic()`, `Poisson()` or `Linear()`, and its priors are the regression's.
+    `hidden` is the number of units, rounded up to a multiple of 8. The chain is tempered.
+    """
+
+    family: Logistic | Poisson | Linear
+    hidden: int | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.family, Logistic | Poisson | Linear):
+            raise TypeError(
+                f"family must be Logistic(), Poisson() or Linear(), not {self.family!r}"
+            )
+        if self.hidden is not None:
+            object.__setattr__(self, "hidden", checks.count("hidden", self.hidden, high=4096))
+
+    def _spec(self) -> Spec:
+        inner = spec_of(self.family)
+        return replace(
+            inner,
+            family="Network",
+            settings=inner.settings
+            | {"kind": "network", "hidden": self.hidden, "family": inner.family},
+            common=inner.common | {"family": inner.family, "hidden": self.hidden},
+            conjugate=False,
+            extra_bytes=40_000 + 48 * (self.hidden or 0),
+            has_coefficients=False,
+        )
