@@ -20,7 +20,7 @@ from labelled import TABLES, Game, count_mistakes, read_games, ulmc_player
 from peers import vowpal_wabbit
 from support import bandits
 
-SEEDS = 5
+SEEDS = 10
 NETWORK = ulmc.Network(ulmc.Logistic())
 # No default was chosen with these.
 HELD_BACK = ("segment", "phoneme", "vowel", "vehicle", "banana", "ring", "splice", "twonorm")

@@ -93,6 +93,12 @@ def test_it_learns_what_no_line_can(family, shared):
     assert network > 0.85 > line
 
 
+def test_it_follows_features_that_start_as_placeholders():
+    policy = make(False, ulmc.Network(ulmc.Logistic()))
+    policy.update_many([0, 1] * 150, [0, 1, 1] * 100, [{"a": 0, "b": 0}] * 300)
+    assert np.mean(play(policy, 5000)[4000:]) > 0.8
+
+
 def test_it_forgets():
     policy = make(False, ulmc.Network(ulmc.Logistic()), half_life=300)
     play(policy, 3000)

@@ -7,6 +7,7 @@ from typing import Any, cast
 from ulmc import models, tables
 from ulmc.environments import Environment
 from ulmc.experiments import imports
+from ulmc.models.base import spec_of
 from ulmc.simulation import Policy
 from ulmc.support import checks
 
@@ -55,7 +56,11 @@ def model(source: Any, usual: Callable[[], Any]) -> models.Model:
     if isinstance(source, str) and not imports.is_path(source):
         checks.choice("model", source.lower(), [*tables.FAMILIES, "network", imports.FORM])
         if source.lower() == "network":
-            return cast(models.Model, _make(source, "a model", models.Network, usual()))
+            if spec_of(family := usual()).vector_rewards:
+                raise ValueError(
+                    "a network needs a table or --environment, whose rewards are numbers"
+                )
+            return models.Network(family)
         source = tables.FAMILIES[source.lower()]
     found = imports.find(source) if isinstance(source, str) else source
     if not _is_model(found):

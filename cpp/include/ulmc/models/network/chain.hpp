@@ -121,7 +121,7 @@ class NetworkChain {
     snapshot("rows", flat), snapshot("priorities", priorities_);
     const Index arms = (start_.size() - net.head(0)) / net.units();
     for (Values rest = flat; snapshot.reading() && !rest.empty();) {
-      snapshot.require(rest.size() >= 6 && rest[4] > 0, "rows");
+      snapshot.require(rest.size() >= 6 && rest[4] >= kLeastPriority && rest[5] >= 1, "rows");
       rows.push_back(
           {snapshot.below(rest[0], arms, "rows"), rest[1], rest[2], rest[3], rest[4], {}});
       Index count = snapshot.below(rest[5], (std::ssize(rest) - 6) / 2 + 1, "rows");

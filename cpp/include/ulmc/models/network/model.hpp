@@ -19,7 +19,9 @@ class Network : public SparseRegression {
         sampler_(settings),
         scaling_(options.features, settings.number("slots").value_or(0)),
         random_(0),
-        chain_({scaling_.width() + 1, Index(settings.number("hidden").value_or(scaling_.width() <= 32 ? 128 : 64))}, random_),
+        chain_({scaling_.width() + 1,
+                Index(settings.number("hidden").value_or(scaling_.width() <= 32 ? 128 : 64))},
+               random_),
         hidden_(chain_.net.units()),
         scratch_(std::min(hidden_.size(), LastLayer::kMostUnits)) {}
 
@@ -32,16 +34,13 @@ class Network : public SparseRegression {
     Linear::add_arms(model, count, random);
     if (layers_.empty()) chain_ = NetworkChain(chain_.net, random_ = Random(random.word()));
     chain_.add_arms(count, random_);
+    // The network knows nothing of the user's priors, and has to earn its share.
+    if (seen_ == 0 && !GivenPrior(model).learns_location()) share_ = 0;
     layers_.resize(size(), LastLayer(hidden_.size()));
   }
 
   void remove_arm(Index arm) {
     Linear::remove_arm(arm);
-    const Index width = scaling_.width();
-    for (Index i = std::ssize(first_rows_) / std::max<Index>(width, 1); i-- > 0;) {
-      if (chain_.rows[i].arm == arm)
-        first_rows_.erase(first_rows_.begin() + i * width, first_rows_.begin() + (i + 1) * width);
-    }
     for (const NetworkRow& row : chain_.rows) stored_ -= row.arm == arm ? row.size() : 0;
     chain_.remove_arm(arm, random_);
     layers_.erase(layers_.begin() + arm);
@@ -56,8 +55,9 @@ class Network : public SparseRegression {
         read(candidates.features(i), question.sparse[i], question.context), activate();
       const Index arm = candidates.arm(i);
       const double centre = std::lerp(scores[i], predict(arm) - reward_origin(), share_);
-      const double variance = std::max(share_, kLeastShare) * kSpread * square(unit_) *
-                              layers_[arm].variance(hidden_, scratch_);
+      const double variance =
+          std::max(share_, kLeastShare * std::min(1.0, 2 / link(arm).information())) * kSpread *
+          square(unit_) * layers_[arm].variance(hidden_, scratch_);
       parts_[i] = {{scores[i], sds ? sds[i] : 0}, centre, variance};
       scores[i] = centre;
       if (sds) sds[i] = std::sqrt(square(kept() * sds[i]) + options.temperature(arm) * variance);
@@ -116,13 +116,11 @@ class Network : public SparseRegression {
   void keep(const Snapshot& snapshot) {
     Linear::keep(snapshot);
     const Snapshot own = snapshot.at("network");
-    own("chain", chain_), own("scaling", scaling_), own("random", random_),
-        own("first_rows", first_rows_);
+    own("chain", chain_), own("scaling", scaling_), own("random", random_);
     own("seen", seen_), own("now", now_), own("weight", weight_), own("credit", credit_);
     own("level", level_), own("unit", unit_), own("share", share_),
         own("information", information_);
     for (Index arm = 0; arm < size(); ++arm) own.at(arm)("precision", layers_[arm]);
-    if (std::ssize(first_rows_) != std::ssize(chain_.rows) * scaling_.width()) first_rows_.clear();
     stored_ = 0;
     for (const NetworkRow& row : chain_.rows) stored_ += row.size();
   }
@@ -131,7 +129,7 @@ class Network : public SparseRegression {
   // A hotter chain makes more mistakes. Steps much longer than this diverge; shorter ones learn
   // slowly.
   static constexpr double kTemperature = 0.005, kStep = 1.25;
-  static constexpr Index kBatch = 32;
+  static constexpr Index kBatch = 32, kSample = 256;
   // Multiply-adds of steps in an update, for each arm, and the most steps. More is slower and
   // better.
   static constexpr double kWork = 1.3e4, kMostSteps = 4;
@@ -207,45 +205,60 @@ class Network : public SparseRegression {
                                                                          : level();
   }
 
-  // Measures the first rows again. The rewards' level and unit also follow a large change later on.
+  // Measures a sample of the stored rows. The first rows set the scales; later only a large change
+  // does.
   void rescale() {
-    const bool early = !first_rows_.empty() && std::has_single_bit<std::size_t>(seen_);
-    if (early) {
-      scaling_.measure(first_rows_);
-      for (Index i = 0; NetworkRow& row : chain_.rows) {
+    const Index width = scaling_.width(), held = std::ssize(chain_.rows),
+                count = std::min(held, kSample);
+    const bool early = seen_ <= kSample;
+    std::vector<double> rows(count * width);
+    Eigen::ArrayXd rewards(count);
+    for (Index i = 0; i < count; ++i) {
+      const NetworkRow& row = chain_.rows[i * held / count];
+      scaling_.decode(row.inputs, &rows[i * width]), rewards[i] = row.reward;
+    }
+    InputScaling old = scaling_, fresh = scaling_;
+    fresh.measure(rows);
+    if (early) scaling_ = fresh;
+    if (early || scaling_.follow(fresh)) {
+      for (NetworkRow& row : chain_.rows) {
+        Heartbeat::report(30.0 * width);
         stored_ -= row.size();
-        scaling_.encode(row_of(first_rows_, std::ssize(chain_.rows), i++), row.inputs);
+        old.decode(row.inputs, rows.data());
+        scaling_.encode(Values(rows).first(width), row.inputs);
         stored_ += row.size();
       }
     }
-    if (seen_ >= InputScaling::kRows) first_rows_ = {};
-    if (early || unit() > 3 * unit_ || 3 * unit() < unit_ ||
-        (seen_ % 1024 == 0 && std::abs(usual_level() - level_) > 3 * unit_))
-      level_ = usual_level(), unit_ = unit();
+    // Large counts differ by little in η.
+    const double spread = std::sqrt((rewards - rewards.mean()).square().mean()) / rewards.mean();
+    const double wanted = posterior(0).data.likelihood->is_overdispersed() && spread > 0
+                              ? std::min(1.0, 2 * spread)
+                              : unit();
+    if (early || wanted > 3 * unit_ || 3 * wanted < unit_ ||
+        std::abs(usual_level() - level_) > 3 * unit_)
+      level_ = usual_level(), unit_ = wanted;
   }
 
   void learn_row(const Observation& row, double linear) {
     if (!(row.age > 1e-6)) return;
     read(row.context, row.entries, {});
-    if (seen_ > 0) judge(row, linear);
-    const double most_rows = 1.0 * options.max_history * size();
-    while (seen_ >= InputScaling::kRows && !chain_.rows.empty() &&
-           (chain_.rows.size() >= most_rows || stored_ > kMostStored ||
-            chain_.rows.front().time < now_ - 6))
+    if (seen_++ > 0) judge(row, linear);
+    while (!chain_.rows.empty() && (chain_.rows.size() >= 1.0 * options.max_history * size() ||
+                                    stored_ > kMostStored || chain_.rows.front().time < now_ - 6))
       stored_ -= chain_.rows.front().size(), chain_.drop_oldest();
-    if (seen_++ < InputScaling::kRows &&
-        std::ssize(first_rows_) == std::ssize(chain_.rows) * scaling_.width())
-      first_rows_.insert(first_rows_.end(), row_.begin(), row_.end());
-    scaling_.observe(row_);
+    if (seen_ == 1) scaling_.measure(row_);
+    if (scaling_.observe(row_) || seen_ == 1) scaling_.encode(row_, inputs_);
     chain_.add({row.arm, row.reward[0], row.weight, now_, 1, inputs_});
     stored_ += chain_.rows.back().size(), weight_ += row.weight;
-    rescale();
+    if (std::has_single_bit<std::size_t>(seen_) || seen_ % (4 * kSample) == 0) rescale();
 
     const bool overdamped = sampler_.scheme == Scheme::kOverdamped;
+    const double usual_step = kStep / (1 + overdamped) *
+                              std::min(1.0, 1.0 * sampler_.batch_size.value_or(kBatch) / kBatch);
     const NetworkTuning tuning{
         sampler_.scheme == Scheme::kSplit ? Scheme::kExponential : sampler_.scheme,
-        sampler_.step_size.value_or(overdamped ? kStep / 2 : kStep), sampler_.friction,
-        kTemperature, sampler_.full ? kAllRows : sampler_.batch_size.value_or(kBatch)};
+        sampler_.step_size.value_or(usual_step), sampler_.friction, kTemperature,
+        sampler_.full ? kAllRows : sampler_.batch_size.value_or(kBatch)};
     // A wide network steps less often, so that a round takes about as long whatever the width.
     const double work =
         6.0 * chain_.mean.size() + kBatch * (inputs_.size() + 10.0) * hidden_.size() / 2;
@@ -280,7 +293,6 @@ class Network : public SparseRegression {
   Random random_;
   NetworkChain chain_;
   std::vector<LastLayer> layers_;
-  std::vector<double> first_rows_;  // as `spread` gives them
   Index seen_ = 0, stored_ = 0;
   double now_ = 0, weight_ = 0, credit_ = 0;  // half-lives; of all the rows; steps that are due
   double level_ = 0, unit_ = 1;

@@ -25,7 +25,6 @@ class Perceptron {
   Index inputs() const { return inputs_; }
   Index units() const { return units_; }
   Index head(Index arm) const { return inputs_ * units_ + arm * units_; }
-  double gain() const { return gain_; }
 
   // Sets `hidden` to α relu(W u - b).
   void activate(const Vector& theta, Inputs inputs, Vector& hidden) const {

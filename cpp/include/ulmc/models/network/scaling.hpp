@@ -10,9 +10,6 @@ namespace ulmc {
 
 class InputScaling {
  public:
-  // The scales are measured on this many first rows. Later they stay, as the stored inputs do.
-  static constexpr Index kRows = 256;
-
   InputScaling(Index features, Index slots)
       : slots_(slots), centre_(features + slots), factor_(centre_) {}
 
@@ -41,6 +38,29 @@ class InputScaling {
     }
   }
 
+  void decode(Inputs inputs, double* row) const {
+    std::ranges::copy(centre_, row);
+    for (const auto [j, value] : inputs.subspan(1)) {
+      if (j < width() && factor_[j] > 0)
+        row[j] += std::sinh(std::clamp(value / length_, -50.0, 50.0)) / factor_[j];
+    }
+  }
+
+  // Takes over the columns that have moved far, and returns whether there were any. The others
+  // stay, since a change spoils what has been learned.
+  bool follow(const InputScaling& fresh) {
+    bool moved = false;
+    for (Index j = 0; j < width(); ++j) {
+      const double now = fresh.factor_[j],
+                   shift = std::abs(fresh.centre_[j] - centre_[j]) * now / kSteep;
+      if (now == 0 || (shift < 1.5 && now < 4 * factor_[j] && factor_[j] < 4 * now)) continue;
+      centre_[j] = fresh.centre_[j], factor_[j] = now, moved = true;
+    }
+    if (fresh.length_ > 1.5 * length_ || length_ > 1.5 * fresh.length_)
+      length_ = fresh.length_, moved = true;
+    return moved;
+  }
+
   // `rows` holds whole rows. A centre is the median, which leaves one-hot rows sparse.
   void measure(Values rows) {
     const Index count = std::ssize(rows) / width();
@@ -52,13 +72,16 @@ class InputScaling {
     double energy = 0;
     for (Index j = 0; j < width(); ++j) {
       for (Index i = 0; i < count; ++i) column[i] = rows[i * width() + j];
-      centre_[j] = median(column), factor_[j] = 0;
+      const double before = std::exchange(centre_[j], median(column));
       Index varied = 0;
       for (const double value : column) {
         if (std::abs(value - centre_[j]) > 1 / kLargest)
           column[varied++] = std::abs(value - centre_[j]);
       }
-      if (varied == 0) continue;
+      if (varied == 0) {
+        if (centre_[j] != before) factor_[j] = 0;
+        continue;
+      }
       const std::span gaps = std::span(column).first(varied);
       const double cap = 10 * median(gaps);
       double total = 0;
@@ -70,11 +93,13 @@ class InputScaling {
   }
 
   // The first departure from a constant is all there is to know of a column's scale.
-  void observe(Values row) {
+  bool observe(Values row) {
+    bool departed = false;
     for (Index j = 0; j < width(); ++j) {
-      if (const double gap = std::abs(row[j] - centre_[j]); factor_[j] == 0 && gap > 1 / kLargest)
-        factor_[j] = kSteep / gap;
+      const double gap = std::abs(row[j] - centre_[j]);
+      if (factor_[j] == 0 && gap > 1 / kLargest) factor_[j] = kSteep / gap, departed = true;
     }
+    return departed;
   }
 
   void keep(const Snapshot& snapshot) {
