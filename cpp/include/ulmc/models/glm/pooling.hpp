@@ -149,7 +149,8 @@ struct Pooling {
     const double used = slopes(), unknown = 1 - known.sum() / std::max(1.0, count * (size - first));
     slope_share = used * spreads.factor(kMargin + kFewSlopes / (count * (size - first)),
                                         least / used, 1 / used);
-    idleness = std::pow(1 - slopes(), 8) * square(unknown);
+    const double widest = own.empty() ? slopes() : std::max(slopes(), std::ranges::max(own));
+    idleness = std::pow(1 - widest, 8) * square(unknown);
   }
 
   // The share of the rewards' range by which their mean falls short of the best.
