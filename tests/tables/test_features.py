@@ -7,7 +7,7 @@ from ulmc.features.encoding import Encoding
 from ulmc.tables import infer_model, labelled_table, recorded_rewards
 from ulmc.tables.features import MOST_CLOSED_LEVELS, Choice, choose_features
 from ulmc.tables.raw import RawRows
-from ulmc.tables.table import read_table
+from ulmc.tables.reading import read_table
 
 N = 300
 rng = np.random.default_rng(0)

@@ -5,7 +5,8 @@ import io
 import pandas as pd
 import pytest
 
-from ulmc.tables.table import escaped, read_table
+from ulmc.tables.labels import escaped, read_labels
+from ulmc.tables.reading import read_table
 
 CLEAN = "city,price,arm,reward\nZürich,1234.5,NA,1\nOslo,-3.25,007,0\nLima,10,b,1\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -68,7 +69,7 @@ def test_files_as_people_save_them(read, form):
     assert len(table.columns) == 4
     assert list(table.categories(city)) == ["Zürich", "Oslo", "Lima"]
     assert table.numbers(price).tolist() == [1234.5, -3.25, 10]
-    assert table.labels(arm).tolist() == ["NA", "007", "b"]
+    assert read_labels(table, arm).tolist() == ["NA", "007", "b"]
     assert table.numbers(reward).tolist() == [1, 0, 1]
 
 
@@ -164,11 +165,11 @@ def test_numbers_that_disagree_or_are_not_finite_are_refused(read, cells):
     ],
 )
 def test_labels(read, cells, known, expected):
-    assert read(f"arm\n{cells}\n").labels("arm", known).tolist() == expected
+    assert read_labels(read(f"arm\n{cells}\n"), "arm", known).tolist() == expected
 
 
 def test_labels_that_differ_in_case_are_kept_apart_with_a_notice(read, caplog):
-    assert read("arm\na\nA\n").labels("arm").tolist() == ["a", "A"]
+    assert read_labels(read("arm\na\nA\n"), "arm").tolist() == ["a", "A"]
     assert "'a', 'A' look alike" in caplog.text
 
 
@@ -184,7 +185,7 @@ def test_a_data_frame_keeps_its_types_and_errors_name_its_rows():
         }
     )
     table = read_table(frame)
-    labels = [table.labels(name).tolist() for name in ("text", "whole", "group", "mixed")]
+    labels = [read_labels(table, name).tolist() for name in ("text", "whole", "group", "mixed")]
     assert labels == [["1", "2"], [1, 2], [1, 2], ["1", "b"]]
     assert table.numbers("flag").tolist() == [1, 0]
     with pytest.raises(ValueError, match="row 1: column '0' is empty"):

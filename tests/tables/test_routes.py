@@ -14,7 +14,7 @@ import ulmc
 from ulmc.features.rows import dense_part
 from ulmc.logs.log import Inputs
 from ulmc.policies.tabular import Tabular
-from ulmc.tables.table import read_table
+from ulmc.tables.reading import read_table
 
 ROWS = 4
 WORDS = st.sampled_from(["Oslo", "oslo.", "new york", "it's", "Zürich", "7", "1.250", "a,b", "NA"])

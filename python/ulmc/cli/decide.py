@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     from ulmc.logs import decide
-    from ulmc.tables.table import escaped
+    from ulmc.tables.labels import escaped
 
     if args.out:
         check_output(args.out, args.policy, args.contexts, args.items)

@@ -25,7 +25,7 @@ def main(args: argparse.Namespace) -> None:
     from ulmc.policies.loading import load
     from ulmc.policies.thompson import ThompsonSampling
     from ulmc.support import plots
-    from ulmc.tables.table import known_label
+    from ulmc.tables.labels import known_label
 
     if args.plot:
         plots.check_path(args.plot)

@@ -29,8 +29,8 @@ from ulmc.support import checks
 from ulmc.support.checks import Floats, distinct
 from ulmc.tables.features import Choice, Names
 from ulmc.tables.notices import counted, logger, progress
+from ulmc.tables.reading import Source, read_table
 from ulmc.tables.rewards import read_propensities, read_rewards
-from ulmc.tables.table import Source, read_table
 
 FOLDS = 5
 TRAINING_FOLDS = (FOLDS - 1) // 2

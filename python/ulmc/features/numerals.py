@@ -1,6 +1,5 @@
 """Reading numbers from pyarrow arrays of text, with either decimal mark."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -14,6 +13,8 @@ from ulmc.support.checks import Floats
 
 _THOUSANDS = {".": "[, '’]", ",": "[. '’]"}
 _CURRENCY = "[$€£¥₹]"
+# A mark that cannot be grouping thousands.
+_DECIMALS = r"[.,](\d{0,2}|\d{4,}|\d*[eE].*)$|(^[+-]?0?|\d{4})[.,]"
 _REWRITES = [
     ("−", "-"),
     (rf"^([(-]?){_CURRENCY} ?| ?{_CURRENCY}$", r"\1"),
@@ -28,36 +29,49 @@ def is_missing(cells: Any) -> Any:
     return pc.is_in(pc.ascii_lower(cells), pa.array(MISSING))
 
 
-def decimal_mark(columns: Iterable[Any]) -> str | None:
-    """Return the decimal mark, if the cells that can be read in only one way agree on it."""
-    cells = pa.chunked_array([chunk for column in columns for chunk in column.chunks], pa.string())
-    cells = _tidy(cells.unique())
-    point, comma = (_is_numeral(cells, mark).to_numpy(zero_copy_only=False) for mark in ".,")
-    has_points, has_commas = (point & ~comma).any(), (comma & ~point).any()
-    return None if has_points == has_commas else "." if has_points else ","
+def decimal_mark(cells: Any) -> str | None:
+    """Return the decimal mark of a column that is plainly numbers, if it shows one.
 
-
-def parse(cells: Any, mark: str | None) -> tuple[Floats, bool]:
-    """Return the numbers, NaN for the other cells, and whether a comma was left ambiguous.
-
-    The decimal mark is the one that makes more of the cells numbers, or else `mark`.
+    A few cells like 3,7 could be text, or a slip, so they show nothing.
     """
-    cells = pc.if_else(is_missing(cells), None, cells)
+    rows, cells = len(cells), _tidy(cells.filter(pc.invert(is_missing(cells))).combine_chunks())
+    point, comma = (_is_numeral(cells, mark).to_numpy(zero_copy_only=False) for mark in ".,")
+    for mark, own, other in ((".", point, comma), (",", comma, point)):
+        shown = cells.filter(~other)
+        if own.all() and (len(shown.unique()) > 2 or 2 * len(shown) >= rows):
+            return mark
+    return None
+
+
+def parse(cells: Any) -> tuple[Floats, Floats | None]:
+    """Return the numbers, with NaN for the other cells, by the mark that makes more of them.
+
+    If the marks tie and disagree, as in 1.234, return the reading by a point and that by a comma.
+    """
     # Nearly every column of numbers is plain enough for a cast, which is many times faster.
     with suppress(pa.ArrowInvalid):
-        if mark != ",":
-            return _floats(cells), False
-        if not pc.any(pc.match_substring(cells, ".")).as_py():
-            return _floats(pc.replace_substring(cells, ",", ".")), False
+        has_commas = _has(cells[:1000], ",") and not _has(cells, "[.]")
+        values = _cast(pc.replace_substring(cells, ",", ".") if has_commas else cells)
+        if _has(cells, _DECIMALS) or not _has(cells, "[.,]"):
+            return values, None
 
     distinct = cells.unique()
-    tidy = _tidy(distinct)
-    point, comma = (_read(tidy, candidate) for candidate in ".,")
+    tidy, at = _tidy(distinct), pc.index_in(cells, distinct).to_numpy()
+    point, comma = (_read(tidy, mark) for mark in ".,")
     lead = np.isfinite(comma).sum() - np.isfinite(point).sum()
-    values = comma if lead > 0 or (lead == 0 and mark == ",") else point
-    has_comma = pc.fill_null(pc.match_substring(tidy, ","), False).to_numpy(zero_copy_only=False)
-    ambiguous = lead == 0 and mark is None and (has_comma & np.isfinite(point + comma)).any()
-    return values[pc.index_in(cells, distinct).to_numpy()], bool(ambiguous)
+    is_tied = lead == 0 and (np.abs(point - comma) > 0).any()
+    return (comma if lead > 0 else point)[at], comma[at] if is_tied else None
+
+
+def _has(cells: Any, pattern: str) -> bool:
+    return any(pc.any(pc.match_substring_regex(part, pattern)).as_py() for part in cells.chunks)
+
+
+def _cast(cells: Any) -> Floats:
+    try:
+        return _floats(cells)
+    except pa.ArrowInvalid:
+        return _floats(pc.if_else(is_missing(cells), None, cells))
 
 
 def _tidy(cells: Any) -> Any:
@@ -90,7 +104,9 @@ def _floats(cells: Any) -> Floats:
 def read_one(text: str) -> float:
     """Return what a table would make of this cell: NaN if it is missing, or else ValueError."""
     cell = pa.chunked_array([[text.strip()]], pa.string())
-    (number,), ambiguous = parse(cell, None)
-    if ambiguous or (np.isnan(number) and not is_missing(cell)[0].as_py()):
+    (number,), with_comma = parse(cell)
+    if (with_comma is not None and "," in text) or (
+        np.isnan(number) and not is_missing(cell)[0].as_py()
+    ):
         raise ValueError(text)
     return float(number)

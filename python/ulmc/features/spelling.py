@@ -78,22 +78,32 @@ def fold_name(name: Any) -> str:
 
 
 def match_names(wanted: Sequence[Any], available: Iterable[Any]) -> list[Any]:
-    """Return the available name for each wanted one: itself, or else its only other spelling."""
+    """Return the available name for each wanted one: itself, or else its only other spelling.
+
+    Failing those, "city" and "user.city" stand for each other.
+    """
     present = dict.fromkeys(available)
     if all(name in present for name in wanted):
         return list(wanted)
     spellings: dict[str, list[Any]] = {}
     for name in present.keys() - set(wanted):
         spellings.setdefault(fold_name(name), []).append(name)
-    matched = []
+    matched, asked = [], set(map(fold_name, wanted))
     for name in wanted:
         found = [name] if name in present else spellings.pop(fold_name(name), [])
+        if not found:
+            ends = [key for key in spellings.keys() - asked if _one_ends(key, fold_name(name))]
+            found = [other for key in ends for other in spellings.pop(key)]
         if not found:
             raise ValueError(f"there is no column {name!r} among {listing(present)}")
         if len(found) > 1:
             raise ValueError(f"column {name!r} could be any of {listing(sorted(found, key=str))}")
         matched += found
     return matched
+
+
+def _one_ends(first: str, second: str) -> bool:
+    return first.endswith(f".{second}") or second.endswith(f".{first}")
 
 
 def listing(values: Iterable[Any], most: int = 20) -> str:

@@ -12,7 +12,7 @@ from ulmc.policies.labels import label_index
 from ulmc.policies.tabular import Tabular
 from ulmc.support import checks
 from ulmc.tables.notices import chunks
-from ulmc.tables.table import Source, read_table
+from ulmc.tables.reading import Source, read_table
 
 
 def decide(

@@ -23,8 +23,9 @@ from ulmc.support import times
 from ulmc.support.checks import Floats, Label, distinct
 from ulmc.tables.features import Choice, Names
 from ulmc.tables.notices import chunks, counted, logger
+from ulmc.tables.reading import Source, read_table
 from ulmc.tables.rewards import read_propensities, read_rewards
-from ulmc.tables.table import Source, Table, read_table
+from ulmc.tables.table import Table
 from ulmc.tables.times import read_times
 
 

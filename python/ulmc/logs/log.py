@@ -19,9 +19,11 @@ from ulmc.policies.thompson import ThompsonSampling
 from ulmc.support.checks import Floats, Label
 from ulmc.tables.features import Choice, announce, choose_features
 from ulmc.tables.items import Items
+from ulmc.tables.labels import read_labels
 from ulmc.tables.notices import CHUNK_ROWS, logger
 from ulmc.tables.raw import RawRows, Selection
-from ulmc.tables.table import Source, Table
+from ulmc.tables.reading import Source
+from ulmc.tables.table import Table
 
 PolicySource: TypeAlias = Policy | str | os.PathLike[str]
 
@@ -115,7 +117,9 @@ def arms_of(policy: Policy | None, items: Items | None) -> Sequence[Label]:
 def read_arms(
     table: Table, column: str, policy: Policy | None, items: Items | None
 ) -> NDArray[Any]:
-    return items.played(table, column) if items else table.labels(column, arms_of(policy, None))
+    return (
+        items.played(table, column) if items else read_labels(table, column, arms_of(policy, None))
+    )
 
 
 def read_items(source: Source | None, policy: Policy | None, arm: str | None) -> Items | None:

@@ -32,6 +32,8 @@ _WITH_UNIT = re.compile(r"-?[\d.,]+ ?[^\d.,]{1,8}|[^\w.,]-?[\d.,]+")
 
 def why_not(table: Table, name: str, is_text: bool) -> str | None:
     """Return why a column is unlikely to be meant as a feature, if it is."""
+    if name in table.index:
+        return "it was a data frame's index"
     if _PROPENSITY_NAME.fullmatch(name):
         return "it looks like a propensity"
     if pa.types.is_temporal(table.columns[name].type):

@@ -12,8 +12,9 @@ from ulmc.features.columns import BagColumn, Column, NumberColumn, TextColumn, V
 from ulmc.features.spelling import fold, level_key, listing
 from ulmc.tables import lists
 from ulmc.tables.exclusions import FREE_TEXT, ID_NAME, why_not
+from ulmc.tables.labels import lookalikes
 from ulmc.tables.notices import counted, logger
-from ulmc.tables.table import Table, lookalikes
+from ulmc.tables.table import Table
 
 Names: TypeAlias = Sequence[str] | str | None
 

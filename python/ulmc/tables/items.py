@@ -11,8 +11,10 @@ from ulmc.features.columns import Column
 from ulmc.features.spelling import fold_name, level_key, listing
 from ulmc.support.checks import Label
 from ulmc.tables.features import Choice, choose_features
+from ulmc.tables.labels import lookalikes, read_ids
 from ulmc.tables.notices import logger
-from ulmc.tables.table import Source, Table, lookalikes, read_table
+from ulmc.tables.reading import Source, read_table
+from ulmc.tables.table import Table
 
 
 class Items:
@@ -26,7 +28,7 @@ class Items:
             raise ValueError(
                 f"{error}: the items' ids must be in a column named as the log's arm column is"
             ) from None
-        self.ids: list[Label] = table.ids(self.column).tolist()
+        self.ids: list[Label] = read_ids(table, self.column).tolist()
         self._index = pd.Index(self.ids, dtype=object)
         table.refuse(self.column, self._index.duplicated(), "an earlier row has that id")
         if alike := lookalikes(self.ids, level_key):
@@ -34,7 +36,7 @@ class Items:
 
     def played(self, log: Table, column: str) -> NDArray[Any]:
         """Return the id in each row of a log, all of which must be in the catalogue."""
-        arms = log.ids(column, self.ids)
+        arms = read_ids(log, column, self.ids)
         log.refuse(column, self.rows_of(arms) < 0, f"{self.table.name} has no such item")
         return arms
 

@@ -6,8 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ulmc.features import numerals
@@ -29,18 +31,20 @@ def kind_of(table: Table, name: str) -> Column | None:
 
     Nine cells in ten settle it, so that a damaged cell is refused and does not hide the column.
     """
+    cells: Any
     if table.holds_lists(name):
         cells = table.values(name)
-    elif table.columns[name].type in ("string", "large_string", "string_view"):
+    elif table.holds_text(name) and not pa.types.is_dictionary(table.columns[name].type):
         text = table.text(name)
-        if not pc.any(pc.match_substring_regex(text, r"^[\[({]")).as_py():
+        present = (part.filter(pc.invert(numerals.is_missing(part))) for part in text.chunks)
+        cells = list(islice((cell.as_py() for part in present for cell in part), _SAMPLE_ROWS))
+        if not any(cell.startswith(("[", "(", "{")) for cell in cells):
             return None
-        cells = text.filter(pc.invert(numerals.is_missing(text)))[:_SAMPLE_ROWS].to_numpy()
     else:
         return None
     kinds: Counter[Column | None] = Counter()
     for cell in cells:
-        kind = _kind(name, unprinted(cell) if table.lines else cell)
+        kind = _kind(name, unprinted(cell) if table.is_text else cell)
         if kind != Column(name):
             kinds[kind] += 1
     ((kind, count),) = kinds.most_common(1) or [(None, 0)]

@@ -7,9 +7,10 @@ from ulmc.features.planning import Room
 from ulmc.features.rows import dense_part
 from ulmc.support.checks import Floats, Label, distinct
 from ulmc.tables.features import Choice, Names, announce, choose_features
+from ulmc.tables.labels import read_labels
 from ulmc.tables.raw import RawRows
+from ulmc.tables.reading import Source, read_table
 from ulmc.tables.rewards import reward_values
-from ulmc.tables.table import Source, read_table
 
 
 def labelled_table(
@@ -23,7 +24,7 @@ def labelled_table(
     """Return each row's class, and its features: all dense, as the baselines take no others."""
     table = read_table(source, [label])
     (label,) = table.find(label)
-    labels = table.labels(label)
+    labels = read_labels(table, label)
     columns = choose_features(table, [label], Choice(features, ignore, categorical), closed=True)
     announce("features", columns)
     encoding = Encoding.planned(columns, Room("a comparison of policies"), strict=False)
@@ -34,6 +35,6 @@ def recorded_rewards(source: Source, arm: str, reward: str) -> dict[Label, Float
     """Return each arm's rewards."""
     table = read_table(source, [arm, reward])
     arm, reward = table.find(arm, reward)
-    arms = table.labels(arm)
+    arms = read_labels(table, arm)
     groups = pd.Series(reward_values(table, reward)).groupby(arms, sort=False)
     return {label: groups.get_group(label).to_numpy() for label in distinct(arms)}

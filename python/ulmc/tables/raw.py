@@ -93,7 +93,7 @@ def _values(table: Table, name: str, column: Column) -> NDArray[Any]:
         return _levels(table, name, column)
     if isinstance(column, VectorColumn):
         return objects(table.read(name, column.numbers))
-    if table.lines:
+    if table.is_text:
         empty = None if isinstance(column, ValuesColumn) else ""
         return objects(table.read(name, lambda cell: lists.unprinted(cell) if cell else empty))
     if table.holds_lists(name) or isinstance(column, ValuesColumn):
@@ -103,12 +103,12 @@ def _values(table: Table, name: str, column: Column) -> NDArray[Any]:
 
 def _numbers(table: Table, name: str, missing: bool) -> Floats:
     values = table.numbers(name, missing=missing)
-    if table.lines or table.columns[name].type not in ("string", "large_string", "string_view"):
+    if table.is_text or not table.holds_text(name):
         return values
     # Only a text file has a decimal mark. Other text must mean what it does in a dict.
     text = table.text(name)
     doubtful = pc.match_substring_regex(text, r"^[^.,]*\.\d{3}[^.,\d]*$")
-    alone = numerals.parse(pc.if_else(doubtful, text, ""), ".")[0]
+    alone = numerals.parse(pc.if_else(doubtful, text, ""))[0]
     if (differs := np.abs(alone - values) > 0).any():
         logger.warning(
             f"{table.describe(name, differs)}: reading a decimal point there, although other "

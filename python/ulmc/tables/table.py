@@ -1,53 +1,97 @@
-"""A table from a file or a data frame, whose errors name the line and the column."""
+"""Named columns of cells, whose errors name the line and the column."""
 
-import io
-import os
-import re
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cached_property
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from ulmc.features import numerals
 from ulmc.features.spelling import fold, listing, match_names, refuse_repeats
 from ulmc.support.checks import LARGEST, Floats, Label
-from ulmc.tables.delimited import read_delimited
 from ulmc.tables.notices import logger
 
-# A path, or a pandas or polars data frame.
-Source: TypeAlias = Any
 Mask: TypeAlias = NDArray[np.bool_]
 
 T = TypeVar("T")
 
 _SAMPLE_ROWS = 1000
 _LISTS = (list, tuple, set, frozenset, np.ndarray, Mapping)
-_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:[.,]0{1,2})?")
+_TEXT_TYPES = ("string", "large_string", "string_view")
 
 
 @dataclass(eq=False)
 class Table:
-    """Named pyarrow columns. Those of a text file hold text, and its rows have `lines`.
+    """Named pyarrow columns. Messages give each row as a `unit` with its number in `places`.
 
-    A pandas frame's own `series` are kept too, as pyarrow changes some of the objects in them.
+    The cells' own objects are kept too, as `series`, since pyarrow changes some of them.
     """
 
     name: str
     columns: dict[str, Any]
-    rows: int
-    lines: Sequence[int] | None = None
-    header_line: int | None = None
+    places: NDArray[np.int64]
+    unit: str = "row"
     series: dict[str, Any] = field(default_factory=dict)
+    is_text: bool = False  # every column is trimmed text, whatever it stands for
+    header_line: int | None = None
+    separator: str | None = None
+    index: Sequence[str] = ()  # the columns that were a data frame's index when it was saved
     _parsed: dict[str, tuple[Floats, Mask]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, name: str, header: Sequence[Any], columns: list[Any], places: Any, unit: str = "row"
+    ) -> Self:
+        names = [str(cell).strip() for cell in header]
+        try:
+            refuse_repeats(names)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+        return cls(name, dict(zip(names, columns, strict=True)), places, unit)
+
+    @classmethod
+    def of_series(
+        cls, name: str, header: Sequence[Any], series: list[Any], places: Any, unit: str = "row"
+    ) -> Self:
+        table = cls.of(name, header, list(map(_from_pandas, series)), places, unit)
+        table.series = dict(zip(table.columns, series, strict=True))
+        return table
+
+    @property
+    def rows(self) -> int:
+        return len(self.places)
+
+    def take(self, kept: Mask) -> Self:
+        """Return some of the rows, which keep their places."""
+        return replace(
+            self,
+            columns={name: _plain(cells).filter(kept) for name, cells in self.columns.items()},
+            places=self.places[kept],
+            series={name: series[kept] for name, series in self.series.items()},
+            _parsed={name: (x[kept], stray[kept]) for name, (x, stray) in self._parsed.items()},
+        )
+
+    def replaced(self, name: str, fields: Mapping[str, Sequence[Any]]) -> Self:
+        """Return the table with these columns of objects in place of one."""
+        series = [pd.Series(objects(cells), dtype=object) for cells in fields.values()]
+        header, columns = list(self.columns), list(self.columns.values())
+        at = slice(header.index(name), header.index(name) + 1)
+        header[at], columns[at] = fields, map(_from_pandas, series)
+        named = self.of(self.name, header, columns, self.places).columns
+        own = dict(zip(list(named)[at.start :], series, strict=False))
+        return replace(self, columns=named, series=self.series | own)
+
+    def release(self) -> None:
+        """Free the cells of a table that is now needed only for its places."""
+        self.columns, self.series, self._parsed = {}, {}, {}
+        pa.default_memory_pool().release_unused()
 
     def find(self, *names: Label) -> list[str]:
         """Return the table's own spelling of each name."""
@@ -56,11 +100,11 @@ class Table:
         try:
             return match_names([str(name) for name in names], self.columns)
         except ValueError as error:
-            line = f", line {self.header_line}" if self.header_line else ""
+            line = f", {self.unit} {self.header_line}" if self.header_line else ""
             raise ValueError(f"{self.name}{line}: {error}") from None
 
     def place(self, row: int) -> str:
-        return f"{self.name}, " + (f"line {self.lines[row]}" if self.lines else f"row {row}")
+        return f"{self.name}, {self.unit} {self.places[row]}"
 
     def describe(self, name: str, bad: Mask) -> str:
         """Say where the first of the `bad` cells is, and what it holds."""
@@ -77,7 +121,7 @@ class Table:
     def text(self, name: str) -> Any:
         """Return a column as trimmed pyarrow text, a missing value as ""."""
         column = self.columns[name]
-        if self.lines:
+        if self.is_text:
             return column
         try:
             return pc.utf8_trim_whitespace(pc.cast(column, pa.string())).fill_null("")
@@ -91,7 +135,7 @@ class Table:
     def values(self, name: str) -> NDArray[Any]:
         """Return a column's cells as objects, of the types that the table gives them."""
         column = self.columns[name]
-        if self.lines:
+        if self.is_text:
             return np.asarray(self.categories(name), dtype=object)
         if name in self.series:
             return objects(self.series[name].to_list())
@@ -111,32 +155,29 @@ class Table:
             raise ValueError(f"{self.place(len(found))}: {error}") from None
         return found
 
+    def holds_text(self, name: str) -> bool:
+        kind = self.columns[name].type
+        return (kind.value_type if pa.types.is_dictionary(kind) else kind) in _TEXT_TYPES
+
     def holds_lists(self, name: str) -> bool:
         """Return whether some cells are lists, arrays, sets or dicts."""
-        if name in self.series and self.series[name].dtype == object:
-            return any(issubclass(kind, _LISTS) for kind in set(map(type, self.series[name])))
-        return bool(pa.types.is_nested(self.columns[name].type))
+        return self._holds(name, _LISTS) or bool(pa.types.is_nested(self.columns[name].type))
+
+    def holds_dicts(self, name: str) -> bool:
+        return self._holds(name, Mapping) or bool(pa.types.is_struct(self.columns[name].type))
 
     def parse(self, name: str) -> tuple[Floats, Mask]:
         """Return a column's numbers, NaN where there is none, and which cells hold other text."""
-        if name in self._parsed:
-            return self._parsed[name]
-        column = self.columns[name]
-        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-            values = column.to_numpy().astype(np.float64, copy=False)
-            stray = np.zeros(self.rows, dtype=bool)
-        else:
-            cells = self.text(name)
-            values, ambiguous = numerals.parse(cells, self.decimal_mark)
-            if ambiguous:
-                self.refuse(
-                    name,
-                    pc.match_substring(cells, ",").to_numpy(),
-                    "nothing shows if that comma marks decimals or thousands: write 1.234 or 1234",
-                )
-            stray = np.isnan(values) & ~numerals.is_missing(cells).to_numpy()
-        self._parsed[name] = values, stray
-        return values, stray
+        if name not in self._parsed:
+            column = self.columns[name]
+            if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+                values, stray = column.to_numpy().astype(np.float64), np.zeros(self.rows, bool)
+            else:
+                stray = np.isnan(values := self._spelled_numbers(name))
+                if stray.any():
+                    stray &= ~numerals.is_missing(self.text(name)).to_numpy()
+            self._parsed[name] = values, stray
+        return self._parsed[name]
 
     def numbers(self, name: str, *, missing: bool = False, advice: str = "") -> Floats:
         """Return a column that has to hold numbers; with `missing`, NaN may stand for one."""
@@ -145,77 +186,59 @@ class Table:
         self.refuse(name, np.abs(values) > LARGEST, f"a number's size must be at most {LARGEST:g}")
         return values
 
-    def labels(self, name: str, known: Sequence[Label] = ()) -> NDArray[Any]:
-        """Return a column of arms or classes, with a notice if it seems to be something else."""
-        labels = self.ids(name, known)
-        found = list(dict.fromkeys(labels))
-        if len(set(found).difference(known)) > max(100, self.rows / 2):
-            logger.warning(f"column {name!r} has {len(found):,} values: is it the right one?")
-        if alike := lookalikes([*known, *found]):
-            logger.warning(f"column {name!r}: {listing(alike)} look alike, but are kept apart")
-        return labels
+    def _holds(self, name: str, kinds: Any) -> bool:
+        is_mixed = name in self.series and self.series[name].dtype == object
+        return is_mixed and any(issubclass(kind, kinds) for kind in {*map(type, self.series[name])})
 
-    def ids(self, name: str, known: Sequence[Label] = ()) -> NDArray[Any]:
-        """Return a column of labels as objects, reusing the `known` labels that it spells.
+    def _spelled_numbers(self, name: str) -> Floats:
+        """A cell that is typed as a number has no decimal mark to get wrong."""
+        cells, typed = self.text(name), np.zeros(self.rows, bool)
+        if pa.types.is_decimal(self.columns[name].type):
+            return numerals.parse(cells)[0]
+        if self._holds(name, (float, Decimal)):
+            typed = self.series[name].map(lambda x: isinstance(x, float | Decimal)).to_numpy(bool)
+            own, cells = (
+                numerals.parse(pc.if_else(typed, cells, ""))[0],
+                pc.if_else(typed, "", cells),
+            )
+        values, with_comma = numerals.parse(cells)
+        if with_comma is not None:
+            values = self._settled(name, values, with_comma)
+        return np.where(typed, own, values) if typed.any() else values
 
-        They are ints if all are plain whole numbers, so 007 is text, as is a data frame's "7".
-        """
-        cells = self.categories(name)
-        self.refuse(name, np.asarray(cells == ""), "every row needs a value there")
-        spellings = [_normalize(spelling) for spelling in cells.categories]
-        wholes = [match[1] for match in map(_WHOLE.fullmatch, spellings) if match]
-        is_whole = len(wholes) == len(spellings)
-        is_text = not self.lines and pd.api.types.is_string_dtype(
-            self.columns[name][:1].to_pandas()
+    def _settled(self, name: str, with_point: Floats, with_comma: Floats) -> Floats:
+        """Choose between two readings of a column like 1.234, by the table's other numbers."""
+        points, commas = (
+            np.abs(with_point) < np.abs(with_comma),
+            np.abs(with_point) > np.abs(with_comma),
         )
-        spelled = known_label(known)
-        labels = [
-            spelled(text, int(text) if is_whole and not is_text else text)
-            for text in (wholes if is_whole and not is_text else spellings)
-        ]
-        return np.asarray(np.array(labels, dtype=object)[cells.codes])
+        mark, witness = self._decimal_mark
+        if mark is None:
+            rule = "nothing shows if that comma marks decimals or thousands: write 1.234 or 1234"
+            self.refuse(name, commas, rule)
+            if self.separator == ";":  # which usually comes with decimal commas
+                logger.warning(f"{self.describe(name, points)}: reading a decimal point there")
+        elif mark == "," and points.any():
+            cause = f"column {witness!r} seems to have decimal commas"
+            if self.separator == ",":
+                rule = f"{cause}, so that point may mark thousands: write 1.2340 or 1234"
+                self.refuse(name, points, rule)
+            if self.separator is None:
+                logger.warning(f"{self.describe(name, points)}: reading a decimal point there")
+                return np.where(points, with_point, with_comma)
+            logger.warning(f"{self.describe(name, points)}: reading thousands there, as {cause}")
+        return with_comma if mark == "," else with_point
 
     @cached_property
-    def decimal_mark(self) -> str | None:
-        heads = (column[:_SAMPLE_ROWS] for column in self.columns.values())
-        return numerals.decimal_mark(head.drop_null() for head in heads if head.type == pa.string())
-
-
-def read_table(
-    source: Source, wanted: Sequence[Label] = (), title: str = "the data frame"
-) -> Table:
-    """Read a table with at least one row. The names in `wanted` help to find a file's header.
-
-    Messages call a file by its path, and a data frame by `title`.
-    """
-    if isinstance(source, str | os.PathLike):
-        table = _read_file(os.fsdecode(source), [str(name) for name in wanted])
-    elif isinstance(source, pd.DataFrame):
-        columns = [_from_pandas(series) for _, series in source.items()]
-        table = _table(title, source.columns, columns, len(source))
-        table.series = dict(zip(table.columns, (own for _, own in source.items()), strict=True))
-    elif hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
-        table = _from_arrow(title, pa.table(source))
-    else:
-        raise TypeError(f"expected a path or a data frame, not {type(source).__name__}")
-    if not table.rows:
-        raise ValueError(f"{table.name} has no rows of data, only columns {listing(table.columns)}")
-    return table
-
-
-def known_label(known: Sequence[Label]) -> Callable[[str, Label], Label]:
-    """Return a function that finds the label that a text spells, or else returns its default."""
-    by_text = {text: arm for arm in known for text in (escaped(arm), _normalize(str(arm)))}
-    # Beside prices, 10, 10.00 and 10,0 are one number.
-    has_floats = any(isinstance(arm, float) for arm in known)
-    by_number = {float(arm): arm for arm in known if has_floats and not isinstance(arm, str)}
-
-    def spelled(text: str, default: Label) -> Label:
-        if text not in by_text and re.fullmatch(r"-?[0-9]+([.,][0-9]+)?", text):
-            return by_number.get(float(text.replace(",", ".")), default)
-        return by_text.get(text, default)
-
-    return spelled
+    def _decimal_mark(self) -> tuple[str | None, str | None]:
+        """The mark that the columns of numbers agree on, if they do, and one of those columns."""
+        marks = {
+            numerals.decimal_mark(self.text(name)[:_SAMPLE_ROWS]): name
+            for name in self.columns
+            if self.holds_text(name)
+        }
+        marks.pop(None, None)
+        return marks.popitem() if len(marks) == 1 else (None, None)
 
 
 def objects(values: Sequence[Any]) -> NDArray[Any]:
@@ -223,69 +246,19 @@ def objects(values: Sequence[Any]) -> NDArray[Any]:
     return np.fromiter(values, object, len(values))
 
 
-def lookalikes(values: Sequence[Label], key: Callable[[Any], str] = fold) -> list[Label]:
-    """Return the first values that differ only in letter case or the like, if any do."""
-    groups: dict[str, list[Label]] = {}
-    for value in dict.fromkeys(values):
-        groups.setdefault(key(value), []).append(value)
-    return next((group for group in groups.values() if len(group) > 1), [])
-
-
-def escaped(label: Label) -> str:
-    """Return a label as text in which no spreadsheet finds a formula, wherever it splits cells."""
-    if not isinstance(label, str) or re.fullmatch(r"-[0-9]+(\.[0-9]+)?", label):
-        return str(label)
-    return re.sub(r"""(^|[;\t\r\n])(?=[\s"]*[-+=@－＋＝＠])|^(?=[\t\r])""", r"\1'", label)
-
-
-def _normalize(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
-
-
-def _read_file(path: str, wanted: list[str]) -> Table:
-    with open(path, "rb") as opened:
-        file = opened if opened.seekable() else io.BytesIO(opened.read())
-        is_parquet = file.read(5) in (b"PAR1\x15", b"PAR1P")
-        file.seek(0)
-        if is_parquet:
-            try:
-                # Under a cap on memory a thread may fail to start, which would look like damage.
-                parquet = pq.ParquetFile(file, pre_buffer=False)
-                return _from_arrow(path, parquet.read(use_threads=False))
-            except MemoryError:  # pyarrow's own is an ArrowException too
-                raise
-            except (pa.ArrowException, OSError) as error:
-                raise ValueError(f"{path} is a damaged Parquet file: {error}") from None
-        text = read_delimited(file, path, wanted)
-    table = _table(path, text.names, text.columns, len(text.lines))
-    table.lines, table.header_line = text.lines, text.header_line
-    if text.separator == ";" and table.decimal_mark is None:
-        # Semicolons usually come with decimal commas, and then 1.234 is a whole number.
-        for name, column in table.columns.items():
-            doubtful = pc.match_substring_regex(column, r"^-?[1-9]\d{0,2}\.\d{3}$").to_numpy()
-            if doubtful.any():
-                logger.warning(f"{table.describe(name, doubtful)}: reading a decimal point there")
-    return table
+def _plain(column: Any) -> Any:
+    """pyarrow cannot filter the type in which polars hands over text."""
+    return column.cast(pa.large_string()) if column.type == "string_view" else column
 
 
 def _from_pandas(series: Any) -> Any:
-    with suppress(pa.ArrowException, OverflowError, TypeError):
-        column = pa.chunked_array(pa.array(series, from_pandas=True))
-        kind = getattr(column.type, "value_type", column.type)
-        # Intervals and the like would be spelled as their storage.
-        if not isinstance(kind, pa.BaseExtensionType):
-            return column
-    return pa.chunked_array([[str(cell) if fold(cell) else None for cell in series]])
-
-
-def _from_arrow(name: str, table: Any) -> Table:
-    return _table(name, table.column_names, table.columns, table.num_rows)
-
-
-def _table(name: str, header: Sequence[Any], columns: list[Any], rows: int) -> Table:
-    names = [str(cell).strip() for cell in header]
-    try:
-        refuse_repeats(names)
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
-    return Table(name, dict(zip(names, columns, strict=True)), rows)
+    # pyarrow would give each dict a cell for every key that any has.
+    if series.dtype != object or dict not in {*map(type, series)}:
+        with suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
+            column = pa.chunked_array(pa.array(series, from_pandas=True))
+            kind = getattr(column.type, "value_type", column.type)
+            # Intervals and the like would be spelled as their storage.
+            if not isinstance(kind, pa.BaseExtensionType):
+                return column
+    cells = [str(cell).encode(errors="replace") if fold(cell) else None for cell in series]
+    return pa.chunked_array([cells], pa.string())

@@ -1,0 +1,130 @@
+"""Finding the header and the rows of data among cells laid out as people lay them out."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ulmc.features.spelling import fold_name
+from ulmc.tables.notices import CHUNK_ROWS, counted, logger
+from ulmc.tables.table import Table
+
+HEAD_LINES = 100
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+
+# The number of the line on which a row starts, and its cells.
+Row: TypeAlias = tuple[int, list[str]]
+
+
+class Block(NamedTuple):
+    """Some rows, as a pyarrow array of text for each column."""
+
+    lines: NDArray[np.int64]
+    columns: list[Any]
+
+
+def find_header(head: Mapping[int, list[str]], wanted: Sequence[str]) -> tuple[int, int]:
+    """Return the header's line, and how many of the `wanted` names it holds.
+
+    It is the first row with the most of them, then with a width that most rows share, then with
+    the most words.
+    """
+    keys = set(map(fold_name, wanted))
+    rows = {line: row for line, row in head.items() if "".join(row).strip()}
+    widths = Counter(map(len, rows.values()))
+
+    def score(line: int) -> tuple[int, bool, int]:
+        # The name of a data frame's index, which comes first, is often empty.
+        words = sum(any(map(str.isalpha, cell)) for cell in rows[line][1:])
+        usual = 2 * widths[len(rows[line])] > len(rows) and words > 0
+        return len(keys.intersection(map(fold_name, rows[line]))), usual, words
+
+    line = max(rows, key=score, default=1)
+    return line, score(line)[0] if rows else 0
+
+
+class Grid:
+    """The rows under the header, which is on `line` of the `head`."""
+
+    def __init__(self, name: str, head: Mapping[int, list[str]], line: int, unit: str) -> None:
+        self._name, self._line, self._unit = name, line, unit
+        self._header = [cell.strip() for cell in head.get(line, ())]
+        if not any(self._header):
+            raise ValueError(f"{name}, {unit} {line}: the header has no names")
+        while not self._header[-1]:
+            self._header.pop()
+        if titles := [row for at, row in head.items() if at < line and "".join(row).strip()]:
+            title = ", ".join(filter(None, map(str.strip, titles[0])))
+            logger.warning(
+                f"skipped {counted(line - 1, unit)} above the header, from {title!r:.60}"
+            )
+        self.width = len(self._header)
+
+    def blocks(self, rows: Iterable[Row]) -> Iterator[Block]:
+        """Yield rows in blocks, refusing any that does not fit under the header."""
+        fitted = map(self._fitted, rows)
+        while chunk := list(islice(fitted, CHUNK_ROWS)):
+            lines, cells = zip(*chunk, strict=True)
+            columns = [pa.array(column, pa.string()) for column in zip(*cells, strict=True)]
+            yield Block(np.array(lines), columns)
+
+    def table(self, blocks: Iterable[Block]) -> Table:
+        """Return the table, without empty rows, repeats of the header or a last row of totals."""
+        unwanted = {"empty row": [""] * self.width, "repeated header": self._header}
+        skipped: dict[str, list[int]] = {kind: [] for kind in unwanted}
+        kept = [Block(np.empty(0, np.int64), [pa.array([], pa.string())] * self.width)]
+        for lines, columns in blocks:
+            columns = [pc.utf8_trim_whitespace(column) for column in columns]
+            for kind, cells in unwanted.items():
+                if (found := _rows_like(cells, columns)).any():
+                    skipped[kind] += lines[found].tolist()
+                    lines, columns = lines[~found], [column.filter(~found) for column in columns]
+            kept.append(Block(lines, columns))
+        lines = np.concatenate([block.lines for block in kept])
+        parts = zip(*(block.columns for block in kept), strict=True)
+        columns = [pa.chunked_array(part, pa.string()) for part in parts]
+        for kind, where in skipped.items():
+            if where and len(lines) and where[0] < lines[-1]:
+                logger.warning(f"skipped {counted(len(where), kind)}, from {self._unit} {where[0]}")
+        if _ends_with_totals(columns):
+            logger.warning(f"skipped the row of totals on {self._unit} {lines[-1]}")
+            lines, columns = lines[:-1], [column[:-1] for column in columns]
+        names = [cell or f"column {index + 1}" for index, cell in enumerate(self._header)]
+        table = Table.of(self._name, names, columns, lines, self._unit)
+        table.is_text, table.header_line = True, self._line
+        return table
+
+    def _fitted(self, numbered: Row) -> Row:
+        line, row = numbered
+        if len(row) == self.width:
+            return numbered
+        if "".join(row[self.width :] if len(row) > self.width else row).strip():
+            raise ValueError(
+                f"{self._name}, {self._unit} {line} has {counted(len(row), 'cell')} but the header "
+                f"has {self.width}: {row!r:.100}"
+            )
+        return line, (row + [""] * self.width)[: self.width]
+
+
+def _rows_like(cells: list[str], columns: list[Any]) -> NDArray[np.bool_]:
+    found = np.ones(len(columns[0]), bool)
+    for cell, column in zip(cells, columns, strict=True):
+        found &= pc.equal(column, cell).to_numpy(zero_copy_only=False)
+        if not found.any():
+            break
+    return found
+
+
+def _ends_with_totals(columns: list[Any]) -> bool:
+    """Return whether the last row starts with a word like "Total" that no other row has there."""
+    if len(columns[0]) < 2:
+        return False
+    column = next((column for column in columns if column[-1].as_py()), columns[0])
+    word = column[-1].as_py()
+    return bool(_TOTAL.fullmatch(word)) and pc.index(column, word).as_py() == len(column) - 1

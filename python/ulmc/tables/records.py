@@ -1,0 +1,55 @@
+"""Reading JSON: a record on each line, or one array of records."""
+
+import json
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ulmc.tables.notices import progress
+from ulmc.tables.table import Table
+
+START = re.compile(r'\s*(\[\s*)?\{\s*["}]')
+_BETWEEN = re.compile(r"[\s,\[\]]*")
+
+
+def read_records(pieces: deque[str], name: str) -> Table:
+    """A key that a record lacks is a missing value."""
+    lines: list[int] = []
+    cells: dict[str, dict[int, Any]] = defaultdict(dict)
+    text = "".join(pieces)
+    pieces.clear()
+    for row, (line, record) in enumerate(_records(text, name)):
+        lines.append(line)
+        for key, value in record.items():
+            cells[key][row] = value
+    if len(cells) * len(lines) > 10**6 + 50 * sum(map(len, cells.values())):
+        raise ValueError(
+            f"{name}: its records have {len(cells):,} keys, and few in common: put such values "
+            "in an object under one key"
+        )
+    rows = range(len(lines))
+    columns = {
+        key: pd.Series(list(map(found.get, rows)), dtype=object) for key, found in cells.items()
+    }
+    return Table.of_series(name, list(columns), list(columns.values()), np.array(lines), "line")
+
+
+def _records(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each record, after the number of the line on which it starts."""
+    decode, line, start, end = json.JSONDecoder().raw_decode, 1, 0, 0
+    with progress("Reading", len(text), " characters") as bar:
+        while (at := next(_BETWEEN.finditer(text, end)).end()) < len(text):
+            line, start = line + text.count("\n", start, at), at
+            try:
+                record, end = decode(text, at)
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", error)
+                raise ValueError(f"{name}, line {line}: the JSON is not valid ({cause})") from None
+            if not isinstance(record, dict):
+                raise ValueError(f"{name}, line {line}: a record must be a JSON object")
+            bar.update(end - bar.n)
+            yield line, record
