@@ -4,6 +4,7 @@ from scipy import stats
 
 from support.logs import LOGGING, RATES
 from ulmc.evaluation.estimators import ESTIMATORS, Scores, inverse_propensity
+from ulmc.evaluation.sample import Sample
 
 
 def test_a_case_worked_by_hand():
@@ -11,16 +12,18 @@ def test_a_case_worked_by_hand():
     # hence 0.45 under the policy. The log has a, a, b, b, at propensities 0.5, 0.8, 0.5, 0.1.
     weights, rewards = np.array([1.6, 1.0, 0.4, 2.0]), np.array([1.0, 0.0, 1.0, 0.0])
     scores = Scores(weights, 0.45 - weights * np.array([0.5, 0.5, 0.25, 0.25]))
-    values = {name: estimator(scores, rewards).value for name, estimator in ESTIMATORS.items()}
+    values = {
+        name: estimator(scores, Sample(rewards)).value for name, estimator in ESTIMATORS.items()
+    }
     corrections = 0.8 - 0.5 + 0.3 - 0.5
     assert values == pytest.approx({"ips": 2 / 4, "snips": 2 / 5, "dr": 0.45 + corrections / 4})
-    assert scores.effective_rows == pytest.approx(25 / 7.72)
+    assert Sample(rewards).effective_size(weights) == pytest.approx(25 / 7.72)
 
 
 @pytest.mark.parametrize("clicks", [0, 3, 46])
 def test_the_interval_for_rare_clicks_is_wilsons(clicks):
     rewards = (np.arange(10_000) < clicks).astype(float)
-    _, *interval = inverse_propensity(Scores(np.ones(10_000), np.zeros(10_000)), rewards)
+    _, *interval = inverse_propensity(Scores(np.ones(10_000), np.zeros(10_000)), Sample(rewards))
     wilson = stats.binomtest(clicks, 10_000).proportion_ci(method="wilson")
     assert interval == pytest.approx(wilson, rel=2e-3, abs=1e-12)
 
@@ -39,7 +42,7 @@ def test_intervals_cover_the_truth(rates):
         weights = (policy / LOGGING)[cells]
         modelled = (policy * wrong_model).sum(axis=1)[segments] - weights * wrong_model[cells]
         for name, estimator in ESTIMATORS.items():
-            _, low, high = estimator(Scores(weights, modelled), rewards)
+            _, low, high = estimator(Scores(weights, modelled), Sample(rewards))
             covered[name] += low <= truth <= high
     # The standard error of each share is 0.007.
     assert all(0.925 <= count / logs <= 0.975 for count in covered.values()), covered

@@ -5,6 +5,8 @@ import pytest
 import ulmc
 from ulmc.cli import main
 from ulmc.features.columns import NumberColumn, TextColumn
+from ulmc.features.encoding import Encoding
+from ulmc.features.inputs import Features
 from ulmc.policies.tabular import Tabular
 
 ROLES = {"arm": "arm", "reward": "click", "propensity": "p"}
@@ -79,7 +81,8 @@ def test_a_log_is_recognised_by_its_words_however_many_are_learned_later():
 def test_saved_fingerprints_keep_their_meaning():
     log = pd.DataFrame({"x": [*"abc"], "n": [1, None, 3], "arm": [0, 1, 0], "click": 1, "p": 0.5})
     policy = ulmc.ThompsonSampling(2, ulmc.Logistic())
-    Tabular(policy).adopt([TextColumn("x", ("a", "b")), NumberColumn("n", 2.0)])
+    saved = Encoding([TextColumn("x", ("a", "b")), NumberColumn("n", 2.0)])
+    policy._layout = policy._layout._replace(own=Features.of(saved))
     (fingerprint,) = Tabular(ulmc.fit(log, **ROLES, policy=policy)).notes["logs"]
     assert fingerprint["sum"] == 11262527491256016360
     words = ulmc.fit(log.assign(x=["red coat", "Ärmel, red", ""]), **ROLES, text="x", features="x")

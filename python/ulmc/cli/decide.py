@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from functools import lru_cache
 
 from ulmc.cli.table_options import check_output
 from ulmc.support.files import atomic_write
@@ -14,6 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--arm", metavar="COLUMN", help="the items' ids, for a policy that fit did not make"
     )
+    parser.add_argument(
+        "--keep", nargs="+", action="extend", metavar="COLUMN", help="copy these, such as an id"
+    )
+    parser.add_argument(
+        "--eligible", metavar="COLUMN", help="the arms that each row may get, as in a|b"
+    )
+    parser.add_argument("--k", "-k", type=int, help="write a slate of so many arms for each row")
     parser.add_argument("--out", metavar="FILE", help="write here instead of to standard output")
     parser.add_argument(
         "--floor",
@@ -35,10 +43,17 @@ def main(args: argparse.Namespace) -> None:
 
     if args.out:
         check_output(args.out, args.policy, args.contexts, args.items)
+    options = ("items", "arm", "keep", "eligible", "k", "floor", "seed")
     decisions = decide(
-        args.policy, args.contexts, items=args.items, arm=args.arm, floor=args.floor, seed=args.seed
+        args.policy, args.contexts, **{name: getattr(args, name) for name in options}
     )
-    decisions["arm"] = decisions["arm"].map({arm: escaped(arm) for arm in set(decisions["arm"])})
+    spelled = lru_cache(2**16)(escaped)
+    for name in decisions.select_dtypes(exclude="number"):
+        cells = decisions[name].astype(object)
+        decisions[name] = cells.map(
+            lambda cell: spelled(cell if type(cell) is str else str(cell)), na_action="ignore"
+        )
+    decisions = decisions.rename(columns=escaped)
     if args.out:
         with atomic_write(args.out) as file:
             decisions.to_csv(file, index=False)

@@ -1,28 +1,66 @@
 """Estimate from a log what other policies would have earned.
 
-Compares the logging policy, the uniform one, and either --policy or ours, fitted for each fifth of
-the log on two other fifths. LOG may be a service's URL, which needs no column named.
+Compares the logging policy, the uniform one, each single arm if there are few, and either --policy
+or ours, fitted for each fifth of the log on two other fifths. LOG may be a service's URL, which
+needs no column named.
 """
 
 import argparse
 import json
+import os
+import re
+import sys
+from importlib.machinery import PathFinder
+from typing import Any
 
-from ulmc.cli.table_options import add_log_options, log_options
+from ulmc.cli.table_options import add_log_options, check_output, log_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_log_options(parser, required=False)
-    parser.add_argument(
-        "--propensity",
-        metavar="COLUMN",
-        help="the probability that the logging policy gave the arm that it played",
-    )
     parser.add_argument("--policy", help="a saved policy that has not learned from this log")
+    parser.add_argument(
+        "--policies",
+        nargs="+",
+        action="extend",
+        metavar="[NAME=]RULE",
+        help="more to compare: an arm, a saved policy, or module:function of the contexts",
+    )
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
+    parser.add_argument(
+        "--plot", metavar="FILE", help="draw the intervals in this .png, .pdf or .svg file"
+    )
 
 
 def main(args: argparse.Namespace) -> None:
     from ulmc.evaluation import evaluate
+    from ulmc.support import plots
 
-    evaluation = evaluate(args.log, **log_options(args))
+    if args.plot:
+        plots.check_path(args.plot)
+        check_output(args.plot)
+    rules = None if args.policies is None else dict(map(_named_rule, args.policies))
+    if rules is not None and len(rules) < len(args.policies):
+        raise ValueError("two of --policies have one name")
+    evaluation = evaluate(args.log, policies=rules, **log_options(args))
+    if args.plot:
+        table = evaluation.estimates.xs("dr", level="estimator")
+        page, axes = plots.bars(table["value"], table["low"], table["high"])
+        axes.axvline(table["value"]["logging"], color="grey", linestyle=":")
+        axes.set_title("Doubly robust estimates")
+        plots.save(page, args.plot)
     print(json.dumps(evaluation.to_dict(), indent=2) if args.json else evaluation)
+
+
+def _named_rule(given: str) -> tuple[str, Any]:
+    """An arm may have a colon too, so a function needs a module that exists."""
+    from ulmc.experiments import imports
+
+    name, _, rule = given.partition("=") if "=" in given else ("", "", given)
+    path = re.fullmatch(r"(\w+)[\w.]*:[\w.]+", rule)
+    folders = [os.getcwd(), *sys.path]
+    if path and not imports.is_library(path[1]) and PathFinder.find_spec(path[1], folders):
+        imports.look_in(folders[:1], [rule])
+        found = imports.find(rule)
+        return name or rule, imports.reported(f"{rule} failed")(found) if callable(found) else found
+    return name or (rule if os.path.isfile(rule) else f"always {rule}"), rule

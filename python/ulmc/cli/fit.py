@@ -1,9 +1,11 @@
 """Learn a policy from a log of past decisions, and save it."""
 
 import argparse
+import sys
 from datetime import timedelta
 
 from ulmc.cli.table_options import add_log_options, check_output, log_options
+from ulmc.support.files import is_standard_output
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -11,7 +13,6 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_log_options(parser)
     parser.add_argument("--out", required=True, metavar="POLICY", help="the file to write")
-    parser.add_argument("--propensity", metavar="COLUMN", help="checked, and not used as a feature")
     parser.add_argument(
         "--time", metavar="COLUMN", help="when it happened: ISO 8601 or Unix seconds"
     )
@@ -34,7 +35,8 @@ def main(args: argparse.Namespace) -> None:
     policy.save(args.out)
     family = type(Tabular(policy).model).__name__.lower()
     kind = "shared by the items" if args.items else f"with {counted(len(policy.arms), 'arm')}"
-    print(f"Saved a {family} policy {kind} to {args.out}")
+    stream = sys.stderr if is_standard_output(args.out) else sys.stdout
+    print(f"Saved a {family} policy {kind} to {args.out}", file=stream)
 
 
 def _half_life(text: str) -> float | timedelta:

@@ -21,11 +21,28 @@ def add_column_options(parser: argparse.ArgumentParser) -> None:
 
 def add_log_options(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     """Add the log and what `fit` and `evaluate` both need to know about it."""
-    parser.add_argument("log", metavar="LOG", help="a CSV or TSV file, gzipped or not, or Parquet")
+    parser.add_argument(
+        "log", metavar="LOG", help="a table: delimited text, JSON Lines, a workbook or Parquet"
+    )
     parser.add_argument(
         "--arm", required=required, metavar="COLUMN", help="the arm that was played"
     )
     parser.add_argument("--reward", required=required, metavar="COLUMN", help="what it earned")
+    parser.add_argument(
+        "--propensity",
+        metavar="COLUMN|NUMBER",
+        help="the probability that the logging policy gave the arm that it played",
+    )
+    parser.add_argument(
+        "--weight", metavar="COLUMN", help="how many decisions a row's reward is the mean of"
+    )
+    parser.add_argument(
+        "--default-reward",
+        type=float,
+        metavar="NUMBER",
+        help="the reward of a row that has none (default: skip the row)",
+    )
+    parser.add_argument("--minimize", action="store_true", help="the rewards are costs")
     add_column_options(parser)
     parser.add_argument(
         "--text", nargs="*", action="extend", metavar="COLUMN", help="split these into words"
@@ -47,17 +64,8 @@ def add_log_options(parser: argparse.ArgumentParser, *, required: bool = True) -
 
 def log_options(args: argparse.Namespace) -> dict[str, Any]:
     """Return the keyword arguments that `fit` and `evaluate` share."""
-    names = [
-        "arm",
-        "reward",
-        "propensity",
-        "policy",
-        "model",
-        "seed",
-        "text",
-        "items",
-        *_COLUMN_OPTIONS,
-    ]
+    roles = ["arm", "reward", "propensity", "weight", "default_reward", "minimize"]
+    names = [*roles, "policy", "model", "seed", "text", "items", *_COLUMN_OPTIONS]
     return {name: getattr(args, name) for name in names}
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ulmc.evaluation.estimators import ESTIMATORS, Estimate, Scores, difference
-from ulmc.support.checks import Floats
+from ulmc.evaluation.overlap import obstacle
+from ulmc.evaluation.sample import Sample
 from ulmc.tables.notices import counted
 
 _TITLES = {"ips": "inverse propensity", "snips": "self-normalised", "dr": "doubly robust"}
@@ -30,6 +31,7 @@ class Evaluation:
     differences: Any
     conclusions: tuple[str, ...]
     warnings: tuple[str, ...]
+    _singles: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything in a form that can be written as JSON."""
@@ -49,7 +51,8 @@ class Evaluation:
         digits = _digits(self.estimates.loc["logging", "ips"])
         table = [["policy", "estimator", "mean reward", "95% interval", "effective sample size"]]
         for (policy, estimator), row in self.estimates.iterrows():
-            if policy != "logging" or estimator == "ips":
+            only = "ips" if policy == "logging" else "dr" if policy in self._singles else estimator
+            if estimator == only:
                 title = "observed" if policy == "logging" else _TITLES[estimator]
                 value = f"{row.value:z.{digits}f}"
                 table.append([policy, title, value, _span(row, digits), f"{row.ess:,.0f}"])
@@ -62,44 +65,67 @@ class Evaluation:
         return "\n".join([*lines, "", *self.conclusions])
 
 
-def report(scores: dict[str, Scores], rewards: Floats, warnings: list[str]) -> Evaluation:
-    """Return the evaluation of policies, the first of which is "logging"."""
-    binary = np.isin(rewards, (0, 1)).all()
+def report(
+    scores: dict[str, Scores],
+    sample: Sample,
+    singles: list[str],
+    minimize: bool,
+    warnings: list[str],
+) -> Evaluation:
+    """Return the evaluation of policies: "logging" first, and last the `singles`, each one arm."""
     estimates = {}
     for name, score in scores.items():
         for key, estimator in ESTIMATORS.items():
-            value, low, high = estimator(score, rewards)
-            if binary and 0 <= value <= 1:
+            value, low, high = estimator(score, sample)
+            if sample.is_binary and 0 <= value <= 1:
                 low, high = max(low, 0), min(high, 1)
-            estimates[name, key] = value, low, high, score.effective_rows
+            estimates[name, key] = value, low, high, sample.effective_size(score.weights)
     differences = {
-        (name, baseline): difference(scores[name], scores[baseline], rewards)
+        (name, baseline): difference(scores[name], scores[baseline], sample)
         for baseline, name in combinations(scores, 2)
     }
-
+    pairs = {pair: gain for pair, gain in differences.items() if pair[0] not in singles}
+    if singles:
+        best = (min if minimize else max)(singles, key=lambda name: estimates[name, "dr"][0])
+        among = math.comb(len(singles), 2)  # the best of many looks better than it is
+        for other in singles:
+            if other != best:
+                pairs[best, other] = difference(scores[best], scores[other], sample, among)
     digits = _digits(Estimate(*estimates["logging", "ips"][:3]))
-    evidence = counted(len(rewards), "row")
-    if binary:
-        evidence = f"{counted(int(rewards.sum()), 'positive reward')} in {evidence}"
-    conclusions = []
-    for (name, baseline), gain in differences.items():
-        figures = f"difference {gain.value:+z.{digits}f}, 95% interval {_span(gain, digits)}"
-        if np.allclose(scores[name].weights, scores[baseline].weights, rtol=0.01, atol=0):
-            conclusions.append(f"{name} and {baseline} are the same policy on this log.")
-        elif scores[name].rests_on_few_rows or scores[baseline].rests_on_few_rows:
-            conclusions.append(f"{evidence} cannot tell {name} and {baseline} apart: poor overlap.")
-        elif gain.low > 0 or gain.high < 0:
-            side = "more" if gain.low > 0 else "less"
-            conclusions.append(f"{name} earns {side} than {baseline} ({figures}).")
-        else:
-            conclusions.append(f"{evidence} cannot tell {name} and {baseline} apart ({figures}).")
+    conclusions = (
+        _conclusion(pair, gain, scores, sample, minimize, digits) for pair, gain in pairs.items()
+    )
     return Evaluation(
-        len(rewards),
+        round(sample.size),
         _frame(estimates, ["policy", "estimator"], [*Estimate._fields, "ess"]),
         _frame(differences, ["policy", "baseline"], list(Estimate._fields)),
         tuple(conclusions),
         tuple(warnings),
+        tuple(singles),
     )
+
+
+def _conclusion(
+    pair: tuple[str, str],
+    gain: Estimate,
+    scores: dict[str, Scores],
+    sample: Sample,
+    minimize: bool,
+    digits: int,
+) -> str:
+    (name, baseline), evidence = pair, counted(round(sample.size), "row")
+    if sample.is_binary:
+        positive = counted(round(sample.mean_reward * sample.size), "positive reward")
+        evidence = f"{positive} in {evidence}"
+    figures = f"difference {gain.value:+z.{digits}f}, 95% interval {_span(gain, digits)}"
+    if np.allclose(scores[name].weights, scores[baseline].weights, rtol=0.01, atol=0):
+        return f"{name} and {baseline} are the same policy on this log."
+    if why := obstacle(scores[name], sample) or obstacle(scores[baseline], sample):
+        return f"{evidence} cannot tell {name} and {baseline} apart: {why}."
+    if gain.low > 0 or gain.high < 0:
+        verb, side = "costs" if minimize else "earns", "more" if gain.low > 0 else "less"
+        return f"{name} {verb} {side} than {baseline} ({figures})."
+    return f"{evidence} cannot tell {name} and {baseline} apart ({figures})."
 
 
 def _frame(rows: dict[tuple[str, str], Any], index: list[str], columns: list[str]) -> Any:

@@ -48,4 +48,5 @@ def read_service(url: str) -> dict[str, Any]:
         "log": history.contexts[usable].assign(**dict(roles)),
         "model": model,
         "items": items,
+        "minimize": Tabular(policy).minimize,
     } | _ROLES

@@ -1,7 +1,9 @@
 """The one way from raw values to a row, for dicts, frames, files, arrays and sparse matrices."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from operator import itemgetter
 from typing import Any, Self
 
@@ -18,10 +20,11 @@ from ulmc.features.columns import (
     column_from_json,
     column_to_json,
 )
+from ulmc.features.nesting import opened
 from ulmc.features.planning import Room, plan
 from ulmc.features.readers import Levels, Numbers, Reader, reader_for
 from ulmc.features.rows import Entries, Rows
-from ulmc.features.spelling import listing, match_names, refuse_repeats
+from ulmc.features.spelling import fold_name, listing, match_names, refuse_repeats
 from ulmc.features.vocabulary import Ledger
 from ulmc.support import checks
 from ulmc.support.checks import Floats
@@ -34,15 +37,21 @@ class Encoding:
     A strict encoding takes exactly its own names. Any other skips the columns that it does not
     use, and matches names as `match_names` does. `spare` dense features follow the columns' own,
     for the first levels that come. A closed encoding, for a model with no sparse posterior, learns
-    nothing and gives no sparse entries.
+    nothing and gives no sparse entries. If the columns were sorted, `order` has their indices as
+    the user had them.
 
     With `learn`, new names get features. Call `settle` afterwards, to keep or to forget them.
     """
 
     def __init__(
-        self, columns: Iterable[Column], strict: bool = False, spare: int = 0, closed: bool = False
+        self,
+        columns: Iterable[Column],
+        strict: bool = False,
+        spare: int = 0,
+        closed: bool = False,
+        order: Sequence[int] = (),
     ) -> None:
-        self.strict, self.spare, self.closed = strict, spare, closed
+        self.strict, self.spare, self.closed, self.order = strict, spare, closed, list(order)
         self._ledger = Ledger()
         self.readers: list[Reader] = []
         self.width = 0
@@ -70,8 +79,12 @@ class Encoding:
                     f"feature {column.name!r} is not a number or a vector, and {room.family} takes "
                     "no others: raw features need Logistic, Poisson or Linear, with scalar priors"
                 )
-        held, spare = plan(columns, room, fitted=not strict)
-        return cls(held, strict, spare, closed=not room.sparse)
+        # Sorted, a table's columns give one fit in any order. Other models go by position.
+        ranked = sorted(columns, key=_by_name) if room.sparse and not strict else list(columns)
+        places = {column.name: index for index, column in enumerate(ranked)}
+        order = [places[column.name] for column in columns] if ranked != list(columns) else []
+        held, spare = plan(ranked, room, fitted=not strict)
+        return cls(held, strict, spare, not room.sparse, order)
 
     @classmethod
     def of_first(cls, first: Mapping[Any, Iterable[Any]], room: Room) -> Self:
@@ -83,7 +96,9 @@ class Encoding:
     @classmethod
     def from_json(cls, saved: Mapping[str, Any], closed: bool) -> Self:
         columns = map(column_from_json, saved["columns"])
-        encoding = cls(columns, saved["strict"], saved.get("spare", 0), closed)
+        encoding = cls(
+            columns, saved["strict"], saved.get("spare", 0), closed, saved.get("order", ())
+        )
         for reader, learned in zip(encoding.readers, saved.get("learned", ()), strict=False):
             reader.learned.restore(*learned)
         return encoding
@@ -92,6 +107,7 @@ class Encoding:
         return {
             "strict": self.strict,
             "spare": self.spare,
+            "order": self.order,
             "columns": list(map(column_to_json, self.columns)),
             "learned": [reader.learned.saved() for reader in self.readers],
         }
@@ -120,6 +136,13 @@ class Encoding:
             for position, level in reader.vocabulary.spare.items():
                 names[position] = f"{reader.column.name}={level}"
         return tuple(names)
+
+    @cached_property
+    def given_positions(self) -> list[int]:
+        """The dense features' positions, in the order of the user's columns."""
+        readers = [self.readers[index] for index in self.order] or self.readers
+        own = [r.position + at for r in readers for at in range(len(r.column.feature_names))]
+        return [*own, *range(len(own), self.width)]
 
     def name_of(self, entry: int) -> str:
         column, kind, index = rows.split_id(entry)
@@ -150,8 +173,7 @@ class Encoding:
         elif dense is not None and not readers:
             return dense  # type: ignore[no-any-return]
         if dense is None or not context.keys() >= self._other_names:
-            keys = self.keys_in(context)
-            context = {name: context[key] for name, key in zip(self.names, keys, strict=True)}
+            context = dict(zip(self.names, self.values_in(context), strict=True))
             dense, parts, readers = np.zeros(self.width), [], self.readers
         for reader in readers:
             value = context[reader.column.name]
@@ -170,8 +192,7 @@ class Encoding:
         """Return `count` rows, given each column's values."""
         checks.fits_in_memory("the encoded rows", 8.0 * count * self.width)
         dense, parts, learn = np.zeros((count, self.width)), [], learn and not self.closed
-        for reader, key in zip(self.readers[:], self.keys_in(columns), strict=True):
-            values = columns[key]
+        for reader, values in zip(self.readers[:], self._columns_in(columns), strict=True):
             if type(reader) is Reader:
                 reader = self._resolve(reader, values, learn)
             parts += reader.write_all(values, dense, learn) if count else []
@@ -217,11 +238,18 @@ class Encoding:
             raise BadInput(f"feature {self.name_of(entry)}, which this model cannot take", row)
         return []
 
-    def keys_in(self, available: Iterable[Any]) -> Sequence[Any]:
-        if not self.strict:
-            return match_names(self.names, available)
-        given, own = set(available), set(self.names)
-        if given != own:
+    def values_in(self, context: Any) -> list[Any]:
+        """Return a context's value for each column."""
+        cells = {key: [context[key]] for key in context.keys()}  # noqa: SIM118
+        return [value for (value,) in self._columns_in(cells)]
+
+    def _columns_in(self, columns: Mapping[Any, Any]) -> Iterator[Any]:
+        given, own = set(columns), set(self.names)
+        if not (self.strict or given >= own):
+            folded = set(map(fold_name, own))
+            flat = opened(columns, lambda name, _: fold_name(name) not in folded)
+            return (flat[key] for key in match_names(self.names, flat))
+        if self.strict and given != own:
             faults = {"lacks": own - given, "has unknown": given - own}
             found = (
                 f"{fault} features {listing(sorted(names, key=str))}"
@@ -229,7 +257,15 @@ class Encoding:
                 if names
             )
             raise ValueError(f"the context {' and '.join(found)}")
-        return self.names
+        return (columns[name] for name in self.names)
+
+
+def _by_name(column: Column) -> list[str]:
+    """Puts x2 before x10, so that numbered columns keep their order."""
+    return [
+        re.sub(r"\d+", lambda digits: digits[0].zfill(9), fold_name(column.name)),
+        str(column.name),
+    ]
 
 
 def _checked_names(names: Iterable[Any]) -> list[checks.Label]:

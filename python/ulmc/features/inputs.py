@@ -1,6 +1,6 @@
 """Reading whatever a caller passes as a row or a batch. The first one fixes the features."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from ulmc.features.rows import Rows
 from ulmc.features.spelling import level_key, refuse_repeats
 from ulmc.models.base import MOST_FEATURES
 from ulmc.support import checks
+from ulmc.support.checks import Floats
 from ulmc.support.errors import BadInput
 
 
@@ -31,6 +32,15 @@ class Features(NamedTuple):
         if self.encoding is not None:
             return self.encoding.feature_names
         return tuple(f"x{index}" for index in range(self.width or 0))
+
+    @property
+    def given_positions(self) -> Sequence[int]:
+        return self.encoding.given_positions if self.encoding else range(self.width or 0)
+
+    @property
+    def is_sorted(self) -> bool:
+        """Whether the core has the features in another order than the user."""
+        return bool(self.encoding and self.encoding.order)
 
     def read_row(
         self, given: Any, name: str, room: Callable[[], Room], learn: bool
@@ -57,7 +67,7 @@ class Features(NamedTuple):
         features = self._unnamed(row.shape[-1], is_sparse, room)
         if features.encoding is not None and features.encoding.is_unnamed:
             return features, features.encoding.row({None: row.tocsr() if is_sparse else row})
-        return features, checks.floats(name, dense_of(row)).ravel()
+        return features, features._arranged(name, checks.floats(name, dense_of(row)).ravel())
 
     def read_rows(
         self, given: Any, name: str, room: Callable[[], Room], learn: bool
@@ -91,13 +101,20 @@ class Features(NamedTuple):
             raise ValueError(f"{name} must have shape (rows, features), not {rows.shape}")
         if self.encoding and self._are_in_order(rows.shape[1]):
             columns = checks.finite(name, dense_of(rows), ndim=2).T
-            return self, self.encoding.rows(
-                dict(zip(self.encoding.names, columns, strict=True)), rows.shape[0]
-            )
+            names = [self.encoding.names[at] for at in self.encoding.order] or self.encoding.names
+            return self, self.encoding.rows(dict(zip(names, columns, strict=True)), rows.shape[0])
         features = self._unnamed(rows.shape[1], is_sparse, room)
         if features.encoding is not None and features.encoding.is_unnamed:
             return features, features.encoding.rows({None: rows}, rows.shape[0])
-        return features, checks.floats(name, dense_of(rows))
+        return features, features._arranged(name, checks.floats(name, dense_of(rows)))
+
+    def _arranged(self, name: str, rows: Floats) -> Floats:
+        """An array has its features in the order of the table's columns."""
+        if not self.is_sorted:
+            return rows
+        arranged = np.empty(rows.shape)
+        arranged[..., self.given_positions] = checks.finite(name, rows, ndim=rows.ndim)
+        return arranged
 
     def _are_in_order(self, length: int) -> bool:
         """Return whether an array this long stands for named numbers that are not all dense."""
@@ -180,7 +197,7 @@ class Features(NamedTuple):
             if not hasattr(record, "keys"):
                 raise TypeError(f"row {index}: expected features by name, not {record!r:.60}")
             try:
-                found.append([record[key] for key in encoding.keys_in(record.keys())])
+                found.append(encoding.values_in(record))
             except ValueError as error:
                 raise BadInput(str(error), index) from None
         return dict(zip(encoding.names, map(list, zip(*found, strict=True)), strict=True))

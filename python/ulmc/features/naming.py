@@ -16,15 +16,21 @@ class Coefficients:
         dense = spec.names(len(spec.blank_context), context.names() + own.names())
         ids = sparse.astype(np.int64).reshape(-1, 2)
         names = [*dense, *(self._name(*pair) for pair in ids.tolist())]
-        self._kept = np.ones(len(names), bool)
+        slopes = [
+            *context.given_positions,
+            *(len(context.names()) + np.array(own.given_positions, int)),
+        ]
+        order = list(range(len(names)))
+        if context.is_sorted or own.is_sorted:
+            order[spec.intercept : len(dense)] = [spec.intercept + at for at in slopes]
         # A spare dense feature that no level has taken is left out.
-        self._kept[: len(dense)] = [name != "" for name in dense]
-        self.names = tuple(name for name, kept in zip(names, self._kept, strict=True) if kept)
+        self._kept, self._count = [at for at in order if names[at] != ""], len(names)
+        self.names = tuple(names[at] for at in self._kept)
 
     def of(self, draws: Floats) -> Floats:
         """Return the named coefficients, given the core's in any shape."""
-        draws = draws.reshape(-1, len(self._kept))
-        return draws if self._kept.all() else draws[:, self._kept]
+        draws = draws.reshape(-1, self._count)
+        return draws if self._kept == list(range(self._count)) else draws[:, self._kept]
 
     def _name(self, entry: int, times: int = -1) -> str:
         features = self._context if entry & rows.OF_CONTEXT else self._own

@@ -5,14 +5,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ulmc.logs.log import Inputs, PolicySource, arms_of, as_policy, read_items
+from ulmc.features.spelling import listing
+from ulmc.logs.log import Inputs, PolicySource, arms_of, as_policy, names_of, read_items
 from ulmc.policies.answers import checked_floor
 from ulmc.policies.labels import label_index
-from ulmc.policies.tabular import Tabular
 from ulmc.support import checks
+from ulmc.tables.features import Choice, Names
+from ulmc.tables.labels import read_offers
 from ulmc.tables.notices import chunks
 from ulmc.tables.reading import Source, read_table
+from ulmc.tables.table import Table
 
 
 def decide(
@@ -21,6 +25,9 @@ def decide(
     *,
     items: Source | None = None,
     arm: str | None = None,
+    keep: Names = None,
+    eligible: str | None = None,
+    k: int | None = None,
     floor: float | None = None,
     seed: int | None = None,
 ) -> Any:
@@ -31,28 +38,64 @@ def decide(
     same policy and contexts, and independent draws for others.
     `floor` is the share of the probability that is spread evenly.
 
+    The columns named by `keep` come first in the result. The column `eligible` lists the arms that
+    each row may get. With `k`, a context gets a row for each `slot` of a slate, from 0, whose
+    probability is that given the slots above it.
+
     A shared policy chooses among the rows of the table `items`, and its arms are their ids. `arm`
     names the column of ids, for a policy that `fit` did not make.
     """
     seed, floor = checks.seed(seed), checked_floor(floor)
+    slots = 1 if k is None else checks.count("k", k)
     if arm is not None and items is None:
         raise ValueError("--arm names the id column of --items, which was not given")
     policy = as_policy(policy, items)
     catalogue = read_items(items, policy, arm)
-    encoding = Tabular(policy).context.encoding
-    table = read_table(contexts, encoding.names if encoding else ())
-    inputs = Inputs.of(policy, table, [], catalogue, learning=False)
-    chosen, chance = np.empty(table.rows, dtype=np.intp), np.empty(table.rows)
+    arms = arms_of(policy, catalogue)
+    if slots > len(arms):
+        raise ValueError(f"k is {k}, but there are only {len(arms)} arms")
+    own = [] if eligible is None else [eligible]
+    table = read_table(contexts, [*names_of(policy), *own, *Choice(keep).listed()[0]])
+    own, kept = table.find(*own), table.find(*Choice(keep).listed(table)[0])
+    if taken := {"arm", "probability", *["slot"] * (k is not None)}.intersection(kept):
+        raise ValueError(f"cannot keep column {listing(sorted(taken))}: the result has its own")
+    offers = read_offers(table, own[0], arms) if own else None
+    inputs = Inputs.of(policy, table, [*own, *kept], catalogue, learning=False)
+
+    chosen, chance = np.empty((table.rows, slots), np.intp), np.empty((table.rows, slots))
     for rows in chunks(table.rows, "Deciding", inputs.batch_rows):
         answers = inputs.answers(policy, rows)
-        batch, probabilities = answers.contexts, answers.probabilities(floor)
-        # The saved generator would deal the same numbers to every batch that is decided from one
-        # file, so the stream depends on the batch.
-        checksum = zlib.crc32(batch.tobytes() + probabilities.tobytes())
-        rng = np.random.default_rng([seed, rows.start, checksum])
-        draws = rng.random((len(batch), 1))
-        chosen[rows] = (probabilities.cumsum(axis=1)[:, :-1] <= draws).sum(axis=1)
-        chance[rows] = probabilities[np.arange(len(batch)), chosen[rows]]
-    index = contexts.index if isinstance(contexts, pd.DataFrame) else None
-    arms = label_index(arms_of(policy, catalogue))
-    return pd.DataFrame({"arm": arms[chosen], "probability": chance}, index=index)
+        offered = None if offers is None else _marked(offers[rows], len(arms))
+        for slot in range(slots):
+            probabilities = answers.probabilities(floor, offered)
+            # The saved generator would deal the same numbers to every batch that is decided from
+            # one file, so the stream depends on the batch.
+            checksum = zlib.crc32(answers.contexts.tobytes() + probabilities.tobytes())
+            rng = np.random.default_rng([seed, rows.start, checksum])
+            sums = probabilities.cumsum(axis=1)
+            drawn = (sums[:, :-1] <= rng.random((len(sums), 1)) * sums[:, -1:]).sum(axis=1)
+            cells = np.arange(len(sums)), drawn
+            chosen[rows, slot], chance[rows, slot] = drawn, probabilities[cells]
+            offered = np.ones(sums.shape, bool) if offered is None else offered
+            offered[cells] = False
+
+    row, position = filled = np.nonzero(chance)  # a row may have too few eligible arms for a slate
+    columns = {name: _as_given(table, name)[row] for name in kept}
+    columns |= {} if k is None else {"slot": position}
+    columns |= {"arm": label_index(arms)[chosen[filled]], "probability": chance[filled]}
+    index = contexts.index[row] if isinstance(contexts, pd.DataFrame) else None
+    return pd.DataFrame(columns, index=index)
+
+
+def _marked(offers: list[list[int]], arms: int) -> NDArray[np.bool_]:
+    offered = np.zeros((len(offers), arms), bool)
+    for row, positions in zip(offered, offers, strict=True):
+        row[positions] = True
+    return offered
+
+
+def _as_given(table: Table, name: str) -> Any:
+    """A text file's 007 stays text, and an id never passes through a float."""
+    if name in table.series and not table.is_text:
+        return table.series[name].array
+    return table.columns[name].to_pandas(integer_object_nulls=True).array

@@ -4,8 +4,11 @@ import copy
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
+
 from ulmc.features.spelling import listing
 from ulmc.logs import fingerprints
+from ulmc.logs.balancing import balanced
 from ulmc.logs.log import (
     ID_COLUMN,
     Inputs,
@@ -13,18 +16,19 @@ from ulmc.logs.log import (
     PolicySource,
     as_policy,
     choose_columns,
+    names_of,
     new_policy,
     read_arms,
     read_items,
 )
+from ulmc.logs.outcomes import Roles, read_outcomes
 from ulmc.policies.tabular import Policy, Tabular
 from ulmc.policies.thompson import ThompsonSampling
-from ulmc.support import times
+from ulmc.support import checks, times
 from ulmc.support.checks import Floats, Label, distinct
 from ulmc.tables.features import Choice, Names
 from ulmc.tables.notices import chunks, counted, logger
-from ulmc.tables.reading import Source, read_table
-from ulmc.tables.rewards import read_propensities, read_rewards
+from ulmc.tables.reading import Source
 from ulmc.tables.table import Table
 from ulmc.tables.times import read_times
 
@@ -34,7 +38,10 @@ def fit(
     *,
     arm: str,
     reward: str,
-    propensity: str | None = None,
+    propensity: str | float | None = None,
+    weight: str | None = None,
+    default_reward: float | None = None,
+    minimize: bool = False,
     time: str | None = None,
     features: Names = None,
     ignore: Names = None,
@@ -48,7 +55,11 @@ def fit(
 ) -> Any:
     """Return a policy that has learned from a log, given as a path or a data frame.
 
-    `arm`, `reward` and `propensity` name columns; the propensities are checked but not needed.
+    `arm` and `reward` name columns. So does `propensity`, unless it is one number; each arm's rows
+    are then weighted to stand for the whole log. A row with a `weight` of w counts as w with that
+    mean reward. A row without a reward is skipped, unless there is a `default_reward`. With
+    `minimize` the rewards are costs, and the policy chooses the lowest from then on.
+
     The features are the other columns, narrowed by `features` and `ignore`. `categorical` names
     numbers to read as levels, and `text` columns to split into words. `model` is "logistic",
     "poisson", "linear", "network" or a model, and is inferred if left out. The policy keeps the
@@ -62,7 +73,7 @@ def fit(
     With `policy`, a copy of that policy goes on learning. It keeps its model, features, half-life
     and random stream, and gains any arm that is new in the log.
     """
-    roles = [arm, reward, *(name for name in (propensity, time) if name is not None)]
+    minimize = checks.flag("minimize", minimize)
     half_life = None if half_life is None else times.half_life("half_life", half_life)
     learner = None if policy is None else as_policy(policy, items)
     if learner is not None:
@@ -74,25 +85,27 @@ def fit(
             logger.warning(f"the policy keeps its own half-life, {learner.half_life}")
         learner = copy.deepcopy(learner) if learner is policy else learner
 
-    table = read_table(log, roles)
-    roles = table.find(*roles)
+    roles = Roles(arm, reward, propensity, weight, time)
+    outcomes = read_outcomes(log, roles, default_reward, model, names_of(learner))
+    table, taken, rewards, model = outcomes[:4]
     catalogue = read_items(items, learner, arm)
-    arms = read_arms(table, roles[0], learner, catalogue)
-    rewards, model = read_rewards(table, roles[1], model)
-    if propensity is not None:
-        read_propensities(table, roles[2])
-
+    arms = read_arms(table, taken[0], learner, catalogue)
     if learner is None:
         learner = new_policy(distinct(arms), catalogue, model, seed)
         learner.half_life = half_life
-    seconds = _read_times(table, None if time is None else roles[-1], learner)
+    seconds = _read_times(table, None if time is None else taken[-1], learner)
     view, choice = Tabular(learner), Choice(features, ignore, categorical, text)
     if view.context.width is None:
-        view.adopt(*choose_columns(learner, table, roles, catalogue, choice))
+        view.adopt(*choose_columns(learner, table, taken, catalogue, choice))
     elif any(names is not None for names in choice):
         logger.warning("the policy keeps its features, whichever columns are chosen now")
-    inputs = Inputs.of(learner, table, roles, catalogue, learning=True)
-    rows = Log(table, arms, rewards, inputs, seconds)
+    view.minimize |= minimize
+    inputs = Inputs.of(learner, table, taken, catalogue, learning=True)
+    for warning in outcomes.warnings(inputs):
+        logger.warning(f"warning: {warning}")
+    table.release()
+    weights = balanced(arms, outcomes.propensities, outcomes.counts)
+    rows = Log(np.arange(table.rows), arms, rewards, inputs, weights, seconds)
     if catalogue:
         view.notes[ID_COLUMN] = catalogue.column
     if isinstance(learner, ThompsonSampling):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ulmc.features.columns import Column
@@ -65,12 +66,13 @@ class Inputs(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """What was played in each row of a table, in which context, and what it earned."""
+    """What was played in some `rows` of a table, in which context, and what it earned."""
 
-    table: Table
+    rows: NDArray[np.intp]
     arms: NDArray[Any]
     rewards: Floats
     inputs: Inputs
+    weights: Floats | None = None
     times: Floats | None = None
 
     def teach(self, policy: Policy, rows: Selection) -> None:
@@ -80,9 +82,11 @@ class Log:
         if items and candidates:
             played = candidates[items.rows_of(played)]
             names += candidates.encoding.feature_names
-        times = None if self.times is None else self.times[rows]
-        with contexts.placing(rows, names):
-            Tabular(policy).learn(played, self.rewards[rows], contexts[rows], times)
+        weights, times = (x if x is None else x[rows] for x in (self.weights, self.times))
+        with contexts.placing(at := self.rows[rows], names):
+            Tabular(policy).learn(
+                played, self.rewards[rows], contexts[at], weights=weights, times=times
+            )
 
 
 def as_policy(policy: PolicySource, items: Source | None) -> Policy:
@@ -107,6 +111,12 @@ def new_policy(arms: Sequence[Label], items: Items | None, model: Any, seed: int
     if items:
         return SharedThompsonSampling(model, seed=seed)
     return ThompsonSampling(arms, model, seed=seed)
+
+
+def names_of(*policies: Policy | None) -> list[Label]:
+    """Return the columns that these policies read from a table of contexts."""
+    encodings = (Tabular(policy).context.encoding for policy in policies if policy)
+    return [name for encoding in encodings if encoding for name in encoding.names]
 
 
 def arms_of(policy: Policy | None, items: Items | None) -> Sequence[Label]:
@@ -151,7 +161,7 @@ def _raw_rows(table: Table, features: Features, taken: list[str], learning: bool
     width, encoding = array_length(features), features.encoding
     if encoding is not None and width is None:
         return RawRows(table, encoding, learning=learning)
-    names = [name for name in table.columns if name not in taken] if width else []
+    names = [name for name in table.columns if name not in (*taken, *table.index)] if width else []
     if width and len(names) != width:
         raise ValueError(
             f"the policy learned from arrays of {width} unnamed features, so {table.name} needs "

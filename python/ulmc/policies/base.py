@@ -45,7 +45,9 @@ class ThompsonBase:
     # A subclass may assign a setting before it calls __init__, which then replaces these.
     _settings, _lock, _layout = Settings(), make_lock(), Layout()
     _sampler: Sampler = ULMC()
-    _duration: timedelta | None = None  # that of the settings, which every update asks for
+    # Those of the settings that every round asks for.
+    _duration: timedelta | None = None
+    _minimizes = False
     explore = Setting[float | None]()
     half_life = Setting[times.HalfLife | None]()
     max_history = Setting[int | None]()
@@ -78,7 +80,8 @@ class ThompsonBase:
             settings = replace(self._settings, **changes).checked()
             if settings.smoothing and isinstance(self._sampler, Exact | Laplace):
                 raise ValueError(f"smoothing=True needs a Langevin sampler, not {self._sampler}")
-            self._settings, self._duration = settings, settings.duration
+            self._settings = settings
+            self._duration, self._minimizes = settings.duration, settings.minimize
             if self._layout.core is not None:
                 self._layout.core.configure(self._options(self._layout))
 
@@ -168,7 +171,7 @@ class ThompsonBase:
         is_plain = (
             own.width
             and own.takes_arrays
-            and not (layout.is_crossed or options.get("fixed_contexts"))
+            and not (own.is_sorted or layout.is_crossed or options.get("fixed_contexts"))
         )
         named = (
             own.encoding

@@ -17,6 +17,7 @@ class Settings:
     half_life: times.HalfLife | None = None
     max_history: int | None = None
     seed: int | None = None
+    minimize: bool = False  # the rewards are costs
 
     def checked(self) -> "Settings":
         def optional(check: Any, name: str, **limits: float) -> Any:
@@ -30,6 +31,7 @@ class Settings:
             optional(times.half_life, "half_life"),
             optional(checks.count, "max_history"),
             checks.seed(self.seed),
+            checks.flag("minimize", self.minimize),
         )
 
     @property

@@ -52,7 +52,7 @@ class SharedThompsonSampling(ThompsonBase):
             raise ValueError(f"SharedThompsonSampling cannot use {self._spec.family}: use Linear")
 
     def __repr__(self) -> str:
-        return f"<SharedThompsonSampling: {self._model}>"
+        return f"<SharedThompsonSampling: {self._model}{', minimizing' * self._minimizes}>"
 
     @property
     def model(self) -> Model:
@@ -232,7 +232,15 @@ class SharedThompsonSampling(ThompsonBase):
         Its columns are observations, mean, low, high, p_best and expected_loss, and with a
         `control` lift, lift_low and lift_high, the difference from that row. Intervals hold 95%.
         """
-        return self._ask(summary, control, (candidates, context), None, values, costs, look=True)
+        return self._ask(
+            summary,
+            (control, self._minimizes),
+            (candidates, context),
+            None,
+            values,
+            costs,
+            look=True,
+        )
 
     def expected_rewards(self, candidates: Any, *, context: Any = None) -> dict[int, float]:
         """Return each row's mean reward at the centre of the posterior."""
@@ -311,9 +319,7 @@ class SharedThompsonSampling(ThompsonBase):
         layout, user = self._context(own, asked[1], False)
         if user is not None:
             features = beside_context(user, features)
-        worth = (
-            None if values is None and costs is None else terms.for_candidates(count, values, costs)
-        )
+        worth = terms.for_candidates(count, values, costs, self._minimizes)
         if eligible is None:
             return layout, (features, None, worth, range(count))
         rows = sorted({checks.count("eligible", row, low=0, high=count - 1) for row in eligible})

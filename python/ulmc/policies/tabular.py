@@ -1,14 +1,17 @@
 """A policy as the code that reads logs needs it."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ulmc.features.columns import Column
 from ulmc.features.encoding import Encoding
 from ulmc.features.inputs import Features
 from ulmc.features.rows import Rows, beside_context
+from ulmc.policies import terms
 from ulmc.policies.answers import FLOOR
 from ulmc.policies.layout import NO_CONTEXT
 from ulmc.policies.shared import SharedThompsonSampling
@@ -32,19 +35,43 @@ class Answers(NamedTuple):
     core: Any
     contexts: Rows
     question: Callable[[Rows], Rows]  # what the core takes for one context
+    arms: int
+    minimize: bool
 
-    def probabilities(self, floor: float = FLOOR) -> Floats:
-        return self._matrix(lambda row: self.core.probabilities(row, None, None, floor))
+    def probabilities(
+        self, floor: float = FLOOR, offered: NDArray[np.bool_] | None = None
+    ) -> Floats:
+        """`offered` marks the arms that are eligible in each row."""
+
+        def ask(features: Rows, among: NDArray[np.bool_] | None) -> Floats:
+            if among is None:
+                worth = signs(self.arms)
+                return self.core.probabilities(features, None, worth, floor)  # type: ignore[no-any-return]
+            positions, found = np.flatnonzero(among), np.zeros(len(among))
+            if len(positions):
+                own = features[positions] if features.ndim == 2 else features
+                found[positions] = self.core.probabilities(
+                    own, positions.tolist(), signs(len(positions)), floor
+                )
+            return found
+
+        signs = cache(lambda count: terms.for_candidates(count, None, None, self.minimize))
+        return self._matrix(ask, offered)
 
     def expected_rewards(self) -> Floats:
-        return self._matrix(lambda row: self.core.expected_rewards(row, None, None))
+        return self._matrix(lambda row, _: self.core.expected_rewards(row, None, None), None)
 
-    def _matrix(self, ask: Callable[[Rows], Floats]) -> Floats:
-        rows = [self.contexts[index] for index in range(len(self.contexts))]
-        distinct = {row.tobytes(): row for row in rows}  # logs repeat their contexts
+    def _matrix(self, ask: Callable[[Rows, Any], Floats], offered: Any) -> Floats:
+        known: dict[bytes, Floats] = {}  # logs repeat their contexts
+        found = []
         with self.lock:
-            known = {key: ask(self.question(row)) for key, row in distinct.items()}
-        return np.array([known[row.tobytes()] for row in rows])
+            for index in range(len(self.contexts)):
+                row, among = self.contexts[index], None if offered is None else offered[index]
+                key = row.tobytes() + (b"" if among is None else among.tobytes())
+                if key not in known:
+                    known[key] = ask(self.question(row), among)
+                found.append(known[key])
+        return np.array(found)
 
 
 class Tabular:
@@ -71,6 +98,15 @@ class Tabular:
         """Whether the model takes dense features only."""
         return not self._policy._room().sparse
 
+    @property
+    def minimize(self) -> bool:
+        """Whether the rewards are costs."""
+        return self._policy._minimizes
+
+    @minimize.setter
+    def minimize(self, value: bool) -> None:
+        self._policy._change(minimize=value)
+
     def adopt(self, columns: Sequence[Column], items: Sequence[Column] = ()) -> None:
         """Fix the features of a context, and those of a candidate if they are not yet fixed."""
         policy, layout = self._policy, self._policy._layout
@@ -86,11 +122,10 @@ class Tabular:
         else:
             policy._layout = layout._replace(own=planned(columns))
 
-    def learn(
-        self, played: Any, rewards: Floats, contexts: Any, times: Floats | None = None
-    ) -> None:
+    def learn(self, played: Any, rewards: Floats, contexts: Any, **columns: Floats | None) -> None:
         """`played` holds arms or, for a shared policy, candidates."""
-        options = {} if times is None else {"times": times}  # a subclass may not take them
+        # A subclass may take neither weights nor times.
+        options = {name: values for name, values in columns.items() if values is not None}
         if isinstance(self._policy, SharedThompsonSampling):
             users = contexts if self._policy._layout.is_crossed else None
             self._policy.update_many(played, rewards, contexts=users, **options)
@@ -105,14 +140,16 @@ class Tabular:
                 own, offered = policy._candidates(candidates)
                 given = contexts if policy._layout.is_crossed else None
                 layout, users = policy._context(own, given, False, many=True)
-                if users is not None:
-                    return Answers(
-                        policy._lock, layout.core, users, lambda row: beside_context(row, offered)
-                    )
-                blank = np.empty((len(contexts), 0))
-                return Answers(policy._lock, layout.core, blank, lambda _: offered)
-            layout, rows = policy._contexts(contexts)
-            fixed = policy._arm_features
-            return Answers(
-                policy._lock, layout.core, rows, lambda row: row if fixed is None else fixed
-            )
+                rows = np.empty((len(contexts), 0)) if users is None else users
+                count = len(offered)
+
+                def question(row: Rows) -> Rows:
+                    return offered if users is None else beside_context(row, offered)
+            else:
+                (layout, rows), count = policy._contexts(contexts), len(policy.arms)
+                fixed = policy._arm_features
+
+                def question(row: Rows) -> Rows:
+                    return row if fixed is None else fixed
+
+            return Answers(policy._lock, layout.core, rows, question, count, self.minimize)

@@ -1,4 +1,7 @@
-"""Values and costs, which turn a mean reward into what a choice is worth."""
+"""Values and costs, which turn a mean reward into what a choice is worth.
+
+Where rewards are to be minimised, the values change sign.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,8 +13,10 @@ from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
 
 
-def for_arms(positions: dict[Label, int], values: Any, costs: Any) -> Floats:
+def for_arms(positions: dict[Label, int], values: Any, costs: Any, minimize: bool) -> Floats | None:
     """Return a row of values over a row of costs. An arm that is left out has 1 and 0."""
+    if values is costs is None and not minimize:
+        return None
     terms = np.zeros((2, len(positions)))
     terms[0] = 1
     for row, name, given in zip(terms, ("value", "cost"), (values, costs), strict=True):
@@ -25,10 +30,12 @@ def for_arms(positions: dict[Label, int], values: Any, costs: Any) -> Floats:
             if type(number) is not float or not abs(number) <= checks.LARGEST:
                 number = checks.amount(f"the {name} of arm {arm!r}", number)
             row[positions[arm]] = number
-    return terms
+    return _signed(terms, minimize)
 
 
-def for_candidates(count: int, values: Any, costs: Any) -> Floats:
+def for_candidates(count: int, values: Any, costs: Any, minimize: bool) -> Floats | None:
+    if values is costs is None and not minimize:
+        return None
     terms = np.zeros((2, count))
     terms[0] = 1
     for row, name, given in zip(terms, ("values", "costs"), (values, costs), strict=True):
@@ -39,7 +46,7 @@ def for_candidates(count: int, values: Any, costs: Any) -> Floats:
             if len(numbers) != count:
                 raise ValueError(f"{name} has {len(numbers)} numbers for {count} candidates")
             row[:] = numbers
-    return terms
+    return _signed(terms, minimize)
 
 
 def for_sets(name: str, given: Any, count: int) -> list[Any]:
@@ -49,3 +56,9 @@ def for_sets(name: str, given: Any, count: int) -> list[Any]:
     if len(given) != count:
         raise ValueError(f"{name} has {len(given)} sequences for {count} sets of candidates")
     return list(given)
+
+
+def _signed(terms: Floats, minimize: bool) -> Floats:
+    if minimize:
+        terms[0] *= -1
+    return terms

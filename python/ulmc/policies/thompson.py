@@ -92,7 +92,8 @@ class ThompsonSampling(ThompsonBase):
             self._layout = self._layout_for(Features(features.shape[1]))
 
     def __repr__(self) -> str:
-        return f"<ThompsonSampling: {len(self._arms)} arms, {self._model}>"
+        aim = ", minimizing" * self._minimizes
+        return f"<ThompsonSampling: {len(self._arms)} arms, {self._model}{aim}>"
 
     @property
     def arms(self) -> tuple[Label, ...]:
@@ -127,6 +128,7 @@ class ThompsonSampling(ThompsonBase):
             layout = self._layout
             if (
                 eligible is values is costs is None
+                and not self._minimizes
                 and (row := layout.usual_row(context)) is not None
             ):
                 return self._arms[layout.core.select(row, None, None)]  # type: ignore[no-any-return]
@@ -147,6 +149,7 @@ class ThompsonSampling(ThompsonBase):
             layout = self._layout
             if (
                 eligible is values is costs is None
+                and not self._minimizes
                 and (row := layout.usual_row(context)) is not None
             ):
                 index, probability = layout.core.decide(
@@ -302,7 +305,9 @@ class ThompsonSampling(ThompsonBase):
         Its columns are observations, mean, low, high, p_best and expected_loss, and with a
         `control` lift, lift_low and lift_high, the difference from that arm. Intervals hold 95%.
         """
-        return self._ask(summary, control, context, None, values, costs, look=True)
+        return self._ask(
+            summary, (control, self._minimizes), context, None, values, costs, look=True
+        )
 
     def expected_rewards(self, context: Any = None) -> dict[Label, float]:
         """Return each arm's mean reward at the centre of its posterior."""
@@ -333,8 +338,11 @@ class ThompsonSampling(ThompsonBase):
                 raise ValueError(f"every arm has its own model, so arm {label!r} needs one too")
             if model is not None:
                 per_arm.require_alike(self._spec, [*self._own_models.values(), model])
-                if not (spec_of(model).takes_sparse or self._layout.own.takes_arrays):
-                    raise ValueError("this policy has sparse features, so a prior must be a scalar")
+                own = self._layout.own
+                if not spec_of(model).takes_sparse and (own.is_sorted or not own.takes_arrays):
+                    raise ValueError(
+                        "this policy takes features by name, so a prior must be a scalar"
+                    )
             table = self._arm_features
             if (features is None) != (table is None):
                 raise ValueError("add_arm takes features if, and only if, there are arm_features")
@@ -429,8 +437,8 @@ class ThompsonSampling(ThompsonBase):
 
     def _among(self, features: Rows, eligible: Any, values: Any, costs: Any) -> Question:
         """Return the question for the eligible arms. Their own features replace the context's."""
-        table, plain = self._arm_features, values is None and costs is None
-        worth = None if plain else terms.for_arms(self._positions, values, costs)
+        table = self._arm_features
+        worth = terms.for_arms(self._positions, values, costs, self._minimizes)
         if eligible is None:
             return features if table is None else table, None, worth, self._arms
         positions = eligible_positions(self._positions, eligible)
@@ -445,7 +453,7 @@ class ThompsonSampling(ThompsonBase):
         self, asked: Any, eligible: Any, values: Any, costs: Any
     ) -> tuple[Layout, Question]:
         layout, row = self._context(asked)
-        if eligible is None and values is None and costs is None:
+        if eligible is values is costs is None and not self._minimizes:
             return layout, (row, None, None, self._arms)
         return layout, self._among(row, eligible, values, costs)
 

@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from typing import BinaryIO
 
+_MOST_LINKS = 40
+
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
@@ -17,12 +19,39 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     # Renaming over a device or a pipe would replace it with an ordinary file.
     is_special = os.path.exists(target) and not os.path.isfile(target)
     try:
-        with open(path, "wb") if is_special else _replacing(target) as file:
+        with (
+            _opened(path)
+            if is_special or _descriptor(path) is not None
+            else _replacing(target) as file
+        ):
             yield file
     except OSError as error:
         if error.errno and str(error.filename or target).startswith(target):
             raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
         raise
+
+
+def is_standard_output(path: str | os.PathLike[str]) -> bool:
+    return _descriptor(path) == 1
+
+
+def _opened(path: str | os.PathLike[str]) -> BinaryIO:
+    """Opening /dev/stdout anew would empty the file that the shell is appending to."""
+    descriptor = _descriptor(path)
+    return open(path if descriptor is None else os.dup(descriptor), "wb")
+
+
+def _descriptor(path: str | os.PathLike[str]) -> int | None:
+    """Return the number of the open file that a path like /dev/stdout or /dev/fd/3 leads to."""
+    link = os.path.abspath(path)
+    for _ in range(_MOST_LINKS):
+        folder, name = os.path.split(link)
+        if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
+            return int(name)
+        if not os.path.islink(link):
+            break
+        link = os.path.join(folder, os.readlink(link))
+    return None
 
 
 @contextmanager

@@ -69,22 +69,26 @@ def draw(axes: Axes, curves: pd.DataFrame, log: str = "") -> None:
 
 def intervals(table: pd.DataFrame, most: int = 40) -> Figure:
     """Return a figure of a policy's summary: each arm's interval, and its chance of being best."""
+    shown = table if len(table) <= most else table.nlargest(most, ["p_best", "mean"])
+    page, axes = bars(shown["mean"], shown["low"], shown["high"])
+    chances = axes.secondary_yaxis("right", ylabel="chance of being best")
+    chances.set_ticks(range(len(shown)), [f"{chance:.1%}" for chance in shown["p_best"]])
+    axes.set_title("" if shown is table else f"The likeliest {most} of {len(table):,} arms")
+    return page
+
+
+def bars(means: pd.Series, lows: pd.Series, highs: pd.Series) -> tuple[Figure, Axes]:
+    """Return a figure with a line for each mean reward and its interval."""
     from matplotlib.figure import Figure
 
-    shown = table if len(table) <= most else table.nlargest(most, ["p_best", "mean"])
-    page = Figure(figsize=(7, 1.4 + 0.3 * len(shown)), layout="constrained")
-    axes, rows = page.add_subplot(), range(len(shown))
-    axes.hlines(rows, shown["low"], shown["high"], lw=2.5, alpha=0.6)
-    axes.plot(shown["mean"], rows, "o")
-    axes.set_yticks(rows, [f"{arm!s:.40}" for arm in shown.index], parse_math=False)
-    chances = axes.secondary_yaxis("right", ylabel="chance of being best")
-    chances.set_ticks(rows, [f"{chance:.1%}" for chance in shown["p_best"]])
-    title = "" if shown is table else f"The likeliest {most} of {len(table):,} arms"
-    axes.set(
-        title=title, xlabel="mean reward, with its 95% interval", ylim=(len(shown) - 0.5, -0.5)
-    )
+    page = Figure(figsize=(7, 1.4 + 0.3 * len(means)), layout="constrained")
+    axes, rows = page.add_subplot(), range(len(means))
+    axes.hlines(rows, lows, highs, lw=2.5, alpha=0.6)
+    axes.plot(means, rows, "o")
+    axes.set_yticks(rows, [f"{name!s:.40}" for name in means.index], parse_math=False)
+    axes.set(xlabel="mean reward, with its 95% interval", ylim=(len(means) - 0.5, -0.5))
     axes.grid(axis="x", alpha=0.25)
-    return page
+    return page, axes
 
 
 def save(page: Figure, path: str | os.PathLike[str]) -> None:

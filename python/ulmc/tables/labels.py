@@ -3,14 +3,16 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ulmc.features.spelling import fold, listing
+from ulmc.features.spelling import fold, is_missing, listing
 from ulmc.support.checks import Label
+from ulmc.tables.lists import unprinted
 from ulmc.tables.notices import logger
 from ulmc.tables.table import Table
 
@@ -60,6 +62,34 @@ def read_ids(table: Table, name: str, known: Sequence[Label] = ()) -> NDArray[An
         for text, label in zip(texts, own, strict=True)
     ]
     return np.asarray(np.array(labels, dtype=object)[cells.codes])
+
+
+def read_offers(table: Table, name: str, arms: Sequence[Label]) -> list[list[int]]:
+    """Return the positions of the arms in each cell: a list, or text like a|b, a;b or a,b."""
+    positions, spelled = {arm: at for at, arm in enumerate(arms)}, cache(known_label(arms))
+
+    def listed(cell: Any) -> list[Any]:
+        if not isinstance(cell, str):
+            return list(cell) if isinstance(cell, Iterable) else [cell] * (not is_missing(cell))
+        # "1,5" is two arms, unless it is exactly one's label.
+        if spelled(cell := _normalize(cell.strip()), None, by_value=False) is not None:
+            return [cell]
+        if isinstance(printed := unprinted(cell), list):
+            return printed
+        separator = next((mark for mark in "|;," if mark in cell), None)
+        return [part for part in cell.strip("[](){}").split(separator) if part.strip()]
+
+    def offer(cell: Any) -> list[int]:
+        names = [_normalize(str(part).strip()) for part in listed(cell)]
+        if unknown := [text for text in names if spelled(text, None) is None]:
+            raise ValueError(
+                f"column {name!r} names {listing(unknown)}, but the arms are {listing(arms, 10)}"
+            )
+        if not names:
+            raise ValueError(f"column {name!r} is empty, so there is no arm to choose")
+        return [positions[spelled(text, None)] for text in names]
+
+    return table.read(name, offer if table.holds_lists(name) else cache(offer))
 
 
 def known_label(known: Sequence[Label]) -> Callable[..., Label]:

@@ -10,7 +10,7 @@ from ulmc.tables.features import Choice, Names, announce, choose_features
 from ulmc.tables.labels import read_labels
 from ulmc.tables.raw import RawRows
 from ulmc.tables.reading import Source, read_table
-from ulmc.tables.rewards import reward_values
+from ulmc.tables.rewards import rewarded
 
 
 def labelled_table(
@@ -35,6 +35,7 @@ def recorded_rewards(source: Source, arm: str, reward: str) -> dict[Label, Float
     """Return each arm's rewards."""
     table = read_table(source, [arm, reward])
     arm, reward = table.find(arm, reward)
+    table, rewards = rewarded(table, reward)
     arms = read_labels(table, arm)
-    groups = pd.Series(reward_values(table, reward)).groupby(arms, sort=False)
+    groups = pd.Series(rewards).groupby(arms, sort=False)
     return {label: groups.get_group(label).to_numpy() for label in distinct(arms)}

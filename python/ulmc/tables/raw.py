@@ -36,13 +36,13 @@ class RawRows:
         self, table: Table, encoding: Encoding, *, learning: bool = True, named: bool = True
     ) -> None:
         self.table, self.encoding, self._named = table, encoding, named
-        self._columns: dict[Any, NDArray[Any]] = {}
+        self.columns: dict[Any, NDArray[Any]] = {}
         for reader, name in zip(encoding.readers, table.find(*encoding.names), strict=True):
             column = reader.column
             if type(column) is Column:  # the policy has yet to see a value, so the cells decide
                 column = kind_of(table, name)
                 column = NumberColumn(name, 0.0) if isinstance(column, NumberColumn) else column
-            self._columns[reader.column.name] = values = _values(table, name, column)
+            self.columns[reader.column.name] = values = _values(table, name, column)
             if isinstance(reader.column, NumberColumn) and (gaps := np.isnan(values)).any():
                 fill = f"{'' if encoding.strict else 'the median, '}{reader.column.fill:g}"
                 logger.warning(f"{table.describe(name, gaps)}: using {fill}")
@@ -55,7 +55,7 @@ class RawRows:
         # With no type given, pandas would convert some objects, such as dates.
         columns = {
             name: pd.Series(values[rows], dtype=values.dtype)
-            for name, values in self._columns.items()
+            for name, values in self.columns.items()
         }
         frame = pd.DataFrame(columns, index=range(self._count(rows)), copy=False)
         return frame if self._named else frame.to_numpy(float)
@@ -63,7 +63,7 @@ class RawRows:
     def encoded(self, rows: Selection, encoding: Encoding) -> Rows:
         """Return some rows' features, under an encoding of the same columns."""
         with self.placing(rows):
-            columns = {name: values[rows] for name, values in self._columns.items()}
+            columns = {name: values[rows] for name, values in self.columns.items()}
             return encoding.rows(
                 {name: v.tolist() if v.dtype == object else v for name, v in columns.items()},
                 self._count(rows),

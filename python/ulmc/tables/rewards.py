@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from ulmc.models import Linear, Logistic, Network, Poisson
 from ulmc.support import checks
 from ulmc.support.checks import Floats
-from ulmc.tables.notices import logger
+from ulmc.tables.notices import counted, logger
 from ulmc.tables.table import Table
 
 FAMILIES = {"logistic": Logistic, "poisson": Poisson, "linear": Linear}
@@ -25,19 +25,28 @@ def infer_model(rewards: Any, name: str | None = None) -> Any:
     return FAMILIES[name]()
 
 
-def reward_values(table: Table, column: str) -> Floats:
-    """Return a column of numbers, or of Y and N or T and F, which in a feature would be levels."""
-    if table.parse(column)[1].any():
-        letters = np.asarray(pc.ascii_lower(table.text(column)))
-        for yes, no in ("yn", "tf"):
-            if np.isin(letters, [yes, no]).all():
-                return np.where(letters == yes, 1.0, 0.0)
-    return table.numbers(column)
+def rewarded(table: Table, column: str, default: float | None = None) -> tuple[Table, Floats]:
+    """Return the rows that have a reward, or all if there is a `default`, and their rewards."""
+    rewards = _reward_values(table, column)
+    if not (missing := np.isnan(rewards)).any():
+        return table, rewards
+    where, rows = table.describe(column, missing), counted(int(missing.sum()), "row")
+    if default is not None:
+        logger.info(f"{where}: using {default:g} as the reward of {rows}")
+        return table, np.where(missing, default, rewards)
+    if missing.all():
+        raise ValueError(f"{table.name}: no row has a reward in column {column!r}")
+    logger.warning(f"{where}: skipped {rows} without a reward")
+    return table.take(~missing), rewards[~missing]
 
 
-def read_rewards(table: Table, column: str, model: Any) -> tuple[Floats, Any]:
-    """Return the rewards and their model, given as an object, a family's name or None."""
-    rewards = reward_values(table, column)
+def model_for(table: Table, column: str, rewards: Floats, model: Any, counts: Floats | None) -> Any:
+    """Return the rewards' model, given as an object, a family's name or None, and check them.
+
+    With `counts`, each reward is the mean of so many.
+    """
+    if counts is not None and counts.max() > 1:
+        model = _model_for_means(table, column, rewards, model)
     if model is None or isinstance(model, str):
         odd = (rewards != 0) & (rewards != 1)
         if model is None and odd.sum() <= max(1, table.rows // 1000) <= (rewards == 1).sum() / 5:
@@ -52,7 +61,7 @@ def read_rewards(table: Table, column: str, model: Any) -> tuple[Floats, Any]:
         table.refuse(column, rewards < 0, "a Poisson reward cannot be negative")
     if not isinstance(family, Logistic):
         announce_wild(table, column, rewards)
-    return rewards, model
+    return model
 
 
 def announce_wild(table: Table, column: str, values: Floats) -> None:
@@ -68,11 +77,40 @@ def announce_wild(table: Table, column: str, values: Floats) -> None:
             )
 
 
+def read_counts(table: Table, column: str) -> Floats:
+    values = table.numbers(column)
+    table.refuse(column, (values < 0) | (values > 1e15), "a weight must be from 0 to 1e15")
+    return values
+
+
 def read_propensities(table: Table, column: str) -> Floats:
     values = table.numbers(column)
     table.refuse(column, (values <= 0) | (values > 1), "a propensity must be in (0, 1]")
     table.refuse(column, values < 1 / checks.LARGEST, "so small a propensity cannot be inverted")
     return values
+
+
+def _reward_values(table: Table, column: str) -> Floats:
+    """Return a column of numbers, or of Y and N or T and F, which in a feature would be levels."""
+    values, stray = table.parse(column)
+    if stray.any() and np.isnan(values).all():
+        letters = np.asarray(pc.ascii_lower(table.text(column)))
+        for yes, no in ("yn", "tf"):
+            if np.isin(letters[stray], [yes, no]).all():
+                return np.where(stray, letters == yes, np.nan)
+    return table.numbers(column, missing=True)
+
+
+def _model_for_means(table: Table, column: str, rewards: Floats, model: Any) -> Any:
+    if (totals := rewards > 1).any() and not (rewards % 1).any():
+        rule = "beside a weight the reward is a mean, not a total: divide a count by the weight"
+        if model in (None, "network", "logistic") or isinstance(model, Logistic):
+            table.refuse(column, totals, f"{rule}, or choose another --model if these are means")
+        logger.warning(f"{table.describe(column, totals)}; {rule}")
+    if model in (None, "network") and not totals.any() and rewards.min() >= 0:
+        logger.info("model: logistic, as the rewards look like rates (--model overrides it)")
+        return Network(Logistic()) if model else Logistic()
+    return model
 
 
 def _family(rewards: Floats) -> tuple[str, str]:

@@ -1,0 +1,98 @@
+"""Splitting a log, so that each row is scored by a policy that has not learned from it."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ulmc.evaluation.sample import Sample
+from ulmc.logs.log import Log
+from ulmc.policies.tabular import Policy
+from ulmc.support.checks import Floats
+from ulmc.tables.notices import progress
+
+FOLDS = 5
+TRAINING_FOLDS = (FOLDS - 1) // 2
+
+
+class Folds(NamedTuple):
+    """A log whose every row is in one fold. The `sample` is of its rows `sampled`."""
+
+    log: Log
+    folds: NDArray[np.int64]
+    sample: Sample
+    sampled: NDArray[np.intp]
+
+
+def deal(log: Log, counts: Floats | None, are_rates: bool, rng: np.random.Generator) -> Folds:
+    """Deal the rows into folds. A row of totals is dealt as the trials that it stands for."""
+    if counts is None or log.weights is None:
+        return Folds(log, rng.permutation(log.rows) % FOLDS, Sample(log.rewards), log.rows)
+    values = _two_values(log, counts, are_rates)
+    gap = values[1] - values[0]
+    highs = counts * np.divide(log.rewards - values[0], gap, out=np.zeros(len(gap)), where=gap > 0)
+    trials = np.maximum(np.stack([counts - highs, highs]).round(9), 0)
+    dealt = rng.multinomial(trials.astype(np.int64), np.full(FOLDS, 1 / FOLDS)).astype(float)
+    dealt += (trials % 1)[..., None] * np.eye(FOLDS)[rng.integers(FOLDS, size=len(counts))]
+    rows, folds = np.nonzero(dealt.sum(axis=0))
+    dealt, values = dealt[:, rows, folds], values[:, rows]
+    sizes = dealt.sum(axis=0)
+    means, weights = (dealt * values).sum(axis=0) / sizes, sizes * (log.weights / counts)[rows]
+    side, sampled = np.nonzero(dealt)
+    sample = Sample(values[side, sampled], dealt[side, sampled])
+    return Folds(Log(rows, log.arms[rows], means, log.inputs, weights), folds, sample, sampled)
+
+
+def _two_values(log: Log, counts: Floats, are_rates: bool) -> Floats:
+    """Return two rewards for each row, a mix of which has its mean and its trials' variance.
+
+    For rates they are 0 and 1. Other means hide their trials' spread, which is taken from how an
+    arm's rows differ, and raised as Student's t would be when they are few.
+    """
+    means = log.rewards
+    if are_rates:
+        return np.stack([np.zeros(len(means)), np.ones(len(means))])
+    arms = pd.factorize(log.arms)[0]
+    if (free := np.bincount(arms) - 1).min() < 1 and counts[free[arms] < 1].max() > 1:
+        raise ValueError(
+            f"arm {log.arms[free[arms].argmin()]!r} has one row, whose mean does not show how the "
+            "rewards spread: give a row for each day, or --model logistic if these are rates"
+        )
+    centres = np.bincount(arms, counts * means) / np.bincount(arms, counts)
+    free = np.maximum(free, 1)
+    variances = np.bincount(arms, counts * (means - centres[arms]) ** 2) / free
+    variances = (variances * (1 + 1.2 / free + 2.4 / free**2) ** 2)[arms] * np.maximum(
+        1 - 1 / counts, 0
+    )
+    step = np.sqrt(variances)
+    if means.min() >= 0:  # a model of counts takes no others
+        step = np.minimum(step, means)
+    rise = np.divide(variances, step, out=np.zeros(len(step)), where=step > 0)
+    return np.stack([means - step, means + rise])
+
+
+def cross_fit(
+    dealt: Folds, untaught: Callable[[int], Policy], rng: np.random.Generator
+) -> Iterator[tuple[Policy, NDArray[np.intp]]]:
+    """Yield every row once, in batches, each with a policy fitted on other folds.
+
+    A fold's policy learns from the next two, in a circle, so no two folds learn from each other
+    and their errors are uncorrelated. Fitted on all four, they share their luck: with equal arms
+    the intervals then covered the truth in 88% of logs.
+    """
+    log, folds = dealt[:2]
+    with progress("Cross-fitting", (1 + TRAINING_FOLDS) * len(folds)) as bar:
+
+        def batches(mask: NDArray[np.bool_]) -> Iterator[NDArray[np.intp]]:
+            rows, size = np.flatnonzero(mask), log.inputs.batch_rows
+            for start in range(0, len(rows), size):
+                yield (batch := rows[start : start + size])
+                bar.update(len(batch))
+
+        for fold in range(FOLDS):
+            fitted = untaught(int(rng.integers(2**63)))
+            for batch in batches((folds - fold - 1) % FOLDS < TRAINING_FOLDS):
+                log.teach(fitted, batch)
+            yield from ((fitted, batch) for batch in batches(folds == fold))

@@ -1,0 +1,132 @@
+"""The rules to be judged: policies, single arms and functions, each as its chance of every arm."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ulmc.features.columns import NumberColumn
+from ulmc.features.spelling import is_missing, listing
+from ulmc.logs import fingerprints
+from ulmc.logs.log import Inputs, Log, arms_of, as_policy
+from ulmc.policies.tabular import Policy, Tabular
+from ulmc.support import checks
+from ulmc.support.checks import Floats, Label, distinct
+from ulmc.tables.features import kind_of
+from ulmc.tables.labels import known_label
+from ulmc.tables.notices import logger
+from ulmc.tables.reading import Source
+from ulmc.tables.table import Table
+
+# For some rows of the table: positions among the arms, and the chance of each. Both have a column
+# for each arm that the rule may choose in a row, and broadcast to a row for each.
+Rule: TypeAlias = Callable[[NDArray[np.intp]], tuple[NDArray[np.intp], Floats]]
+
+
+def loaded(policies: Any, policy: Any, items: Source | None) -> dict[str, Any]:
+    """Return the rules by name, with a policy in place of each path."""
+    if not isinstance(policies := {} if policies is None else policies, Mapping):
+        raise TypeError(f"policies must map names to rules, not be {type(policies).__name__}")
+    given = {str(name): rule for name, rule in policies.items()}
+    if taken := given.keys() & {"logging", "uniform", *["policy"] * (policy is not None)}:
+        raise ValueError(f"the report has its own {listing(sorted(taken))}: choose another name")
+    own = {} if policy is None else {"policy": as_policy(policy, items)}
+    return own | {
+        name: as_policy(rule, items) if isinstance(rule, Policy | os.PathLike) else rule
+        for name, rule in given.items()
+    }
+
+
+class Rules:
+    """Makes rules for a log. `arms` gains any that a rule may choose and the log never played."""
+
+    def __init__(self, log: Log, table: Table, taken: list[str], arms: Sequence[Label]) -> None:
+        self._log, self._table, self._taken = log, table, taken
+        self._logged = distinct(log.arms)
+        self.minimizes = False  # whether some policy takes the rewards for costs
+        self.arms = {arm: at for at, arm in enumerate(dict.fromkeys([*arms, *self._logged]))}
+
+    def uniform(self) -> Rule:
+        positions = np.array([[self.arms[arm] for arm in self._logged]])
+        return lambda _: (positions, np.full(positions.shape, 1 / positions.size))
+
+    def of(self, name: str, given: Any) -> Rule:
+        if isinstance(given, Policy):
+            return self._policy(name, given)
+        if callable(given):
+            chosen = self._positions(name, self._choices(name, given))
+            return lambda rows: (chosen[rows, None], np.ones((1, 1)))
+        arm = known_label(self._logged)(str(checks.label(given)), None)
+        if arm is not None:
+            return lambda _: (np.array([[self.arms[arm]]]), np.ones((1, 1)))
+        if isinstance(given, str) and os.path.isfile(given):
+            return self._policy(name, as_policy(given, self._log.inputs.items))
+        raise ValueError(
+            f"{given!r} is no policy's file, and none of the log's arms, {listing(self._logged)}"
+        )
+
+    def _positions(self, name: str, labels: Sequence[Label]) -> NDArray[np.intp]:
+        spelled = known_label(list(self.arms))
+        own = {label: spelled(str(label), label) for label in dict.fromkeys(labels)}
+        if not set(own.values()) & set(self._logged):
+            raise ValueError(
+                f"column {self._taken[0]!r} of {self._table.name} has none of "
+                f"{'the ' * (name == 'policy')}{name}'s arms, {listing(own)}"
+            )
+        for arm in own.values():
+            self.arms.setdefault(arm, len(self.arms))
+        return np.array([self.arms[own[label]] for label in labels])
+
+    def _choices(self, name: str, function: Callable[[Any], Any]) -> list[Label]:
+        """A function sees every column but the arm, the reward and the like."""
+        table = self._table
+        columns = {name: _typed(table, name) for name in table.columns if name not in self._taken}
+        found = function(pd.DataFrame(columns, index=range(table.rows)))
+        chosen = np.asarray(found, dtype=object)
+        if chosen.shape != (table.rows,):
+            raise ValueError(
+                f"{name} must return an arm for each of {table.rows:,} rows, not {found!r:.60}"
+            )
+        if gaps := [row for row, arm in enumerate(chosen) if is_missing(arm)]:
+            raise ValueError(f"{table.place(gaps[0])}: {name} returned no arm")
+        return list(map(checks.label, chosen))
+
+    def _policy(self, name: str, policy: Policy) -> Rule:
+        """Refuse a policy that cannot fairly be scored on this log."""
+        log, table = self._log, self._table
+        self.minimizes |= Tabular(policy).minimize
+        arms = arms_of(policy, log.inputs.items)
+        positions = self._positions(name, arms)[None]
+        inputs = Inputs.of(policy, table, self._taken, log.inputs.items, learning=False)
+        spelled = known_label(arms)
+        own = {arm: spelled(str(arm), arm) for arm in self._logged}
+        played = np.array([own[arm] for arm in log.arms], dtype=object)
+        hashes = fingerprints.row_hashes(Log(log.rows, played, log.rewards, inputs))
+        subject = "the policy" if name == "policy" else name
+        if fingerprints.has_learned(policy, hashes):
+            raise ValueError(
+                f"{subject} was trained on rows of {table.name}, so its score there would be too "
+                "good: evaluate it on another log, or leave it out to score each row with a "
+                "policy fitted on other rows"
+            )
+        if "logs" not in Tabular(policy).notes:
+            logger.warning(
+                f"{subject} was not made by fit: make sure it has not trained on this log"
+            )
+        return lambda rows: (positions, inputs.answers(policy, rows).probabilities())
+
+
+def _typed(table: Table, name: str) -> Any:
+    """Return a column as a data frame has it, or as pandas would read it from text."""
+    if not table.is_text:
+        own = table.series[name] if name in table.series else table.columns[name].to_pandas()
+        return own.infer_objects().array
+    if not isinstance(kind_of(table, name), NumberColumn):
+        return table.values(name)
+    numbers = table.parse(name)[0]
+    if (numbers % 1).any():
+        return numbers
+    return numbers.astype(np.int64) if np.abs(numbers).max() < 2**53 else table.values(name)

@@ -1,0 +1,64 @@
+"""Spotting a feature that is really an outcome, and so was not known when the arm was chosen."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ulmc.support.checks import Floats
+
+_SAMPLE_ROWS = 50_000
+_FEW = 20
+_CHANCE = 1e-7  # of a group so pure if the feature said nothing
+_CORRELATION = 0.95
+
+
+def leaks(
+    features: Mapping[Any, NDArray[Any]], rewards: Floats, counts: Floats | None
+) -> Iterator[str]:
+    """Yield a warning for each feature that gives the reward away."""
+    sample = np.random.default_rng(0).permutation(len(rewards))[:_SAMPLE_ROWS]
+    targets = [rewards[sample], *([] if counts is None else [(rewards * counts)[sample]])]
+    distinct, times = np.unique(targets[0], return_counts=True)
+    is_usual = targets[0] == distinct[times.argmax()]
+    for name, values in features.items() if len(distinct) > 1 else ():
+        values = values[sample]
+        follows = values.dtype != object and any(_follows(values, target) for target in targets)
+        if follows or _splits(_groups(values), is_usual):
+            yield (
+                f"column {name!r} all but gives the reward away: if it is an outcome, which was "
+                "not known when the arm was chosen, leave it out with --ignore"
+            )
+
+
+def _groups(values: NDArray[Any]) -> NDArray[np.intp]:
+    """Return a code for each level or, among many numbers, for zero, missing and the rest."""
+    try:
+        codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    except TypeError:  # lists and the like
+        return np.zeros(len(values), np.intp)
+    if len(distinct) <= _FEW:
+        return np.asarray(codes)
+    return np.asarray((values == ("" if values.dtype == object else 0)) + 2 * pd.isna(values))
+
+
+def _splits(groups: NDArray[np.intp], is_usual: NDArray[np.bool_]) -> bool:
+    """Return whether a group's rewards are all the usual one, such as 0, or none of them is.
+
+    A small segment that never buys is no outcome, unless most of the other rows do buy.
+    """
+    sizes, usual, share = np.bincount(groups), np.bincount(groups, is_usual), is_usual.mean()
+    is_large = (2 * sizes >= len(groups)) | (len(groups) - sizes <= 2 * (~is_usual).sum())
+    never = (usual == sizes) & is_large & (share**sizes < _CHANCE)
+    always = (usual == 0) & ((1 - share) ** sizes < _CHANCE) & (2 * sizes >= (~is_usual).sum())
+    return bool((never | always).any())
+
+
+def _follows(values: Floats, target: Floats) -> bool:
+    present = ~np.isnan(values)
+    x, y = values[present], target[present]
+    if len(x) < _FEW or np.ptp(x) == 0 or np.ptp(y) == 0:
+        return False
+    return bool(abs(np.corrcoef(x / np.ptp(x), y / np.ptp(y))[0, 1]) > _CORRELATION)
