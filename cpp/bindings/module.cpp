@@ -119,7 +119,12 @@ py::dict save(Policy& policy) {
   Arrays arrays;
   long_call(&policy, [&] { policy.keep(arrays, false); });
   py::dict saved;
-  for (auto& [name, values] : arrays) saved[name.c_str()] = array_of(std::exchange(values, {}));
+  for (auto& [name, values] : arrays) {
+    // The array takes the numbers over, as a copy of a long history would be dear.
+    const auto* kept = new std::vector<double>(std::move(values));
+    const py::capsule owner(kept, [](void* own) { delete static_cast<std::vector<double>*>(own); });
+    saved[name.c_str()] = Array<double>(kept->size(), kept->data(), owner);
+  }
   return saved;
 }
 

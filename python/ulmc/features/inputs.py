@@ -1,6 +1,7 @@
 """Reading whatever a caller passes as a row or a batch. The first one fixes the features."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -16,6 +17,17 @@ from ulmc.models.base import MOST_FEATURES
 from ulmc.support import checks
 from ulmc.support.checks import Floats
 from ulmc.support.errors import BadInput
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows by column, as a table's reader has them: arrays of numbers, or lists of raw values."""
+
+    columns: Mapping[Any, Any]
+    rows: int
+
+    def __len__(self) -> int:
+        return self.rows
 
 
 class Features(NamedTuple):
@@ -81,8 +93,10 @@ class Features(NamedTuple):
             given, first = vstack([row.reshape(1, -1) for row in given], format="csr"), None
         if hasattr(first, "columns"):
             given = [only_row(row, name) for row in given]
-        if hasattr(given, "columns") and self._are_names(given):
-            columns: Mapping[Any, Any] = _FrameColumns(given)
+        if isinstance(given, Batch):
+            columns = given.columns
+        elif hasattr(given, "columns") and self._are_names(given):
+            columns = _FrameColumns(given)
         elif hasattr(first, "columns") or (hasattr(first, "keys") and self._are_names(first)):
             columns = self._columns_of(given)
         else:

@@ -1,5 +1,6 @@
 """Reading numbers from pyarrow arrays of text, with either decimal mark."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -43,6 +44,18 @@ def decimal_mark(cells: Any) -> str | None:
     return None
 
 
+def plain_decimals(cells: Any, are_known: bool) -> Floats | None:
+    """Return the numbers if all cells are plain ones or empty, and some plainly have decimals.
+
+    That is not checked if other cells of the column `are_known` to.
+    """
+    cells = pa.chunked_array([cells])
+    if are_known or _has(cells, _DECIMALS):
+        with suppress(pa.ArrowInvalid):
+            return _cast(cells, lambda part: pc.equal(part, ""))
+    return None
+
+
 def parse(cells: Any) -> tuple[Floats, Floats | None]:
     """Return the numbers, with NaN for the other cells, by the mark that makes more of them.
 
@@ -67,11 +80,14 @@ def _has(cells: Any, pattern: str) -> bool:
     return any(pc.any(pc.match_substring_regex(part, pattern)).as_py() for part in cells.chunks)
 
 
-def _cast(cells: Any) -> Floats:
-    try:
-        return _floats(cells)
-    except pa.ArrowInvalid:
-        return _floats(pc.if_else(is_missing(cells), None, cells))
+def _cast(cells: Any, are_gaps: Callable[[Any], Any] = is_missing) -> Floats:
+    def floats(part: Any) -> Floats:
+        try:
+            return _floats(part)
+        except pa.ArrowInvalid:
+            return _floats(pc.if_else(are_gaps(part), None, part))
+
+    return np.concatenate([np.empty(0), *map(floats, cells.chunks)])
 
 
 def _tidy(cells: Any) -> Any:

@@ -38,25 +38,25 @@ def row_hashes(log: Log) -> RowHashes:
     # An encoding that has learned nothing numbers a level or a token by its spelling alone.
     blank = Encoding(contexts.encoding.columns)
     codes = {arm: zlib.crc32(str(arm).encode()) for arm in set(log.arms)}
-    dense = _mix(np.array([codes[arm] for arm in log.arms], dtype=np.uint64))
-    sparse = np.zeros_like(dense)
+    hashes = RowHashes(*np.empty((2, len(log.arms)), np.uint64))
     multipliers = _mix(np.arange(blank.width + 1, dtype=np.uint64)) | np.uint64(1)
-    for start in range(0, len(dense), CHUNK_ROWS):
+    for start in range(0, len(log.arms), CHUNK_ROWS):
         rows = slice(start, start + CHUNK_ROWS)
         features = contexts.encoded(rows, blank)
-        dense[rows] += (
-            _bits(np.column_stack([log.rewards[rows], dense_part(features)])) @ multipliers
-        )
+        dense = _mix(np.fromiter(map(codes.get, log.arms[rows]), np.uint64))
+        dense += _bits(np.column_stack([log.rewards[rows], dense_part(features)])) @ multipliers
+        hashes.dense[rows] = _mix(dense)
         if isinstance(features, SparseRows):
             entries = _mix(_mix(features.ids.astype(np.uint64)) + _bits(features.values))
             sums = np.concatenate([np.zeros(1, np.uint64), entries.cumsum()])
-            sparse[rows] = np.diff(sums[features.starts])
-    return RowHashes(_mix(dense + sparse), _mix(dense))
+            dense += np.diff(sums[features.starts])
+        hashes.whole[rows] = _mix(dense)
+    return hashes
 
 
-def remember(policy: Policy, rows: RowHashes) -> None:
-    """Note in the policy that it has learned these rows."""
-    hashes = rows.whole
+def remember(policy: Policy, rows: RowHashes) -> bool:
+    """Note in the policy that it learns these rows, and return whether it has before."""
+    hashes, is_repeat = rows.whole, has_learned(policy, rows)
     distinct, counts = np.unique(hashes, return_counts=True)
     once = distinct[counts == 1]
     fingerprint = {
@@ -69,6 +69,7 @@ def remember(policy: Policy, rows: RowHashes) -> None:
         "sample": once[:_SAMPLE].tolist(),
     }
     Tabular(policy).notes.setdefault("logs", []).append(fingerprint)
+    return is_repeat
 
 
 def has_learned(policy: Policy, rows: RowHashes) -> bool:

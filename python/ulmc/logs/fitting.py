@@ -103,7 +103,6 @@ def fit(
     inputs = Inputs.of(learner, table, taken, catalogue, learning=True)
     for warning in outcomes.warnings(inputs):
         logger.warning(f"warning: {warning}")
-    table.release()
     weights = balanced(arms, outcomes.propensities, outcomes.counts)
     rows = Log(np.arange(table.rows), arms, rewards, inputs, weights, seconds)
     if catalogue:
@@ -111,12 +110,10 @@ def fit(
     if isinstance(learner, ThompsonSampling):
         _add_arms(learner, distinct(arms))
 
-    hashes = fingerprints.row_hashes(rows)
-    if fingerprints.has_learned(learner, hashes):
+    if fingerprints.remember(learner, fingerprints.row_hashes(rows)):
         logger.warning(f"the policy has learned rows of {table.name} before: they now count twice")
     for chunk in chunks(table.rows, "Fitting"):
         rows.teach(learner, chunk)
-    fingerprints.remember(learner, hashes)
     logger.info(f"learned from {counted(table.rows, 'row')}")
     return learner
 

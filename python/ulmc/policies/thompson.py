@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Iterable, Mapping
-from itertools import groupby
+from itertools import count, groupby, repeat
 from types import MappingProxyType
 from typing import Any
 
@@ -271,7 +271,7 @@ class ThompsonSampling(ThompsonBase):
             raise TypeError(f"arms must hold an arm for each row, not {arms!r}")
         played = arms.tolist() if hasattr(arms, "tolist") else list(arms)
         with self._lock:
-            found = (position_of(self._positions, arm, row) for row, arm in enumerate(played))
+            found = map(position_of, repeat(self._positions), played, count())
             positions = np.fromiter(found, np.int64)
             self._teach(self._learn_many, positions, rewards, contexts, weights, times)
 

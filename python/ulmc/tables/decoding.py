@@ -2,15 +2,11 @@
 
 import io
 import re
-from collections import deque
 
 from bs4.dammit import UnicodeDammit
 from xopen import xopen
 
 from ulmc.tables.notices import logger
-
-_PIECE = 2**21  # characters
-_LINE_END = re.compile(r"\r\n?|\n|\Z")
 
 
 def decompressed(data: bytes, name: str) -> bytes:
@@ -37,17 +33,5 @@ def decoded(data: bytes, name: str) -> str:
         raise ValueError(f"{name} is damaged or in an unknown encoding: save it as UTF-8")
     if text and encoding not in (marked, "utf-8"):
         logger.warning(f"{name} is not UTF-8, so it was read as {str(encoding).title()}")
-    return text
-
-
-def in_pieces(text: str) -> deque[str]:
-    """Return the text in pieces of whole lines, which can be freed one at a time."""
-    pieces: deque[str] = deque()
-    start = 0
-    while start < len(text):
-        end = next(_LINE_END.finditer(text, start + _PIECE)).end()
-        # Fixed-width exports pad with NUL, and joined files keep their marks.
-        if piece := text[start:end].replace("\0", "").replace("\ufeff", ""):
-            pieces.append(piece)
-        start = end
-    return pieces
+    # Fixed-width exports pad with NUL, and joined files keep their marks.
+    return text.replace("\0", "").replace("\ufeff", "")

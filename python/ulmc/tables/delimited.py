@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections import deque
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
@@ -23,11 +23,13 @@ from ulmc.tables.table import Table
 _SEPARATORS = ";,\t|"
 _BLANK = _SEPARATORS + ' "\r\n'
 _SNIFFED_LINES, _SNIFFED_CHARACTERS = 20, 20_000
+_PIECE = 2**21  # characters
+_LINE_END = re.compile(r"\r\n?|\n|\Z")
 
 
-def read_delimited(pieces: deque[str], name: str, wanted: Sequence[str]) -> Table:
-    """Read text that comes in pieces of whole lines, and free each once it is split."""
-    head = list(islice(_lines(pieces), HEAD_LINES))
+def read_delimited(text: str, name: str, wanted: Sequence[str]) -> Table:
+    """The column names in `wanted` help to find the header."""
+    head = list(islice(_lines(_pieces(text, 0)), HEAD_LINES))
     if not any(line.strip(_BLANK) for line in head):
         extent = f" in its first {HEAD_LINES} lines" if len(head) == HEAD_LINES else ""
         raise ValueError(f"{name} is empty{extent}")
@@ -40,20 +42,19 @@ def read_delimited(pieces: deque[str], name: str, wanted: Sequence[str]) -> Tabl
     if grid.width == len(rows[start]) == 1:
         separator = ";"  # one column has no separator, and its 1,5 is one cell
     first = next((line for line in rows if line > start), len(head) + 1)
-    for line in head[: first - 1]:
-        pieces[0] = pieces[0][len(line) :]
-        if not pieces[0]:
-            pieces.popleft()
 
-    def blocks(line: int) -> Iterator[Block]:
-        with progress("Reading", sum(map(len, pieces)), " characters") as bar:
-            while pieces and (columns := _regular(pieces[0], separator, len(rows[start]), grid)):
-                bar.update(len(pieces.popleft()))
+    def blocks(pieces: Iterator[str], line: int) -> Iterator[Block]:
+        for piece in pieces:
+            if columns := _regular(piece, separator, len(rows[start]), grid):
                 yield Block(np.arange(line, line := line + len(columns[0])), columns)
-            rest = _lines(_drained(pieces, bar))
-            yield from grid.blocks(_rows(rest, separator, name, line, strict=True))
+            else:  # a quoted cell may run on into the next piece, so this takes them all
+                rest = _lines(chain([piece], pieces))
+                yield from grid.blocks(_rows(rest, separator, name, line, strict=True))
 
-    table = grid.table(blocks(first))
+    with progress("Reading", len(text), " characters") as bar:
+        body = _pieces(text, sum(map(len, head[: first - 1])), bar)
+        most_rows = min(len(text) // grid.width, sum(map(text.count, "\r\n"))) + 1
+        table = grid.table(blocks(body, first), most_rows, wanted)
     table.separator = separator
     return table
 
@@ -84,13 +85,17 @@ def _regular(text: str, separator: str, width: int, grid: Grid) -> list[Any] | N
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data), column_names=names),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(data) + 1, column_names=names
+            ),
             pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     except pa.ArrowInvalid:
         return None
-    return [column.combine_chunks() for column in table.columns]
+    columns = [column.combine_chunks() for column in table.columns]
+    is_tight = text.isascii() and not any(space in text for space in {*" \t\v\f"} - {separator})
+    return columns if is_tight else list(map(pc.utf8_trim_whitespace, columns))
 
 
 def _rows(
@@ -110,7 +115,11 @@ def _lines(pieces: Iterable[str]) -> Iterator[str]:
     return chain.from_iterable(io.StringIO(piece, newline="") for piece in pieces)
 
 
-def _drained(pieces: deque[str], bar: Any) -> Iterator[str]:
-    while pieces:
-        bar.update(len(pieces[0]))
-        yield pieces.popleft()
+def _pieces(text: str, start: int, bar: Any = None) -> Iterator[str]:
+    """Yield the text from `start` in pieces of whole lines."""
+    while start < len(text):
+        end = next(_LINE_END.finditer(text, start + _PIECE)).end()
+        yield text[start:end]
+        start = end
+        if bar is not None:
+            bar.update(end - bar.n)

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ulmc.support.checks import Floats
-from ulmc.tables.table import Table
+from ulmc.tables.table import Table, present
 
 FREE_TEXT = "it looks like free text"
 _ID = "it looks like an id"
@@ -41,8 +41,7 @@ def why_not(table: Table, name: str, is_text: bool) -> str | None:
     if is_text:
         counts = table.categories(name).value_counts()
         return _why_not_text(name, counts.drop("", errors="ignore"))
-    values = table.parse(name)[0]
-    return _why_not_numbers(name, values[~np.isnan(values)])
+    return _why_not_numbers(name, present(table.parse(name)[0]))
 
 
 def _why_not_text(name: str, counts: Any) -> str | None:
@@ -78,5 +77,7 @@ def _why_not_numbers(name: str, values: Floats) -> str | None:
     else:
         # Row numbers, perhaps filtered or shuffled, or keys of one length.
         serial = in_order or high - low < 2 * len(values) or 1e8 <= high / 10 <= low <= high / 2
-        is_id = serial and not (values % 1).any() and len(pd.unique(values)) == len(values)
+        is_id = (
+            serial and all(map(float.is_integer, values)) and len(pd.unique(values)) == len(values)
+        )
     return _ID if is_id else None

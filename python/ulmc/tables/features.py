@@ -14,7 +14,7 @@ from ulmc.tables import lists
 from ulmc.tables.exclusions import FREE_TEXT, ID_NAME, why_not
 from ulmc.tables.labels import lookalikes
 from ulmc.tables.notices import counted, logger
-from ulmc.tables.table import Table
+from ulmc.tables.table import Table, present
 
 Names: TypeAlias = Sequence[str] | str | None
 
@@ -130,9 +130,9 @@ def _holds_numbers(table: Table, name: str) -> bool:
 
 def _number_column(table: Table, name: str) -> NumberColumn:
     values = table.numbers(name, missing=True, advice=" (--categorical reads a column as text)")
-    present = values[~np.isnan(values)]
-    fill = float(np.median(present)) if present.size else 0.0
-    return NumberColumn(name, fill, flag_missing=present.size < values.size)
+    known = present(values)
+    fill = float(np.median(known)) if known.size else 0.0
+    return NumberColumn(name, fill, flag_missing=known.size < values.size)
 
 
 def _level_column(table: Table, name: str, most: int | None) -> TextColumn:

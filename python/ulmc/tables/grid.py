@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ulmc.features import numerals
 from ulmc.features.spelling import fold_name
 from ulmc.tables.notices import CHUNK_ROWS, counted, logger
 from ulmc.tables.table import Table
@@ -23,10 +24,37 @@ Row: TypeAlias = tuple[int, list[str]]
 
 
 class Block(NamedTuple):
-    """Some rows, as a pyarrow array of text for each column."""
+    """Some rows, as a pyarrow array of trimmed text for each column."""
 
     lines: NDArray[np.int64]
     columns: list[Any]
+
+
+class _Column:
+    """Gathers a column. Plain decimals become numbers at once, which halves a large log's memory.
+
+    A `verbatim` column stays text, as its 1.50 may be a label.
+    """
+
+    def __init__(self, most_rows: int, verbatim: bool) -> None:
+        self._numbers = None if verbatim else np.empty(most_rows)
+        self._count = 0
+        self._text: list[Any] = []
+
+    def add(self, cells: Any) -> None:
+        if self._numbers is not None:
+            if (found := numerals.plain_decimals(cells, self._count > 0)) is not None:
+                self._numbers[self._count : self._count + len(found)] = found
+                self._count += len(found)
+                return
+            self._text = self.whole().cast(pa.string()).fill_null("").chunks
+            self._numbers = None
+        self._text.append(cells)
+
+    def whole(self) -> Any:
+        if self._numbers is None or not self._count:
+            return pa.chunked_array(self._text, pa.string())
+        return pa.chunked_array([pa.array(self._numbers[: self._count], from_pandas=True)])
 
 
 def find_header(head: Mapping[int, list[str]], wanted: Sequence[str]) -> tuple[int, int]:
@@ -72,23 +100,25 @@ class Grid:
         while chunk := list(islice(fitted, CHUNK_ROWS)):
             lines, cells = zip(*chunk, strict=True)
             columns = [pa.array(column, pa.string()) for column in zip(*cells, strict=True)]
-            yield Block(np.array(lines), columns)
+            yield Block(np.array(lines), list(map(pc.utf8_trim_whitespace, columns)))
 
-    def table(self, blocks: Iterable[Block]) -> Table:
+    def table(self, blocks: Iterable[Block], most_rows: int, wanted: Sequence[str]) -> Table:
         """Return the table, without empty rows, repeats of the header or a last row of totals."""
         unwanted = {"empty row": [""] * self.width, "repeated header": self._header}
         skipped: dict[str, list[int]] = {kind: [] for kind in unwanted}
-        kept = [Block(np.empty(0, np.int64), [pa.array([], pa.string())] * self.width)]
+        keys, places = tuple(map(fold_name, wanted)), [np.empty(0, np.int64)]
+        kept = [
+            _Column(most_rows, verbatim=fold_name(name).endswith(keys)) for name in self._header
+        ]
         for lines, columns in blocks:
-            columns = [pc.utf8_trim_whitespace(column) for column in columns]
             for kind, cells in unwanted.items():
                 if (found := _rows_like(cells, columns)).any():
                     skipped[kind] += lines[found].tolist()
                     lines, columns = lines[~found], [column.filter(~found) for column in columns]
-            kept.append(Block(lines, columns))
-        lines = np.concatenate([block.lines for block in kept])
-        parts = zip(*(block.columns for block in kept), strict=True)
-        columns = [pa.chunked_array(part, pa.string()) for part in parts]
+            places.append(lines)
+            for column, cells in zip(kept, columns, strict=True):
+                column.add(cells)
+        lines, columns = np.concatenate(places), [column.whole() for column in kept]
         for kind, where in skipped.items():
             if where and len(lines) and where[0] < lines[-1]:
                 logger.warning(f"skipped {counted(len(where), kind)}, from {self._unit} {where[0]}")
@@ -125,6 +155,8 @@ def _ends_with_totals(columns: list[Any]) -> bool:
     """Return whether the last row starts with a word like "Total" that no other row has there."""
     if len(columns[0]) < 2:
         return False
-    column = next((column for column in columns if column[-1].as_py()), columns[0])
-    word = column[-1].as_py()
+    column = next(
+        (column for column in columns if column[-1].as_py() not in ("", None)), columns[0]
+    )
+    word = str(column[-1].as_py())
     return bool(_TOTAL.fullmatch(word)) and pc.index(column, word).as_py() == len(column) - 1

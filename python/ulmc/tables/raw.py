@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from ulmc.features import numerals
 from ulmc.features.columns import Column, NumberColumn, TextColumn, ValuesColumn, VectorColumn
 from ulmc.features.encoding import Encoding
+from ulmc.features.inputs import Batch
 from ulmc.features.rows import Rows
 from ulmc.support.checks import Floats
 from ulmc.support.errors import BadInput
@@ -27,7 +27,7 @@ Selection: TypeAlias = slice | NDArray[np.intp]
 
 
 class RawRows:
-    """The columns that `encoding` reads. Indexing gives a data frame, or an array if not `named`.
+    """The columns that `encoding` reads. Indexing gives a batch, or an array if not `named`.
 
     Unless they are for `learning`, levels that the encoding does not know get a notice.
     """
@@ -52,22 +52,15 @@ class RawRows:
                 _announce_unknown(table, name, values, reader, encoding.closed)
 
     def __getitem__(self, rows: Selection) -> Any:
-        # With no type given, pandas would convert some objects, such as dates.
-        columns = {
-            name: pd.Series(values[rows], dtype=values.dtype)
-            for name, values in self.columns.items()
-        }
-        frame = pd.DataFrame(columns, index=range(self._count(rows)), copy=False)
-        return frame if self._named else frame.to_numpy(float)
+        batch = self._batch(rows)
+        if self._named:
+            return batch
+        return np.array(list(batch.columns.values())).reshape(len(self.columns), len(batch)).T
 
     def encoded(self, rows: Selection, encoding: Encoding) -> Rows:
         """Return some rows' features, under an encoding of the same columns."""
         with self.placing(rows):
-            columns = {name: values[rows] for name, values in self.columns.items()}
-            return encoding.rows(
-                {name: v.tolist() if v.dtype == object else v for name, v in columns.items()},
-                self._count(rows),
-            )
+            return encoding.rows(self._batch(rows).columns, self._count(rows))
 
     @contextmanager
     def placing(self, rows: Selection, names: Sequence[str] | None = None) -> Iterator[None]:
@@ -81,6 +74,11 @@ class RawRows:
             names = names or self.encoding.feature_names
             column = "" if error.feature is None else f"column {names[error.feature]!r} "
             raise ValueError(f"{place}: {column}{error.reason}") from None
+
+    def _batch(self, rows: Selection) -> Batch:
+        cells = {name: values[rows] for name, values in self.columns.items()}
+        columns = {name: x.tolist() if x.dtype == object else x for name, x in cells.items()}
+        return Batch(columns, self._count(rows))
 
     def _count(self, rows: Selection) -> int:
         return len(range(self.table.rows)[rows] if isinstance(rows, slice) else rows)

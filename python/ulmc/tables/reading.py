@@ -14,7 +14,7 @@ from ulmc.features.nesting import opened
 from ulmc.features.spelling import fold_name, listing
 from ulmc.support.checks import Label
 from ulmc.tables import records, workbooks
-from ulmc.tables.decoding import decoded, decompressed, in_pieces
+from ulmc.tables.decoding import decoded, decompressed
 from ulmc.tables.delimited import read_delimited
 from ulmc.tables.table import Table
 
@@ -55,12 +55,10 @@ def _read_path(path: str, wanted: list[str]) -> Table:
         return _read_parquet(path, lambda: _file(data), "is a damaged Parquet file")
     if data.startswith(workbooks.MARKS):
         return workbooks.read_workbook(data, path, wanted)
-    text, data = decoded(data, path), b""
-    pieces = in_pieces(text)
-    del text  # a large log is never held three times
-    if pieces and records.START.match(pieces[0]):
-        return records.read_records(pieces, path)
-    return read_delimited(pieces, path, wanted)
+    text, data = decoded(data, path), b""  # which frees the bytes
+    if records.START.match(text):
+        return records.read_records(text, path)
+    return read_delimited(text, path, wanted)
 
 
 def _read_parquet(path: str, read: Callable[[], Any], fault: str) -> Table:

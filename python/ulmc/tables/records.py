@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,12 +16,10 @@ START = re.compile(r'\s*(\[\s*)?\{\s*["}]')
 _BETWEEN = re.compile(r"[\s,\[\]]*")
 
 
-def read_records(pieces: deque[str], name: str) -> Table:
+def read_records(text: str, name: str) -> Table:
     """A key that a record lacks is a missing value."""
     lines: list[int] = []
     cells: dict[str, dict[int, Any]] = defaultdict(dict)
-    text = "".join(pieces)
-    pieces.clear()
     for row, (line, record) in enumerate(_records(text, name)):
         lines.append(line)
         for key, value in record.items():

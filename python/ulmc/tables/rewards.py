@@ -9,7 +9,7 @@ from ulmc.models import Linear, Logistic, Network, Poisson
 from ulmc.support import checks
 from ulmc.support.checks import Floats
 from ulmc.tables.notices import counted, logger
-from ulmc.tables.table import Table
+from ulmc.tables.table import Table, present
 
 FAMILIES = {"logistic": Logistic, "poisson": Poisson, "linear": Linear}
 
@@ -66,10 +66,15 @@ def model_for(table: Table, column: str, rewards: Floats, model: Any, counts: Fl
 
 def announce_wild(table: Table, column: str, values: Floats) -> None:
     """Name the few values that lie many times further out than all the others."""
-    present = values[~np.isnan(values)]
-    if len(present) >= 20:
-        gaps = np.abs(values - np.median(present))
-        rank = 2 + min(len(present) // 400, int((gaps > 0).sum()) // 20, 6)
+    if len(known := present(values)) >= 20:
+        sample = known[:: 1 + len(known) // 20_000]
+        centre = np.median(sample)
+        gaps = np.abs(sample - centre)
+        # No wild value can lie within this, so most large columns need no more than their sample.
+        if max(known.max() - centre, centre - known.min()) <= 10 * np.sort(gaps)[-8]:
+            return
+        gaps = np.abs(values - centre)
+        rank = 2 + min(len(known) // 400, int((gaps > 0).sum()) // 20, 6)
         usual = np.partition(np.nan_to_num(gaps), -rank)[-rank]
         if usual > 0 and (wild := gaps > 10 * usual).any():
             logger.warning(

@@ -39,7 +39,7 @@ class Table:
     places: NDArray[np.int64]
     unit: str = "row"
     series: dict[str, Any] = field(default_factory=dict)
-    is_text: bool = False  # every column is trimmed text, whatever it stands for
+    is_text: bool = False  # the file has no types, so text may stand for anything
     header_line: int | None = None
     separator: str | None = None
     index: Sequence[str] = ()  # the columns that were a data frame's index when it was saved
@@ -88,11 +88,6 @@ class Table:
         own = dict(zip(list(named)[at.start :], series, strict=False))
         return replace(self, columns=named, series=self.series | own)
 
-    def release(self) -> None:
-        """Free the cells of a table that is now needed only for its places."""
-        self.columns, self.series, self._parsed = {}, {}, {}
-        pa.default_memory_pool().release_unused()
-
     def find(self, *names: Label) -> list[str]:
         """Return the table's own spelling of each name."""
         if len(set(names)) < len(names):
@@ -121,7 +116,7 @@ class Table:
     def text(self, name: str) -> Any:
         """Return a column as trimmed pyarrow text, a missing value as ""."""
         column = self.columns[name]
-        if self.is_text:
+        if self.is_text and self.holds_text(name):
             return column
         try:
             return pc.utf8_trim_whitespace(pc.cast(column, pa.string())).fill_null("")
@@ -169,13 +164,11 @@ class Table:
     def parse(self, name: str) -> tuple[Floats, Mask]:
         """Return a column's numbers, NaN where there is none, and which cells hold other text."""
         if name not in self._parsed:
-            column = self.columns[name]
+            column, stray = self.columns[name], np.broadcast_to(False, self.rows)
             if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-                values, stray = column.to_numpy().astype(np.float64), np.zeros(self.rows, bool)
-            else:
-                stray = np.isnan(values := self._spelled_numbers(name))
-                if stray.any():
-                    stray &= ~numerals.is_missing(self.text(name)).to_numpy()
+                values = column.to_numpy().astype(np.float64, copy=False)
+            elif (gaps := np.isnan(values := self._spelled_numbers(name))).any():
+                stray = gaps & ~numerals.is_missing(self.text(name)).to_numpy()
             self._parsed[name] = values, stray
         return self._parsed[name]
 
@@ -183,7 +176,8 @@ class Table:
         """Return a column that has to hold numbers; with `missing`, NaN may stand for one."""
         values, stray = self.parse(name)
         self.refuse(name, stray if missing else np.isnan(values), f"a number is needed{advice}")
-        self.refuse(name, np.abs(values) > LARGEST, f"a number's size must be at most {LARGEST:g}")
+        is_huge = (values > LARGEST) | (values < -LARGEST)
+        self.refuse(name, is_huge, f"a number's size must be at most {LARGEST:g}")
         return values
 
     def _holds(self, name: str, kinds: Any) -> bool:
@@ -232,13 +226,22 @@ class Table:
     @cached_property
     def _decimal_mark(self) -> tuple[str | None, str | None]:
         """The mark that the columns of numbers agree on, if they do, and one of those columns."""
+        head = self.take(np.arange(self.rows) < _SAMPLE_ROWS)
         marks = {
-            numerals.decimal_mark(self.text(name)[:_SAMPLE_ROWS]): name
+            numerals.decimal_mark(head.text(name)): name
             for name in self.columns
             if self.holds_text(name)
         }
+        if self.is_text:  # its typed columns were plain decimals
+            marks.update((".", name) for name in self.columns if not self.holds_text(name))
         marks.pop(None, None)
         return marks.popitem() if len(marks) == 1 else (None, None)
+
+
+def present(values: Floats) -> Floats:
+    """Return the numbers that are not missing, without copying a whole column."""
+    gaps = np.isnan(values)
+    return values[~gaps] if gaps.any() else values
 
 
 def objects(values: Sequence[Any]) -> NDArray[Any]:

@@ -36,7 +36,9 @@ def read_workbook(data: bytes, name: str, wanted: Sequence[str]) -> Table:
         logger.warning(f"{name}: reading the sheet {title!r}")
     rows, (start, _) = sheets[title], find_header(heads[title], wanted)
     grid = Grid(name, heads[title], start, "row")
-    table = grid.table(grid.blocks(enumerate(map(_texts, rows[start:]), start + 1)))
+    table = grid.table(
+        grid.blocks(enumerate(map(_texts, rows[start:]), start + 1)), len(rows), wanted
+    )
     for index, column in enumerate(table.columns):
         cells = [rows[line - 1][index] for line in table.places]
         table.series[column] = pd.Series(cells, dtype=object)

@@ -31,6 +31,12 @@ class Snapshot {
     reading_ ? values = std::move(kept) : kept = values;
   }
 
+  // The same without a copy, for a large temporary. Writing leaves it empty.
+  [[gnu::cold]] void exchange(const char* name, std::vector<double>& values) const {
+    require(!reading_ || arrays_.contains(prefix_ + name), name);
+    values.swap(arrays_[prefix_ + name]);
+  }
+
   // An array whose length the reader knows.
   template <class Number>
   [[gnu::cold]] void operator()(const char* name, Number* data, Index size) const {

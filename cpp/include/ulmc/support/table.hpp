@@ -55,7 +55,7 @@ class Table {
       values.insert(values.end(), (*this)[row], (*this)[row] + width_);
     }
     snapshot("first", begin_);
-    snapshot("values", values);
+    snapshot.exchange("values", values);
     if (!snapshot.reading()) return;
     snapshot.require(std::ssize(values) % width_ == 0, "values");
     *this = Table(width_, begin_);
