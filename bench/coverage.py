@@ -5,7 +5,7 @@ Each should in 92% to 98% of them. The true value of "ulmc" is the mean over its
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -13,7 +13,7 @@ import numpy as np
 
 import ulmc
 from common import Floats, command_line, print_table
-from support.logs import ARMS, LOGGING, RATES, ROLES, click_log, true_value
+from support.logs import ARMS, LOGGING, RATES, ROLES, click_log, daily_totals, true_value
 from ulmc.evaluation import scoring
 from ulmc.evaluation.estimators import ESTIMATORS
 
@@ -22,8 +22,13 @@ class Case(NamedTuple):
     rows: int
     rates: Floats = RATES
     logging: Floats = LOGGING
-    # A click pays a log-normal amount of mean 1 and this sd of its logarithm.
-    spread: float = 0.0
+    # What a click pays, with a mean of 1.
+    amounts: Callable[[np.random.Generator, int], Floats] = lambda _, rows: np.ones(rows)
+    days: int = 0  # if any, the log has a row of totals for each day, segment and arm
+
+
+def _log_normal(sd: float) -> Callable[[np.random.Generator, int], Floats]:
+    return lambda rng, rows: rng.lognormal(-(sd**2) / 2, sd, rows)
 
 
 CASES = {
@@ -32,27 +37,35 @@ CASES = {
     "rare clicks": Case(5000, RATES / 40),
     "equal arms": Case(2000, np.full((2, 3), 0.3)),
     "best arms seldom logged": Case(2000, logging=np.array([[0.02, 0.2, 0.78], [0.78, 0.2, 0.02]])),
-    "skewed revenue": Case(2000, spread=1.0),
+    "rewards near 1": Case(500, np.where(RATES > 0.5, 0.995, RATES)),
+    "log-normal, σ = 1": Case(2000, amounts=_log_normal(1)),
+    "log-normal, σ = 2": Case(2000, amounts=_log_normal(2)),
+    "Pareto, shape 1.5": Case(2000, amounts=lambda rng, rows: (1 + rng.pareto(1.5, rows)) / 3),
+    "daily rates": Case(20_000, days=7),
+    "daily revenue": Case(20_000, amounts=_log_normal(1), days=7),
 }
 
 
 def covered(case: Case, policy: ulmc.ThompsonSampling, seed: int) -> Iterator[tuple[str, str]]:
     """Yield the policies and estimators whose intervals cover the truth on one log."""
     log = click_log(case.rows, seed, case.rates, case.logging)
-    amounts = np.random.default_rng([seed, 1]).normal(-(case.spread**2) / 2, case.spread, case.rows)
-    log["click"] *= np.exp(amounts)
+    log["click"] *= case.amounts(np.random.default_rng([seed, 1]), case.rows)
+    roles: dict[str, Any] = {**ROLES, "seed": seed}
+    if case.days:
+        log, roles["weight"] = daily_totals(log, case.days), "n"
     truths = {"logging": (case.rates * case.logging).sum() / 2, "uniform": case.rates.mean()}
     truths |= {"policy": true_value(policy, case.rates), "ulmc": 0.0}
-    cross_fit = scoring._cross_fit
+    cross_fit = scoring.cross_fit
 
-    def watched(*args: Any) -> Iterator[Any]:
-        for fitted, batch in cross_fit(*args):
-            truths["ulmc"] += true_value(fitted, case.rates) * len(batch) / case.rows
+    def watched(dealt: Any, *args: Any) -> Iterator[Any]:
+        for fitted, batch in cross_fit(dealt, *args):
+            share = dealt.sample.mean(np.isin(dealt.sampled, batch))
+            truths["ulmc"] += true_value(fitted, case.rates) * share
             yield fitted, batch
 
-    given = ulmc.evaluate(log, **ROLES, policy=policy, seed=seed).estimates
-    with mock.patch.object(scoring, "_cross_fit", watched):
-        ours = ulmc.evaluate(log, **ROLES, seed=seed).estimates
+    given = ulmc.evaluate(log, **roles, policy=policy, policies={}).estimates
+    with mock.patch.object(scoring, "cross_fit", watched):
+        ours = ulmc.evaluate(log, **roles, policies={}).estimates
     for key, row in [*given.iterrows(), *ours.loc[["ulmc"]].iterrows()]:
         if row.low <= truths[key[0]] <= row.high:
             yield key

@@ -1,6 +1,7 @@
-"""Measure the CPU time and peak memory of `ulmc fit` on CSV logs with 20 features and 5 arms.
+"""Measure the CPU time and peak memory of `ulmc fit` and `ulmc evaluate` on large CSV logs.
 
-A million rows should take at most 12 times what 100,000 rows take.
+The logs have 20 features. `fit` should take 6 s and 600 MB for a million rows of 5 arms, and
+`evaluate` 15 s for 30,000 rows of 500 arms. Each figure is of the fastest of three runs.
 """
 
 import argparse
@@ -12,47 +13,57 @@ from pathlib import Path
 
 import numpy as np
 
-from common import print_table, verdict
+from common import print_table
 
-FEATURES, ARMS, BLOCK = 20, 5, 10_000
+FEATURES, BLOCK = 20, 10_000
+CASES = [("fit", 10**5, 5), ("fit", 10**6, 5), ("evaluate", 30_000, 500)]
 
 
-def write_log(path: Path, rows: int) -> None:
+def write_log(path: Path, rows: int, count: int) -> None:
     """Write in blocks, as a child's peak memory starts from its parent's."""
     rng = np.random.default_rng(0)
-    slopes = rng.normal(scale=FEATURES**-0.5, size=(ARMS, FEATURES))
+    slopes = rng.normal(scale=FEATURES**-0.5, size=(count, FEATURES))
     with path.open("w") as file:
         print(*(f"x{k}" for k in range(FEATURES)), "arm", "click", sep=",", file=file)
         for _ in range(rows // BLOCK):
-            X, arms = rng.normal(size=(BLOCK, FEATURES)), rng.integers(ARMS, size=BLOCK)
+            X, arms = rng.normal(size=(BLOCK, FEATURES)), rng.integers(count, size=BLOCK)
             clicks = rng.logistic(size=BLOCK) < (X * slopes[arms]).sum(axis=1)
             np.savetxt(file, np.column_stack([X, arms, clicks]), fmt="%.6g", delimiter=",")
 
 
-def measure(rows: int) -> tuple[float, float]:
-    """Return the command's CPU seconds and peak MiB."""
-    with tempfile.TemporaryDirectory() as folder:
-        write_log(Path(folder, "log.csv"), rows)
-        options = ["--arm", "arm", "--reward", "click", "--out", "policy"]
-        command = [sys.executable, "-m", "ulmc", "fit", "log.csv", *options]
-        with subprocess.Popen(command, cwd=folder, stdout=sys.stderr) as child:
-            _, status, usage = os.wait4(child.pid, 0)
+def run(folder: str, *arguments: str) -> tuple[float, float]:
+    """Return a Python process's CPU seconds and peak MB."""
+    with subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=sys.stderr) as child:
+        _, status, usage = os.wait4(child.pid, 0)
     if status:
-        raise SystemExit("ulmc fit failed")
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / unit
+        raise SystemExit(f"{arguments} failed")
+    unit = 1 if sys.platform == "darwin" else 2**10
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit / 1e6
+
+
+def measure(command: str, rows: int, arms: int) -> list[str]:
+    own = ["--out", "policy"] if command == "fit" else ["--propensity", f"1/{arms}"]
+    ours = ["-m", "ulmc", command, "log.csv", "--arm", "arm", "--reward", "click", *own]
+    reading = ["-c", "import pandas; pandas.read_csv('log.csv')"]
+    with tempfile.TemporaryDirectory() as folder:
+        write_log(Path(folder, "log.csv"), rows, arms)
+        (seconds, peak), (peer, _) = (
+            min(run(folder, *x) for _ in range(3)) for x in (ours, reading)
+        )
+    return [
+        command,
+        f"{rows:,}",
+        str(arms),
+        f"{seconds:.1f}",
+        f"{seconds / peer:.1f}",
+        f"{peak:,.0f}",
+    ]
 
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    figures = zip(["CPU seconds", "Peak MiB"], measure(10**5), measure(10**6), strict=True)
-    print_table(
-        ["", "100,000 rows", "1,000,000 rows", "Ratio", "Met"],
-        (
-            [name, f"{few:,.1f}", f"{many:,.1f}", f"{many / few:.1f}", verdict(many <= 12 * few)]
-            for name, few, many in figures
-        ),
-    )
+    header = ["Command", "Rows", "Arms", "CPU seconds", "Times pandas.read_csv", "Peak MB"]
+    print_table(header, (measure(*case) for case in CASES))
 
 
 if __name__ == "__main__":

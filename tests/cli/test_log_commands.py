@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pyarrow as pa
@@ -72,7 +74,12 @@ def test_a_spreadsheet_export_gives_the_clean_files_results(ulmc):
 
 def test_evaluate_as_json(ulmc):
     result = json.loads(ulmc("evaluate", "log.csv", *ROLES, "--json").out)
-    assert list(result["policies"]) == ["logging", "uniform", "ulmc"]
+    assert list(result["policies"]) == [
+        "logging",
+        "uniform",
+        "ulmc",
+        *(f"always {a}" for a in "abc"),
+    ]
     assert result["policies"]["logging"]["ips"]["value"] == click_log(200, seed=0).click.mean()
 
 
@@ -83,7 +90,7 @@ def test_evaluate_as_json(ulmc):
         ("", "log.csv is empty"),
         (CLEAN.replace("click", "clack"), "line 1: there is no column 'click'"),
         (CLEAN + "north,a,maybe,0.5\n", "line 202: column 'click' holds 'maybe'"),
-        (CLEAN + "north,a,,0.5\n", "line 202: column 'click' is empty"),
+        (CLEAN + "north,a,1,\n", "line 202: column 'p' is empty"),
         (CLEAN + "north,a,7,0.5\n", "line 202: column 'click' holds '7'"),
         (CLEAN + "north,,1,0.5\n", "line 202: column 'arm' is empty"),
         (CLEAN + "north,a,1,0\n", "line 202: column 'p' holds '0'"),
@@ -112,6 +119,63 @@ def test_decide_writes_no_formula(ulmc):
     ulmc(*FIT)
     arms = {row[0] for row in csv.reader(io.StringIO(ulmc("decide", "policy", "log.csv").out))}
     assert arms - {"b"} == {"arm", "'=1+1", "'@SUM(A1)"}
+
+
+def test_decide_keeps_ids_as_text_and_gives_slates_of_eligible_arms(ulmc):
+    ulmc(*FIT)
+    Path("new.csv").write_text("=user,segment,ok\n007,north,b|a|c\n=1+1,north,b\n1.50,south,c; a\n")
+    options = "--keep", "=user", "--eligible", "ok", "--k", "2", "--floor", "0"
+    rows = [
+        row[:3] for row in csv.reader(ulmc("decide", "policy", "new.csv", *options).out.split())
+    ]
+    assert rows[0] == ["'=user", "slot", "arm"]
+    assert " ".join(map(":".join, rows[1:])) == "007:0:a 007:1:b '=1+1:0:b 1.50:0:c 1.50:1:a"
+
+
+def test_evaluate_compares_arms_files_and_functions_and_draws_them(ulmc, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    ulmc(*FIT)
+    click_log(400, seed=1).to_csv("later.csv", index=False)
+    Path("house_rules.py").write_text("def all_b(frame):\n    return ['b'] * len(frame)\n")
+    rules = "--policies", "b", "ours=policy", "house_rules:all_b"
+    out = ulmc("evaluate", "later.csv", *ROLES, *rules, "--json", "--plot", "p.svg").out
+    found = json.loads(out)["policies"]
+    assert list(found)[3:] == ["always b", "ours", "house_rules:all_b"]
+    assert found["always b"] == found["house_rules:all_b"]
+    assert "always b" in Path("p.svg").read_text()
+    assert (
+        "none of the log's arms"
+        in ulmc("evaluate", "later.csv", *ROLES, "--policies", "z", status=2).err
+    )
+
+
+def test_the_flags_for_totals_costs_and_a_fixed_propensity(ulmc):
+    Path("days.csv").write_text("arm,n,fails\nA,1000,0.1\nB,1000,0.2\nA,500,\n")
+    options = [
+        "days.csv",
+        "--arm",
+        "arm",
+        "--reward",
+        "fails",
+        "--weight",
+        "n",
+        "--propensity",
+        "1/2",
+        "--minimize",
+    ]
+    assert "always A costs less than always B" in ulmc("evaluate", *options).out
+    ulmc("fit", *options, "--default-reward", "0.9", "--out", "policy")
+    assert ulmc("decide", "policy", "days.csv").out.count("B,") == 3
+
+
+def test_standard_output_is_appended_to_and_holds_nothing_but_the_result(ulmc):
+    ulmc(*FIT)
+    expected = Path("policy").read_bytes()
+    Path("old").write_bytes(b"kept\n")
+    command = [sys.executable, "-m", "ulmc", *FIT[:-1], "/dev/stdout"]
+    with open("old", "ab") as file:
+        subprocess.run(command, stdout=file, check=True)
+    assert Path("old").read_bytes() == b"kept\n" + expected
 
 
 def test_fit_shows_progress(ulmc, monkeypatch):

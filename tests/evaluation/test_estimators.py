@@ -28,6 +28,38 @@ def test_the_interval_for_rare_clicks_is_wilsons(clicks):
     assert interval == pytest.approx(wilson, rel=2e-3, abs=1e-12)
 
 
+def coverage(draw, truth, weights_of, rows):
+    """Return each estimator's share of 1,000 logs, whose standard error is 0.007."""
+    rng, covered = np.random.default_rng(0), dict.fromkeys(ESTIMATORS, 0)
+    for _ in range(1000):
+        agrees = rng.random(rows) < 0.5
+        weights, sample = weights_of(agrees), Sample(draw(rng, agrees))
+        for name, estimator in ESTIMATORS.items():
+            _, low, high = estimator(Scores(weights, (1 - weights) * truth), sample)
+            covered[name] += (low <= truth <= high) / 1000
+    return covered
+
+
+def test_intervals_cover_a_mean_near_1():
+    def draw(rng, agrees):
+        return (rng.random(len(agrees)) < np.where(agrees, 0.995, 0.005)).astype(float)
+
+    assert min(coverage(draw, 0.995, lambda agrees: 2.0 * agrees, 300).values()) > 0.88
+
+
+@pytest.mark.parametrize(
+    ("draw", "truth"),
+    [
+        (lambda rng, agrees: rng.lognormal(0, 2, len(agrees)), np.exp(2)),
+        (lambda rng, agrees: -1 - rng.pareto(1.5, len(agrees)), -3),
+    ],
+    ids=["log-normal", "negative Pareto"],
+)
+def test_intervals_cover_the_mean_of_heavy_tails(draw, truth):
+    covered = coverage(draw, truth, lambda agrees: 2.0 * agrees, 2000)
+    assert all(0.915 <= share <= 0.98 for share in covered.values()), covered
+
+
 @pytest.mark.parametrize("rates", [RATES, RATES / 40], ids=["common", "rare"])
 def test_intervals_cover_the_truth(rates):
     rng, logs, rows = np.random.default_rng(0), 1000, 1500

@@ -24,6 +24,7 @@ def test_estimates_are_near_the_truth_and_the_model_helps():
     policy = ulmc.fit(click_log(100, seed=1), **ROLES)
     result = ulmc.evaluate(click_log(8000, seed=2), **ROLES, policy=policy)
     truths = {"logging": (RATES * LOGGING).sum() / 2, "uniform": RATES.mean()}
+    truths |= {f"always {arm}": mean for arm, mean in zip("abc", RATES.mean(axis=0), strict=True)}
     for (name, _), row in result.estimates.iterrows():
         assert abs(row.value - truths.get(name, true_value(policy))) < 0.8 * (row.high - row.low)
     width = (result.estimates.high - result.estimates.low)["policy"]
@@ -51,7 +52,7 @@ def test_no_row_is_scored_by_what_has_learned_from_it():
 
 
 def test_no_two_folds_learn_from_each_other(monkeypatch):
-    log = click_log(50, seed=0).assign(row=np.arange(50))
+    log = click_log(50, seed=0).assign(row=np.arange(50), p=1 / 3)
     learned, saw = {}, np.zeros((50, 50), dtype=bool)
     teach, score = Log.teach, Inputs.answers
 

@@ -40,9 +40,12 @@ def test_a_seed_fixes_the_new_stream_and_nothing_else(make, rounds):
     for each, seed in zip(copies, [1, 1, 2, None, None], strict=True):
         each.reseed(seed)
         assert each.expected_rewards(asked) == policy.expected_rewards(asked)
-    futures = [future(each) for each in copies]
+    futures = []
+    for each in (*copies, policy):
+        each.explore, each.temperature = 1, 100  # or else two streams may choose alike by chance
+        futures.append(future(each))
     assert futures[0] == futures[1]
-    assert len(set(map(repr, [future(policy), *futures]))) == 5
+    assert len(set(map(repr, futures))) == 5
 
 
 def test_a_bad_seed_changes_nothing():

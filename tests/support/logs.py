@@ -25,6 +25,12 @@ def click_log(rows, seed, rates=RATES, logging=LOGGING):
     )
 
 
+def daily_totals(log, days):
+    """Return a row for each day, segment and arm, with its mean reward and its count `n`."""
+    groups = log.groupby([np.arange(len(log)) % days, "segment", "arm", "p"]).click
+    return groups.agg(click="mean", n="size").droplevel(0).reset_index()
+
+
 def with_noise(log, seed=0):
     """Add a feature that makes every row distinct."""
     return log.assign(noise=np.random.default_rng(seed).normal(size=len(log)))

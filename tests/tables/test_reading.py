@@ -1,10 +1,14 @@
+import bz2
 import codecs
 import gzip
 import io
+import lzma
+from decimal import Decimal
 
 import pandas as pd
 import pytest
 
+from ulmc.tables import delimited
 from ulmc.tables.labels import escaped, read_labels
 from ulmc.tables.reading import read_table
 
@@ -13,8 +17,14 @@ EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 HEADER, *BODY = CLEAN.splitlines(keepends=True)
 
 
-def parquet():
-    return pd.read_csv(io.StringIO(CLEAN), keep_default_na=False).to_parquet()
+FRAME = pd.read_csv(io.StringIO(CLEAN), keep_default_na=False)
+
+
+def workbook(frame, **options):
+    with pd.ExcelWriter(file := io.BytesIO(), engine="openpyxl") as book:
+        pd.DataFrame({"notes": ["Made in May"]}).to_excel(book, sheet_name="About")
+        frame.to_excel(book, sheet_name="Log", index=False, **options)
+    return file.getvalue()
 
 
 SAVED = {
@@ -37,7 +47,15 @@ SAVED = {
     "windows-1252": CLEAN.encode("cp1252"),
     "gzip": gzip.compress(CLEAN.encode()),
     "gzipped windows-1252": gzip.compress(CLEAN.encode("cp1252")),
-    "parquet": parquet(),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "parquet": FRAME.to_parquet(),
+    "workbook": workbook(FRAME, startrow=2),
+    "json lines": FRAME.to_json(orient="records", lines=True),
+    "json array": FRAME.to_json(orient="records", indent=2),
+    "single spaces": CLEAN.replace(",", " "),
+    "aligned": FRAME.to_string(index=False),
+    "quoted": FRAME.to_csv(index=False, quoting=1),
     "title": "Sales, by arm\n\n" + CLEAN,
     "padded title": "sep=;\nReport;;;\n;;;\n" + EUROPEAN,
     "group names": "user,user,decision,decision\n" + CLEAN,
@@ -62,8 +80,10 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.parametrize("piece", [1, 10**6])
 @pytest.mark.parametrize("form", SAVED)
-def test_files_as_people_save_them(read, form):
+def test_files_as_people_save_them(read, form, piece, monkeypatch):
+    monkeypatch.setattr(delimited, "_PIECE", piece)
     table = read(SAVED[form])
     city, price, arm, reward = table.find("city", "price", "arm", "reward")
     assert len(table.columns) == 4
@@ -81,6 +101,8 @@ def test_files_as_people_save_them(read, form):
         ("joined logs", "skipped 2 repeated headers, from line 3"),
         ("totals", "totals on line 5"),
         ("windows-1252", "read as Windows-1252"),
+        ("utf-16 unmarked", "read as UTF-16BE"),
+        ("workbook", "reading the sheet 'Log'"),
     ],
 )
 def test_nothing_is_skipped_or_guessed_in_silence(read, caplog, form, notice):
@@ -110,6 +132,9 @@ def test_the_header_is_found_without_any_wanted_name(read, form):
         (SAVED["parquet"][:-12], "damaged Parquet"),
         (SAVED["utf-16"][:-1], "damaged or in an unknown encoding"),
         (b"PK\x03\x04 and so on", "workbook"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01", "not a table"),
+        (SAVED["json lines"][:-9], "line 3: the JSON is not valid"),
+        (SAVED["json lines"] + "7\n", "line 4: a record must be a JSON object"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
@@ -139,6 +164,48 @@ def test_the_other_cells_settle_what_a_mark_means(read, content, expected):
     assert read(content, ["x"]).numbers("x").tolist() == [expected]
 
 
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize("others", [["large", "small"], ["", ""], ["12", "14"]])
+def test_one_cell_of_another_column_does_not_change_a_number(read, separator, others):
+    frame = pd.DataFrame({"price": [3.499, 1.299, 2.799], "sizes": ["3,7", *others]})
+    table = read(frame.to_csv(index=False, sep=separator), ["price"])
+    assert table.numbers("price").tolist() == [3.499, 1.299, 2.799]
+
+
+def test_a_column_of_lists_that_could_be_decimals_gets_a_message(read):
+    table = read('price,sizes\n3.499,"3,7"\n1.299,"1,2"\n', ["price"])
+    with pytest.raises(ValueError, match="column 'sizes' seems to have decimal commas"):
+        table.numbers("price")
+
+
+def test_a_typed_number_is_never_read_as_thousands(read):
+    frame = pd.DataFrame(
+        {"x": [Decimal("1.250")] * 2, "mixed": [1.125, "2,5"], "y": ["0,5", "1,5"]}
+    )
+    for table in (read_table(frame), read(workbook(frame.astype({"x": float})), ["x"])):
+        assert table.numbers("x").tolist() == [1.25, 1.25]
+        assert table.numbers("mixed").tolist() == [1.125, 2.5]
+
+
+def test_a_column_of_decimals_may_turn_out_to_hold_text(read, monkeypatch):
+    monkeypatch.setattr(delimited, "_PIECE", 1)
+    table = read("x,arm\n0.5,1.50\n,1.5\n12%,2.0\n", ["arm"])
+    assert table.text("x").to_pylist() == ["0.5", "", "12%"]
+    assert table.text("arm").to_pylist() == ["1.50", "1.5", "2.0"]
+
+
+def test_a_parquet_folder_has_its_partitions_as_columns(tmp_path):
+    FRAME.to_parquet(tmp_path / "log", partition_cols=["city"])
+    FRAME[:1].drop(columns="city").assign(new=1).to_parquet(tmp_path / "log/city=Oslo/later")
+    (tmp_path / "log/_SUCCESS").touch()
+    table = read_table(tmp_path / "log")
+    assert sorted(table.categories("city")) == ["Lima", "Oslo", "Oslo", "Zürich"]
+    assert table.text("new").to_pylist().count("1") == 1
+    (tmp_path / "log/notes.txt").write_text("Made in May")
+    with pytest.raises(ValueError, match=r"not a folder of sound Parquet files.*notes"):
+        read_table(tmp_path / "log")
+
+
 def test_a_mark_that_nothing_settles_is_not_guessed_in_silence(read, caplog):
     with pytest.raises(ValueError, match=r"line 2: column 'x' holds '1,234'.* decimals or thous"):
         read("x;y\n1,234;5\n", ["x"]).numbers("x")
@@ -162,6 +229,11 @@ def test_numbers_that_disagree_or_are_not_finite_are_refused(read, cells):
         ("7\n8", ("7", "x"), ["7", 8]),
         ("7\nx", (7,), [7, "x"]),
         ("'=x", ("=x",), ["=x"]),
+        ("0.0\n5.0\n7.5", (0, 5), [0, 5, 7.5]),
+        ("0\n5\n7.50", ("0.0", "5.0", "7.5"), ["0.0", "5.0", "7.5"]),
+        ("5.0\n5\n7.5", (), ["5.0", "5.0", "7.5"]),
+        ("1.1\n1.10", ("1.1",), ["1.1", "1.10"]),
+        ("1,000\n007", (1, 7), ["1,000", "007"]),
     ],
 )
 def test_labels(read, cells, known, expected):

@@ -1,6 +1,7 @@
 """Splitting a log, so that each row is scored by a policy that has not learned from it."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ulmc.evaluation.sample import Sample
+from ulmc.logs.fingerprints import row_hashes
 from ulmc.logs.log import Log
 from ulmc.policies.tabular import Policy
 from ulmc.support.checks import Floats
@@ -48,29 +50,39 @@ def deal(log: Log, counts: Floats | None, are_rates: bool, rng: np.random.Genera
 def _two_values(log: Log, counts: Floats, are_rates: bool) -> Floats:
     """Return two rewards for each row, a mix of which has its mean and its trials' variance.
 
-    For rates they are 0 and 1. Other means hide their trials' spread, which is taken from how an
-    arm's rows differ, and raised as Student's t would be when they are few.
+    For rates they are 0 and 1.
     """
     means = log.rewards
     if are_rates:
         return np.stack([np.zeros(len(means)), np.ones(len(means))])
-    arms = pd.factorize(log.arms)[0]
-    if (free := np.bincount(arms) - 1).min() < 1 and counts[free[arms] < 1].max() > 1:
-        raise ValueError(
-            f"arm {log.arms[free[arms].argmin()]!r} has one row, whose mean does not show how the "
-            "rewards spread: give a row for each day, or --model logistic if these are rates"
-        )
-    centres = np.bincount(arms, counts * means) / np.bincount(arms, counts)
-    free = np.maximum(free, 1)
-    variances = np.bincount(arms, counts * (means - centres[arms]) ** 2) / free
-    variances = (variances * (1 + 1.2 / free + 2.4 / free**2) ** 2)[arms] * np.maximum(
-        1 - 1 / counts, 0
-    )
+    variances = _variances(log, counts) * np.maximum(1 - 1 / counts, 0)
     step = np.sqrt(variances)
     if means.min() >= 0:  # a model of counts takes no others
         step = np.minimum(step, means)
     rise = np.divide(variances, step, out=np.zeros(len(step)), where=step > 0)
     return np.stack([means - step, means + rise])
+
+
+def _variances(log: Log, counts: Floats) -> Floats:
+    """Return the variance of each row's trials, from how an arm's rows differ in one context.
+
+    It is raised as Student's t would be when such rows are few. If there are none, all the arm's
+    rows are compared, which overstates it.
+    """
+    arms = pd.factorize(log.arms)[0]
+    alike = pd.factorize(row_hashes(replace(log, rewards=np.zeros(len(arms)))).whole)[0]
+    has_repeats = np.bincount(arms, np.bincount(alike)[alike] > 1)[arms] > 0
+    groups = pd.factorize(np.where(has_repeats, alike, -1 - arms))[0]
+    free = np.bincount(arms, 1 - 1 / np.bincount(groups)[groups]).round()
+    if (lone := (free[arms] == 0) & (counts > 1)).any():
+        raise ValueError(
+            f"arm {log.arms[lone.argmax()]!r} has one row, whose mean does not show how the "
+            "rewards spread: give a row for each day, or --model logistic if these are rates"
+        )
+    centres = np.bincount(groups, counts * log.rewards) / np.bincount(groups, counts)
+    free = np.maximum(free, 1)
+    variances = np.bincount(arms, counts * (log.rewards - centres[groups]) ** 2) / free
+    return np.asarray((variances * (1 + 1.2 / free + 2.4 / free**2) ** 2)[arms])
 
 
 def cross_fit(

@@ -100,7 +100,7 @@ def evaluate(
     choice = Choice(features, ignore, categorical, text)
     Tabular(blank).adopt(*(columns := choose_columns(blank, table, taken, catalogue, choice)))
     inputs = Inputs.of(blank, table, taken, catalogue, learning=True)
-    rows = Log(np.arange(table.rows), arms, rewards, inputs, balanced(arms, propensities, counts))
+    rows = Log(np.arange(table.rows), arms, rewards, inputs, counts)
 
     maker = Rules(rows, table, taken, arms_of(first, catalogue))
     singles = {f"always {label}": label for label in logged}
@@ -116,6 +116,7 @@ def evaluate(
         view.minimize = minimize
         return policy
 
+    rows = balanced(rows, propensities, blank)
     dealt = deal(rows, counts, isinstance(getattr(model, "family", model), Logistic), rng)
     scores = _scores(dealt, rules, list(maker.arms), propensities, untaught, rng)
     warnings = outcomes.warnings(inputs)

@@ -1,38 +1,92 @@
 """Weights under which each arm's rows stand for the whole log.
 
 If an arm was played more as the base rate fell, its plain mean is too low, and no feature need
-show why. Inverse propensities undo that.
+show why. Inverse propensities undo that. But where the features do explain the choices, as in a
+policy's own log, they only add noise, and made a fit's regret twenty times larger. So they are
+used if the errors of a plain fit go with them: the test of DuMouchel and Duncan (JASA 1983).
 """
 
-from typing import Any
+import copy
+from dataclasses import replace
+from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ulmc.logs.log import Log, arms_of
+from ulmc.policies.tabular import Policy
 from ulmc.support.checks import Floats
+from ulmc.tables.notices import chunks, logger
 
 # So many of an arm's rows share its largest weight. With fewer, one lucky row that was barely
 # explored sets the arm's mean; with more, a short first stage of a roll-out is not made up for.
 _MOST_CAPPED = 20
+_FEWEST_TESTED = 20  # rows an arm: a few rows of totals cannot show that weights are needless
+_MOST_TESTED, _MOST_PREDICTIONS = 200_000, 2 * 10**7
 
 
-def balanced(
-    arms: NDArray[Any], propensities: Floats | None, counts: Floats | None
-) -> Floats | None:
-    """Return each row's weight, or None if all are 1.
-
-    An arm's weights add up to their effective sample size, so that its posterior is as wide as the
-    weighted mean is noisy. Equal propensities therefore change nothing.
-    """
+def balanced(log: Log, propensities: Floats | None, policy: Policy) -> Log:
+    """Return the log with the weights that it needs. A copy of `policy` makes the plain fit."""
     if propensities is None or np.ptp(propensities) == 0:
-        return counts
-    codes = pd.factorize(arms)[0]
-    sizes = np.ones(len(arms)) if counts is None else counts
-    weights, order = np.empty(len(arms)), np.lexsort((propensities, codes))
-    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-        size, seen = sizes[rows], sizes[rows].cumsum()
+        return log
+    counts = np.ones(len(log.rows)) if log.weights is None else log.weights
+    arms = pd.factorize(log.arms)[0]
+    factors = _factors(arms, propensities, counts)
+    share = float(
+        np.exp(np.log(np.bincount(arms, counts * factors) / np.bincount(arms, counts)).mean())
+    )
+    is_testable = log.weights is None or len(counts) >= _FEWEST_TESTED * (arms.max() + 1)
+    # The more information the weights cost, the more evidence they need.
+    if share > 0.99 or (is_testable and _p_value(log, factors, counts, policy) > share**2):
+        return log
+    logger.info(
+        f"weighting rows by their propensities, which leaves an arm {share:.0%} of its information"
+    )
+    return replace(log, weights=counts * factors)
+
+
+def _factors(arms: NDArray[np.intp], propensities: Floats, counts: Floats) -> Floats:
+    """An arm's weights add up to their effective sample size, which is what its mean is worth."""
+    factors, order = np.empty(len(arms)), np.lexsort((propensities, arms))
+    for rows in np.split(order, np.flatnonzero(np.diff(arms[order])) + 1):
+        size, seen = counts[rows], counts[rows].cumsum()
         last = np.searchsorted(seen, min(_MOST_CAPPED, np.sqrt(seen[-1]) / 2, seen[-1]))
         inverse = np.minimum(propensities[rows[last]] / propensities[rows], 1)
-        weights[rows] = size * inverse * (size @ inverse) / (size @ inverse**2)
-    return weights
+        factors[rows] = inverse * (size @ inverse) / (size @ inverse**2)
+    return factors
+
+
+def _p_value(log: Log, factors: Floats, counts: Floats, policy: Policy) -> float:
+    """Return the chance that errors would go so closely with the weights, arm by arm."""
+    labels = pd.Index(arms_of(policy, log.inputs.items), dtype=object)
+    most = min(_MOST_TESTED, _MOST_PREDICTIONS // len(labels))
+    rows = np.sort(np.random.default_rng(0).permutation(len(counts))[:most])
+    arms, errors, plain = (
+        labels.get_indexer(log.arms[rows]),
+        log.rewards[rows],
+        copy.deepcopy(policy),
+    )
+    for chunk in chunks(len(rows), "Trying a plain fit"):
+        log.teach(plain, rows[chunk])
+    for chunk in chunks(len(rows), "Checking the fit", log.inputs.batch_rows):
+        expected = log.inputs.answers(plain, rows[chunk]).expected_rewards()
+        errors[chunk] -= expected[np.arange(len(expected)), arms[chunk]]
+
+    def total(values: Floats) -> Floats:
+        return np.bincount(arms, counts[rows] * values).astype(float)
+
+    def centred(values: Floats) -> Floats:
+        return np.asarray(values - total(values)[arms] / total(np.ones(len(rows)))[arms])
+
+    weights, errors = centred(factors[rows]), centred(errors)
+    squares = counts[rows] * errors**2
+    # The first estimate is too low if the heavy rows happen to have no clicks.
+    variances = np.maximum(total(weights**2 * squares), total(weights**2) * squares.mean())
+    tested = (total(weights**2) > 1e-9) & (variances > 0)
+    if not (free := int(tested.sum())):
+        return 1.0
+    chi_square = float((total(weights * errors)[tested] ** 2 / variances[tested]).sum())
+    # Wilson and Hilferty's normal approximation.
+    spread = 2 / (9 * free)
+    return 1 - NormalDist(1 - spread, spread**0.5).cdf((chi_square / free) ** (1 / 3))

@@ -55,10 +55,10 @@ def fit(
 ) -> Any:
     """Return a policy that has learned from a log, given as a path or a data frame.
 
-    `arm` and `reward` name columns. So does `propensity`, unless it is one number; each arm's rows
-    are then weighted to stand for the whole log. A row with a `weight` of w counts as w with that
-    mean reward. A row without a reward is skipped, unless there is a `default_reward`. With
-    `minimize` the rewards are costs, and the policy chooses the lowest from then on.
+    `arm` and `reward` name columns. So does `propensity`, unless it is one number: if the fit needs
+    it, each arm's rows are weighted to stand for the whole log. A row with a `weight` of w counts
+    as w with that mean reward. A row without a reward is skipped, unless there is a
+    `default_reward`. With `minimize` the rewards are costs, and the policy chooses the lowest.
 
     The features are the other columns, narrowed by `features` and `ignore`. `categorical` names
     numbers to read as levels, and `text` columns to split into words. `model` is "logistic",
@@ -103,8 +103,7 @@ def fit(
     inputs = Inputs.of(learner, table, taken, catalogue, learning=True)
     for warning in outcomes.warnings(inputs):
         logger.warning(f"warning: {warning}")
-    weights = balanced(arms, outcomes.propensities, outcomes.counts)
-    rows = Log(np.arange(table.rows), arms, rewards, inputs, weights, seconds)
+    rows = Log(np.arange(table.rows), arms, rewards, inputs, outcomes.counts, seconds)
     if catalogue:
         view.notes[ID_COLUMN] = catalogue.column
     if isinstance(learner, ThompsonSampling):
@@ -112,6 +111,7 @@ def fit(
 
     if fingerprints.remember(learner, fingerprints.row_hashes(rows)):
         logger.warning(f"the policy has learned rows of {table.name} before: they now count twice")
+    rows = balanced(rows, outcomes.propensities, learner)
     for chunk in chunks(table.rows, "Fitting"):
         rows.teach(learner, chunk)
     logger.info(f"learned from {counted(table.rows, 'row')}")

@@ -32,6 +32,7 @@ def decoded(data: bytes, name: str) -> str:
     if text and (encoding not in expected or found.contains_replacement_characters):
         raise ValueError(f"{name} is damaged or in an unknown encoding: save it as UTF-8")
     if text and encoding not in (marked, "utf-8"):
-        logger.warning(f"{name} is not UTF-8, so it was read as {str(encoding).title()}")
+        title = "Windows-1252" if encoding == "windows-1252" else str(encoding).upper()
+        logger.warning(f"{name} is not UTF-8, so it was read as {title}")
     # Fixed-width exports pad with NUL, and joined files keep their marks.
     return text.replace("\0", "").replace("\ufeff", "")

@@ -46,7 +46,7 @@ def model_for(table: Table, column: str, rewards: Floats, model: Any, counts: Fl
     With `counts`, each reward is the mean of so many.
     """
     if counts is not None and counts.max() > 1:
-        model = _model_for_means(table, column, rewards, model)
+        model = _model_for_means(table, column, rewards, model, counts)
     if model is None or isinstance(model, str):
         odd = (rewards != 0) & (rewards != 1)
         if model is None and odd.sum() <= max(1, table.rows // 1000) <= (rewards == 1).sum() / 5:
@@ -106,16 +106,25 @@ def _reward_values(table: Table, column: str) -> Floats:
     return table.numbers(column, missing=True)
 
 
-def _model_for_means(table: Table, column: str, rewards: Floats, model: Any) -> Any:
+def _model_for_means(table: Table, column: str, rewards: Floats, model: Any, counts: Floats) -> Any:
     if (totals := rewards > 1).any() and not (rewards % 1).any():
         rule = "beside a weight the reward is a mean, not a total: divide a count by the weight"
         if model in (None, "network", "logistic") or isinstance(model, Logistic):
             table.refuse(column, totals, f"{rule}, or choose another --model if these are means")
         logger.warning(f"{table.describe(column, totals)}; {rule}")
-    if model in (None, "network") and not totals.any() and rewards.min() >= 0:
+    if model in (None, "network") and not totals.any() and _are_rates(rewards, counts):
         logger.info("model: logistic, as the rewards look like rates (--model overrides it)")
         return Network(Logistic()) if model else Logistic()
     return model
+
+
+def _are_rates(means: Floats, counts: Floats) -> bool:
+    """Return whether each is a whole number of its trials, as far as their decimals show."""
+    nearest = np.round(means * counts) / counts
+    digits = next(
+        (digits for digits in range(2, 6) if np.allclose(means, means.round(digits), 0, 1e-12)), 6
+    )
+    return bool(means.min() >= 0 and (np.abs(means - nearest) <= 10.0**-digits).all())
 
 
 def _family(rewards: Floats) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -72,7 +73,7 @@ class Table:
         """Return some of the rows, which keep their places."""
         return replace(
             self,
-            columns={name: _plain(cells).filter(kept) for name, cells in self.columns.items()},
+            columns={name: _filtered(cells, kept) for name, cells in self.columns.items()},
             places=self.places[kept],
             series={name: series[kept] for name, series in self.series.items()},
             _parsed={name: (x[kept], stray[kept]) for name, (x, stray) in self._parsed.items()},
@@ -249,9 +250,11 @@ def objects(values: Sequence[Any]) -> NDArray[Any]:
     return np.fromiter(values, object, len(values))
 
 
-def _plain(column: Any) -> Any:
-    """pyarrow cannot filter the type in which polars hands over text."""
-    return column.cast(pa.large_string()) if column.type == "string_view" else column
+def _filtered(column: Any, kept: Mask) -> Any:
+    try:
+        return column.filter(kept)
+    except pa.ArrowNotImplementedError:  # for the type in which polars hands over text
+        return pa.chunked_array([list(compress(column.to_pylist(), kept))], column.type)
 
 
 def _from_pandas(series: Any) -> Any:
