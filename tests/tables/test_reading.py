@@ -52,6 +52,7 @@ SAVED = {
     "parquet": FRAME.to_parquet(),
     "workbook": workbook(FRAME, startrow=2),
     "json lines": FRAME.to_json(orient="records", lines=True),
+    "json under a comment": "# Made in May\n" + FRAME.to_json(orient="records", lines=True),
     "json array": FRAME.to_json(orient="records", indent=2),
     "single spaces": CLEAN.replace(",", " "),
     "aligned": FRAME.to_string(index=False),

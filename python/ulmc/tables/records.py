@@ -12,8 +12,9 @@ import pandas as pd
 from ulmc.tables.notices import progress
 from ulmc.tables.table import Table
 
-START = re.compile(r'\s*(\[\s*)?\{\s*["}]')
-_BETWEEN = re.compile(r"[\s,\[\]]*")
+_COMMENT = r"(?:#|//|```)[^\r\n]*+"
+START = re.compile(rf'(?:\s|{_COMMENT})*+(\[\s*)?\{{\s*["}}]')
+_BETWEEN = re.compile(rf"(?:[\s,\[\]]|{_COMMENT})*+")
 
 
 def read_records(text: str, name: str) -> Table:
