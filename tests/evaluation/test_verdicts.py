@@ -24,7 +24,8 @@ def test_a_deterministic_log_gets_no_verdict(propensity):
         {"x": x, "arm": np.where(x > 0, "a", "b"), "click": rng.random(1500) < rates}
     )
     result = ulmc.evaluate(log.assign(p=propensity), **ROLES)
-    assert all("cannot tell" in sentence for sentence in result.conclusions)
+    assert "earns" not in str(result)
+    assert "cannot tell ulmc and logging" in result.conclusions[1]
     assert "poor overlap" in result.warnings[0]
     assert ((result.estimates.low < 0.41) & (result.estimates.high > 0.39)).all()
     assert ((result.differences.low <= 0) & (result.differences.high >= 0)).all()
@@ -53,7 +54,7 @@ def test_the_best_of_many_equal_arms_is_seldom_called_better():
     for seed in range(60):
         rng = np.random.default_rng(seed)
         log = pd.DataFrame({"arm": rng.integers(8, size=1600), "click": rng.normal(size=1600)})
-        claims += "earns" in " ".join(ulmc.evaluate(log.assign(p=1 / 8), **ROLES).conclusions[3:])
+        claims += "earns" in " ".join(ulmc.evaluate(log.assign(p=1 / 8), **ROLES).conclusions[4:])
     assert claims <= 7  # at most 3 are expected, and about 30 without the allowance
 
 
@@ -93,6 +94,33 @@ def test_policies_arms_and_functions_are_judged_together(tmp_path):
             value, low, high, _ = result.estimates.loc[name, "dr"]
             assert abs(value - truth) < 0.8 * (high - low) < 0.07
         assert result.differences.high["own", "b"] < 0
+
+
+def test_a_function_sees_a_files_flags_and_gaps_and_may_reorder_its_answer(tmp_path):
+    log = ab_test().assign(is_new=np.arange(2000) % 2 == 0, note=[None, "old"] * 1000)
+    log.assign(arm=log.arm == "B").to_csv(tmp_path / "log.csv", index=False)
+    rules = {"flag": lambda c: ~c.is_new, "gap": lambda c: c.note.notna().sort_values()}
+    values = ulmc.evaluate(tmp_path / "log.csv", **ROLES, policies=rules).estimates.value
+    expected = log.click[(log.arm == "B") != log.is_new].mean()
+    assert values["flag", "snips"] == values["gap", "snips"] == pytest.approx(expected)
+
+
+def test_a_rule_with_an_unplayed_arm_changes_no_other_estimate():
+    log, rules = ab_test(), {"new": lambda contexts: ["B", "C"] * 1000}
+    alone, beside = (ulmc.evaluate(log, **ROLES, policies=given) for given in ({}, rules))
+    assert beside.estimates.drop("new", level="policy").equals(alone.estimates)
+    assert "never played ('C')" in beside.warnings[-1]
+    assert "cannot tell new and" in beside.conclusions[-1]
+
+
+def test_an_arm_that_a_few_rows_could_not_get_does_not_lose_by_them():
+    rng, rows = np.random.default_rng(0), 100_000
+    is_vip = rng.random(rows) < 0.04
+    arms, clicks = rng.integers(3 - is_vip), rng.random(rows) < np.where(is_vip, 0.5, 0.05)
+    log = pd.DataFrame({"arm": arms, "click": clicks, "p": 1 / (3 - is_vip)})
+    result = ulmc.evaluate(log, **ROLES)
+    assert "than always 2" not in str(result)
+    assert "poor overlap for always 2" in result.warnings[-1]
 
 
 @pytest.mark.parametrize(

@@ -18,10 +18,10 @@ def rates(policy):
     return np.array([list(policy.expected_rewards({"segment": s}).values()) for s in SEGMENTS])
 
 
-def roll_out(rows=4000):
+def roll_out(rows=4000, shares=(0.1, 0.9)):
     """The new arm is better by 0.06, and gets its traffic as the base rate falls by 0.2."""
     rng, is_late = np.random.default_rng(0), np.arange(rows) >= rows / 2
-    share = np.where(is_late, 0.9, 0.1)
+    share = np.where(is_late, shares[1], shares[0])
     is_new = rng.random(rows) < share
     clicks = rng.random(rows) < 0.3 - 0.2 * is_late + 0.06 * is_new
     arms, propensities = np.where(is_new, "new", "old"), np.where(is_new, share, 1 - share)
@@ -39,6 +39,39 @@ def test_a_roll_out_is_fitted_by_its_propensities(as_totals):
     assert table.lift["new"] == pytest.approx(0.06, abs=0.05)
     assert 0.06 < table.lift_high["new"] - table.lift_low["new"] < 0.1
     assert ulmc.fit(log.drop(columns="p"), **NAMES, **options).probabilities()["old"] > 0.9
+
+
+@pytest.mark.parametrize("shares", [(0.01, 0.99), (0.05, 1)])
+def test_a_steep_roll_out_gives_a_wide_interval_and_not_a_wrong_one(shares):
+    new = ulmc.fit(roll_out(shares=shares), **ROLES).summary(control="old").loc["new"]
+    assert new.lift_low < 0.06 < new.lift_high
+
+
+def test_a_shuffled_roll_out_is_noticed_by_its_errors():
+    lift = ulmc.fit(roll_out().sample(frac=1, random_state=0), **ROLES).summary(control="old").lift
+    assert lift["new"] == pytest.approx(0.06, abs=0.05)
+
+
+def test_unfair_comparisons_get_a_warning_and_no_verdict(caplog):
+    even = click_log(2000, seed=0, rates=RATES[[0, 0]], logging=np.full((2, 3), 1 / 3))
+    cases = {
+        "as in a roll-out": roll_out().assign(p=0.5),
+        "column 'label' settles the arm": even.assign(label=even.arm.str.upper()),
+    }
+    for warning, log in cases.items():
+        ulmc.fit(log.drop(columns="p"), **NAMES)
+        assert warning in caplog.text
+        result = ulmc.evaluate(log, **ROLES)
+        assert warning in result.warnings[-1]
+        assert "earns" not in str(result)
+    assert not ulmc.evaluate(even.sort_values(["arm", "click"]), **ROLES).warnings
+
+
+def test_codes_that_look_like_decimals_keep_their_zeros(tmp_path):
+    log = click_log(400, seed=0).replace({"north": "008.45", "south": "038.90"})
+    log.to_csv(tmp_path / "log.csv", index=False)
+    policy = ulmc.fit(tmp_path / "log.csv", **ROLES, categorical="segment")
+    assert policy.posterior("a").names[1:] == ("segment=008.45", "segment=038.90")
 
 
 def test_propensities_that_the_features_explain_cost_nothing():
@@ -116,10 +149,11 @@ def test_nested_contexts_are_flattened_and_may_be_given_either_way(tmp_path):
         assert policy.probabilities(nested) == policy.probabilities(log.iloc[0])
         assert ulmc.decide(policy, source, seed=0).equals(ulmc.decide(policy, log, seed=0))
         assert policy.select_many([nested, {"segment": "north"}])[1] == "a"
+        assert policy.probabilities({"context": {}}) == policy.probabilities({"segment": None})
 
 
-def test_numbers_under_many_keys_stay_sparse_values():
-    log = click_log(100, seed=0).assign(seen=[{f"item{row % 50}": 1.0} for row in range(100)])
+def test_numbers_under_changing_keys_stay_sparse_values():
+    log = click_log(100, seed=0).assign(seen=[{f"item{row % 8}": 1.0} for row in range(100)])
     assert "seen=item7" in ulmc.fit(log.assign(arm="a"), **ROLES).posterior("a").names
 
 

@@ -173,6 +173,23 @@ def test_one_cell_of_another_column_does_not_change_a_number(read, separator, ot
     assert table.numbers("price").tolist() == [3.499, 1.299, 2.799]
 
 
+def test_one_decimal_point_in_another_column_does_not_make_thousands(read):
+    with pytest.raises(ValueError, match="decimals or thousands"):
+        read("price;version\n1,234;2\n2,345;2.1\n3,456;2\n", ["price"]).numbers("price")
+
+
+@pytest.mark.parametrize(
+    ("content", "wanted", "columns"),
+    [
+        ("Home City\nNew York\nSan Jose\n", ["home_city"], ["Home City"]),
+        ("arm,a|b|c|d\n" + "1,w|x|y|z\n" * 5, ["arm"], ["arm", "a|b|c|d"]),
+        ("price, net\n1,5\n", ["price, net"], ["price, net"]),
+    ],
+)
+def test_a_mark_inside_a_name_is_no_separator(read, content, wanted, columns):
+    assert list(read(content, wanted).columns) == columns
+
+
 def test_a_column_of_lists_that_could_be_decimals_gets_a_message(read):
     table = read('price,sizes\n3.499,"3,7"\n1.299,"1,2"\n', ["price"])
     with pytest.raises(ValueError, match="column 'sizes' seems to have decimal commas"):
@@ -202,6 +219,8 @@ def test_a_parquet_folder_has_its_partitions_as_columns(tmp_path):
     table = read_table(tmp_path / "log")
     assert sorted(table.categories("city")) == ["Lima", "Oslo", "Oslo", "Zürich"]
     assert table.text("new").to_pylist().count("1") == 1
+    FRAME[1:2].to_parquet(tmp_path / "codes", partition_cols=["arm"])
+    assert read_labels(read_table(tmp_path / "codes"), "arm").tolist() == ["007"]
     (tmp_path / "log/notes.txt").write_text("Made in May")
     with pytest.raises(ValueError, match=r"not a folder of sound Parquet files.*notes"):
         read_table(tmp_path / "log")

@@ -26,7 +26,7 @@ def obstacle(scores: Scores, sample: Sample) -> str | None:
     """Return why the log can give no verdict on a policy, if it cannot."""
     if scores.unsupported > _TOO_MUCH:
         return "the log has no rows for some of the choices, or its propensities are wrong"
-    if _excess(scores, sample):
+    if _excess(scores, sample) > _TOO_MUCH:
         return "the propensities seem to be wrong"
     return "poor overlap" if _rests_on_few(scores, sample) else None
 
@@ -72,7 +72,7 @@ def _poor_overlap(name: str, scores: Scores, sample: Sample) -> Iterator[str]:
         yield (
             f"poor overlap for {name}, or wrong propensities: its weights average "
             f"{sample.mean(scores.weights):.3g}, and would average 1 if the logging policy could "
-            "play all that it does"
+            "play all that it does. An uneven split needs a column of propensities"
         )
 
 
@@ -90,4 +90,4 @@ def _excess(scores: Scores, sample: Sample) -> float:
     """Return the weights' average less 1, if chance cannot explain it."""
     mean = sample.mean(scores.weights)
     error = math.sqrt(sample.mean((scores.weights - mean) ** 2) / sample.size)
-    return mean - 1 if abs(mean - 1) > 0.05 + 4 * error else 0.0
+    return mean - 1 if abs(mean - 1) > _SLIGHT + 4 * error else 0.0

@@ -14,6 +14,7 @@ from ulmc.evaluation.sample import Sample
 from ulmc.tables.notices import counted
 
 _TITLES = {"ips": "inverse propensity", "snips": "self-normalised", "dr": "doubly robust"}
+_ALIKE = 0.01  # policies whose weights differ by so little differ by no more than a floor
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,7 +63,8 @@ class Evaluation:
             layout.format(*(part for pair in zip(cells, widths, strict=True) for part in pair))
             for cells in table
         ]
-        return "\n".join([*lines, "", *self.conclusions])
+        caveat = [f"Read this with its {counted(len(self.warnings), 'warning')}."]
+        return "\n".join([*lines, "", *self.conclusions, *(caveat if self.warnings else ())])
 
 
 def report(
@@ -71,6 +73,7 @@ def report(
     singles: list[str],
     minimize: bool,
     warnings: list[str],
+    is_confounded: bool,
 ) -> Evaluation:
     """Return the evaluation of policies: "logging" first, and last the `singles`, each one arm."""
     estimates = {}
@@ -87,13 +90,16 @@ def report(
     pairs = {pair: gain for pair, gain in differences.items() if pair[0] not in singles}
     if singles:
         best = (min if minimize else max)(singles, key=lambda name: estimates[name, "dr"][0])
+        for name in {"ulmc", "policy"} & scores.keys():
+            pairs[name, best] = difference(scores[name], scores[best], sample, len(singles))
         among = math.comb(len(singles), 2)  # the best of many looks better than it is
         for other in singles:
             if other != best:
                 pairs[best, other] = difference(scores[best], scores[other], sample, among)
     digits = _digits(Estimate(*estimates["logging", "ips"][:3]))
     conclusions = (
-        _conclusion(pair, gain, scores, sample, minimize, digits) for pair, gain in pairs.items()
+        _conclusion(pair, gain, scores, sample, minimize, is_confounded, digits)
+        for pair, gain in pairs.items()
     )
     return Evaluation(
         round(sample.size),
@@ -111,6 +117,7 @@ def _conclusion(
     scores: dict[str, Scores],
     sample: Sample,
     minimize: bool,
+    is_confounded: bool,
     digits: int,
 ) -> str:
     (name, baseline), evidence = pair, counted(round(sample.size), "row")
@@ -118,10 +125,12 @@ def _conclusion(
         positive = counted(round(sample.mean_reward * sample.size), "positive reward")
         evidence = f"{positive} in {evidence}"
     figures = f"difference {gain.value:+z.{digits}f}, 95% interval {_span(gain, digits)}"
-    if np.allclose(scores[name].weights, scores[baseline].weights, rtol=0.01, atol=0):
+    if sample.mean(np.abs(scores[name].weights - scores[baseline].weights)) <= _ALIKE:
         return f"{name} and {baseline} are the same policy on this log."
     if why := obstacle(scores[name], sample) or obstacle(scores[baseline], sample):
         return f"{evidence} cannot tell {name} and {baseline} apart: {why}."
+    if is_confounded:
+        return f"{evidence} cannot tell {name} and {baseline} apart: the arms met different rows."
     if gain.low > 0 or gain.high < 0:
         verb, side = "costs" if minimize else "earns", "more" if gain.low > 0 else "less"
         return f"{name} {verb} {side} than {baseline} ({figures})."

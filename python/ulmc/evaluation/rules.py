@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ulmc.features.columns import NumberColumn
-from ulmc.features.spelling import is_missing, listing
+from ulmc.features.spelling import fold, is_missing, listing
 from ulmc.logs import fingerprints
 from ulmc.logs.log import Inputs, Log, arms_of, as_policy
 from ulmc.policies.tabular import Policy, Tabular
@@ -59,7 +59,7 @@ class Rules:
         if callable(given):
             chosen = self._positions(name, self._choices(name, given))
             return lambda rows: (chosen[rows, None], np.ones((1, 1)))
-        arm = known_label(self._logged)(str(checks.label(given)), None)
+        arm = known_label(self._logged)(str(self._label(given)), None)
         if arm is not None:
             return lambda _: (np.array([[self.arms[arm]]]), np.ones((1, 1)))
         if isinstance(given, str) and os.path.isfile(given):
@@ -67,6 +67,11 @@ class Rules:
         raise ValueError(
             f"{given!r} is no policy's file, and none of the log's arms, {listing(self._logged)}"
         )
+
+    def _label(self, given: Any) -> Label:
+        if isinstance(given, bool | np.bool_):  # which a table has as text, or as 0 and 1
+            return next((arm for arm in self._logged if fold(arm) == fold(given)), int(given))
+        return checks.label(given)
 
     def _positions(self, name: str, labels: Sequence[Label]) -> NDArray[np.intp]:
         spelled = known_label(list(self.arms))
@@ -85,6 +90,10 @@ class Rules:
         table = self._table
         columns = {name: _typed(table, name) for name in table.columns if name not in self._taken}
         found = function(pd.DataFrame(columns, index=range(table.rows)))
+        if isinstance(found, pd.Series) and found.index.sort_values().equals(
+            pd.RangeIndex(table.rows)
+        ):
+            found = found.sort_index()
         chosen = np.asarray(found, dtype=object)
         if chosen.shape != (table.rows,):
             raise ValueError(
@@ -92,7 +101,7 @@ class Rules:
             )
         if gaps := [row for row, arm in enumerate(chosen) if is_missing(arm)]:
             raise ValueError(f"{table.place(gaps[0])}: {name} returned no arm")
-        return list(map(checks.label, chosen))
+        return list(map(self._label, chosen))
 
     def _policy(self, name: str, policy: Policy) -> Rule:
         """Refuse a policy that cannot fairly be scored on this log."""
@@ -124,9 +133,13 @@ def _typed(table: Table, name: str) -> Any:
     if not table.is_text:
         own = table.series[name] if name in table.series else table.columns[name].to_pandas()
         return own.infer_objects().array
-    if not isinstance(kind_of(table, name), NumberColumn):
-        return table.values(name)
-    numbers = table.parse(name)[0]
-    if (numbers % 1).any():
+    if not table.holds_text(name):
+        return table.parse(name)[0]
+    cells, words = table.values(name), set(map(fold, table.categories(name).categories))
+    if words <= {"true", "false"}:
+        return table.parse(name)[0] == 1
+    if not isinstance(kind_of(table, name), NumberColumn) or words & {"yes", "no"}:
+        return pd.Series(cells).mask(cells == "").array
+    if ((numbers := table.parse(name)[0]) % 1).any():
         return numbers
-    return numbers.astype(np.int64) if np.abs(numbers).max() < 2**53 else table.values(name)
+    return numbers.astype(np.int64) if np.abs(numbers).max() < 2**53 else cells

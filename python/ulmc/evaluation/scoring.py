@@ -87,22 +87,23 @@ def evaluate(
     saved = [rule for rule in given.values() if isinstance(rule, Policy)]
     first = next(iter(saved), None)
     roles = Roles(arm, reward, propensity, weight)
-    outcomes = read_outcomes(log, roles, default_reward, model, names_of(*saved))
+    choice = Choice(features, ignore, categorical, text)
+    outcomes = read_outcomes(log, roles, default_reward, model, names_of(*saved) + choice.spelled)
     table, taken, rewards, model, propensities, counts, _ = outcomes
     assert propensities is not None
     if (table.rows if counts is None else counts.sum()) < 2:
-        raise ValueError(f"{table.name} has one row, which is too few for an interval")
+        extent = "one row" if counts is None else "weights that add up to under 2"
+        raise ValueError(f"{table.name} has {extent}, which is too few for an interval")
     catalogue = read_items(items, first, arm)
     arms = read_arms(table, taken[0], first, catalogue)
     logged = distinct(arms)
 
     blank = new_policy(logged, catalogue, model, 0)
-    choice = Choice(features, ignore, categorical, text)
     Tabular(blank).adopt(*(columns := choose_columns(blank, table, taken, catalogue, choice)))
     inputs = Inputs.of(blank, table, taken, catalogue, learning=True)
     rows = Log(np.arange(table.rows), arms, rewards, inputs, counts)
 
-    maker = Rules(rows, table, taken, arms_of(first, catalogue))
+    maker = Rules(rows, table, taken, arms_of(blank, catalogue))
     singles = {f"always {label}": label for label in logged}
     singles = singles if policies is None and 1 < len(logged) <= _FEW_ARMS else {}
     rules: dict[str, Rule | None] = {"uniform": maker.uniform()}
@@ -111,7 +112,7 @@ def evaluate(
     minimize |= maker.minimizes
 
     def untaught(seed: int) -> Policy:
-        view = Tabular(policy := new_policy(list(maker.arms), catalogue, model, seed))
+        view = Tabular(policy := new_policy(logged, catalogue, model, seed))
         view.adopt(*columns)
         view.minimize = minimize
         return policy
@@ -119,13 +120,15 @@ def evaluate(
     rows = balanced(rows, propensities, blank)
     dealt = deal(rows, counts, isinstance(getattr(model, "family", model), Logistic), rng)
     scores = _scores(dealt, rules, list(maker.arms), propensities, untaught, rng)
+    confounders = outcomes.confounders(inputs, arms)
     warnings = outcomes.warnings(inputs)
     played = set(logged)
     never = [label for label in maker.arms if label not in played]
     warnings += overlap.warnings(scores, dealt.sample, never, propensities)
+    warnings += confounders
     for warning in warnings:
         logger.warning(f"warning: {warning}")
-    return report(scores, dealt.sample, list(singles), minimize, warnings)
+    return report(scores, dealt.sample, list(singles), minimize, warnings, bool(confounders))
 
 
 def _scores(
@@ -145,8 +148,8 @@ def _scores(
         rows, arms = log.rows[batch], played[batch, None]
         answers = log.inputs.answers(fitted, rows)
         expected = answers.expected_rewards()
-        # A function may choose an item that the catalogue lacks.
-        expected = np.pad(expected, [(0, 0), (0, len(labels) - answers.arms)])
+        # A rule may choose an arm that the reward model does not know.
+        expected = np.pad(expected, [(0, 0), (0, len(labels) - answers.arms)], "mean")
         predicted = np.take_along_axis(expected, arms, 1)[:, 0]
         for name, rule in rules.items():
             own = rule(rows) if rule else (np.arange(answers.arms)[None], answers.probabilities())

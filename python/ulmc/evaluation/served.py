@@ -33,6 +33,11 @@ def read_service(url: str) -> dict[str, Any]:
     if not usable.all():
         left = counted(int((~usable).sum()), "decision")
         logger.warning(f"left out {left}: waiting, refused, without a reward, or low on a slate")
+    if late := int(history.is_late[usable].sum()):
+        logger.warning(
+            f"warning: {counted(late, 'decision')} had a reward after the wait, which does not "
+            "count, so arms that pay slowly look worse than they are"
+        )
     own, candidates = history.own[usable], history.candidates[usable]
     arms, items = own["arm"], None
     if len(candidates.columns):

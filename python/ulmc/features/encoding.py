@@ -246,8 +246,7 @@ class Encoding:
     def _columns_in(self, columns: Mapping[Any, Any]) -> Iterator[Any]:
         given, own = set(columns), set(self.names)
         if not (self.strict or given >= own):
-            folded = set(map(fold_name, own))
-            flat = opened(columns, lambda name, _: fold_name(name) not in folded)
+            flat = opened(columns, self.names, lambda _: True)
             return (flat[key] for key in match_names(self.names, flat))
         if self.strict and given != own:
             faults = {"lacks": own - given, "has unknown": given - own}

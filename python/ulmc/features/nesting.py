@@ -1,21 +1,26 @@
 """Nested records as flat names: {"user": {"age": 41}} has the feature "user.age"."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from ulmc.features.spelling import is_missing, refuse_repeats
+from ulmc.features.spelling import fold_name, is_missing, refuse_repeats
 
 
-def opened(columns: Mapping[Any, Any], opens: Callable[[Any, list[Any]], bool]) -> dict[Any, Any]:
+def opened(
+    columns: Mapping[Any, Any], expected: Collection[Any], opens: Callable[[list[Any]], bool]
+) -> dict[Any, Any]:
     """Return the columns, with a column for each field in place of one that holds records.
 
-    `opens` is given such a column's name and records, and says whether to do that.
+    A column that is `expected` stays whole, and one whose fields are expected is opened: those that
+    its records lack are missing. `opens` is given any other column's records, and says what to do.
     """
+    keys = {fold_name(name): name for name in expected}
     flat: list[tuple[Any, Any]] = []
     for name, cells in columns.items():
+        own = {key: keys[key] for key in keys if key.startswith(f"{fold_name(name)}.")}
         is_nested = all(isinstance(cell, Mapping) or is_missing(cell) for cell in cells)
         records = [cell for cell in cells if isinstance(cell, Mapping)] if is_nested else []
-        if not (records and opens(name, records)):
+        if fold_name(name) in keys or not (is_nested and (own or (records and opens(records)))):
             flat.append((name, cells))
             continue
         fields = {
@@ -24,6 +29,11 @@ def opened(columns: Mapping[Any, Any], opens: Callable[[Any, list[Any]], bool]) 
             ]
             for key in dict.fromkeys(key for record in records for key in record)
         }
-        flat += opened(fields, opens).items()
+        found = opened(fields, expected, opens)
+        given = set(map(fold_name, [*found, *columns]))
+        flat += [
+            *found.items(),
+            *((own[key], [None] * len(cells)) for key in own if key not in given),
+        ]
     refuse_repeats([name for name, _ in flat])
     return dict(flat)

@@ -16,6 +16,7 @@ _THOUSANDS = {".": "[, '’]", ",": "[. '’]"}
 _CURRENCY = "[$€£¥₹]"
 # A mark that cannot be grouping thousands.
 _DECIMALS = r"[.,](\d{0,2}|\d{4,}|\d*[eE].*)$|(^[+-]?0?|\d{4})[.,]"
+_PLAIN = r"^(-?(0|[1-9]\d*)(\.\d+)?([eE][+-]\d+)?)?$"
 _REWRITES = [
     ("−", "-"),
     (rf"^([(-]?){_CURRENCY} ?| ?{_CURRENCY}$", r"\1"),
@@ -38,21 +39,22 @@ def decimal_mark(cells: Any) -> str | None:
     rows, cells = len(cells), _tidy(cells.filter(pc.invert(is_missing(cells))).combine_chunks())
     point, comma = (_is_numeral(cells, mark).to_numpy(zero_copy_only=False) for mark in ".,")
     for mark, own, other in ((".", point, comma), (",", comma, point)):
-        shown = cells.filter(~other)
-        if own.all() and (len(shown.unique()) > 2 or 2 * len(shown) >= rows):
+        if own.all() and _are_enough(cells.filter(~other), rows):
             return mark
     return None
 
 
-def plain_decimals(cells: Any, are_known: bool) -> Floats | None:
-    """Return the numbers if all cells are plain ones or empty, and some plainly have decimals.
+def are_plain_decimals(cells: Any) -> bool:
+    """Return whether the cells plainly have decimal points, and none is a code like 008.45."""
+    return bool(pc.all(pc.match_substring_regex(cells, _PLAIN)).as_py()) and _are_enough(
+        cells.filter(pc.match_substring_regex(cells, _DECIMALS)), len(cells)
+    )
 
-    That is not checked if other cells of the column `are_known` to.
-    """
-    cells = pa.chunked_array([cells])
-    if are_known or _has(cells, _DECIMALS):
-        with suppress(pa.ArrowInvalid):
-            return _cast(cells, lambda part: pc.equal(part, ""))
+
+def plain_numbers(cells: Any) -> Floats | None:
+    """Return the numbers if every cell is a plain one or empty."""
+    with suppress(pa.ArrowInvalid):
+        return _cast(pa.chunked_array([cells]), lambda part: pc.equal(part, ""))
     return None
 
 
@@ -74,6 +76,10 @@ def parse(cells: Any) -> tuple[Floats, Floats | None]:
     lead = np.isfinite(comma).sum() - np.isfinite(point).sum()
     is_tied = lead == 0 and (np.abs(point - comma) > 0).any()
     return (comma if lead > 0 else point)[at], comma[at] if is_tied else None
+
+
+def _are_enough(shown: Any, rows: int) -> bool:
+    return len(shown.unique()) > 2 or 2 * len(shown) >= rows > 0
 
 
 def _has(cells: Any, pattern: str) -> bool:

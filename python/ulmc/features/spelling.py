@@ -80,7 +80,7 @@ def fold_name(name: Any) -> str:
 def match_names(wanted: Sequence[Any], available: Iterable[Any]) -> list[Any]:
     """Return the available name for each wanted one: itself, or else its only other spelling.
 
-    Failing those, "city" and "user.city" stand for each other.
+    Failing those, "city" may stand for "user.city".
     """
     present = dict.fromkeys(available)
     if all(name in present for name in wanted):
@@ -92,7 +92,7 @@ def match_names(wanted: Sequence[Any], available: Iterable[Any]) -> list[Any]:
     for name in wanted:
         found = [name] if name in present else spellings.pop(fold_name(name), [])
         if not found:
-            ends = [key for key in spellings.keys() - asked if _one_ends(key, fold_name(name))]
+            ends = [key for key in spellings.keys() - asked if fold_name(name).endswith(f".{key}")]
             found = [other for key in ends for other in spellings.pop(key)]
         if not found:
             raise ValueError(f"there is no column {name!r} among {listing(present)}")
@@ -100,10 +100,6 @@ def match_names(wanted: Sequence[Any], available: Iterable[Any]) -> list[Any]:
             raise ValueError(f"column {name!r} could be any of {listing(sorted(found, key=str))}")
         matched += found
     return matched
-
-
-def _one_ends(first: str, second: str) -> bool:
-    return first.endswith(f".{second}") or second.endswith(f".{first}")
 
 
 def listing(values: Iterable[Any], most: int = 20) -> str:

@@ -3,7 +3,7 @@
 If an arm was played more as the base rate fell, its plain mean is too low, and no feature need
 show why. Inverse propensities undo that. But where the features do explain the choices, as in a
 policy's own log, they only add noise, and made a fit's regret twenty times larger. So they are
-used if the errors of a plain fit go with them: the test of DuMouchel and Duncan (JASA 1983).
+used for a roll-out, or if the errors of a plain fit go with them.
 """
 
 import copy
@@ -21,7 +21,8 @@ from ulmc.tables.notices import chunks, logger
 
 # So many of an arm's rows share its largest weight. With fewer, one lucky row that was barely
 # explored sets the arm's mean; with more, a short first stage of a roll-out is not made up for.
-_MOST_CAPPED = 20
+_MOST_CAPPED = 5
+_MOST_STAGES = 20
 _FEWEST_TESTED = 20  # rows an arm: a few rows of totals cannot show that weights are needless
 _MOST_TESTED, _MOST_PREDICTIONS = 200_000, 2 * 10**7
 
@@ -37,8 +38,15 @@ def balanced(log: Log, propensities: Floats | None, policy: Policy) -> Log:
         np.exp(np.log(np.bincount(arms, counts * factors) / np.bincount(arms, counts)).mean())
     )
     is_testable = log.weights is None or len(counts) >= _FEWEST_TESTED * (arms.max() + 1)
+    # A roll-out's rare rows are too few for the test, but its propensities change only in stages.
+    order = np.argsort(arms, kind="stable")
+    is_staged = (
+        np.bincount(arms[order][1:], np.diff(propensities[order]) != 0).max() <= _MOST_STAGES
+    )
+    if share > 0.99:
+        return log
     # The more information the weights cost, the more evidence they need.
-    if share > 0.99 or (is_testable and _p_value(log, factors, counts, policy) > share**2):
+    if is_testable and not is_staged and _p_value(log, factors, counts, policy) > share**2:
         return log
     logger.info(
         f"weighting rows by their propensities, which leaves an arm {share:.0%} of its information"
@@ -53,6 +61,8 @@ def _factors(arms: NDArray[np.intp], propensities: Floats, counts: Floats) -> Fl
         size, seen = counts[rows], counts[rows].cumsum()
         last = np.searchsorted(seen, min(_MOST_CAPPED, np.sqrt(seen[-1]) / 2, seen[-1]))
         inverse = np.minimum(propensities[rows[last]] / propensities[rows], 1)
+        if arms.max() == 1:  # the other arm's propensity balances with less noise: overlap weights
+            inverse = 1 - propensities[rows] + 1e-9
         factors[rows] = inverse * (size @ inverse) / (size @ inverse**2)
     return factors
 

@@ -86,7 +86,8 @@ def fit(
         learner = copy.deepcopy(learner) if learner is policy else learner
 
     roles = Roles(arm, reward, propensity, weight, time)
-    outcomes = read_outcomes(log, roles, default_reward, model, names_of(learner))
+    choice = Choice(features, ignore, categorical, text)
+    outcomes = read_outcomes(log, roles, default_reward, model, names_of(learner) + choice.spelled)
     table, taken, rewards, model = outcomes[:4]
     catalogue = read_items(items, learner, arm)
     arms = read_arms(table, taken[0], learner, catalogue)
@@ -94,14 +95,14 @@ def fit(
         learner = new_policy(distinct(arms), catalogue, model, seed)
         learner.half_life = half_life
     seconds = _read_times(table, None if time is None else taken[-1], learner)
-    view, choice = Tabular(learner), Choice(features, ignore, categorical, text)
+    view = Tabular(learner)
     if view.context.width is None:
         view.adopt(*choose_columns(learner, table, taken, catalogue, choice))
     elif any(names is not None for names in choice):
         logger.warning("the policy keeps its features, whichever columns are chosen now")
     view.minimize |= minimize
     inputs = Inputs.of(learner, table, taken, catalogue, learning=True)
-    for warning in outcomes.warnings(inputs):
+    for warning in outcomes.warnings(inputs) + outcomes.confounders(inputs, arms):
         logger.warning(f"warning: {warning}")
     rows = Log(np.arange(table.rows), arms, rewards, inputs, outcomes.counts, seconds)
     if catalogue:
@@ -111,6 +112,11 @@ def fit(
 
     if fingerprints.remember(learner, fingerprints.row_hashes(rows)):
         logger.warning(f"the policy has learned rows of {table.name} before: they now count twice")
+    if certain := int(np.sum(outcomes.propensities == 1)):
+        logger.warning(
+            f"the propensity is 1 in {counted(certain, 'row')}: nothing shows what other arms "
+            "would have earned there"
+        )
     rows = balanced(rows, outcomes.propensities, learner)
     for chunk in chunks(table.rows, "Fitting"):
         rows.teach(learner, chunk)

@@ -6,9 +6,11 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from ulmc.logs.leaks import leaks
 from ulmc.logs.log import Inputs
+from ulmc.logs.suspicions import drift, leaks, stand_ins
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
 from ulmc.tables.notices import counted, logger
@@ -45,6 +47,14 @@ class Outcomes(NamedTuple):
                 "result, unless they are like the others: if none means 0, give "
                 "--default-reward 0"
             )
+        return found
+
+    def confounders(self, inputs: Inputs, arms: NDArray[Any]) -> list[str]:
+        """Return the signs that the arms did not meet the same kind of rows."""
+        codes = pd.factorize(arms)[0]
+        found = list(stand_ins(inputs.contexts.columns, codes))
+        if self.propensities is None or np.ptp(self.propensities) == 0:
+            found += drift(codes, self.rewards, self.counts)
         return found
 
 
@@ -87,8 +97,10 @@ def _constant(given: Any, table: Table) -> float | None:
         if isinstance(given, str):
             top, _, bottom = given.replace(",", ".").partition("/")
             given = float(top) / float(bottom or 1)
-    if not isinstance(given, Real):
+    if isinstance(given, str):
         return None
+    if not isinstance(given, Real):
+        raise TypeError(f"propensity must be a column's name or a number, not {given!r:.60}")
     if isinstance(given, bool) or not 1 / checks.LARGEST <= float(given) <= 1:
         raise ValueError(f"a propensity must be in (0, 1], not {given}")
     return float(given)

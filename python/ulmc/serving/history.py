@@ -18,6 +18,7 @@ class History(NamedTuple):
     contexts: Any
     candidates: Any
     is_final: Any  # its wait is over, and the policy did not refuse it
+    is_late: Any  # a reward came after its wait
 
     def frame(self) -> Any:
         """Return one table. A feature whose name is taken gets its table's name in front."""
@@ -44,7 +45,8 @@ def read_history(database: Database, settings: Any) -> History:
         slot=stored["slot"],
     )
     is_final = ~is_waiting & (stored["outcome"] != "refused")
-    return History(own, _features(stored["context"]), _features(stored["candidate"]), is_final)
+    features = _features(stored["context"]), _features(stored["candidate"])
+    return History(own, *features, is_final, stored["late_rewards"] > 0)
 
 
 def _features(cells: Any) -> Any:

@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import reduce
 from itertools import chain, islice
 from typing import Any
 
@@ -64,12 +63,18 @@ def _separator(head: list[str], wanted: Sequence[str]) -> str:
     keys, folded = set(map(fold_name, wanted)), list(map(fold_name, head))
     mentions = [sum(key in line for key in keys) for line in folded]
     headers = [at for at, count in enumerate(mentions) if count == max(mentions)]
-    between = reduce(
-        lambda text, key: text.replace(key, ""), wanted, "".join(head[at] for at in headers)
-    )
-    marks = [mark for mark in _SEPARATORS if mark in between]
+
+    def named(mark: str) -> int:
+        rows = (
+            {fold_name(cell.strip('" \r\n')) for cell in head[at].split(mark)} for at in headers
+        )
+        return max(len(keys & row) for row in rows)
+
+    counts = {mark: named(mark) for mark in _SEPARATORS + " "}
+    best = [mark for mark in counts if counts[mark] == max(counts.values())]
+    marks = [mark for mark in best if mark != " " and any(mark in head[at] for at in headers)]
     sample = [line for line in head[headers[0] :] if line.strip()][:_SNIFFED_LINES]
-    is_spaced = " " in between and all(" " in line.strip() for line in sample)
+    is_spaced = " " in best and all(" " in line.strip() for line in sample)
     dialect = Sniffer().sniff("".join(sample)[:_SNIFFED_CHARACTERS], marks or [" "] * is_spaced)
     return str((dialect and dialect.delimiter) or [*marks, ";"][0])
 

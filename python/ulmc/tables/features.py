@@ -30,6 +30,11 @@ class Choice(NamedTuple):
     categorical: Names = None
     text: Names = None
 
+    @property
+    def spelled(self) -> list[str]:
+        """The columns whose cells count as they are written."""
+        return [name for names in self.listed()[2:] for name in names]
+
     def listed(self, *tables: Table) -> list[list[str]]:
         """Return each option's names, of which one string may hold several, with commas."""
         whole = {name for table in tables for name in table.columns}

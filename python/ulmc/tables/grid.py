@@ -43,7 +43,8 @@ class _Column:
 
     def add(self, cells: Any) -> None:
         if self._numbers is not None:
-            if (found := numerals.plain_decimals(cells, self._count > 0)) is not None:
+            is_decimal = self._count > 0 or numerals.are_plain_decimals(cells)
+            if is_decimal and (found := numerals.plain_numbers(cells)) is not None:
                 self._numbers[self._count : self._count + len(found)] = found
                 self._count += len(found)
                 return

@@ -22,10 +22,11 @@ def labelled_table(
     categorical: Names = None,
 ) -> tuple[Floats, list[Label]]:
     """Return each row's class, and its features: all dense, as the baselines take no others."""
-    table = read_table(source, [label])
+    choice = Choice(features, ignore, categorical)
+    table = read_table(source, [label, *choice.spelled])
     (label,) = table.find(label)
     labels = read_labels(table, label)
-    columns = choose_features(table, [label], Choice(features, ignore, categorical), closed=True)
+    columns = choose_features(table, [label], choice, closed=True)
     announce("features", columns)
     encoding = Encoding.planned(columns, Room("a comparison of policies"), strict=False)
     return dense_part(RawRows(table, encoding).encoded(slice(None), encoding)), labels.tolist()

@@ -1,7 +1,9 @@
 """From a path or a data frame to a table. A file's content decides its format."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Number
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ulmc.features.nesting import opened
-from ulmc.features.spelling import fold_name, listing
+from ulmc.features.spelling import listing
 from ulmc.support.checks import Label
 from ulmc.tables import records, workbooks
 from ulmc.tables.decoding import decoded, decompressed
@@ -22,7 +24,6 @@ from ulmc.tables.table import Table
 Source: TypeAlias = Any
 
 _PARQUET = (b"PAR1\x15", b"PAR1P")
-_MOST_FIELDS = 20  # numbers under more names than this, most of them absent, are sparse values
 
 
 def read_table(
@@ -82,9 +83,18 @@ def _folder(path: str) -> Any:
     found = ds.dataset(path, partitioning="hive")
     if not found.files:
         raise OSError("it is empty")
+    codes = set(re.findall(r"([^/]+)=0\d", "/".join(found.files)))
+
+    def widened(field: Any) -> Any:
+        """The folder arm=007 holds text, as a category of text may in another part."""
+        is_text = getattr(field.type, "index_type", None) and field.type.value_type == pa.string()
+        return field.with_type(pa.string()) if is_text or field.name in codes else field
+
     schemas = [found.schema, *(part.physical_schema for part in found.get_fragments())]
+    schemas = [pa.schema(map(widened, schema), schema.metadata) for schema in schemas]
     schema = pa.unify_schemas(schemas, promote_options="permissive")
-    return ds.dataset(path, schema, partitioning="hive").to_table(use_threads=False)
+    hive = ds.partitioning(schema, flavor="hive")
+    return ds.dataset(path, schema, partitioning=hive).to_table(use_threads=False)
 
 
 def _from_arrow(name: str, found: Any) -> Table:
@@ -96,18 +106,17 @@ def _from_arrow(name: str, found: Any) -> Table:
 
 def _flattened(table: Table, wanted: list[str]) -> Table:
     """Give each field of a column of records a column of its own."""
-    keys = set(map(fold_name, wanted))
-
-    def opens(name: str, cells: Sequence[Mapping[Any, Any]]) -> bool:
-        if fold_name(name) in keys:
-            return False
-        if any(key.startswith(f"{fold_name(name)}.") for key in keys):
-            return True
-        fields = len({field for cell in cells for field in cell})
-        return 0 < fields * len(cells) <= max(_MOST_FIELDS * len(cells), 4 * sum(map(len, cells)))
-
     for name in [name for name in table.columns if table.holds_dicts(name)]:
-        fields = opened({name: table.values(name)}, opens)
+        fields = opened({name: table.values(name)}, wanted, _are_fields)
         if name not in fields:
             table = table.replaced(name, fields)
     return table
+
+
+def _are_fields(records: Sequence[Mapping[Any, Any]]) -> bool:
+    """Numbers under keys that come and go are sparse values instead."""
+    values = [value for record in records for value in record.values() if value is not None]
+    cells = len({key for record in records for key in record}) * len(records)
+    if all(isinstance(value, Number) for value in values):
+        return 0 < cells <= len(values) / 0.75
+    return cells <= 50 * max(len(values), len(records))

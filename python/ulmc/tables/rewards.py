@@ -60,11 +60,11 @@ def model_for(table: Table, column: str, rewards: Floats, model: Any, counts: Fl
     if isinstance(family, Poisson):
         table.refuse(column, rewards < 0, "a Poisson reward cannot be negative")
     if not isinstance(family, Logistic):
-        announce_wild(table, column, rewards)
+        announce_wild(table, column, rewards, " A model with the default priors caps it.")
     return model
 
 
-def announce_wild(table: Table, column: str, values: Floats) -> None:
+def announce_wild(table: Table, column: str, values: Floats, remark: str = "") -> None:
     """Name the few values that lie many times further out than all the others."""
     if len(known := present(values)) >= 20:
         sample = known[:: 1 + len(known) // 20_000]
@@ -78,7 +78,7 @@ def announce_wild(table: Table, column: str, values: Floats) -> None:
         usual = np.partition(np.nan_to_num(gaps), -rank)[-rank]
         if usual > 0 and (wild := gaps > 10 * usual).any():
             logger.warning(
-                f"{table.describe(column, wild)}: far from all the others; is it a mistake?"
+                f"{table.describe(column, wild)}: far from all the others; is it a mistake?{remark}"
             )
 
 
@@ -112,6 +112,8 @@ def _model_for_means(table: Table, column: str, rewards: Floats, model: Any, cou
         if model in (None, "network", "logistic") or isinstance(model, Logistic):
             table.refuse(column, totals, f"{rule}, or choose another --model if these are means")
         logger.warning(f"{table.describe(column, totals)}; {rule}")
+    mean = np.average(rewards, weights=counts)
+    logger.info(f"each reward is read as a mean, not a total: {mean:.4g} a decision overall")
     if model in (None, "network") and not totals.any() and _are_rates(rewards, counts):
         logger.info("model: logistic, as the rewards look like rates (--model overrides it)")
         return Network(Logistic()) if model else Logistic()

@@ -222,6 +222,9 @@ class Table:
                 logger.warning(f"{self.describe(name, points)}: reading a decimal point there")
                 return np.where(points, with_point, with_comma)
             logger.warning(f"{self.describe(name, points)}: reading thousands there, as {cause}")
+        elif mark == "." and commas.any() and self.separator == ";":
+            cause = f"column {witness!r} seems to have decimal points"
+            logger.warning(f"{self.describe(name, commas)}: reading thousands there, as {cause}")
         return with_comma if mark == "," else with_point
 
     @cached_property

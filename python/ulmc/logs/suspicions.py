@@ -1,4 +1,4 @@
-"""Spotting a feature that is really an outcome, and so was not known when the arm was chosen."""
+"""Signs that a log is not what it seems: outcomes among the features, and unfair comparisons."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,13 +13,14 @@ _SAMPLE_ROWS = 50_000
 _FEW = 20
 _CHANCE = 1e-7  # of a group so pure if the feature said nothing
 _CORRELATION = 0.95
+_SIGMAS = 3.5
 
 
 def leaks(
     features: Mapping[Any, NDArray[Any]], rewards: Floats, counts: Floats | None
 ) -> Iterator[str]:
     """Yield a warning for each feature that gives the reward away."""
-    sample = np.random.default_rng(0).permutation(len(rewards))[:_SAMPLE_ROWS]
+    sample = _sample(len(rewards))
     targets = [rewards[sample], *([] if counts is None else [(rewards * counts)[sample]])]
     distinct, times = np.unique(targets[0], return_counts=True)
     is_usual = targets[0] == distinct[times.argmax()]
@@ -31,6 +32,43 @@ def leaks(
                 f"column {name!r} all but gives the reward away: if it is an outcome, which was "
                 "not known when the arm was chosen, leave it out with --ignore"
             )
+
+
+def stand_ins(features: Mapping[Any, NDArray[Any]], arms: NDArray[np.intp]) -> Iterator[str]:
+    """Yield a warning for each feature whose every value comes with just one arm."""
+    sample, count = _sample(len(arms)), arms.max() + 1
+    for name, values in features.items() if np.bincount(arms).max() < len(arms) - _FEW else ():
+        groups = _groups(values[sample])
+        if (
+            len(np.unique(groups * count + arms[sample]))
+            == len(np.unique(groups))
+            < len(sample) / 10
+        ):
+            yield (
+                f"column {name!r} settles the arm, so their effects cannot be told apart: if it "
+                "only describes the arm, leave it out with --ignore"
+            )
+
+
+def drift(arms: NDArray[np.intp], rewards: Floats, counts: Floats | None) -> Iterator[str]:
+    """Yield a warning if both the arms' shares and their rewards move from first row to last."""
+    if np.count_nonzero(np.diff(arms)) < 2 * (arms.max() + 1):  # sorted by arm, and not by time
+        return
+    counts = np.ones(len(arms)) if counts is None else counts
+    sizes, place = np.bincount(arms, counts), (counts.cumsum() - counts / 2) / counts.sum() - 0.5
+    centres = np.bincount(arms, counts * place) / sizes
+    errors = rewards - (np.bincount(arms, counts * rewards) / sizes)[arms]
+    trend = counts * (place - centres[arms]) * errors
+    has_moved = np.abs(centres) > 0.02 + _SIGMAS / np.sqrt(12 * sizes)
+    if has_moved.any() and abs(trend.sum()) > _SIGMAS * np.sqrt((trend**2).sum()):
+        yield (
+            "the arms' shares and their rewards both change along the log, as in a roll-out, which "
+            "can make the worse arm look better: give each row's propensity"
+        )
+
+
+def _sample(rows: int) -> NDArray[np.intp]:
+    return np.random.default_rng(0).choice(rows, min(rows, _SAMPLE_ROWS), replace=False)
 
 
 def _groups(values: NDArray[Any]) -> NDArray[np.intp]:
@@ -52,7 +90,7 @@ def _splits(groups: NDArray[np.intp], is_usual: NDArray[np.bool_]) -> bool:
     sizes, usual, share = np.bincount(groups), np.bincount(groups, is_usual), is_usual.mean()
     is_large = (2 * sizes >= len(groups)) | (len(groups) - sizes <= 2 * (~is_usual).sum())
     never = (usual == sizes) & is_large & (share**sizes < _CHANCE)
-    always = (usual == 0) & ((1 - share) ** sizes < _CHANCE) & (2 * sizes >= (~is_usual).sum())
+    always = (usual == 0) & ((1 - share) ** sizes < _CHANCE)
     return bool((never | always).any())
 
 
