@@ -48,15 +48,15 @@ def test_intervals_cover_a_mean_near_1():
 
 
 @pytest.mark.parametrize(
-    ("draw", "truth"),
+    ("draw", "truth", "rows"),
     [
-        (lambda rng, agrees: rng.lognormal(0, 2, len(agrees)), np.exp(2)),
-        (lambda rng, agrees: -1 - rng.pareto(1.5, len(agrees)), -3),
+        (lambda rng, agrees: rng.lognormal(0, 2, len(agrees)), np.exp(2), 500),
+        (lambda rng, agrees: -1 - rng.pareto(1.5, len(agrees)), -3, 2000),
     ],
     ids=["log-normal", "negative Pareto"],
 )
-def test_intervals_cover_the_mean_of_heavy_tails(draw, truth):
-    covered = coverage(draw, truth, lambda agrees: 2.0 * agrees, 2000)
+def test_intervals_cover_the_mean_of_heavy_tails(draw, truth, rows):
+    covered = coverage(draw, truth, lambda agrees: 2.0 * agrees, rows)
     assert all(0.915 <= share <= 0.98 for share in covered.values()), covered
 
 
