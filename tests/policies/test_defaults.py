@@ -109,3 +109,14 @@ def test_explicit_priors_keep_the_plain_family():
     draws = policy.posterior(0).draws
     assert draws.mean() == pytest.approx(np.log(4.03), abs=0.01)
     assert draws.std() == pytest.approx(403**-0.5, rel=0.1)
+
+
+def test_ratings_need_no_allowance_for_a_reward_not_yet_seen():
+    def width(jitter):
+        rng, policy = np.random.default_rng(0), ulmc.ThompsonSampling(2, ulmc.Linear(), seed=0)
+        for arm, stars in ((0, [5, 5, 5, 4, 1] * 40), (1, [1, 2, 3] * 3), (0, [5, 4] * 50)):
+            for rating in stars:
+                policy.update(arm, rating + jitter * rng.random())
+        return policy.summary().eval("high - low")[1]
+
+    assert width(0) < 0.75 * width(0.01)

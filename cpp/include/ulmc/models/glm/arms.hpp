@@ -243,7 +243,7 @@ class GlmArms {
   // Spends one update's budget: on the arm that was updated, then on any that wait.
   void maintain(GlmArm& arm) {
     if (noise_.learns(arm.given) && arm.is_due())
-      arm.replace_prior(arm.data().prior, noise_.of(arm));
+      arm.replace_prior(arm.data().prior, noise_.of(arm, wild_.reward_limit()));
     double budget = kBudget;
     if (arm.needs_upkeep(rules_)) arm.maintain(rules_, work_, budget);
     if (pending_ || budget <= 0) maintain_all(budget);
@@ -364,7 +364,9 @@ class GlmArms {
     if (!slopes && !any(&GivenPrior::learns_intercept) && !any(&GivenPrior::learns_noise)) return;
     noise_.measure(arms_);
     if (is_free()) pooling_.measure(arms_, coordinates_.first_slope(), scales_.rewards(0));
-    measure([&](GlmArm& arm, Prior prior) { arm.replace_prior(std::move(prior), noise_.of(arm)); });
+    measure([&](GlmArm& arm, Prior prior) {
+      arm.replace_prior(std::move(prior), noise_.of(arm, wild_.reward_limit()));
+    });
     pending_ = true;
   }
 

@@ -25,15 +25,18 @@ struct PooledNoise {
 
   // An arm's noise variance is the pooled one, raised while the arm has few rows to spare or if its
   // own residuals are larger: too little noise locks a policy onto one arm, too much only slows it.
-  double of(const GlmArm& arm) const {
+  // Rewards that fill a scale up to its `limit`, as ratings do, hide no rare large one.
+  double of(const GlmArm& arm, double limit) const {
     if (!learns(arm.given)) return fresh(arm.given);
     const double spare = spare_rows(arm),
                  own = (residual_squares(arm) + 20 * variance) / (spare + 20);
     if (disperses)
       return std::max({own, variance, 1.0}) +
              kBurst / (1 + std::max(spare, arm.data().total_weight - arm.data().count) / 4);
-    const double doubt =
-        cautious ? kUnseen / (kUnseen + spare) * std::exp(-spare / kSeen) : std::pow(3, -spare);
+    const bool bounded = limit > 0 && variance > square(limit / 10);
+    const double doubt = cautious && !bounded
+                             ? kUnseen / (kUnseen + spare) * std::exp(-spare / kSeen)
+                             : std::pow(3, -spare);
     return std::max(own, variance) + square(unit) * (doubt + 1e-12);
   }
 
@@ -61,7 +64,7 @@ struct PooledNoise {
     // Rewards that hardly vary within an arm show nothing of how large one can be.
     const double variance = std::max(0.0, squares) / weight, gap = square(high - low);
     return std::max(1 / kLargest,
-                    std::sqrt(variance + gap * (1 + kQuiet * square(gap / (gap + 10 * variance)))));
+                    std::sqrt(variance + gap * (1 + kQuiet * square(gap / (gap + 100 * variance)))));
   }
 
   // Pearson's statistic, which for a Gaussian is the sum of squares. The latest rows stand for all.
@@ -84,7 +87,7 @@ struct PooledNoise {
   // Few rows may not yet have shown a rare large reward. With less, a policy never finds one;
   // with more, it explores for too long. These are rows twice, a dispersion, and a factor of a
   // variance.
-  static constexpr double kUnseen = 8, kSeen = 100, kBurst = 4, kQuiet = 30;
+  static constexpr double kUnseen = 8, kSeen = 100, kBurst = 4, kQuiet = 45;
 
   double unit = 1, variance = 0;  // `unit` is the rewards' scale
   bool cautious = false, disperses = false;

@@ -56,6 +56,12 @@ class WildValues {
     return row;
   }
 
+  // How far out the furthest reward lies if it keeps coming, as the end of a scale does, or else 0.
+  double reward_limit() const {
+    const double* top = &tops_[tops_.size() - kRanks];
+    return top[0] == top[kRanks / 2] ? top[0] : 0;
+  }
+
   void keep(const Snapshot& snapshot) {
     snapshot.unless_zero("seen", seen_);
     if (seen_ == 0) return;
