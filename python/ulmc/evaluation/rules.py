@@ -49,6 +49,10 @@ class Rules:
         self.minimizes = False  # whether some policy takes the rewards for costs
         self.arms = {arm: at for at, arm in enumerate(dict.fromkeys([*arms, *self._logged]))}
 
+    def unplayed(self) -> list[Label]:
+        played = set(self._logged)
+        return [arm for arm in self.arms if arm not in played]
+
     def uniform(self) -> Rule:
         positions = np.array([[self.arms[arm] for arm in self._logged]])
         return lambda _: (positions, np.full(positions.shape, 1 / positions.size))

@@ -72,11 +72,8 @@ def evaluate(
         log, arm, reward, propensity = (
             found[name] for name in ("log", "arm", "reward", "propensity")
         )
-        model, items, minimize = (
-            model or found["model"],
-            found["items"],
-            minimize or found["minimize"],
-        )
+        model, items = model or found["model"], found["items"]
+        minimize |= found["minimize"]
     if arm is None or reward is None or propensity is None:
         raise ValueError(
             "name the log's columns with --arm, --reward and --propensity, which may also be a "
@@ -121,11 +118,8 @@ def evaluate(
     dealt = deal(rows, counts, isinstance(getattr(model, "family", model), Logistic), rng)
     scores = _scores(dealt, rules, list(maker.arms), propensities, untaught, rng)
     confounders = outcomes.confounders(inputs, arms)
-    warnings = outcomes.warnings(inputs)
-    played = set(logged)
-    never = [label for label in maker.arms if label not in played]
-    warnings += overlap.warnings(scores, dealt.sample, never, propensities)
-    warnings += confounders
+    overlaps = overlap.warnings(scores, dealt.sample, maker.unplayed(), propensities)
+    warnings = [*outcomes.warnings(inputs), *overlaps, *confounders]
     for warning in warnings:
         logger.warning(f"warning: {warning}")
     return report(scores, dealt.sample, list(singles), minimize, warnings, bool(confounders))

@@ -34,19 +34,16 @@ def balanced(log: Log, propensities: Floats | None, policy: Policy) -> Log:
     counts = np.ones(len(log.rows)) if log.weights is None else log.weights
     arms = pd.factorize(log.arms)[0]
     factors = _factors(arms, propensities, counts)
-    share = float(
-        np.exp(np.log(np.bincount(arms, counts * factors) / np.bincount(arms, counts)).mean())
-    )
-    is_testable = log.weights is None or len(counts) >= _FEWEST_TESTED * (arms.max() + 1)
+    shares = np.bincount(arms, counts * factors) / np.bincount(arms, counts)
+    if (share := float(np.exp(np.log(shares).mean()))) > 0.99:
+        return log
+    is_testable = log.weights is None or len(counts) >= _FEWEST_TESTED * len(shares)
     # A roll-out's rare rows are too few for the test, but its propensities change only in stages.
     order = np.argsort(arms, kind="stable")
-    is_staged = (
-        np.bincount(arms[order][1:], np.diff(propensities[order]) != 0).max() <= _MOST_STAGES
-    )
-    if share > 0.99:
-        return log
+    changes = np.bincount(arms[order][1:], np.diff(propensities[order]) != 0)
+    is_testable &= changes.max() > _MOST_STAGES
     # The more information the weights cost, the more evidence they need.
-    if is_testable and not is_staged and _p_value(log, factors, counts, policy) > share**2:
+    if is_testable and _p_value(log, factors, counts, policy) > share**2:
         return log
     logger.info(
         f"weighting rows by their propensities, which leaves an arm {share:.0%} of its information"
@@ -72,11 +69,8 @@ def _p_value(log: Log, factors: Floats, counts: Floats, policy: Policy) -> float
     labels = pd.Index(arms_of(policy, log.inputs.items), dtype=object)
     most = min(_MOST_TESTED, _MOST_PREDICTIONS // len(labels))
     rows = np.sort(np.random.default_rng(0).permutation(len(counts))[:most])
-    arms, errors, plain = (
-        labels.get_indexer(log.arms[rows]),
-        log.rewards[rows],
-        copy.deepcopy(policy),
-    )
+    arms, errors = labels.get_indexer(log.arms[rows]), log.rewards[rows]
+    plain = copy.deepcopy(policy)
     for chunk in chunks(len(rows), "Trying a plain fit"):
         log.teach(plain, rows[chunk])
     for chunk in chunks(len(rows), "Checking the fit", log.inputs.batch_rows):
