@@ -65,6 +65,7 @@ def parse(cells: Any) -> tuple[Floats, Floats | None]:
     """
     # Nearly every column of numbers is plain enough for a cast, which is many times faster.
     with suppress(pa.ArrowInvalid):
+        _cast(pc.replace_substring(cells[:100], ",", "."))  # a whole column of text fails slowly
         has_commas = _has(cells[:1000], ",") and not _has(cells, "[.]")
         values = _cast(pc.replace_substring(cells, ",", ".") if has_commas else cells)
         if _has(cells, _DECIMALS) or not _has(cells, "[.,]"):

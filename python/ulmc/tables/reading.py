@@ -15,9 +15,6 @@ import pyarrow.parquet as pq
 from ulmc.features.nesting import opened
 from ulmc.features.spelling import listing
 from ulmc.support.checks import Label
-from ulmc.tables import records, workbooks
-from ulmc.tables.decoding import decoded, decompressed
-from ulmc.tables.delimited import read_delimited
 from ulmc.tables.table import Table
 
 # A path, or a pandas or polars data frame.
@@ -49,6 +46,11 @@ def read_table(
 
 
 def _read_path(path: str, wanted: list[str]) -> Table:
+    # Their libraries take a third of a second to load, which a data frame does not need.
+    from ulmc.tables import records, workbooks
+    from ulmc.tables.decoding import decoded, decompressed
+    from ulmc.tables.delimited import read_delimited
+
     if os.path.isdir(path):
         return _read_parquet(path, lambda: _folder(path), "is not a folder of sound Parquet files")
     data = decompressed(Path(path).read_bytes(), path)
