@@ -63,8 +63,9 @@ struct PooledNoise {
     if (!(weight > 0 && (squares > 0 || high > low)) || withheld > weight / 20) return 0;
     // Rewards that hardly vary within an arm show nothing of how large one can be.
     const double variance = std::max(0.0, squares) / weight, gap = square(high - low);
-    return std::max(1 / kLargest,
-                    std::sqrt(variance + gap * (1 + kQuiet * square(gap / (gap + 100 * variance)))));
+    return std::max(
+        1 / kLargest,
+        std::sqrt(variance + gap * (1 + kQuiet * square(gap / (gap + 100 * variance)))));
   }
 
   // Pearson's statistic, which for a Gaussian is the sum of squares. The latest rows stand for all.
