@@ -50,9 +50,7 @@ def main(args: argparse.Namespace) -> None:
     spelled = lru_cache(2**16)(escaped)
     for name in decisions.select_dtypes(exclude="number"):
         cells = decisions[name].astype(object)
-        decisions[name] = cells.map(
-            lambda cell: spelled(cell if type(cell) is str else str(cell)), na_action="ignore"
-        )
+        decisions[name] = cells.map(lambda cell: spelled(str(cell)), na_action="ignore")
     decisions = decisions.rename(columns=escaped)
     if args.out:
         with atomic_write(args.out) as file:

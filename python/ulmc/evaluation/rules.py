@@ -47,7 +47,7 @@ class Rules:
         self._log, self._table, self._taken = log, table, taken
         self._logged = distinct(log.arms)
         self.minimizes = False  # whether some policy takes the rewards for costs
-        self.arms = {arm: at for at, arm in enumerate(dict.fromkeys([*arms, *self._logged]))}
+        self.arms = {arm: at for at, arm in enumerate(arms)}
 
     def unplayed(self) -> list[Label]:
         played = set(self._logged)

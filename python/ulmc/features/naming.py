@@ -16,12 +16,10 @@ class Coefficients:
         dense = spec.names(len(spec.blank_context), context.names() + own.names())
         ids = sparse.astype(np.int64).reshape(-1, 2)
         names = [*dense, *(self._name(*pair) for pair in ids.tolist())]
-        slopes = [
-            *context.given_positions,
-            *(len(context.names()) + np.array(own.given_positions, int)),
-        ]
         order = list(range(len(names)))
         if context.is_sorted or own.is_sorted:
+            start = len(context.names())
+            slopes = [*context.given_positions, *(start + at for at in own.given_positions)]
             order[spec.intercept : len(dense)] = [spec.intercept + at for at in slopes]
         # A spare dense feature that no level has taken is left out.
         self._kept, self._count = [at for at in order if names[at] != ""], len(names)

@@ -17,10 +17,13 @@ def opened(
     keys = {fold_name(name): name for name in expected}
     flat: list[tuple[Any, Any]] = []
     for name, cells in columns.items():
-        own = {key: keys[key] for key in keys if key.startswith(f"{fold_name(name)}.")}
-        is_nested = all(isinstance(cell, Mapping) or is_missing(cell) for cell in cells)
-        records = [cell for cell in cells if isinstance(cell, Mapping)] if is_nested else []
-        if fold_name(name) in keys or not (is_nested and (own or (records and opens(records)))):
+        folded = fold_name(name)
+        if folded in keys or not all(isinstance(x, Mapping) or is_missing(x) for x in cells):
+            flat.append((name, cells))
+            continue
+        own = [key for key in keys if key.startswith(f"{folded}.")]
+        records = [cell for cell in cells if isinstance(cell, Mapping)]
+        if not (own or (records and opens(records))):
             flat.append((name, cells))
             continue
         fields = {
@@ -33,7 +36,7 @@ def opened(
         given = set(map(fold_name, [*found, *columns]))
         flat += [
             *found.items(),
-            *((own[key], [None] * len(cells)) for key in own if key not in given),
+            *((keys[key], [None] * len(cells)) for key in own if key not in given),
         ]
     refuse_repeats([name for name, _ in flat])
     return dict(flat)

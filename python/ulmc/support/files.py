@@ -5,7 +5,7 @@ import fcntl
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from typing import BinaryIO
 
@@ -18,12 +18,14 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = os.path.realpath(path)
     # Renaming over a device or a pipe would replace it with an ordinary file.
     is_special = os.path.exists(target) and not os.path.isfile(target)
+    descriptor = _descriptor(path)
     try:
-        with (
-            _opened(path)
-            if is_special or _descriptor(path) is not None
-            else _replacing(target) as file
-        ):
+        opened: AbstractContextManager[BinaryIO]
+        if descriptor is not None:  # opening it anew would empty a file that the shell appends to
+            opened = open(os.dup(descriptor), "wb")  # noqa: SIM115
+        else:
+            opened = open(path, "wb") if is_special else _replacing(target)  # noqa: SIM115
+        with opened as file:
             yield file
     except OSError as error:
         if error.errno and str(error.filename or target).startswith(target):
@@ -33,12 +35,6 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 def is_standard_output(path: str | os.PathLike[str]) -> bool:
     return _descriptor(path) == 1
-
-
-def _opened(path: str | os.PathLike[str]) -> BinaryIO:
-    """Opening /dev/stdout anew would empty the file that the shell is appending to."""
-    descriptor = _descriptor(path)
-    return open(path if descriptor is None else os.dup(descriptor), "wb")
 
 
 def _descriptor(path: str | os.PathLike[str]) -> int | None:

@@ -81,10 +81,11 @@ def _separator(head: list[str], wanted: Sequence[str]) -> str:
 
 def _regular(text: str, separator: str, width: int, grid: Grid) -> list[Any] | None:
     """Return the columns if every line is one whole row. pyarrow splits those ten times faster."""
+    if separator == " " or width != grid.width:
+        return None
     cell = f'(?:"(?:[^"\r\n]|"")*"|[^"{separator}\r\n]*)'
     pattern = f"^(?:{cell}[{separator}\r\n])*{cell}$"
-    is_plain = '"' not in text or pc.match_substring_regex(text, pattern).as_py()
-    if separator == " " or width != grid.width or not is_plain:
+    if '"' in text and not pc.match_substring_regex(text, pattern).as_py():
         return None
     names, data = list(map(str, range(width))), text.encode()
     try:

@@ -60,7 +60,8 @@ class RawRows:
     def encoded(self, rows: Selection, encoding: Encoding) -> Rows:
         """Return some rows' features, under an encoding of the same columns."""
         with self.placing(rows):
-            return encoding.rows(self._batch(rows).columns, self._count(rows))
+            batch = self._batch(rows)
+            return encoding.rows(batch.columns, batch.rows)
 
     @contextmanager
     def placing(self, rows: Selection, names: Sequence[str] | None = None) -> Iterator[None]:
@@ -78,10 +79,8 @@ class RawRows:
     def _batch(self, rows: Selection) -> Batch:
         cells = {name: values[rows] for name, values in self.columns.items()}
         columns = {name: x.tolist() if x.dtype == object else x for name, x in cells.items()}
-        return Batch(columns, self._count(rows))
-
-    def _count(self, rows: Selection) -> int:
-        return len(range(self.table.rows)[rows] if isinstance(rows, slice) else rows)
+        count = len(range(self.table.rows)[rows] if isinstance(rows, slice) else rows)
+        return Batch(columns, count)
 
 
 def _values(table: Table, name: str, column: Column) -> NDArray[Any]:
