@@ -2,8 +2,8 @@
 #include <benchmark/benchmark.h>
 
 #include "ulmc/integrators/schemes.hpp"
-#include "ulmc/models/glm/logistic.hpp"
-#include "ulmc/models/glm/regression.hpp"
+#include "ulmc/models/glm/families/logistic.hpp"
+#include "ulmc/models/glm/fit/arm_fit.hpp"
 
 namespace {
 

@@ -84,10 +84,10 @@ std::vector<Index> select_many(Policy& policy, py::handle features, py::handle e
   return chosen;
 }
 
-Array<double> believed_worth(Policy& policy, py::handle features, py::handle eligible,
-                             py::handle terms, Index draws) {
+Array<double> worth_draws(Policy& policy, py::handle features, py::handle eligible,
+                          py::handle terms, Index draws) {
   const HeldQuestion question(features, eligible, terms);
-  return array_of(long_call(&policy, [&] { return policy.believed_worth(question, draws); }));
+  return array_of(long_call(&policy, [&] { return policy.worth_draws(question, draws); }));
 }
 
 void update(Policy& policy, std::int64_t arm, py::handle reward, py::handle context, double weight,
@@ -182,7 +182,7 @@ PYBIND11_MODULE(_core, module) {
           py::keep_alive<0, 1>())
       .def("observations", asking(&Policy::observations, &array_of))
       .def("sparse_names", [](const Policy& policy) { return array_of(policy.sparse_names()); })
-      .def("believed_worth", &believed_worth)
+      .def("worth_draws", &worth_draws)
       .def("reseed", [](Policy& policy,
                         std::uint64_t seed) { long_call(&policy, [&] { policy.reseed(seed); }); })
       .def("save", &save)

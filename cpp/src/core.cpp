@@ -1,17 +1,24 @@
 // The core for one instruction set. The build gives each its own names for `ulmc` and `Eigen`.
-#include "ulmc/models/imagining.hpp"
+#include "ulmc/models/independent.hpp"
 #include "ulmc/models/location/arms.hpp"
 #include "ulmc/models/network/model.hpp"
 #include "ulmc/models/parametric/arms.hpp"
-#include "ulmc/models/sparse/model.hpp"
+#include "ulmc/models/revenue.hpp"
 #include "ulmc/policy/policy.hpp"
 #include "ulmc/sampling/integrate.hpp"
 
 namespace ulmc {
 
-template <class Arms>
-std::unique_ptr<Policy> sampled(const Settings& settings, std::uint64_t seed) {
-  return std::make_unique<PolicyOf<Imagining<Arms>>>(settings, seed);
+template <RewardModel Model>
+std::unique_ptr<Policy> policy_of(const Settings& settings, std::uint64_t seed) {
+  return std::make_unique<PolicyOf<Model>>(settings, seed);
+}
+
+// Revenue is built around a model of the chance of an order.
+template <RewardModel Model>
+std::unique_ptr<Policy> with_family(const Settings& settings, std::uint64_t seed) {
+  if (settings.words.at("family") == "Revenue") return policy_of<Revenue<Model>>(settings, seed);
+  return policy_of<Model>(settings, seed);
 }
 
 // A logistic network of one feature and 8 units, given pairs of x and y, at temperature 1.
@@ -38,10 +45,10 @@ std::unique_ptr<Policy> sampled(const Settings& settings, std::uint64_t seed) {
 class CompiledCore final : public Core {
   std::unique_ptr<Policy> policy(const Settings& settings, std::uint64_t seed) const override {
     const std::string& kind = settings.words.at("kind");
-    if (kind == "glm") return std::make_unique<PolicyOf<SparseRegression>>(settings, seed);
-    if (kind == "network") return std::make_unique<PolicyOf<Network>>(settings, seed);
-    if (kind == "location") return sampled<LocationArms>(settings, seed);
-    if (kind == "parametric") return sampled<ParametricArms>(settings, seed);
+    if (kind == "glm") return with_family<Regression>(settings, seed);
+    if (kind == "network") return with_family<Network>(settings, seed);
+    if (kind == "location") return policy_of<Independent<LocationArms>>(settings, seed);
+    if (kind == "parametric") return policy_of<Independent<ParametricArms>>(settings, seed);
     fail("unknown kind of model ", kind);
   }
 

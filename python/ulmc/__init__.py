@@ -26,6 +26,7 @@ from ulmc.models import (
     Network,
     ParametricModel,
     Poisson,
+    Revenue,
 )
 from ulmc.policies.answers import Decision
 from ulmc.policies.baselines import UCB, EpsilonGreedy, Uniform
@@ -79,6 +80,7 @@ __all__ = [
     "ParametricModel",
     "Poisson",
     "PoissonBandit",
+    "Revenue",
     "Policy",
     "Posterior",
     "Quadratic",

@@ -14,7 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_log_options(parser)
     parser.add_argument("--out", required=True, metavar="POLICY", help="the file to write")
     parser.add_argument(
-        "--time", metavar="COLUMN", help="when it happened: ISO 8601 or Unix seconds"
+        "--time",
+        metavar="COLUMN",
+        help="when it happened, in ISO 8601 or Unix seconds, so that the policy follows drift",
     )
     parser.add_argument(
         "--half-life",

@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--environment", metavar="MODULE:NAME", help="your own environment, instead of a table")
     add(
         "--model",
-        help="logistic, poisson, linear, network, or your own as MODULE:NAME (default: with a "
-        "table, inferred from the rewards; with --environment, linear)",
+        help="logistic, poisson, linear, revenue, network, or your own as MODULE:NAME (default: "
+        "with a table, inferred from the rewards; with --environment, linear)",
     )
     add(
         "--policy",

@@ -56,7 +56,7 @@ def add_log_options(parser: argparse.ArgumentParser, *, required: bool = True) -
     parser.add_argument(
         "--model",
         type=str.lower,
-        choices=["logistic", "poisson", "linear", "network"],
+        choices=["logistic", "poisson", "linear", "revenue", "network"],
         help="the reward family, or a network of it (default: inferred from the rewards)",
     )
     parser.add_argument("--seed", type=int, default=0, help="the random seed (default: 0)")

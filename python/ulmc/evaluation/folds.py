@@ -97,14 +97,16 @@ def cross_fit(
     log, folds = dealt[:2]
     with progress("Cross-fitting", (1 + TRAINING_FOLDS) * len(folds)) as bar:
 
-        def batches(mask: NDArray[np.bool_]) -> Iterator[NDArray[np.intp]]:
-            rows, size = np.flatnonzero(mask), log.inputs.batch_rows
+        def batches(rows: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
+            size = log.inputs.batch_rows
             for start in range(0, len(rows), size):
                 yield (batch := rows[start : start + size])
                 bar.update(len(batch))
 
         for fold in range(FOLDS):
             fitted = untaught(int(rng.integers(2**63)))
-            for batch in batches((folds - fold - 1) % FOLDS < TRAINING_FOLDS):
+            training = np.flatnonzero((folds - fold - 1) % FOLDS < TRAINING_FOLDS)
+            # In file order, the policy would follow drift and fit only the log's end.
+            for batch in batches(np.random.default_rng(fold).permutation(training)):
                 log.teach(fitted, batch)
-            yield from ((fitted, batch) for batch in batches(folds == fold))
+            yield from ((fitted, batch) for batch in batches(np.flatnonzero(folds == fold)))

@@ -77,7 +77,8 @@ class Encoding:
             if not (is_fitted or isinstance(column, NumberColumn | VectorColumn)):
                 raise ValueError(
                     f"feature {column.name!r} is not a number or a vector, and {room.family} takes "
-                    "no others: raw features need Logistic, Poisson or Linear, with scalar priors"
+                    "no others: raw features need Logistic, Poisson, Linear or Revenue, with "
+                    "scalar priors"
                 )
         # Sorted, a table's columns give one fit in any order. Other models go by position.
         ranked = sorted(columns, key=_by_name) if room.sparse and not strict else list(columns)

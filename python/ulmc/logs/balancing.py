@@ -68,7 +68,8 @@ def _p_value(log: Log, factors: Floats, counts: Floats, policy: Policy) -> float
     """Return the chance that errors would go so closely with the weights, arm by arm."""
     labels = pd.Index(arms_of(policy, log.inputs.items), dtype=object)
     most = min(_MOST_TESTED, _MOST_PREDICTIONS // len(labels))
-    rows = np.sort(np.random.default_rng(0).permutation(len(counts))[:most])
+    # In file order, the plain fit would take a roll-out for drift.
+    rows = np.random.default_rng(0).permutation(len(counts))[:most]
     arms, errors = labels.get_indexer(log.arms[rows]), log.rewards[rows]
     plain = copy.deepcopy(policy)
     for chunk in chunks(len(rows), "Trying a plain fit"):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ulmc.features.spelling import listing
-from ulmc.logs import fingerprints
+from ulmc.logs import fingerprints, ordering
 from ulmc.logs.balancing import balanced
 from ulmc.logs.log import (
     ID_COLUMN,
@@ -27,7 +27,7 @@ from ulmc.policies.thompson import ThompsonSampling
 from ulmc.support import checks, times
 from ulmc.support.checks import Floats, Label, distinct
 from ulmc.tables.features import Choice, Names
-from ulmc.tables.notices import chunks, counted, logger
+from ulmc.tables.notices import counted, logger, progress
 from ulmc.tables.reading import Source
 from ulmc.tables.table import Table
 from ulmc.tables.times import read_times
@@ -62,10 +62,11 @@ def fit(
 
     The features are the other columns, narrowed by `features` and `ignore`. `categorical` names
     numbers to read as levels, and `text` columns to split into words. `model` is "logistic",
-    "poisson", "linear", "network" or a model, and is inferred if left out. The policy keeps the
-    encoding, and takes contexts as dicts or frames.
+    "poisson", "linear", "revenue", "network" or a model, and is inferred if left out. The policy
+    keeps the encoding, and takes contexts as dicts or frames.
 
-    `half_life` is the policy's. If it is a timedelta, the column `time` gives each row's age.
+    With the column `time`, the policy follows drift up to the log's end. Without it the rows have
+    no order. `half_life` is the policy's: if it is a timedelta, `time` only gives each row's age.
 
     The policy is a `ThompsonSampling` or, with `items`, a `SharedThompsonSampling`. That table has
     a row for each item, with its id in a column named as `arm` is.
@@ -110,7 +111,8 @@ def fit(
     if isinstance(learner, ThompsonSampling):
         _add_arms(learner, distinct(arms))
 
-    if fingerprints.remember(learner, fingerprints.row_hashes(rows)):
+    hashes = fingerprints.row_hashes(rows)
+    if fingerprints.remember(learner, hashes):
         logger.warning(f"the policy has learned rows of {table.name} before: they now count twice")
     if certain := int(np.sum(outcomes.propensities == 1)):
         logger.warning(
@@ -118,8 +120,10 @@ def fit(
             "would have earned there"
         )
     rows = balanced(rows, outcomes.propensities, learner)
-    for chunk in chunks(table.rows, "Fitting"):
-        rows.teach(learner, chunk)
+    with progress("Fitting", table.rows) as bar:
+        for batch in ordering.batches(rows, hashes.whole, learner.half_life):
+            rows.teach(learner, batch)
+            bar.update(len(batch))
     logger.info(f"learned from {counted(table.rows, 'row')}")
     return learner
 
@@ -130,8 +134,8 @@ def _read_times(table: Table, column: str | None, policy: Policy) -> Floats | No
         if duration is not None:
             logger.warning("without --time, every row counts as having happened now")
         return None
-    if duration is None:
-        logger.info("the times have no effect without a --half-life that is a duration")
+    if duration is None and policy.half_life is not None:
+        logger.info("the times have no effect beside a --half-life that counts rows")
     return read_times(table, column, duration)
 
 

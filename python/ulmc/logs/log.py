@@ -17,6 +17,7 @@ from ulmc.policies.loading import load
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.policies.tabular import Answers, Policy, Tabular, array_length
 from ulmc.policies.thompson import ThompsonSampling
+from ulmc.support import notices
 from ulmc.support.checks import Floats, Label
 from ulmc.tables.features import Choice, announce, choose_features
 from ulmc.tables.items import Items
@@ -83,7 +84,8 @@ class Log:
             played = candidates[items.rows_of(played)]
             names += candidates.encoding.feature_names
         weights, times = (x if x is None else x[rows] for x in (self.weights, self.times))
-        with contexts.placing(at := self.rows[rows], names):
+        # Outlying rewards were named by their rows when the table was read.
+        with contexts.placing(at := self.rows[rows], names), notices.muted():
             Tabular(policy).learn(
                 played, self.rewards[rows], contexts[at], weights=weights, times=times
             )

@@ -2,7 +2,7 @@
 
 from ulmc.models.base import Model
 from ulmc.models.custom import CustomModel
-from ulmc.models.glm import Linear, Logistic, Poisson
+from ulmc.models.glm import Linear, Logistic, Poisson, Revenue
 from ulmc.models.location import GaussianLocation
 from ulmc.models.network import Network
 from ulmc.models.parametric import ParametricModel
@@ -16,9 +16,10 @@ __all__ = [
     "Network",
     "ParametricModel",
     "Poisson",
+    "Revenue",
 ]
 
 FAMILIES: dict[str, type[Model]] = {
     kind.__name__: kind
-    for kind in (Logistic, Poisson, Linear, CustomModel, GaussianLocation, ParametricModel, Network)
+    for kind in (Logistic, Poisson, Linear, Revenue, CustomModel, GaussianLocation, ParametricModel, Network)
 }

@@ -34,7 +34,7 @@ class Regression(Model):
                 object.__setattr__(self, name, check(name, getattr(self, name)))
 
     def _spec(self) -> Spec:
-        settings = {"kind": "glm", "intercept": self.intercept, "learns_noise": False}
+        settings = {"kind": "glm", "intercept": self.intercept}
         settings |= _pair("intercept", self.intercept_mean, self.intercept_sd)
         slopes = _pair("prior", self.prior_mean, self.prior_sd)
         return Spec(
@@ -53,7 +53,8 @@ class Logistic(Regression):
 
     `prior_mean` and `prior_sd`, each a scalar or one value a feature, are for the slopes;
     `intercept_mean` and `intercept_sd` are for the intercept. If half of a pair is given, the other
-    half is 0 or 1. A pair left out adapts to the features and the rewards.
+    half is 0 or 1. With no prior at all, the arms learn theirs from each other. With one pair, the
+    other is wide, and scaled to the features and the rewards.
     """
 
     _FAMILY = "Logistic"
@@ -66,6 +67,18 @@ class Poisson(Regression):
 
     _FAMILY = "Poisson"
     _REWARDS = 0, checks.LARGEST
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revenue(Regression):
+    """Rewards that are mostly 0, and otherwise amounts. A negative one is a refund.
+
+    The mean reward is the chance of an order times its mean size, less the arm's mean refund. Both
+    factors depend on the features. Priors are as for `Logistic`. They are for the chance, and so
+    are the coefficients of `posterior` and `sample`.
+    """
+
+    _FAMILY = "Revenue"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,5 +95,5 @@ class Linear(Regression):
 
     def _spec(self) -> Spec:
         spec = super()._spec()
-        spec.settings.update(noise_sd=self.noise_sd, learns_noise=self.noise_sd is None)
+        spec.settings["noise_sd"] = self.noise_sd
         return replace(spec, conjugate=True)

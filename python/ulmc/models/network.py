@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from ulmc.models.base import Model, Spec, spec_of
-from ulmc.models.glm import Linear, Logistic, Poisson
+from ulmc.models.glm import Linear, Logistic, Poisson, Revenue
 from ulmc.support import checks
 
 
@@ -11,17 +11,18 @@ from ulmc.support import checks
 class Network(Model):
     """A regression, and beside it a hidden layer that is sampled by stochastic-gradient Langevin.
 
-    `family` is `Logistic()`, `Poisson()` or `Linear()`, and its priors are the regression's.
-    `hidden` is the number of units, rounded up to a multiple of 8. The chain is tempered.
+    `family` is `Logistic()`, `Poisson()`, `Linear()` or `Revenue()`, and its priors are the
+    regression's. `hidden` is the number of units, rounded up to a multiple of 8. The chain is
+    tempered.
     """
 
-    family: Logistic | Poisson | Linear
+    family: Logistic | Poisson | Linear | Revenue
     hidden: int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.family, Logistic | Poisson | Linear):
+        if not isinstance(self.family, Logistic | Poisson | Linear | Revenue):
             raise TypeError(
-                f"family must be Logistic(), Poisson() or Linear(), not {self.family!r}"
+                f"family must be Logistic(), Poisson(), Linear() or Revenue(), not {self.family!r}"
             )
         if self.hidden is not None:
             object.__setattr__(self, "hidden", checks.count("hidden", self.hidden, high=4096))

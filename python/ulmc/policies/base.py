@@ -48,7 +48,9 @@ class ThompsonBase:
     # Those of the settings that every round asks for.
     _duration: timedelta | None = None
     _minimizes = False
+    _arm_features: Floats | None = None
     explore = Setting[float | None]()
+    drift = Setting[bool | None]()
     half_life = Setting[times.HalfLife | None]()
     max_history = Setting[int | None]()
 
@@ -80,6 +82,11 @@ class ThompsonBase:
             settings = replace(self._settings, **changes).checked()
             if settings.smoothing and isinstance(self._sampler, Exact | Laplace):
                 raise ValueError(f"smoothing=True needs a Langevin sampler, not {self._sampler}")
+            if settings.drift and not self._spec.intercept:
+                raise ValueError(
+                    f"drift=True moves the intercept, which this {self._spec.family} does not have: "
+                    "use half_life"
+                )
             self._settings = settings
             self._duration, self._minimizes = settings.duration, settings.minimize
             if self._layout.core is not None:
@@ -171,7 +178,7 @@ class ThompsonBase:
         is_plain = (
             own.width
             and own.takes_arrays
-            and not (own.is_sorted or layout.is_crossed or options.get("fixed_contexts"))
+            and not (own.is_sorted or layout.is_crossed or self._arm_features is not None)
         )
         named = (
             own.encoding

@@ -18,6 +18,7 @@ class Settings:
     max_history: int | None = None
     seed: int | None = None
     minimize: bool = False  # the rewards are costs
+    drift: bool | None = None
 
     def checked(self) -> "Settings":
         def optional(check: Any, name: str, **limits: float) -> Any:
@@ -32,6 +33,7 @@ class Settings:
             optional(checks.count, "max_history"),
             checks.seed(self.seed),
             checks.flag("minimize", self.minimize),
+            optional(checks.flag, "drift"),
         )
 
     @property

@@ -42,11 +42,12 @@ class SharedThompsonSampling(ThompsonBase):
         sampler: Sampler | None = None,
         temperature: float | None = None,
         explore: float | None = None,
+        drift: bool | None = None,
         half_life: HalfLife | None = None,
         max_history: int | None = None,
         seed: int | None = None,
     ) -> None:
-        settings = Settings(temperature, explore, False, half_life, max_history, seed)
+        settings = Settings(temperature, explore, False, half_life, max_history, seed, drift=drift)
         super().__init__(model, sampler, settings)
         if self._spec.vector_rewards:
             raise ValueError(f"SharedThompsonSampling cannot use {self._spec.family}: use Linear")
@@ -191,7 +192,10 @@ class SharedThompsonSampling(ThompsonBase):
         weights: Any = None,
         times: Any = None,
     ) -> None:
-        """Learn from a batch, such as a log. If any row is refused, none is learned."""
+        """Learn from a batch, such as a log. If any row is refused, none is learned.
+
+        The rows are one moment and have no order, unless `half_life` counts updates.
+        """
         self._teach(self._learn_many, features, rewards, contexts, weights, times)
 
     def probabilities(
@@ -280,7 +284,7 @@ class SharedThompsonSampling(ThompsonBase):
         if not self._spec.takes_sparse:
             raise ValueError(
                 f"this {self._spec.family} model cannot cross a context with its candidates: that "
-                "needs Logistic, Poisson or Linear, with scalar priors"
+                "needs Logistic, Poisson, Linear or Revenue, with scalar priors"
             )
         if layout.core is not None and not layout.is_crossed and np.any(np.shape(given) or given):
             raise ValueError("this policy's first call had no context, so it takes none")

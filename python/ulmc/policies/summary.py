@@ -22,7 +22,7 @@ def summary(core: Core, question: Question, options: tuple[Any, bool]) -> Any:
     # A power of two: 16,384 draws put p_best within 0.01, and many choices share 128 MiB.
     draws = 2 ** int(np.clip(24 - np.log2(len(labels)), 8, 14))
     checks.fits_in_memory(f"a summary of {len(labels):,} choices", 40.0 * draws * len(labels))
-    worth = core.believed_worth(features, None, terms, draws).reshape(len(labels), draws)
+    worth = core.worth_draws(features, None, terms, draws).reshape(len(labels), draws)
     top = worth.max(axis=0)
     best, loss = worth == top, (top - worth).mean(axis=1)
     if minimize:

@@ -34,15 +34,18 @@ class ThompsonSampling(ThompsonBase):
     """A bandit policy with one posterior an arm.
 
     arms: a count, for the labels 0 to K-1, or a sequence of str, int or float labels.
-    model: `Logistic()`, `Poisson()`, `Linear()`, `GaussianLocation()`, a `CustomModel` or a
-        `ParametricModel`; or a mapping that gives each arm one, all of one family.
+    model: `Logistic()`, `Poisson()`, `Linear()`, `Revenue()`, `GaussianLocation()`, a `Network`,
+        a `CustomModel` or a `ParametricModel`; or a mapping that gives each arm one, all of one
+        family.
     arm_features: a fixed context for each arm, of shape (K, d), instead of one a decision.
     sampler: `ULMC()` by default.
     temperature: scales the variance of each draw; 1 by default. A mapping sets it arm by arm.
-    explore: the chance that an arm is scored by a draw and not at its centre. By default it adapts
-        to how much the contexts repeat, and the other arms are scored a little above their centres.
+    explore: the chance that an arm is scored by a draw and not at its centre. By default every
+        arm gets a narrow draw around a point above its centre, the higher the less it is known.
         `temperature=1, explore=1` is textbook Thompson sampling.
     smoothing: the paper's policy: chains at temperature 1, plus noise of variance T / L_n.
+    drift: whether to follow changes in the base rate and in the arms' levels. By default an arm
+        does, unless it has a prior of its own.
     half_life: the timedelta, or the number of the policy's updates, after which an observation
         counts for half.
     max_history: the rows kept for an arm; older ones live on in its Gaussian part.
@@ -67,6 +70,7 @@ class ThompsonSampling(ThompsonBase):
         temperature: float | Mapping[Any, float] | None = None,
         explore: float | None = None,
         smoothing: bool = False,
+        drift: bool | None = None,
         half_life: HalfLife | None = None,
         max_history: int | None = None,
         seed: int | None = None,
@@ -76,11 +80,11 @@ class ThompsonSampling(ThompsonBase):
         if isinstance(model, Mapping):
             self._own_models = per_arm.own_models(model, self._positions)
             model = model[self._arms[0]]
-        settings = Settings(None, explore, smoothing, half_life, max_history, seed)
+        settings = Settings(None, explore, smoothing, half_life, max_history, seed, drift=drift)
         super().__init__(model, sampler, settings)
         per_arm.require_alike(self._spec, self._own_models.values())
         self._set_temperature(temperature)
-        self._arm_features: Floats | None = None
+        self._arm_features = None
         if arm_features is not None:
             features = checks.finite("arm_features", arm_features, ndim=2)
             if len(features) != len(self._arms) or features.size == 0:
@@ -266,7 +270,10 @@ class ThompsonSampling(ThompsonBase):
         weights: Any = None,
         times: Any = None,
     ) -> None:
-        """Learn from a batch, such as a log. If any row is refused, none is learned."""
+        """Learn from a batch, such as a log. If any row is refused, none is learned.
+
+        The rows are one moment and have no order, unless `half_life` counts updates.
+        """
         if isinstance(arms, str) or not isinstance(arms, Iterable):
             raise TypeError(f"arms must hold an arm for each row, not {arms!r}")
         played = arms.tolist() if hasattr(arms, "tolist") else list(arms)
@@ -405,7 +412,7 @@ class ThompsonSampling(ThompsonBase):
         return layout if len(positions) else self._layout
 
     def _options(self, layout: Layout) -> dict[str, Any]:
-        options = super()._options(layout) | {"fixed_contexts": self._arm_features is not None}
+        options = super()._options(layout)
         if self._own_temperatures:
             options["temperature"] = self._temperatures()
         return options

@@ -7,7 +7,7 @@ import numpy as np
 from ulmc import _core
 from ulmc.features.rows import Rows
 from ulmc.models.base import Spec
-from ulmc.support import checks
+from ulmc.support import checks, notices
 from ulmc.support.backend import core
 from ulmc.support.checks import Floats
 
@@ -17,7 +17,8 @@ def make_core(
 ) -> _core.Policy:
     """Return a core with so many arms of each model in turn."""
     arms = sum(count for _, count in runs)
-    policy = core.policy(runs[0][0].describe(features, arms) | options, seed)
+    settings = runs[0][0].describe(features, arms) | options | {"notice": notices.outlying_reward}
+    policy = core.policy(settings, seed)
     for spec, count in runs:
         policy.add_arms(spec.describe(features, count), count)
     return policy

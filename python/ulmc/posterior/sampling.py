@@ -42,7 +42,7 @@ def sample(
     """
     spec = spec_of(model)
     spec.require_coefficients()
-    options = sampler_settings(resolve_sampler(sampler, spec)) | {"refuse_outliers": False}
+    options = sampler_settings(resolve_sampler(sampler, spec)) | {"is_policy": False}
     chains = checks.count("chains", chains, high=4096)
     seed = checks.seed(seed)
     features, rows, rewards = _data(spec, X, y)

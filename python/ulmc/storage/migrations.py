@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ulmc.storage.hierarchy_migration import from_2
 from ulmc.support.checks import Floats
 
 _DERIVED = r"(.*\.)?has_\w+|exploration\.continuous|.*_limits\.overall|.*\.scales\.scale"
@@ -71,4 +72,4 @@ def _weight(header: dict[str, Any], arrays: dict[str, Floats], arm: str) -> floa
     return stored if whole else max(stored, float(arrays[f"{arm}data.count"][0]))
 
 
-MIGRATIONS = {1: _from_1}
+MIGRATIONS = {1: _from_1, 2: from_2}

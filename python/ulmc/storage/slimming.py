@@ -8,6 +8,8 @@ from ulmc.support.checks import Floats
 
 # Numbers of rows that stay. Few rows are where the Gaussian part alone is furthest out.
 _KEPT = 2**16
+# Revenue has a second regression, of its amounts.
+_ARM = r"((?:amount\.)?arms\.\d+\.)"
 _OF_ROWS = ("data.offsets.", "fit.importance.", "upkeep.refit.", "upkeep.probe.", "epoch.gaussian.")
 
 
@@ -16,13 +18,13 @@ def without_rows(arrays: dict[str, Floats]) -> dict[str, Floats]:
     sizes = sorted(
         (values.size, found[1])
         for name, values in arrays.items()
-        if (found := re.fullmatch(r"(arms\.\d+\.)data\.rows\.values", name))
+        if (found := re.fullmatch(_ARM + r"data\.rows\.values", name))
     )
     totals = np.cumsum([size for size, _ in sizes])
     folded = {arm for (_, arm), total in zip(sizes, totals, strict=True) if total > _KEPT}
 
     def stays(name: str) -> bool:
-        part = re.match(r"(arms\.\d+\.)(.*)", name)
+        part = re.match(_ARM + r"(.*)", name)
         return not (part and part[1] in folded and part[2].startswith(_OF_ROWS))
 
     slim = {name: values for name, values in arrays.items() if stays(name)}
@@ -31,9 +33,10 @@ def without_rows(arrays: dict[str, Floats]) -> dict[str, Floats]:
         slim[f"{arm}epoch.end"] = end
         for table in ("data.rows", "fit.sites"):
             slim[f"{arm}{table}.first"], slim[f"{arm}{table}.values"] = end, np.empty(0)
-        for part in ("hessian", "linear"):
-            slim[f"{arm}data.folded.{part}"] = slim[f"{arm}fit.total.{part}"]
+        for part in ("hessian", "linear", "pearson"):
+            slim[f"{arm}data.folded.{part}"] = slim.get(f"{arm}fit.total.{part}", np.zeros(1))
         slim[f"{arm}fit.stiffness"] = slim[f"{arm}fit.noise"] = np.zeros(1)
-    if "sparse.rows" in slim:
-        slim["sparse.rows"] = np.empty(0)
+    for name in slim:
+        if name.endswith(("sparse.rows", "sparse.drifts")):
+            slim[name] = np.empty(0)
     return slim

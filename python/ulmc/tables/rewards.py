@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from ulmc.models import Linear, Logistic, Network, Poisson
+from ulmc.models import Linear, Logistic, Network, Poisson, Revenue
 from ulmc.support import checks
 from ulmc.support.checks import Floats
 from ulmc.tables.notices import counted, logger
 from ulmc.tables.table import Table, present
 
-FAMILIES = {"logistic": Logistic, "poisson": Poisson, "linear": Linear}
+FAMILIES = {"logistic": Logistic, "poisson": Poisson, "linear": Linear, "revenue": Revenue}
 
 
 def infer_model(rewards: Any, name: str | None = None) -> Any:
@@ -60,7 +60,7 @@ def model_for(table: Table, column: str, rewards: Floats, model: Any, counts: Fl
     if isinstance(family, Poisson):
         table.refuse(column, rewards < 0, "a Poisson reward cannot be negative")
     if not isinstance(family, Logistic):
-        announce_wild(table, column, rewards, " A model with the default priors caps it.")
+        announce_wild(table, column, rewards, " It counts in full.")
     return model
 
 
@@ -132,12 +132,17 @@ def _are_rates(means: Floats, counts: Floats) -> bool:
 def _family(rewards: Floats) -> tuple[str, str]:
     if np.isin(rewards, (0, 1)).all():
         return "logistic", "every reward is 0 or 1"
-    if rewards.min() < 0 or (rewards != np.round(rewards)).any():
-        return "linear", "some rewards are negative or fractional"
-    if rewards.min() >= 1 and rewards.max() <= 10:
+    is_whole = rewards.min() >= 0 and (rewards == np.round(rewards)).all()
+    if is_whole and rewards.min() >= 1 and rewards.max() <= 10:
         return "linear", "the rewards look like ratings"
-    # A Poisson model takes the variance to equal the mean. Differences between rows add to it,
-    # but amounts such as cents have far more, and would make the policy overconfident.
-    if 0.5 <= rewards.var() / rewards.mean() <= 10:
+    # Differences between rows add to a count's variance, but amounts such as cents have far more.
+    are_counts = is_whole and 0.5 <= rewards.var() / rewards.mean() <= 10
+    # Counts that are mostly 0 are also often 1. A few refunds leave amounts what they are.
+    are_orders = np.mean(rewards == 0) > 0.5 and (rewards > 0).sum() > 2 * (rewards < 0).sum()
+    if are_orders and not (are_counts and (rewards == 1).any()):
+        return "revenue", "most rewards are 0, and the others amounts"
+    if are_counts:
         return "poisson", "the rewards look like counts"
-    return "linear", "the rewards are whole numbers that do not spread as counts do"
+    if is_whole:
+        return "linear", "the rewards are whole numbers that do not spread as counts do"
+    return "linear", "some rewards are negative or fractional"

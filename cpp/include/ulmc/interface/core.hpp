@@ -26,15 +26,17 @@ struct Observation {
   double age = 1;     // the share of it that is not yet forgotten, which `weight` includes
   double trust = 1;   // the share of it that is to be learned, which `weight` includes too
 
-  Observation doubted(double share) const {
+  Observation downweighted(double share) const {
     Observation row = *this;
-    row.weight *= share, row.trust *= share;
+    row.weight *= share;
+    row.trust *= share;
     return row;
   }
 
   Observation aged(double share) const {
     Observation row = *this;
-    row.weight *= share, row.age *= share;
+    row.weight *= share;
+    row.age *= share;
     return row;
   }
 };
@@ -44,16 +46,19 @@ struct Observations {
   Values rewards, contexts, weights;  // a row for each arm entry
   bool numbered = true;               // whether an error names its row
   EntryRows sparse = {};
-  Values times = {};  // if the half-life is a duration
+  Values times = {};     // if the half-life is a duration
+  Positions order = {};  // in which the rows are learned, unless it is the caller's
 
   Index size() const { return std::ssize(arms); }
-  double time(Index i) const { return times.empty() ? 0 : times[i]; }
-  Observation operator[](Index i) const {
-    return {arms[i], row_of(rewards, size(), i), row_of(contexts, size(), i), weights[i], sparse[i],
-            time(i)};
+  Index place(Index i) const { return order.empty() ? i : order[i]; }
+  double time(Index i) const { return times.empty() ? 0 : times[place(i)]; }
+  Observation operator[](Index i) const { return given(place(i)); }
+  Observation given(Index i) const {
+    return {arms[i],   row_of(rewards, size(), i),  row_of(contexts, size(), i), weights[i],
+            sparse[i], times.empty() ? 0 : times[i]};
   }
   void check_each(auto check) const {
-    for (Index i = 0; i < size(); ++i) in_row(numbered ? i : -1, [&] { check((*this)[i]); });
+    for (Index i = 0; i < size(); ++i) in_row(numbered ? i : -1, [&] { check(given(i)); });
   }
 };
 
@@ -91,7 +96,7 @@ class Policy {
   virtual Values expected_rewards(const Question& question) const = 0;
   virtual Values observations(const Question& question) const = 0;
   // `draws` posterior draws of each entry's worth in turn. `draws` is a power of two.
-  virtual std::vector<double> believed_worth(const Question& question, Index draws) const = 0;
+  virtual std::vector<double> worth_draws(const Question& question, Index draws) const = 0;
   // For each coefficient after the dense ones: its id, and the id that multiplies it or -1.
   virtual std::vector<double> sparse_names() const = 0;
   virtual void reseed(std::uint64_t seed) = 0;

@@ -19,6 +19,7 @@ struct Options {
         half_life(settings.number("half_life").value_or(INFINITY)),
         max_history(std::optional<Index>(settings.number("max_history")).value_or(kAllRows)) {
     if (temperatures.empty()) temperatures = {1};
+    if (const auto given = settings.number("drift")) drift = *given != 0;
   }
 
   double temperature(Index arm) const {
@@ -26,12 +27,16 @@ struct Options {
   }
   double chain_temperature(Index arm) const { return smoothing ? 1 : temperature(arm); }
 
+  // Whether rows age by their place in a batch, which then has an order.
+  bool counts_updates() const { return !timed && std::isfinite(half_life); }
+
   Sampler sampler;
   Callback warn;  // of a step size, and a safer one
   Index features;
   bool shared, sparse, smoothing;
   std::vector<double> temperatures;  // one for all arms, or one for each
   std::optional<double> explore;
+  std::optional<bool> drift;
   bool timed;  // whether the half-life is in seconds, not updates
   double half_life;
   Index max_history;

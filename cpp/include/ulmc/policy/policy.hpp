@@ -1,74 +1,82 @@
 // Thompson sampling as the host calls it: with checked arguments, probabilities and a snapshot.
 #pragma once
 
+#include "ulmc/policy/shuffle.hpp"
 #include "ulmc/policy/win_probabilities.hpp"
 
 namespace ulmc {
 
 template <RewardModel Model>
-class PolicyOf final : public Policy, Thompson<Model> {
-  using Rule = Thompson<Model>;
-  using Rule::model, Rule::random, Rule::scores;
-
+class PolicyOf final : public Policy {
  public:
-  using Rule::Thompson;
+  PolicyOf(const Settings& settings, std::uint64_t seed) : thompson_(settings, seed) {}
 
   void configure(const Settings& options) override {
     Heartbeat::commit();
-    model.configure(Options(options));
+    thompson_.model.configure(Options(options));
   }
-  void add_arms(const Settings& arm, Index count) override { model.add_arms(arm, count, random); }
-  void remove_arm(Index arm) override { model.remove_arm(checked(arm)); }
+  void add_arms(const Settings& arm, Index count) override {
+    thompson_.model.add_arms(arm, count, thompson_.random);
+  }
+  void remove_arm(Index arm) override { thompson_.model.remove_arm(checked(arm)); }
 
   void learn(const Observations& batch) override {
     require_features();
     batch.check_each([&](const Observation& row) {
       checked(row.arm);
-      check_values("context", row.context, model.options.features);
+      check_values("context", row.context, options().features);
       if (!(row.weight >= 1 / kLargest && row.weight <= kLargest)) {
         fail("the weight must be positive and finite, not ", row.weight);
       }
     });
-    Rule::learn(batch);
+    if (batch.size() == 1 || options().counts_updates()) return thompson_.model.learn(batch);
+    const std::vector<std::int64_t> order = content_order(batch);
+    Observations shuffled = batch;
+    shuffled.order = order;
+    thompson_.model.learn(shuffled);
   }
 
-  Index select(const Question& question) override { return Rule::select(candidates_of(question)); }
+  Index select(const Question& question) override {
+    return thompson_.select(candidates_of(question), round_);
+  }
 
   std::vector<Index> rank(const Question& question) override {
-    return ranking_of(this->draw_scores(candidates_of(question)), random);
+    return thompson_.rank(candidates_of(question), round_);
   }
 
   std::pair<Index, double> decide(const Question& question) override {
-    return decision_of(probabilities(question), random);
+    return decision_of(probabilities(question), thompson_.random);
   }
 
   Values probabilities(const Question& question) const override {
-    return wins_.of<Model>(*this, candidates_of(question));
+    return wins_.of(thompson_, candidates_of(question), round_);
   }
 
   Values expected_rewards(const Question& question) const override {
-    const Candidates candidates = candidates_of(question);
-    scores.resize(candidates.size);
-    model.score_at_centre(candidates, scores.data(), nullptr);
-    model.to_rewards(scores);
-    return scores;
+    model().describe(candidates_of(question), Detail::kDraws, round_.scores);
+    std::vector<double>& rewards = round_.values;
+    rewards.resize(round_.scores.size());
+    for (Index i = 0; i < round_.scores.size(); ++i) rewards[i] = round_.scores[i].centre;
+    to_rewards(model(), round_.scores, rewards);
+    return rewards;
   }
 
   Values observations(const Question& question) const override {
     const Candidates candidates = candidates_of(question);
-    scores.resize(candidates.size);
-    for (Index i = 0; i < candidates.size; ++i) scores[i] = model.observations(candidates.arm(i));
-    return scores;
+    std::vector<double>& counts = round_.values;
+    counts.resize(candidates.size);
+    for (Index i = 0; i < candidates.size; ++i) counts[i] = arms().observations(candidates.arm(i));
+    return counts;
   }
 
-  std::vector<double> believed_worth(const Question& question, Index draws) const override {
+  std::vector<double> worth_draws(const Question& question, Index draws) const override {
     const Candidates candidates = candidates_of(question);
-    candidates.check(model.options.features);
+    Scores scores;
+    model().describe(candidates, Detail::kPosterior, scores);
+    const CachedDraws chains(model().chains(), candidates, 1);
     std::vector<double> worth;
     for (Index group = 0; group < candidates.groups(); ++group) {
-      Matrix found = model.believe(candidates, group, {kReportWork / candidates.groups(), draws});
-      to_worth(model, question, {found.data(), found.data() + found.size()}, found.cols(), group,
-               true);
+      const Matrix found = chains.of_posterior(group, {kReportWork / candidates.groups(), draws});
       // A dear chain gives fewer draws. Each repeat meets other draws of the other groups.
       for (Index i = 0; i < found.cols(); ++i) {
         for (Index k = 0, rows = found.rows(); k < draws; ++k) {
@@ -76,53 +84,60 @@ class PolicyOf final : public Policy, Thompson<Model> {
         }
       }
     }
+    Random random(~chains.seed(0));
+    const auto spread = [](Index) { return 1.0; };
+    scores.complete(Eigen::Map<Matrix>(worth.data(), draws, candidates.size), 0, spread, random);
+    to_worth(model(), question, scores, worth);
     return worth;
   }
 
-  std::vector<double> sparse_names() const override {
-    if constexpr (requires { model.sparse_names(); }) return model.sparse_names();
-    return {};
-  }
+  std::vector<double> sparse_names() const override { return model().sparse_names(); }
 
   void reseed(std::uint64_t seed) override {
-    random = Random(seed);
-    model.forget_draws();
+    thompson_.random = Random(seed);
+    thompson_.model.chains().forget_draws();
   }
 
   std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const override {
-    return model.draws(checked(arm), seed);
+    return model().draws(checked(arm), seed);
   }
 
   void keep(Arrays& arrays, bool reading) override {
     const Snapshot snapshot(arrays, reading);
-    model.keep(snapshot);
-    snapshot("exploration", this->exploration);
-    snapshot("random", random);
+    thompson_.model.keep(snapshot);
+    snapshot("random", thompson_.random);
   }
 
  private:
   static constexpr double kReportWork = 2e9;  // multiply-adds: about a second
 
+  const Model& model() const { return thompson_.model; }
+  const auto& arms() const { return model().chains().arms; }
+  const Options& options() const { return thompson_.options(); }
+
   void require_features() const {
-    if (model.options.shared && !model.options.features && !model.options.sparse)
+    if (options().shared && !options().features && !options().sparse)
       fail("a candidate needs at least one feature");
   }
 
   Index checked(Index arm) const {
-    if (arm < 0 || arm >= model.size()) fail("there is no arm at position ", arm);
+    if (arm < 0 || arm >= arms().size()) fail("there is no arm at position ", arm);
     return arm;
   }
 
   Candidates candidates_of(const Question& question) const {
     require_features();
-    for (const Index arm : model.options.shared ? Positions() : question.eligible) checked(arm);
-    const Index arms = question.eligible.empty() ? model.size() : std::ssize(question.eligible);
-    Heartbeat::report(question.features.size() + 100.0 * arms);
-    const Index size = model.options.shared ? question.rows : arms;
+    for (const Index arm : options().shared ? Positions() : question.eligible) checked(arm);
+    const Index count = question.eligible.empty() ? arms().size() : std::ssize(question.eligible);
+    Heartbeat::report(question.features.size() + 100.0 * count);
+    const Index size = options().shared ? question.rows : count;
     if (!question.values.empty()) check_values("list of values", question.values, size);
-    return {question, size, model.options.shared};
+    return {question, size, options().shared};
   }
 
+  Thompson<Model> thompson_;
+  // Scratch space. An answer refers to it until the next call.
+  mutable Round round_;
   mutable WinProbabilities wins_;
 };
 

@@ -6,7 +6,7 @@
 // chance as their own F fell.
 #pragma once
 
-#include "ulmc/models/score_law.hpp"
+#include "ulmc/models/scoring/score_law.hpp"
 
 namespace ulmc {
 
@@ -14,17 +14,19 @@ class Race {
  public:
   static constexpr Index kQuantiles = ScoreLaw::kQuantiles;
 
-  // `quantiles` holds each score's, the highest first. Adds to `chances`.
-  void run(Values resting, Values quantiles, double explore, std::span<double> chances) {
-    runners_.assign(resting.size(), {});
+  // `quantiles` holds each score's, the highest first. Adds to the `contenders`' chances.
+  void run(std::span<const Index> contenders, Values resting, Values quantiles, double explore,
+           std::span<double> chances) {
+    runners_.clear();
+    for (const Index a : contenders) runners_.push_back({a});
     // Rare draws matter little, so a cell may then span several quantiles.
     const Index stride = explore > 0.2 ? 1 : 4;
     double x = INFINITY, below = 1;
     while (below > kNegligible) {
-      Heartbeat::report(20.0 * resting.size());
+      Heartbeat::report(20.0 * runners_.size());
       double after = 1, falls = 0, next = -INFINITY;
-      for (std::size_t a = 0; a < resting.size(); ++a) {
-        Runner& runner = runners_[a];
+      for (Runner& runner : runners_) {
+        const Index a = runner.position;
         const double* q = &quantiles[a * kQuantiles];
         Index& k = runner.passed;
         while (k < kQuantiles && q[k] > x) ++k;
@@ -34,12 +36,13 @@ class Race {
         const double level = explore * drawn + (resting[a] <= x ? 1 - explore : 0);
         runner.fall = level < runner.level ? (runner.level - level) / (runner.level + level) : 0;
         runner.level = level;
-        after *= level, falls += runner.fall;
+        after *= level;
+        falls += runner.fall;
         if (k < kQuantiles) next = std::max(next, q[std::min(k + stride, kQuantiles - 1)]);
         if (resting[a] <= x && explore < 1) next = std::max(next, resting[a]);
       }
       const double share = falls > 0 ? (below - after) / falls : 0;
-      for (std::size_t a = 0; a < resting.size(); ++a) chances[a] += share * runners_[a].fall;
+      for (const Runner& runner : runners_) chances[runner.position] += share * runner.fall;
       // A jump gets a cell of its own, one bit wide, in which equal scores tie.
       x = next < x ? next : std::nextafter(x, -INFINITY);
       below = after;
@@ -54,6 +57,7 @@ class Race {
       0.401294, 0.226627, 0.10565, 0.040059, 0.012224, 0.00298, 0.000577, 0};
 
   struct Runner {
+    Index position;
     Index passed = 0;  // quantiles above the cell
     double level = 1, fall = 0;
   };

@@ -2,7 +2,7 @@
 // play the candidate that scores best, and learn from its reward.
 //
 // Arms with a posterior each and candidates that share one differ only in how many scores a draw
-// gives. The paper always draws; by default a posterior is mostly scored near its centre instead.
+// gives. How far a draw may stray, and from where, is up to policy/exploration.hpp.
 #pragma once
 
 #include "ulmc/policy/choice.hpp"
@@ -11,52 +11,90 @@
 
 namespace ulmc {
 
+// One decision's candidates, with what the model and the exploration make of them.
+struct Round {
+  // The factor of the sd of a candidate's normal parts.
+  auto spreads(const Options& options, const Candidates& candidates) const {
+    return [&](Index i) {
+      return std::sqrt(exploration.cooling * options.temperature(candidates.arm(i)));
+    };
+  }
+
+  Scores scores;
+  Exploration exploration;
+  std::vector<Index> contenders;  // the groups whose draws can matter
+  std::vector<double> values;     // scratch space
+};
+
 template <RewardModel Model>
 struct Thompson {
-  Thompson(const Settings& settings, std::uint64_t seed)
-      : model(settings), exploration(settings), random(seed) {}
+  Thompson(const Settings& settings, std::uint64_t seed) : model(settings), random(seed) {}
 
-  Index select(const Candidates& candidates) { return best_of(draw_scores(candidates), random); }
+  const Options& options() const { return model.chains().arms.options; }
 
-  Values draw_scores(const Candidates& candidates) {
-    const double explore = rest(candidates, false);
-    for (Index group = 0; group < candidates.groups(); ++group) {
-      if (explore < 1 && random.uniform() >= explore) continue;
-      model.score_by_draw(candidates, group, random, scores.data());
+  Index select(const Candidates& candidates, Round& round) {
+    open(candidates, false, round);
+    if (drop_hopeless(candidates, round)) return round.contenders[0];
+    return best_of(draw(candidates, round), random);
+  }
+
+  std::vector<Index> rank(const Candidates& candidates, Round& round) {
+    open(candidates, false, round);
+    return ranking_of(draw(candidates, round), random);
+  }
+
+  void open(const Candidates& candidates, bool needs_spread, Round& round) const {
+    const Detail detail = needs_spread || !options().explore ? Detail::kSpread : Detail::kDraws;
+    model.describe(candidates, detail, round.scores);
+    round.exploration = Exploration::apply(options(), candidates, round.scores);
+    round.contenders.resize(candidates.groups());
+    std::iota(round.contenders.begin(), round.contenders.end(), 0);
+  }
+
+  // A cooled draw stays within a few of its sds. An arm whose best case is below another's worst
+  // cannot win, and most rounds leave only one or two. Returns whether that settles the choice.
+  bool drop_hopeless(const Candidates& candidates, Round& round) const {
+    if (candidates.shared || options().explore || !options().sampler.is_usual()) return false;
+    if (!round.scores.has_chain_variances) return false;
+    const auto spread = round.spreads(options(), candidates);
+    std::vector<double>& ends = round.values;
+    ends.resize(2 * candidates.size);
+    for (Index i = 0; i < candidates.size; ++i) {
+      const double reach =
+          ScoreLaw::normal_score(0) * spread(i) * std::sqrt(round.scores[i].variance());
+      ends[2 * i] = round.scores[i].centre - reach;
+      ends[2 * i + 1] = round.scores[i].centre + reach;
     }
-    to_worth(model, candidates.question, scores, candidates.size);
-    return scores;
-  }
-
-  void learn(const Observations& batch) {
-    model.learn(batch, rule(model.size()).explore);
-    for (Index i = 0; i < batch.size(); ++i) exploration.observe(batch[i]);
-  }
-
-  // Sets `scores` to what the candidates get without a draw, and returns the chance of one.
-  double rest(const Candidates& candidates, bool with_sds) const {
-    const auto [explore, optimism] = rule(candidates.groups());
-    for (auto* numbers : {&centres, &sds, &scores}) numbers->resize(candidates.size);
-    model.score_at_centre(candidates, scores.data(),
-                          with_sds || optimism > 0 ? sds.data() : nullptr);
-    if (with_sds) centres = scores;
-    const Values values = candidates.question.values;
-    for (Index i = 0; optimism > 0 && i < candidates.size; ++i) {
-      scores[i] += (!values.empty() && values[i] < 0 ? -optimism : optimism) * sds[i];
+    to_order(model, candidates.question, round.scores, ends);
+    if (!within(ends, 1e300)) return false;
+    double assured = -INFINITY;
+    for (Index i = 0; i < candidates.size; ++i) {
+      assured = std::max(assured, std::min(ends[2 * i], ends[2 * i + 1]));
     }
-    return explore;
-  }
-
-  Exploration::Rule rule(Index posteriors) const {
-    double idleness = 0;
-    if constexpr (requires { model.idleness(); }) idleness = model.idleness();
-    return exploration.rule(model.options, posteriors, Model::kKnowsSpread, idleness);
+    std::erase_if(round.contenders,
+                  [&](Index i) { return std::max(ends[2 * i], ends[2 * i + 1]) < assured; });
+    return round.contenders.size() == 1;
   }
 
   Model model;
-  Exploration exploration;
   Random random;
-  mutable std::vector<double> centres, sds, scores;
+
+ private:
+  // Returns every candidate's worth. Those that are not drawn stay at their centres.
+  Values draw(const Candidates& candidates, Round& round) {
+    const auto [chance, cooling, chain_cooling] = round.exploration;
+    std::vector<double>& drawn = round.values;
+    drawn.resize(candidates.size);
+    for (Index i = 0; i < candidates.size; ++i) drawn[i] = round.scores[i].centre;
+    for (const Index group : round.contenders) {
+      if (chance < 1 && random.uniform() >= chance) continue;
+      model.chains().draw(candidates, group, chain_cooling, random, &drawn[group]);
+      round.scores.complete(Eigen::Map<Matrix>(&drawn[group], 1, candidates.group_size()), group,
+                            round.spreads(options(), candidates), random);
+    }
+    to_order(model, candidates.question, round.scores, drawn);
+    return drawn;
+  }
 };
 
 }  // namespace ulmc

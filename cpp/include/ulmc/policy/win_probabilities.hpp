@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "ulmc/models/scoring/cached_draws.hpp"
 #include "ulmc/policy/race.hpp"
 #include "ulmc/policy/thompson.hpp"
 
@@ -12,44 +13,18 @@ namespace ulmc {
 class WinProbabilities {
  public:
   template <class Model>
-  Values of(const Thompson<Model>& policy, const Candidates& candidates) {
-    const double explore = policy.rest(candidates, true);
-    const Index size = candidates.size, groups = candidates.groups();
-    std::vector<double>& resting = policy.scores;
-    to_worth(policy.model, candidates.question, resting, size);
-    // The error of a probability goes as the draws in a round over the root of those imagined.
-    // One shared chain is renewed far less often than many arms' are, and can take longer.
-    const double share = square(std::min(1.0, explore * groups));
-    const Effort effort{
-        kWork * (candidates.shared ? explore : share / groups),
-        std::bit_ceil<unsigned>(std::max<double>(DrawCache::kFewest, kDraws * share / groups))};
-    chances_.assign(size, 0);
-    if (candidates.shared || explore == 0) {
-      credit(resting.data(), 1, 1 - explore);
-      if (explore > 0) {
-        Matrix scores = policy.model.imagine(candidates, 0, effort);
-        to_worth(policy.model, candidates.question, {scores.data(), scores.data() + scores.size()},
-                 size);
-        credit(scores.data(), scores.rows(), explore);
-      }
+  Values of(const Thompson<Model>& policy, const Candidates& candidates, Round& round) {
+    policy.open(candidates, !candidates.shared, round);
+    chances_.assign(candidates.size, 0);
+    if (policy.drop_hopeless(candidates, round)) {
+      chances_[round.contenders[0]] = 1;
     } else {
-      quantiles_.resize(size * Race::kQuantiles);
-      for (Index i = 0; i < size; ++i) {
-        policy.model.law(candidates, i, {policy.centres[i], policy.sds[i]}, effort)
-            .quantiles(&quantiles_[i * Race::kQuantiles]);
-      }
-      to_worth(policy.model, candidates.question, quantiles_, size);
-      for (auto q = quantiles_.begin(); q != quantiles_.end(); q += Race::kQuantiles) {
-        if (q[0] < q[Race::kQuantiles - 1])
-          std::reverse(q, q + Race::kQuantiles);  // a negative value
-      }
-      if (within(quantiles_, 1e300) && within(resting, 1e300))
-        race_.run(resting, quantiles_, explore, chances_);
+      compare(policy, candidates, round);
     }
-    const double total = std::accumulate(chances_.begin(), chances_.end(), 0.0),
-                 floor = candidates.question.floor;
+    const double total = std::accumulate(chances_.begin(), chances_.end(), 0.0);
     if (!(total > 0)) fail("the scores overflow: rescale the features or the prior");
-    for (double& p : chances_) p = size == 1 ? 1 : p / total * (1 - floor) + floor / size;
+    const double floor = candidates.size == 1 ? 0 : candidates.question.floor;
+    for (double& p : chances_) p = p / total * (1 - floor) + floor / candidates.size;
     return chances_;
   }
 
@@ -57,6 +32,61 @@ class WinProbabilities {
   // The most that one call spends on chains, in multiply-adds, and the most draws that it takes.
   // With less, probabilities stray from `select`'s; with more, a call pauses.
   static constexpr double kWork = 2.4e7, kDraws = 16384;
+  static constexpr Index kCooledDraws = 1024;
+
+  // The error of a probability goes as the draws in a round over the root of those worked out.
+  // One shared chain is renewed far less often than many arms' are, and can take longer.
+  static Effort effort_for(const Candidates& candidates, const Exploration& exploration) {
+    const Index groups = candidates.groups();
+    const double share = square(std::min(1.0, exploration.chance * groups)) / groups;
+    const double draws = std::max<double>(DrawCache::kFewest, kDraws * share);
+    return {kWork * (candidates.shared ? exploration.chance : share),
+            exploration.cooling < 1 ? kCooledDraws : std::bit_ceil<unsigned>(draws)};
+  }
+
+  template <class Model>
+  void compare(const Thompson<Model>& policy, const Candidates& candidates, Round& round) {
+    const Scores& scores = round.scores;
+    const double chance = round.exploration.chance;
+    const Effort effort = effort_for(candidates, round.exploration);
+    const CachedDraws chains(policy.model.chains(), candidates, round.exploration.chain_cooling);
+    const auto spread = round.spreads(policy.options(), candidates);
+    const auto to_order = [&](std::span<double> draws) {
+      ulmc::to_order(policy.model, candidates.question, scores, draws);
+    };
+    std::vector<double>& centres = round.values;
+    centres.resize(candidates.size);
+    for (Index i = 0; i < candidates.size; ++i) centres[i] = scores[i].centre;
+    to_order(centres);
+
+    if (candidates.shared || chance == 0) {
+      if (chance < 1) credit(centres.data(), 1, 1 - chance);
+      if (chance == 0) return;
+      // Each draw of a factor is dear, so there are fewer.
+      const Index most = scores.factors > 0 ? kCooledDraws / 4 : effort.draws;
+      Matrix draws = chains.of_policy(0, {effort.work, std::min(most, effort.draws)});
+      Random random(~chains.seed(0));
+      scores.complete(draws, 0, spread, random);
+      to_order({draws.data(), draws.data() + draws.size()});
+      return credit(draws.data(), draws.rows(), chance);
+    }
+
+    constexpr Index kQuantiles = Race::kQuantiles;
+    quantiles_.assign(candidates.size * kQuantiles, 0);
+    for (const Index i : round.contenders) {
+      const Score& score = scores[i];
+      ScoreLaw law = chains.deviation(i, score, effort).times(score.gain);
+      law.mean += score.centre;
+      law.plus(square(spread(i)) * score.own_variance).quantiles(&quantiles_[i * kQuantiles]);
+    }
+    to_order(quantiles_);
+    for (auto q = quantiles_.begin(); q != quantiles_.end(); q += kQuantiles) {
+      if (q[0] < q[kQuantiles - 1]) std::reverse(q, q + kQuantiles);  // under a negative value
+    }
+    if (within(quantiles_, 1e300) && within(centres, 1e300)) {
+      race_.run(round.contenders, centres, quantiles_, chance, chances_);
+    }
+  }
 
   // Splits `share` among some draws, and each draw's part among the candidates that are best in it.
   void credit(const double* scores, Index draws, double share) {

@@ -5,17 +5,30 @@
 
 namespace ulmc {
 
-// `scores` has equally many for each candidate in turn, from `first`. Without values and costs
-// they are left as they are, unless `always`, since they order the candidates alike.
-void to_worth(const Scorer auto& model, const Question& question, std::span<double> scores,
-              Index count, Index first = 0, bool always = false) {
-  if (always || !question.values.empty()) model.to_rewards(scores);
-  if (question.values.empty()) return;
-  const Index each = std::ssize(scores) / count;
-  for (Index i = 0; i < count; ++i) {
-    const double value = question.values[first + i], cost = question.costs[first + i];
-    for (double& score : scores.subspan(i * each, each)) score = value * score - cost;
+// `draws` has equally many scores for each candidate in turn. They become mean rewards.
+void to_rewards(const Scorer auto& model, const Scores& scores, std::span<double> draws) {
+  model.to_rewards(draws);
+  const Index each = std::ssize(draws) / scores.size();
+  for (Index i = 0; scores.has_deductions && i < scores.size(); ++i) {
+    for (double& draw : draws.subspan(i * each, each)) draw -= scores[i].deduction;
   }
+}
+
+void to_worth(const Scorer auto& model, const Question& question, const Scores& scores,
+              std::span<double> draws) {
+  to_rewards(model, scores, draws);
+  const Index each = std::ssize(draws) / scores.size();
+  for (Index i = 0; i < std::ssize(question.values); ++i) {
+    for (double& draw : draws.subspan(i * each, each)) {
+      draw = question.values[i] * draw - question.costs[i];
+    }
+  }
+}
+
+// The same, unless the scores already order the candidates as their worth does.
+void to_order(const Scorer auto& model, const Question& question, const Scores& scores,
+              std::span<double> draws) {
+  if (!question.values.empty() || scores.has_deductions) to_worth(model, question, scores, draws);
 }
 
 }  // namespace ulmc

@@ -18,6 +18,14 @@ class Gaussian {
   Index dimension() const { return centre.size(); }
   auto root() const { return root_.topRows(dimension()); }
 
+  // The diagonal of the covariance.
+  Eigen::VectorXd variances() const {
+    Eigen::VectorXd total = Eigen::VectorXd::Zero(dimension());
+    for (Index j = 0; j < dimension(); ++j)
+      total.head(j + 1) += root_.col(j).head(j + 1).cwiseAbs2();
+    return total;
+  }
+
   // out = S ξ
   [[gnu::noinline]] void colour(const Vector& xi, Vector& out) const {
     Heartbeat::report(square(xi.size()));
@@ -69,10 +77,13 @@ class Gaussian {
   void carry_row(const Vector& z, Vector& out) const {
     if (dimension() < 32) return carry(z, 1, out);
     if (!has_row_ || std::memcmp(row_.data(), z.data(), z.size() * sizeof(double)) != 0) {
-      has_row_ = false, carried_ = row_ = z;
-      carry(z, 1, carried_), has_row_ = true;
+      has_row_ = false;
+      if (row_.size() != z.size()) carried_ = row_ = z;
+      std::copy_n(z.data(), z.size(), row_.data());
+      carry(z, 1, carried_);
+      has_row_ = true;
     }
-    out = carried_;
+    std::copy_n(carried_.data(), z.size(), out.data());
   }
 
   // Becomes exp(pull·θ - θᵀPθ/2), given P's lower triangle. False if that overflows.

@@ -41,6 +41,17 @@ struct Sampler {
   std::optional<Index> steps, batch_size;
 };
 
+// The settings with this integrator, and all the rest of the sampler left to be chosen.
+inline Settings with_sampler(Settings settings, const char* integrator) {
+  settings.words["integrator"] = integrator;
+  settings.words["gradient"] = "automatic";
+  for (const char* name :
+       {"precondition", "friction", "step_size", "noise_amplitude", "steps", "batch_size"}) {
+    settings.numbers.erase(name);
+  }
+  return settings;
+}
+
 struct Tuning {
   double step_size, noise_amplitude, temperature;
   Index batch_size;

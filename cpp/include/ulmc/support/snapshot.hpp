@@ -67,6 +67,12 @@ class Snapshot {
     if (reading_ ? arrays_.contains(prefix_ + name) : number != 0) (*this)(name, number);
   }
 
+  // The same for an array that holds only zeros. It is then read as empty.
+  [[gnu::cold]] void unless_zero(const char* name, std::vector<double>& values) const {
+    const bool is_zero = std::ranges::count(values, 0.0) == std::ssize(values);
+    if (reading_ ? arrays_.contains(prefix_ + name) : !is_zero) (*this)(name, values);
+  }
+
   // A position that was read as a number.
   Index below(double position, Index size, const char* name) const {
     if (!(position >= 0 && position < size)) require(false, name);

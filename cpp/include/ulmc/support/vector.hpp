@@ -105,6 +105,10 @@ inline Eigen::Map<const Eigen::VectorXd> view(Values values) {
   return {values.data(), std::ssize(values)};
 }
 
+struct Normal {
+  double mean = 0, variance = 0;
+};
+
 constexpr double square(double value) { return value * value; }
 
 }  // namespace ulmc

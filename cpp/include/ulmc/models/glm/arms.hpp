@@ -1,12 +1,17 @@
-// The arms of a generalised linear model: what they share, and whose turn it is for upkeep.
+// The arms of a generalised linear model on dense features, and the two ways in which rows reach
+// them: one by one, at O(d²) each, or as a large batch that is fitted at once.
+//
+// A row with an outlying feature counts for less: exp(1 - excess²) (support/scaler.hpp). A typo
+// then has no leverage, even under a log link, and a straight line stays straight. No reward is
+// ever changed.
 #pragma once
 
 #include "ulmc/models/clock.hpp"
 #include "ulmc/models/glm/candidate_scores.hpp"
-#include "ulmc/models/glm/families.hpp"
+#include "ulmc/models/glm/families/by_name.hpp"
 #include "ulmc/models/glm/first_rows.hpp"
-#include "ulmc/models/glm/pooled_noise.hpp"
-#include "ulmc/models/glm/wild_values.hpp"
+#include "ulmc/models/glm/priors.hpp"
+#include "ulmc/models/glm/upkeep.hpp"
 
 namespace ulmc {
 
@@ -15,385 +20,346 @@ class GlmArms {
   explicit GlmArms(const Settings& settings)
       : options(settings),
         likelihood_(family_of(settings)),
-        guarded_(settings.number("refuse_outliers").value_or(true)),
-        coordinates_(options.features, *settings.number("intercept")),
-        scales_(dimension()),
-        feature_guard_(options.features),
-        wild_(options.features),
-        z_(dimension()),
-        work_(dimension()) {
-    if (guarded_) first_rows_.emplace(options.features);
+        is_policy_(settings.number("is_policy").value_or(true)),
+        priors_({{options.features, *settings.number("intercept") != 0}, likelihood_},
+                !options.shared),
+        first_rows_(options.features),
+        upkeep_(dimension()),
+        z_(dimension()) {
     configure(options);
   }
 
   Index size() const { return std::ssize(arms_); }
-  Index dimension() const { return coordinates_.dimension(); }
+  Index dimension() const { return frame().dimension(); }
+  const GlmArm& operator[](Index arm) const { return arms_[arm]; }
+  const Likelihood& likelihood() const { return *likelihood_; }
+  const Frame& frame() const { return priors_.frame; }
+  const Clock& clock() const { return clock_; }
+  bool is_policy() const { return is_policy_; }
+  bool is_young() const { return first_rows_.has_value(); }
+
+  std::optional<Gaussian> shared_posterior() const {
+    return priors_.hierarchy.shared_posterior(arms_, frame());
+  }
 
   void configure(const Options& changed) {
-    clock_.set(options = changed);
-    const bool gaussian = likelihood_->is_gaussian();
-    const double hottest = options.smoothing ? 1 : std::ranges::max(options.temperatures);
-    const UpkeepRules before =
-        std::exchange(rules_, {gaussian && !options.sampler.plain ? 0 : options.max_history,
-                               !gaussian && options.sampler.scheme != Scheme::kGaussian,
-                               std::sqrt(std::max(hottest, 1.0))});
-    // Hotter chains reach further, into places that may need a shorter step.
-    if (rules_.spread <= before.spread) return;
-    for (GlmArm& arm : arms_) arm.probe_again(rules_);
-    maintain_all(kBudget);
+    options = changed;
+    clock_.set(options);
+    upkeep_.configure(options, likelihood_->is_gaussian(), arms_);
   }
 
   void add_arms(const Settings& model, Index count) {
     const GivenPrior given(model);
-    located_ += count * !given.learns_location();
-    follow_freedom();
-    const AdaptivePrior pooled = adaptive_prior(given.learns_intercept);
-    arms_.insert(
-        arms_.end(), count,
-        GlmArm{Regression({likelihood_, pooled.prior(given, true), noise_.fresh(given)}), given});
+    const Evidence blank(likelihood_, plain_prior(given, frame()), 1);
+    GlmArm arm{ArmFit(blank), given, is_policy_ && given.is_empty()};
+    priors_.reset(arm);
+    arms_.insert(arms_.end(), count, arm);
   }
 
   void remove_arm(Index arm) {
-    located_ -= !arms_[arm].given.learns_location();
     arms_.erase(arms_.begin() + arm);
-    follow_freedom();
     if (first_rows_) first_rows_->remove_arm(arm);
   }
 
-  GlmPosterior posterior(Index arm) const { return arms_[arm].current(); }
+  GlmPosterior posterior(Index arm) const { return arms_[arm].fit.current(); }
+  GlmPosterior cooled(Index arm) const {
+    GlmPosterior target = posterior(arm);
+    target.is_centred = options.sampler.is_usual();
+    return target;
+  }
   GlmPosterior settled(Index arm) const {
-    return options.sampler.moves_along() ? arms_[arm].settled() : posterior(arm);
+    return options.sampler.moves_along() ? arms_[arm].fit.settled() : posterior(arm);
   }
   Index epoch(Index arm) const {
-    return options.sampler.moves_along() ? arms_[arm].epoch() : arms_[arm].version();
+    return options.sampler.moves_along() ? arms_[arm].fit.epoch() : arms_[arm].fit.version();
   }
 
-  // A feature that has never varied has no scale yet, so its units must not decide anything.
-  void encode(Values context, Vector& z) const {
-    coordinates_.encode(context, z);
-    if (located_ == 0) scales_.drop_unscaled(z);
+  // A feature that has never varied has no scale yet, so its units must not decide among arms.
+  void encode(Index arm, Values context, Vector& z) const {
+    frame().coordinates.encode(context, z);
+    if (!arms_[arm].in_hierarchy || options.shared) return;
+    frame().scaler.drop_constant(z, frame().coordinates.first_slope());
+  }
+  bool encodes_alike(Index a, Index b) const {
+    return arms_[a].in_hierarchy == arms_[b].in_hierarchy;
   }
 
-  void score(Index, const Candidates& group, const Vector& theta, double* scores) const {
-    if (group.shared) return score_candidates(group, coordinates_, theta, scores);
-    encode(group.features(0), z_);
+  void score(Index arm, const Candidates& group, const Vector& theta, double* scores) const {
+    if (group.shared) return score_candidates(group, frame().coordinates, theta, scores);
+    encode(arm, group.features(0), z_);
     *scores = dot(z_, theta);
   }
 
-  void score_draws(const Candidates& group, const Matrix& thetas, Matrix& scores) const {
-    score_candidates(group, coordinates_, thetas, scores);
+  void score_many(const Candidates& group, const Matrix& thetas, Matrix& scores) const {
+    score_candidates(group, frame().coordinates, thetas, scores);
   }
 
   double observations(Index arm) const {
-    return arms_[arm].data().total_weight + arms_[arm].data().withheld;
+    return arms_[arm].fit.data().total_weight + arms_[arm].fit.data().withheld;
   }
-  double idleness() const { return is_free() ? pooling_.idleness : 0; }
   void to_rewards(std::span<double> scores) const {
     Output eta(scores.data(), scores.size());
-    likelihood_->mean_rewards(eta += coordinates_.reward_origin());
+    likelihood_->mean_rewards(eta += frame().coordinates.reward_origin());
   }
-  void to_coefficients(Vector& theta) const { coordinates_.to_coefficients(theta); }
+  void to_coefficients(Vector& theta) const { frame().coordinates.to_coefficients(theta); }
 
-  void learn(const Observations& batch, double explore) {
-    check(batch);
-    // Refitting every arm has to be cheap beside the batch itself.
-    const double held = std::min<double>(scales_.seen(), 10 * clock_.updates_per_half_life());
-    if (!guarded_ || batch.size() >= 20'000 ||
-        (batch.size() >= FirstRows::kRows && 4 * batch.size() >= held)) {
-      GlmArms copy = *this;  // which leaves the policy whole if the call is cancelled
-      copy.refit(batch);
-      *this = std::move(copy);
-      return;
-    }
-    Heartbeat::commit();
-    for (Index i = 0; i < batch.size(); ++i) {
-      // The clock moves only once the row cannot be refused.
-      const Observation row = tamed(batch[i]);
-      const double age = Clock(clock_).advance(row.time).age;
-      learn_checked(row.aged(age), explore, [&] { advance(row.time); });
-    }
-  }
-
-  void keep(const Snapshot& snapshot) {
-    snapshot("clock", clock_);
-    const Snapshot pooled = snapshot.at("pooled");
-    coordinates_.keep(pooled);
-    pooled("scales", scales_);
-    pooled("unit", noise_.unit), pooled("noise", noise_.variance);
-    pooling_.keep(pooled.at("spreads"), dimension()), pooled("wild", wild_);
-    pooled("features", feature_guard_), pooled("rewards", reward_guard_);
-    pooled.optional("first_rows", first_rows_, options.features);
-    pooled.require(!first_rows_ || first_rows_->fits(size()), "first_rows");
-    pooled("next_adaptation", next_adaptation_), pooled("pending", pending_);
-    for (Index arm = 0; arm < size(); ++arm) arms_[arm].keep(snapshot.at("arms").at(arm));
-  }
-
-  Options options;
-
- protected:
-  bool is_guarded() const { return guarded_; }
-  bool learns_noise(Index arm) const { return arms_[arm].given.learns_noise; }
-  double reward_origin() const { return coordinates_.reward_origin(); }
-  double unit() const { return likelihood_->is_gaussian() ? noise_.unit : 1; }  // of η
-  double level() const {
-    return reward_origin() + likelihood_->level(scales_.rewards(scales_.rewards(0).mean));
-  }
-  const Clock& clock() const { return clock_; }
-  double take_forgotten() { return std::exchange(forgotten_, 0); }
-
-  void check(const Observations& batch) const {
+  void check_rewards(const Observations& batch) const {
     batch.check_each([&](const Observation& row) {
       check_values("reward", row.reward, 1);
       likelihood_->check_reward(row.reward[0]);
     });
     likelihood_->try_rewards(batch.rewards);
-    if (guarded_) feature_guard_.check(batch.contexts.data(), batch.size(), true);
-    if (guarded_ && has_unbounded_rewards())
-      reward_guard_.check(batch.rewards.data(), batch.size(), false);
   }
 
-  // Moves the clock for a new row, and returns that row's age.
-  double advance(double time) {
-    const auto [ticks, age] = clock_.advance(time);
-    if (ticks > 0) decay(ticks);
-    return age;
+  // Refuses a batch that `learn_row` would refuse halfway through.
+  void check_sizes(const Observations& batch) {
+    batch.check_each([&](const Observation& row) {
+      const ArmFit& fit = arms_[row.arm].fit;
+      frame().coordinates.encode(row.context, z_);
+      if (!fit.can_take(z_, row.reward[0], row.weight, upkeep_.work)) ArmFit::overflow();
+    });
   }
 
-  // The result is valid until the next call.
-  Observation tamed(const Observation& row) {
-    if (!is_free() || first_rows_) return row;
-    startled_ |= wild_.observe(row) && caps_rewards();
-    return retamed(row);
-  }
-  Observation retamed(const Observation& row) {
-    return is_free() ? wild_.tamed(row, caps_rewards()) : row;
+  // The row at the weight that its features allow.
+  Observation downweighted(const Observation& row) const {
+    if (!is_policy_ || is_young()) return row;
+    // Outside the hierarchy a row counts in full, for as long as double precision can hold the
+    // rest.
+    const double slack = arms_[row.arm].in_hierarchy ? 1 : 1e5;
+    const double excess = frame().scaler.largest_excess(frame().columns_of(row), dimension());
+    if (excess <= slack) return row;
+    return row.downweighted(std::exp(1 - std::min(square(excess / slack), 400.0)));
   }
 
-  // Returns false if this row showed that earlier ones were outliers.
-  bool learn_checked(const Observation& row, double explore, auto on_accept) {
-    observe(row, on_accept);
-    if (first_rows_) first_rows_->add(row);
-    const bool restarted = first_rows_ && first_rows_->is_complete() && judge_first_rows();
-    maintain(arms_[row.arm]);
+  // Whether refitting every arm is cheap beside the batch itself.
+  bool is_large(const Observations& batch) const {
+    const double held =
+        std::min<double>(frame().scaler.seen(), 10 * clock_.updates_per_half_life());
+    return !is_policy_ || batch.size() >= 20'000 || (batch.size() > 1 && 4 * batch.size() >= held);
+  }
+
+  // Takes a large batch, whose rows have their arm's offset. If it throws, nothing has changed.
+  void learn_at_once(const Observations& batch, Values offsets) {
+    GlmArms next = *this;
+    const Clock::Steps steps = next.clock_.advance(batch);
+    next.decay(steps.ticks);
+    next.fit(batch.size(), [&](Index i) {
+      Observation row = batch[i].aged(steps.ages[i]);
+      row.offset = offsets[row.arm];
+      return row;
+    });
+    *this = std::move(next);
+  }
+
+  // Takes a row that is already downweighted. A row of no weight only moves the clock.
+  void learn_row(Observation row) {
+    // The clock moves only once the row cannot be refused.
+    row = row.aged(Clock(clock_).advance(row.time).age);
+    const auto move_clock = [&] { decay(clock_.advance(row.time).ticks); };
+    if (is_negligible(row)) {
+      move_clock();
+    } else if (frame().scaler.seen() == 0) {
+      GlmArms next = *this;
+      next.start_from({&row, 1});
+      next.add(row, [&] { next.clock_.advance(row.time); });
+      *this = std::move(next);
+    } else {
+      add(row, move_clock);
+    }
+    upkeep_.maintain(arms_, row.arm);
     // An error in cached draws reaches a probability only as often as draws are used.
-    arms_[row.arm].settle_if_moved(0.2 / explore);
-    return !restarted;
+    if (options.explore || !options.sampler.is_usual()) {
+      arms_[row.arm].fit.settle_if_moved(0.2 / options.explore.value_or(1));
+    }
   }
+
+  // What has happened since the last call, for the other parts of a model.
+  struct Events {
+    double half_lives = 0;
+    bool restarted = false;  // the first rows were learned again, without their offsets
+    double outlying_reward = 0, excess = 0;  // the reward furthest beyond the rewards' reach
+  };
+  Events take_events() { return std::exchange(events_, {}); }
+
+  void keep(const Snapshot& snapshot) {
+    snapshot("clock", clock_);
+    const Snapshot pooled = snapshot.at("pooled");
+    priors_.keep(pooled);
+    pooled.optional("first_rows", first_rows_, options.features);
+    pooled.require(!first_rows_ || first_rows_->fits(size()), "first_rows");
+    pooled("pending", upkeep_.pending);
+    for (Index arm = 0; arm < size(); ++arm) {
+      arms_[arm].fit.keep(snapshot.at("arms").at(arm));
+      snapshot.at("arms").at(arm)("unusual", arms_[arm].unusual);
+      snapshot.at("arms").at(arm)("dispersion", arms_[arm].dispersion);
+    }
+  }
+
+  Options options;
 
  private:
-  // Multiply-adds of upkeep in one update. Less lets sites go stale; more makes a call pause.
-  static constexpr double kBudget = 2e7;
-  static constexpr double kVisit = 5e4;  // what any upkeep of an arm costs, which adds up over many
-  static constexpr double kForgotten = 1e-12;  // a row of a lower age is not worth storing
+  static bool is_negligible(const Observation& row) { return row.weight == 0 || row.age < 1e-12; }
 
-  // Whether a policy's priors are all left to it. Only then does it depart from the plain family.
-  bool is_free() const { return guarded_ && located_ == 0; }
+  double memory() const { return 2 * clock_.updates_per_half_life(); }
 
-  // The user's own likelihood, or noise, may be meant for wild rewards.
-  bool caps_rewards() const {
-    return likelihood_->is_overdispersed() || (size() > 0 && arms_[0].given.learns_noise);
+  FitRow encoded(const Observation& row) {
+    frame().coordinates.encode(row.context, z_);
+    return {row.reward[0] - frame().coordinates.reward_origin(), row.weight, row.age, row.offset};
   }
 
-  bool has_unbounded_rewards() const {
-    return likelihood_->is_gaussian() || likelihood_->curvature_bound() == 0;
+  Frame frame_around(std::span<const Observation> rows) const {
+    Coordinates coordinates(options.features, frame().coordinates.has_intercept());
+    if (options.sampler.precondition) coordinates.centre_on(rows, likelihood_->is_gaussian());
+    return {coordinates, likelihood_};
   }
 
-  // Takes a large batch at once. If this throws, the arms must be discarded.
-  void refit(const Observations& batch) {
-    const Clock::Steps steps = clock_.advance(batch);
-    const auto aged = [&](Index i) { return batch[i].aged(steps.ages[i]); };
-    if (steps.ticks > 0) decay(steps.ticks);
-    Index learned = 0, judged = 0;
+  // Drops all data, and moves the origin to these rows.
+  void start_from(std::span<const Observation> rows) {
+    priors_ = Priors(frame_around(rows), !options.shared);
+    for (GlmArm& arm : arms_) priors_.reset(arm);
+  }
+
+  // Notes an outlying reward, and widens the reach of every column that the row exceeds.
+  void note_outliers(const Vector& columns, double reward) {
+    if (is_young()) return;
+    const double excess = frame().scaler.excess(columns, dimension());
+    if (excess > events_.excess) {
+      events_.outlying_reward = reward;
+      events_.excess = excess;
+    }
+    priors_.frame.scaler.widen(columns);
+  }
+
+  void add(const Observation& row, auto on_accept) {
+    ArmFit& fit = arms_[row.arm].fit;
+    const double residual = fit.observe(upkeep_.rules, z_, encoded(row), upkeep_.work, on_accept);
+    if (row.trust < 1) fit.withhold(row.weight / row.trust - row.weight);
+    const Vector& columns = frame().columns_of(row);
+    note_outliers(columns, row.reward[0]);
+    const bool scale_is_off = priors_.frame.observe(columns, row.weight, memory());
+    // One residual may outweigh all the arm's others.
+    const bool noise_is_off = Dispersion::is_measured(arms_[row.arm]) &&
+                              residual > arms_[row.arm].dispersion * (fit.data().count / 2 + 10);
     if (first_rows_) {
-      while (!first_rows_->is_complete()) first_rows_->add(aged(learned++));
-      judged = learned;
-      if (!judge_first_rows()) learned = 0;
+      first_rows_->add(row);
+      if (first_rows_->is_complete() && judge_first_rows()) return;
     }
-    for (Index i = judged; i < batch.size() && is_free(); ++i) wild_.observe(batch[i]);
-    for (Index i = learned; i < batch.size(); ++i) {
-      Heartbeat::report(row_work(dimension()));
-      const Observation row = retamed(aged(i));
-      admit(row, [&](Regression& arm, double reward) {
-        if (row.age > kForgotten) arm.append(rules_, z_, reward, row.weight, row.age);
-      });
+    if (scale_is_off || noise_is_off) {
+      adapt(false);
+    } else if (priors_.is_due()) {
+      adapt(true);
     }
-    // The prior and the fit depend on each other. Rows are folded only under the final prior.
-    measure([&](GlmArm& arm, Prior prior) {
-      arm.replace_prior(std::move(prior), noise_.fresh(arm.given));
-    });
-    for (int round = any(&GivenPrior::learns_noise) || is_free() ? 4 : 0; round >= 0; --round) {
-      for (GlmArm& arm : arms_) arm.rebuild(rules_, work_, round == 0);
-      if (round > 0) adapt();
-    }
-    next_adaptation_ = adaptation_due();
-    pending_ = false;
   }
 
-  // Adds one row to its arm, and adapts the priors if it is time. `maintain` should follow.
-  void observe(const Observation& row, auto on_accept) {
-    const bool urgent = admit(row, [&](Regression& arm, double reward) {
-      if (row.age <= kForgotten) return on_accept();
-      arm.observe(rules_, z_, reward, row.weight, row.age, row.offset, work_, on_accept);
-    });
-    const bool scheduled = scales_.seen() >= next_adaptation_;
-    if (scheduled) next_adaptation_ = adaptation_due();
-    if (std::exchange(startled_, false) || scheduled || urgent) adapt();
-  }
-
-  // Spends one update's budget: on the arm that was updated, then on any that wait.
-  void maintain(GlmArm& arm) {
-    if (noise_.learns(arm.given) && arm.is_due())
-      arm.replace_prior(arm.data().prior, noise_.of(arm, wild_.reward_limit()));
-    double budget = kBudget;
-    if (arm.needs_upkeep(rules_)) arm.maintain(rules_, work_, budget);
-    if (pending_ || budget <= 0) maintain_all(budget);
-  }
-
-  void maintain_all(double budget) {
-    pending_ = true;  // stays set if the user's likelihood throws
-    bool unfinished = false;
-    for (GlmArm& arm : arms_) {
-      if (!arm.needs_upkeep(rules_)) continue;
-      budget -= kVisit;
-      arm.maintain(rules_, work_, budget);
-      unfinished |= arm.needs_upkeep(rules_);
+  // Measures the frame again. The hierarchy can learn only from fits whose scales were about right.
+  void adapt(bool learn_hierarchy) {
+    priors_.frame.scaler.measure();
+    priors_.frame.measure_rewards();
+    if (learn_hierarchy) {
+      priors_.hierarchy.learn(arms_, frame());
+      priors_.schedule(clock_.updates_per_half_life());
     }
-    pending_ = unfinished;
+    priors_.hand_out(arms_);
+    upkeep_.pending = true;
   }
 
-  // Hands the encoded row to `add`, then to the pooled statistics. True if the prior cannot wait.
-  bool admit(const Observation& row, auto add) {
-    const bool first = scales_.seen() == 0;
-    if (first) {
-      const double level = likelihood_->is_gaussian() ? row.reward[0] : 0;
-      if (options.sampler.precondition) coordinates_.set_origin(row.context, level);
-      reset_arms();
-    }
-    const double reward = row.reward[0] - coordinates_.reward_origin();
-    coordinates_.encode(row.context, z_);
-    try {
-      add(arms_[row.arm], reward);
-    } catch (...) {
-      if (first) forget_all();
-      throw;
-    }
-    if (row.trust < 1) arms_[row.arm].withhold(row.weight / row.trust - row.weight);
-    if (!first_rows_) widen_guards(row);
-    return scales_.observe(z_, reward, row.weight, 2 * clock_.updates_per_half_life(),
-                           coordinates_);
-  }
-
-  void widen_guards(const Observation& row) {
-    feature_guard_.admit(row.context.data());
-    reward_guard_.admit(row.reward.data());
-  }
-
-  // If the first rows held outliers, starts again from the others, and returns true.
+  // If the first rows hold an outlier, learns them again as a batch and returns true.
   bool judge_first_rows() {
     const FirstRows first = *std::exchange(first_rows_, std::nullopt);
-    const std::vector<Observation> ordinary = first.ordinary_rows(has_unbounded_rewards());
-    for (const Observation& row : ordinary) widen_guards(row);
-    if (is_free() && !ordinary.empty()) wild_.start(ordinary);
-    const auto is_tame = [&](const Observation& row) {
-      const Observation tame = retamed(row);
-      return tame.weight == row.weight && tame.reward[0] == row.reward[0];
+    const std::vector<Observation> rows = first.rows();
+    Frame judge = frame_around(rows);
+    for (const Observation& row : rows) judge.observe(judge.columns_of(row), row.weight, INFINITY);
+    judge.scaler.measure();
+    const auto is_outlier = [&](const Observation& row) {
+      return judge.scaler.largest_excess(judge.columns_of(row), dimension() + 1) > 1;
     };
-    if (std::ssize(ordinary) == first.size() && std::ranges::all_of(ordinary, is_tame))
-      return false;
-    forget_all();
-    for (const Observation& row : ordinary) observe(retamed(row), [] {}), maintain(arms_[row.arm]);
+    if (std::ranges::none_of(rows, is_outlier)) return false;
+    GlmArms next = *this;
+    next.first_rows_ = first;
+    next.fit(0, [&](Index) { return rows[0]; });
+    *this = std::move(next);
     return true;
   }
 
-  void forget_all() {
-    coordinates_ = Coordinates(options.features, coordinates_.has_intercept());
-    scales_ = Scales(dimension());
-    noise_ = {}, pooling_ = {};
-    next_adaptation_ = 0;
-    follow_freedom();
-    reset_arms();
+  // Learns `count` rows at once. A young model starts again, from its first rows and these.
+  void fit(Index count, const std::function<Observation(Index)>& new_row) {
+    const FirstRows first = first_rows_.value_or(FirstRows(options.features));
+    std::vector<Observation> rows = first.rows();
+    events_.restarted |= !rows.empty();
+    for (Index i = 0; i < count; ++i) {
+      if (const Observation row = new_row(i); !is_negligible(row)) rows.push_back(row);
+    }
+    if (first_rows_) {
+      const auto earliest = std::span(rows).first(std::min(std::ssize(rows), FirstRows::kRows));
+      start_from(earliest);
+      first_rows_.emplace(options.features);
+      for (const Observation& row : earliest) first_rows_->add(row);
+      if (first_rows_->is_complete()) first_rows_.reset();
+    }
+    measure(rows);
+    for (const Observation& given : rows) {
+      Heartbeat::report(row_work(dimension()));
+      const Observation row = downweighted(given);
+      arms_[row.arm].fit.append(upkeep_.rules, z_, encoded(row));
+      arms_[row.arm].fit.withhold(given.weight - row.weight);
+    }
+    fit_priors();
   }
 
-  void reset_arms() {
-    measure([&](GlmArm& arm, Prior prior) {
-      arm.reset({likelihood_, std::move(prior), noise_.fresh(arm.given)});
-    });
+  // Measures the frame on its sample together with as many of the rows as is cheap.
+  void measure(std::span<const Observation> rows) {
+    Table table = frame().scaler.sample();
+    const Index most = std::min<Index>(20'000, 2'000'000 / table.width());
+    for (const Observation& row : rows.first(std::min(std::ssize(rows), most))) {
+      std::ranges::copy(frame().columns_of(row), table.append());
+    }
+    for (const Observation& row : rows) {
+      priors_.frame.observe(frame().columns_of(row), row.weight, memory());
+    }
+    priors_.frame.scaler.measure(table);
+    priors_.frame.measure_rewards();
+    for (const Observation& row : rows) note_outliers(frame().columns_of(row), row.reward[0]);
+  }
+
+  // The priors and the fits depend on each other, so they take turns. Expanding the rows again is
+  // dear and needed seldom. Rows are folded only under the final prior.
+  void fit_priors() {
+    priors_.hand_out_blind(arms_);
+    const bool learns =
+        std::ranges::any_of(arms_, [](const GlmArm& arm) { return Dispersion::is_measured(arm); });
+    for (int round = 0; learns && round < 12; ++round) {
+      for (GlmArm& arm : arms_) {
+        round % 3 == 0 ? arm.fit.rebuild(upkeep_.rules, upkeep_.work, false) : arm.fit.refactor();
+      }
+      priors_.hierarchy.learn(arms_, frame());
+      priors_.hand_out(arms_);
+    }
+    for (GlmArm& arm : arms_) arm.fit.rebuild(upkeep_.rules, upkeep_.work, true);
+    priors_.schedule(clock_.updates_per_half_life());
+    upkeep_.pending = false;
   }
 
   void decay(double ticks) {
+    if (ticks == 0) return;
     const double factor = clock_.share(ticks);
-    forgotten_ -= std::log2(factor);
+    events_.half_lives -= std::log2(factor);
     if (first_rows_) first_rows_->decay(factor);
-    scales_.decay(factor);
-    for (GlmArm& arm : arms_) arm.decay(factor, ticks, clock_.lifetime());
+    priors_.frame.decay(factor);
+    for (GlmArm& arm : arms_) arm.fit.decay(factor, ticks, clock_.lifetime());
     // After a gap few rows are left, and few new ones outweigh them.
-    next_adaptation_ = std::min(next_adaptation_, adaptation_due());
-    pending_ = true;
-  }
-
-  bool any(bool GivenPrior::* learns) const {
-    return std::ranges::any_of(arms_, [&](const GlmArm& arm) { return arm.given.*learns; });
-  }
-
-  void follow_freedom() {
-    noise_.cautious = is_free(), noise_.disperses = is_free() && likelihood_->is_overdispersed();
-  }
-
-  AdaptivePrior adaptive_prior(bool needs_level) const {
-    static const Pooling none;
-    return {scales_,
-            coordinates_,
-            *likelihood_,
-            needs_level,
-            is_free() ? pooling_ : none,
-            is_free() && likelihood_->is_gaussian() && coordinates_.has_intercept()
-                ? PooledNoise::reward_spread(arms_)
-                : 0};
-  }
-
-  // Measures the pooled rows again, and hands each arm its new prior.
-  void measure(auto take) {
-    const AdaptivePrior pooled = adaptive_prior(any(&GivenPrior::learns_intercept));
-    noise_.unit = pooled.reward_scale();
-    for (GlmArm& arm : arms_)
-      take(arm, pooled.prior(arm.given, arm.data().count == 0 && scales_.seen() > 30 * size()));
-  }
-
-  void adapt() {
-    const bool slopes = options.features > 0 && any(&GivenPrior::learns_slopes);
-    if (!slopes && !any(&GivenPrior::learns_intercept) && !any(&GivenPrior::learns_noise)) return;
-    noise_.measure(arms_);
-    if (is_free()) pooling_.measure(arms_, coordinates_.first_slope(), scales_.rewards(0));
-    measure([&](GlmArm& arm, Prior prior) {
-      arm.replace_prior(std::move(prior), noise_.of(arm, wild_.reward_limit()));
-    });
-    pending_ = true;
-  }
-
-  Index adaptation_due() const {
-    const double wait = std::min(0.3 * scales_.seen(), clock_.updates_per_half_life());
-    return scales_.seen() + static_cast<Index>(std::clamp(wait, 1.0, 1e15));
+    priors_.hasten(clock_.updates_per_half_life());
+    upkeep_.pending = true;
   }
 
   std::shared_ptr<const Likelihood> likelihood_;
-  bool guarded_;
-  UpkeepRules rules_{0, false, INFINITY};
+  bool is_policy_;  // otherwise it serves `sample`, which takes the rows and the family as they are
   Clock clock_;
-  Coordinates coordinates_;
-  Scales scales_;
-  PooledNoise noise_;
-  Pooling pooling_;
-  OutlierGuard feature_guard_, reward_guard_{1};
-  WildValues wild_;
-  bool startled_ = false;  // by a reward, since the priors were last adapted
+  Priors priors_;
   std::optional<FirstRows> first_rows_;
   std::vector<GlmArm> arms_;
-  Index located_ = 0;  // arms that were given a prior for the slopes or the intercept
-  Index next_adaptation_ = 0;
-  double forgotten_ = 0;  // half-lives, since `take_forgotten`
-  bool pending_ = false;  // some arm other than the one updated may need upkeep
+  Upkeep upkeep_;
+  Events events_;
   mutable Vector z_;
-  Workspace work_;
 };
 
 }  // namespace ulmc

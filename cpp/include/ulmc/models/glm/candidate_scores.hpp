@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ulmc/models/glm/coordinates.hpp"
-#include "ulmc/models/reward_model.hpp"
+#include "ulmc/models/scoring/scores.hpp"
 
 namespace ulmc {
 

@@ -1,8 +1,8 @@
 // The coordinates that a regression works in: a leading 1 for the intercept, and features and
-// rewards measured from the first row seen, so that a large common offset costs no precision.
+// rewards measured from those of the first rows, so that a large common offset costs no precision.
 #pragma once
 
-#include "ulmc/support/snapshot.hpp"
+#include "ulmc/support/scaler.hpp"
 
 namespace ulmc {
 
@@ -18,23 +18,30 @@ class Coordinates {
   const Vector& origin() const { return origin_; }
   double reward_origin() const { return reward_origin_; }
 
-  // A constant column has no spread, so its size stands in. Column dimension() is the reward.
-  double size_of(Index column) const {
-    const double origin = column < dimension() ? origin_[column] : reward_origin_;
-    return origin != 0 ? std::max(std::abs(origin), 1 / kLargest) : 1;
+  // The size of each column and then of the reward, which stands in for a constant's spread.
+  Vector sizes() const {
+    Vector sizes(dimension() + 1);
+    sizes << origin_, reward_origin_;
+    for (double& size : sizes) size = size != 0 ? std::max(std::abs(size), 1 / kLargest) : 1;
+    return sizes;
   }
 
-  // Only an intercept can make up for a shift. One-hot columns are left sparse.
-  void set_origin(Values context, double reward) {
+  // Moves the origin to the rows' medians. Only an intercept can make up for such a shift.
+  void centre_on(std::span<const Observation> rows, bool rewards_too) {
     if (!has_intercept()) return;
-    for (Index j = 0; j < features(); ++j) origin_[j + 1] = context[j] == 1 ? 0 : context[j];
-    reward_origin_ = reward;
+    std::vector<double> values(rows.size());
+    for (Index j = 0; j < features(); ++j) {
+      for (std::size_t i = 0; i < rows.size(); ++i) values[i] = rows[i].context[j];
+      const bool is_indicator = std::ranges::all_of(values, [](double x) { return x * x == x; });
+      origin_[j + 1] = is_indicator ? 0 : median(values);  // zeros are cheap, so they stay zeros
+    }
+    for (std::size_t i = 0; i < rows.size(); ++i) values[i] = rows[i].reward[0];
+    reward_origin_ = rewards_too ? median(values) : 0;
   }
 
   void encode(Values context, Vector& z) const {
     z[0] = 1;
-    for (Index j = first_slope_; j < dimension(); ++j)
-      z[j] = context[j - first_slope_] - origin_[j];
+    z.segment(first_slope_, features()) = view(context) - origin_.tail(features());
   }
 
   // Rewrites θ for the features and rewards as they were passed.

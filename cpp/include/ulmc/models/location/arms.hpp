@@ -3,7 +3,7 @@
 
 #include "ulmc/models/clock.hpp"
 #include "ulmc/models/location/posterior.hpp"
-#include "ulmc/models/reward_model.hpp"
+#include "ulmc/models/scoring/scores.hpp"
 
 namespace ulmc {
 
@@ -20,11 +20,13 @@ class LocationArms {
   void remove_arm(Index arm) { arms_.erase(arms_.begin() + arm); }
 
   const Location& posterior(Index arm) const { return arms_[arm]; }
+  const Location& cooled(Index arm) const { return arms_[arm]; }
   const Location& settled(Index arm) const { return arms_[arm]; }
   // Whitened, the posterior never changes, though the paper's chains do.
   Index epoch(Index arm) const { return options.sampler.moves_along() ? 0 : arms_[arm].version(); }
 
-  void encode(Values context, Vector& z) const { z = view(context); }
+  void encode(Index, Values context, Vector& z) const { z = view(context); }
+  bool encodes_alike(Index, Index) const { return true; }
   void score(Index, const Candidates& group, const Vector& theta, double* scores) const {
     *scores = view(group.features(0)).dot(theta);
   }
@@ -32,7 +34,7 @@ class LocationArms {
   void to_rewards(std::span<double>) const {}
   void to_coefficients(Vector&) const {}
 
-  void learn(const Observations& batch, double) {
+  void learn(const Observations& batch) {
     batch.check_each([&](auto row) { check_values("observed vector", row.reward, dimension()); });
     if (batch.size() < 20'000) return Heartbeat::commit(), observe(batch);
     LocationArms copy = *this;  // which leaves the policy whole if the call is cancelled

@@ -5,7 +5,7 @@
 
 #include <deque>
 
-#include "ulmc/models/glm/likelihood.hpp"
+#include "ulmc/models/glm/families/likelihood.hpp"
 #include "ulmc/models/network/perceptron.hpp"
 #include "ulmc/sampling/sampler.hpp"
 

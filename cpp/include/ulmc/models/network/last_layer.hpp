@@ -2,7 +2,7 @@
 // cannot say: it would never try an arm again where that arm once looked bad.
 #pragma once
 
-#include "ulmc/models/glm/new_site.hpp"
+#include "ulmc/models/glm/fit/new_site.hpp"
 #include "ulmc/precondition/dense.hpp"
 
 namespace ulmc {

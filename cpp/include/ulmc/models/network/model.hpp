@@ -6,18 +6,17 @@
 #include "ulmc/models/network/chain.hpp"
 #include "ulmc/models/network/last_layer.hpp"
 #include "ulmc/models/network/scaling.hpp"
-#include "ulmc/models/sparse/model.hpp"
+#include "ulmc/models/regression.hpp"
 
 namespace ulmc {
 
-class Network : public SparseRegression {
-  using Linear = SparseRegression;
-
+class Network {
  public:
+  // The user's sampler is for the network.
   explicit Network(const Settings& settings)
-      : Linear(with_usual_sampler(settings)),
+      : linear_(with_sampler(settings, "split")),
         sampler_(settings),
-        scaling_(options.features, settings.number("slots").value_or(0)),
+        scaling_(dense().options.features, settings.number("slots").value_or(0)),
         random_(0),
         chain_({scaling_.width() + 1,
                 Index(settings.number("hidden").value_or(scaling_.width() <= 32 ? 128 : 64))},
@@ -25,96 +24,73 @@ class Network : public SparseRegression {
         hidden_(chain_.net.units()),
         scratch_(std::min(hidden_.size(), LastLayer::kMostUnits)) {}
 
+  Chains<GlmArms>& chains() { return linear_.chains(); }
+  const Chains<GlmArms>& chains() const { return linear_.chains(); }
+
   void configure(Options changed) {
-    changed.sampler = options.sampler;
-    Linear::configure(changed);
+    changed.sampler = dense().options.sampler;
+    linear_.configure(changed);
   }
 
   void add_arms(const Settings& model, Index count, Random& random) {
-    Linear::add_arms(model, count, random);
+    linear_.add_arms(model, count, random);
     if (layers_.empty()) chain_ = NetworkChain(chain_.net, random_ = Random(random.word()));
     chain_.add_arms(count, random_);
     // The network knows nothing of the user's priors, and has to earn its share.
-    if (seen_ == 0 && !GivenPrior(model).learns_location()) share_ = 0;
+    if (seen_ == 0 && !GivenPrior(model).is_empty()) share_ = 0;
     layers_.resize(size(), LastLayer(hidden_.size()));
   }
 
   void remove_arm(Index arm) {
-    Linear::remove_arm(arm);
+    linear_.remove_arm(arm);
     for (const NetworkRow& row : chain_.rows) stored_ -= row.arm == arm ? row.size() : 0;
     chain_.remove_arm(arm, random_);
     layers_.erase(layers_.begin() + arm);
   }
 
-  void score_at_centre(const Candidates& candidates, double* scores, double* sds) const {
-    Linear::score_at_centre(candidates, scores, sds);
-    parts_.resize(seen_ > 0 ? candidates.size : 0);
-    for (Index i = 0; i < std::ssize(parts_); ++i) {
-      const Question& question = candidates.question;
-      if (i < question.rows)
-        read(candidates.features(i), question.sparse[i], question.context), activate();
+  void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
+    linear_.describe(candidates, detail, scores);
+    if (seen_ == 0) return;
+    scores.scale_deviations([kept = std::sqrt(1 - share_)](Index) { return kept; });
+    const Question& question = candidates.question;
+    for (Index i = 0; i < candidates.size; ++i) {
+      if (i < question.rows) {
+        read(candidates.features(i), question.sparse[i], question.context);
+        activate();
+      }
       const Index arm = candidates.arm(i);
-      const double centre = std::lerp(scores[i], predict(arm) - reward_origin(), share_);
-      const double variance =
+      scores[i].centre = std::lerp(scores[i].centre, predict(arm) - reward_origin(), share_);
+      scores[i].own_variance +=
           std::max(share_, kLeastShare * std::min(1.0, 2 / link(arm).information())) * kSpread *
           square(unit_) * layers_[arm].variance(hidden_, scratch_);
-      parts_[i] = {{scores[i], sds ? sds[i] : 0}, centre, variance};
-      scores[i] = centre;
-      if (sds) sds[i] = std::sqrt(square(kept() * sds[i]) + options.temperature(arm) * variance);
     }
   }
 
-  // This and the next two follow `score_at_centre`.
-  void score_by_draw(const Candidates& candidates, Index group, Random& random, double* scores) {
-    Linear::score_by_draw(candidates, group, random, scores);
-    blend(Eigen::Map<Matrix>(scores + group, 1, candidates.group(group).size), group,
-          options.temperature(candidates.arm(group)), random);
-  }
+  void to_rewards(std::span<double> scores) const { linear_.to_rewards(scores); }
 
-  ScoreLaw law(const Candidates& candidates, Index i, ScoreLaw both, Effort effort) const {
-    if (parts_.empty()) return Linear::law(candidates, i, both, effort);
-    const auto& [linear, centre, variance] = parts_[i];
-    const ScoreLaw own = Linear::law(candidates, i, linear, effort);
-    return ScoreLaw{centre + kept() * (own.mean - linear.mean), kept() * own.sd, own.skew}.plus(
-        options.temperature(candidates.arm(i)) * variance);
-  }
-
-  Matrix imagine(const Candidates& candidates, Index group, Effort effort) const {
-    Matrix out = Linear::imagine(candidates, group, effort);
-    Random random(mix(slots_[candidates.arm(group)].seed, ~seen_));
-    blend(out, group, options.temperature(candidates.arm(group)), random);
-    return out;
-  }
-
-  Matrix believe(const Candidates& candidates, Index group, Effort effort) const {
-    if (std::vector<double> scores(candidates.size); group == 0)
-      score_at_centre(candidates, scores.data(), nullptr);
-    Matrix out = Linear::believe(candidates, group, effort);
-    Random random(mix(slots_[candidates.arm(group)].seed, ~seen_));
-    blend(out, group, 1, random);
-    return out;
-  }
-
-  double idleness() const { return Linear::idleness() * (seen_ > 0 ? 1 - share_ : 1); }
-
-  void learn(const Observations& batch, double explore) {
-    if (scaling_.width() == 0) return Linear::learn(batch, explore);
-    check(batch);
+  void learn(const Observations& batch) {
+    if (scaling_.width() == 0) return linear_.learn(batch);
+    linear_.check(batch);
     // The regression has to be judged before it knows a row, unless a batch leaves no such moment.
     const std::optional<double> before =
         batch.size() == 1 ? std::optional(regression(batch[0])) : std::nullopt;
-    Clock clock = this->clock();
-    Linear::learn(batch, explore);
+    Clock clock = dense().clock();
+    linear_.learn(batch);
     Heartbeat::commit();
     for (Index i = 0; i < batch.size(); ++i) {
       const auto [ticks, age] = clock.advance(batch.time(i));
       if (ticks > 0) forget(clock.share(ticks));
-      learn_row(retamed(batch[i]).aged(age), before ? *before : regression(batch[i]));
+      learn_row(dense().downweighted(batch[i]).aged(age), before ? *before : regression(batch[i]));
     }
   }
 
+  std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const {
+    return linear_.draws(arm, seed);
+  }
+  std::vector<double> sparse_names() const { return linear_.sparse_names(); }
+
   void keep(const Snapshot& snapshot) {
-    Linear::keep(snapshot);
+    linear_.keep(snapshot);
     const Snapshot own = snapshot.at("network");
     own("chain", chain_), own("scaling", scaling_), own("random", random_);
     own("seen", seen_), own("now", now_), own("weight", weight_), own("credit", credit_);
@@ -141,14 +117,9 @@ class Network : public SparseRegression {
   static constexpr double kFirm = 200, kFirmest = 1000;
   static constexpr double kMostStored = 1 << 23;  // inputs, at 8 bytes each
 
-  // The user's sampler is for the network.
-  static Settings with_usual_sampler(Settings settings) {
-    settings.words["integrator"] = "split", settings.words["gradient"] = "automatic";
-    for (const char* name :
-         {"precondition", "friction", "step_size", "noise_amplitude", "steps", "batch_size"})
-      settings.numbers.erase(name);
-    return settings;
-  }
+  const GlmArms& dense() const { return linear_.dense(); }
+  Index size() const { return dense().size(); }
+  double reward_origin() const { return dense().frame().coordinates.reward_origin(); }
 
   void read(Values dense, Entries entries, Entries more) const {
     Heartbeat::report(scaling_.width() * (hidden_.size() + 10.0));
@@ -160,29 +131,14 @@ class Network : public SparseRegression {
     return level_ + unit_ * chain_.net.output(chain_.mean, hidden_, arm);
   }
 
-  // The share of the regression's sd that a score keeps.
-  double kept() const { return std::sqrt(1 - share_); }
-
-  // Turns draws of the regression's scores into draws of the whole ones.
-  void blend(Eigen::Ref<Matrix> out, Index group, double temperature, Random& random) const {
-    for (Index i = 0; i < out.cols() && !parts_.empty(); ++i) {
-      const auto& [linear, centre, variance] = parts_[group + i];
-      const double sd = std::sqrt(temperature * variance), own = kept();
-      const float* normals = random.normals(out.rows());
-      for (Index k = 0; k < out.rows(); ++k)
-        out(k, i) = centre + own * (out(k, i) - linear.mean) + sd * normals[k];
-    }
-  }
-
   double regression(const Observation& row) const {
-    const Index split = options.shared ? Terms::context_entries(row.entries) : 0;
+    const Index split = dense().options.shared ? Terms::context_entries(row.entries) : 0;
     const std::int64_t arm = row.arm;
     Question question{row.context, 1, {&arm, 1}};
     question.sparse = {row.entries.part(split, row.entries.size()), {}},
     question.context = row.entries.part(0, split);
-    double score;
-    Linear::score_at_centre({question, 1, options.shared}, &score, nullptr);
-    return reward_origin() + score;
+    linear_.describe({question, 1, dense().options.shared}, Detail::kDraws, scores_);
+    return reward_origin() + scores_[0].centre;
   }
 
   void forget(double factor) {
@@ -191,7 +147,7 @@ class Network : public SparseRegression {
   }
 
   Link link(Index arm) const {
-    const Evidence& data = posterior(arm).data;
+    const Evidence& data = dense()[arm].fit.data();
     const double bound = data.likelihood->curvature_bound();
     return {*data.likelihood, level_, unit_, data.noise,
             bound > 0 ? bound : data.likelihood->curvature_at(level_, 0)};
@@ -200,9 +156,8 @@ class Network : public SparseRegression {
   // The η where nothing has been learned. A policy's many successes must not promise them
   // everywhere.
   double usual_level() const {
-    const Likelihood& likelihood = *posterior(0).data.likelihood;
-    return likelihood.curvature_bound() > 0 && !likelihood.is_gaussian() ? std::min(level(), 0.0)
-                                                                         : level();
+    const double level = reward_origin() + dense().frame().level;
+    return dense().likelihood().has_unbounded_rewards() ? level : std::min(level, 0.0);
   }
 
   // Measures a sample of the stored rows. The first rows set the scales; later only a large change
@@ -231,9 +186,8 @@ class Network : public SparseRegression {
     }
     // Large counts differ by little in η.
     const double spread = std::sqrt((rewards - rewards.mean()).square().mean()) / rewards.mean();
-    const double wanted = posterior(0).data.likelihood->is_overdispersed() && spread > 0
-                              ? std::min(1.0, 2 * spread)
-                              : unit();
+    const bool counts = dense().likelihood().curvature_bound() == 0;
+    const double wanted = counts && spread > 0 ? std::min(1.0, 2 * spread) : dense().frame().unit;
     if (early || wanted > 3 * unit_ || 3 * wanted < unit_ ||
         std::abs(usual_level() - level_) > 3 * unit_)
       level_ = usual_level(), unit_ = wanted;
@@ -243,8 +197,9 @@ class Network : public SparseRegression {
     if (!(row.age > 1e-6)) return;
     read(row.context, row.entries, {});
     if (seen_++ > 0) judge(row, linear);
-    while (!chain_.rows.empty() && (chain_.rows.size() >= 1.0 * options.max_history * size() ||
-                                    stored_ > kMostStored || chain_.rows.front().time < now_ - 6))
+    while (!chain_.rows.empty() &&
+           (chain_.rows.size() >= 1.0 * dense().options.max_history * size() ||
+            stored_ > kMostStored || chain_.rows.front().time < now_ - 6))
       stored_ -= chain_.rows.front().size(), chain_.drop_oldest();
     if (seen_ == 1) scaling_.measure(row_);
     if (scaling_.observe(row_) || seen_ == 1) scaling_.encode(row_, inputs_);
@@ -288,6 +243,7 @@ class Network : public SparseRegression {
     if (firmness < 1e100) layers_[row.arm].absorb(kSpread * firmness, scratch_);
   }
 
+  Regression linear_;
   Sampler sampler_;
   InputScaling scaling_;
   Random random_;
@@ -297,11 +253,8 @@ class Network : public SparseRegression {
   double now_ = 0, weight_ = 0, credit_ = 0;  // half-lives; of all the rows; steps that are due
   double level_ = 0, unit_ = 1;
   double share_ = 0.4, information_ = 0;  // the network's, in a score
-  struct Parts {
-    ScoreLaw linear;
-    double centre, variance;  // of the whole score; of the network's part
-  };
-  mutable std::vector<Parts> parts_;  // of the last question's scores
+  // Scratch space, which holds nothing between calls.
+  mutable Scores scores_;
   mutable std::vector<double> row_;
   mutable std::vector<Input> inputs_;
   mutable Vector hidden_;

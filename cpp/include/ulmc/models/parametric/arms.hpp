@@ -3,7 +3,7 @@
 
 #include "ulmc/models/clock.hpp"
 #include "ulmc/models/parametric/arm.hpp"
-#include "ulmc/models/reward_model.hpp"
+#include "ulmc/models/scoring/scores.hpp"
 
 namespace ulmc {
 
@@ -23,6 +23,7 @@ class ParametricArms {
   void remove_arm(Index arm) { arms_.erase(arms_.begin() + arm); }
 
   ParametricPosterior posterior(Index arm) const { return arms_[arm].posterior(arms_[arm].fit); }
+  ParametricPosterior cooled(Index arm) const { return posterior(arm); }
   ParametricPosterior settled(Index arm) const {
     return options.sampler.moves_along() ? arms_[arm].posterior(arms_[arm].settled)
                                          : posterior(arm);
@@ -41,7 +42,7 @@ class ParametricArms {
   void to_coefficients(Vector&) const {}
 
   // The user's function may fail at any call, so nothing is adopted until every arm is done.
-  void learn(const Observations& batch, double) {
+  void learn(const Observations& batch) {
     batch.check_each([&](const Observation& row) { check_values("reward", row.reward, 1); });
     Clock clock = clock_;
     double now = now_;
@@ -83,7 +84,7 @@ class ParametricArms {
       return arms_[arm].updated(now, options.max_history, work_);
     } catch (UndefinedGradient& error) {
       for (Index i = 0, number = arms_[arm].fit.end; i < batch.size() && batch.numbered; ++i) {
-        if (batch.arms[i] == arm && number++ == error.number) error.row = i;
+        if (batch[i].arm == arm && number++ == error.number) error.row = batch.place(i);
       }
       throw;
     }

@@ -3,6 +3,7 @@
 
 #include "ulmc/models/sparse/slots.hpp"
 #include "ulmc/random/engine.hpp"
+#include "ulmc/support/defaults.hpp"
 #include "ulmc/support/snapshot.hpp"
 
 namespace ulmc {
@@ -108,9 +109,6 @@ class SparseFeatures {
 
  private:
   static constexpr Index kMost = 1 << 22;
-  // A field's entries together weigh as much as this many single features, at most. With fewer,
-  // words are learned too slowly; with more, they explain any rewards at all.
-  static constexpr double kEntries = 28;
   static constexpr double kFarthest = 20;  // scales; a wild value counts as one this far out
 
   struct Feature {
@@ -128,7 +126,9 @@ class SparseFeatures {
       double gap = value - centre;
       if (sizes > 0 && count > 8) gap = standardise(value) * squares / sizes;
       if (centred) centre += gap / count;
-      if (std::abs(gap) > 1 / kLargest) sizes += std::abs(gap), squares += square(gap);
+      if (std::abs(gap) <= 1 / kLargest) return;
+      sizes += std::abs(gap);
+      squares += square(gap);
     }
   };
 
@@ -138,7 +138,7 @@ class SparseFeatures {
   };
 
   static double shared_among(double entries) {
-    return std::sqrt(kEntries / std::max(entries, kEntries));
+    return std::sqrt(defaults::kFieldEntries / std::max(entries, defaults::kFieldEntries));
   }
   double share_in(Index field) const {
     return field < 0 ? 1

@@ -3,20 +3,18 @@
 // sites.
 #pragma once
 
-#include "ulmc/models/glm/posterior.hpp"
+#include "ulmc/models/glm/coordinates.hpp"
+#include "ulmc/models/glm/fit/posterior.hpp"
 #include "ulmc/models/sparse/rows.hpp"
 
 namespace ulmc {
 
 class JointPosterior {
  public:
-  using Encoder = std::function<void(Values, Vector&)>;
-
-  // `origin` is what the dense part's η is measured from.
-  JointPosterior(GlmPosterior dense, const Encoder& encode, double origin,
-                 const SparseWeights& weights, const SparseRows& rows, Index arm)
+  JointPosterior(GlmPosterior dense, const Coordinates& coordinates, const SparseWeights& weights,
+                 const SparseRows& rows, Index arm)
       : dense_(dense),
-        origin_(origin),
+        origin_(coordinates.reward_origin()),
         width_(dense.part.dimension()),
         noise_(weights.arms[arm].noise),
         work_(width_),
@@ -25,18 +23,22 @@ class JointPosterior {
         part_(width_) {
     std::vector<Cell> rest;
     for (Index slot = 0; slot < weights.features.size(); ++slot) {
-      const Normal found =
-          weights.belief(weights.learned(slot), rest.emplace_back(weights.cell(slot, arm)));
+      const Variances variances = weights.variances(weights.features.field(slot));
+      background_.push_back(weights.prior(slot, variances, arm));
+      rest.push_back(weights.cell(slot, arm));
+      const Normal found = weights.posterior(background_.back(), rest.back());
       frame_.push_back({found.mean, std::sqrt(found.variance)});
     }
     for (const SparseRow& row : rows) {
       if (row.arm != arm) continue;
-      encode(row.dense, rows_.emplace_back(&row, Vector(width_)).second);
-      for (const auto& [slot, field, value, precision, pull] : row.entries)
-        rest[slot].precision -= precision, rest[slot].pull -= pull;
+      coordinates.encode(row.dense, rows_.emplace_back(&row, Vector(width_)).second);
+      for (const auto& [slot, field, value, precision, pull] : row.entries) {
+        rest[slot].precision -= precision;
+        rest[slot].pull -= pull;
+      }
     }
     for (Index slot = 0; slot < std::ssize(rest); ++slot)
-      background_.push_back(weights.belief(weights.learned(slot), rest[slot]));
+      background_[slot] = weights.posterior(background_[slot], rest[slot]);
     sparse.resize(rest.size());
   }
 
@@ -69,7 +71,7 @@ class JointPosterior {
  private:
   static constexpr Index kRun = 128;
   using Row = std::pair<const SparseRow*, Vector>;
-  struct Frame {
+  struct Axis {
     double centre, sd;
   };
 
@@ -80,7 +82,9 @@ class JointPosterior {
     for (Index i = 0; i < size; ++i) {
       const auto& [row, z] = rows[i];
       double total = origin_ + dot(z, theta_);
-      eta[size + i] = total + row->offset, reward[i] = reward[size + i] = row->reward;
+      eta[size + i] = total + row->offset;
+      reward[i] = reward[size + i] = row->reward;
+      total += row->drift;
       for (const auto& entry : row->entries) total += entry.value * sparse[entry.slot];
       eta[i] = total;
       Heartbeat::report(4.0 * row->size());
@@ -96,10 +100,10 @@ class JointPosterior {
   }
 
   GlmPosterior dense_;
-  double origin_;
+  double origin_;  // from which the dense part's η is measured
   Index width_;
   double noise_;
-  std::vector<Frame> frame_;
+  std::vector<Axis> frame_;
   std::vector<Normal> background_;  // the prior, times the sites of the rows that are gone
   std::vector<Row> rows_;
   Workspace work_;

@@ -4,7 +4,7 @@
 
 #include <deque>
 
-#include "ulmc/models/glm/new_site.hpp"
+#include "ulmc/models/glm/fit/new_site.hpp"
 #include "ulmc/models/sparse/weights.hpp"
 
 namespace ulmc {
@@ -17,27 +17,29 @@ struct SparseRow {
 
   Index arm;
   double reward, weight;
-  double offset, share;  // how the dense part learned it: η's offset, and the share of the weight
+  double drift;  // in its η
+  double offset,
+      share = 1;  // how the dense part learned it: η's offset, and the share of the weight
   std::vector<double> dense;
-  std::vector<Entry> entries;
+  std::vector<Entry> entries = {};
 
   Index size() const { return 4 + std::ssize(entries) + std::ssize(dense) / 4; }
 
-  // `level` is the dense part of η.
+  // `level` is the rest of η.
   void visit(SparseWeights& weights, const Likelihood& likelihood, double level) {
     static thread_local std::vector<std::pair<Cell*, Normal>> others;
     others.clear();
     Normal eta{level, 0};
     for (const Entry& entry : entries) {
       Cell& cell = weights.open(entry.slot, arm);
+      const Normal prior = weights.prior(entry.slot, weights.variances(entry.field), arm);
       const Normal without =
-          weights.belief(weights.of_field(entry.field),
-                         {arm, cell.precision - entry.precision, cell.pull - entry.pull});
-      eta.mean += entry.value * without.mean,
-          eta.variance += square(entry.value) * without.variance;
+          weights.posterior(prior, {arm, cell.precision - entry.precision, cell.pull - entry.pull});
+      eta.mean += entry.value * without.mean;
+      eta.variance += square(entry.value) * without.variance;
       others.emplace_back(&cell, without);
     }
-    const auto& [given, divisor, noise] = weights.arms[arm];
+    const auto& [given, raw, divisor, noise] = weights.arms[arm];
     const Site site = new_site(likelihood, eta.mean, eta.variance, reward, weight / noise);
     const double stiffness = weight * site.curvature / noise;
     if (!(std::abs(weight * site.slope(eta.mean)) < 1e200 && stiffness * eta.variance < 1e200))
@@ -74,7 +76,10 @@ class SparseRows {
   void scale(double factor) {
     for (SparseRow& row : rows_) {
       row.weight *= factor;
-      for (auto& entry : row.entries) entry.precision *= factor, entry.pull *= factor;
+      for (auto& entry : row.entries) {
+        entry.precision *= factor;
+        entry.pull *= factor;
+      }
     }
   }
 
@@ -85,8 +90,9 @@ class SparseRows {
   }
 
   void keep(const Snapshot& snapshot, const SparseWeights& weights, Index width) {
-    std::vector<double> flat;
+    std::vector<double> flat, drifts;
     for (const SparseRow& row : rows_) {
+      drifts.push_back(row.drift);
       flat.insert(flat.end(), {1.0 * row.arm, row.reward, row.weight, row.offset, row.share,
                                1.0 * row.entries.size()});
       flat.insert(flat.end(), row.dense.begin(), row.dense.end());
@@ -94,11 +100,13 @@ class SparseRows {
         flat.insert(flat.end(), {1.0 * slot, value, precision, pull});
     }
     snapshot("rows", flat);
+    snapshot.unless_zero("drifts", drifts);
     for (Values rest = flat; snapshot.reading() && !rest.empty();) {
       snapshot.require(std::ssize(rest) >= 6 + width, "rows");
       SparseRow row{snapshot.below(rest[0], std::ssize(weights.arms), "rows"),
                     rest[1],
                     rest[2],
+                    size() < std::ssize(drifts) ? drifts[size()] : 0,
                     rest[3],
                     rest[4],
                     {rest.begin() + 6, rest.begin() + 6 + width},

@@ -31,19 +31,20 @@ class Terms {
     features.observe(entries);
   }
 
-  // Sets `own` to the terms that are not the context's.
-  void read(const SparseFeatures& features, Values dense, Entries entries) {
+  // Sets `own` to the terms that are not the context's. `raw` leaves them unscaled.
+  void read(const SparseFeatures& features, Values dense, Entries entries, bool raw) {
     own.clear();
-    append(features, dense_entries(dense).part(context_width_, std::ssize(dense_ids_)), own);
-    append(features, entries.part(context_entries(entries), entries.size()), own);
+    append(features, dense_entries(dense).part(context_width_, std::ssize(dense_ids_)), raw, own);
+    append(features, entries.part(context_entries(entries), entries.size()), raw, own);
   }
 
   // Sets `context` to the context's terms, and `reach` to the factor of its products.
-  void read_context(const SparseFeatures& features, Values dense, Entries entries) {
+  void read_context(const SparseFeatures& features, Values dense, Entries entries, bool raw) {
     context.clear();
-    append(features, dense_entries(dense).part(0, context_width_), context);
-    append(features, entries.part(0, context_entries(entries)), context);
-    reach = raw ? 1 : std::sqrt(kProducts / std::clamp<double>(context.size(), 1, 28));
+    append(features, dense_entries(dense).part(0, context_width_), raw, context);
+    append(features, entries.part(0, context_entries(entries)), raw, context);
+    const double count = std::clamp<double>(context.size(), 1, defaults::kFieldEntries);
+    reach = raw ? 1 : std::sqrt(defaults::kProductShare / count);
   }
 
   // Refuses values that are not finite, and more products than one call can afford.
@@ -57,18 +58,16 @@ class Terms {
            Index(kMostProducts));
   }
 
-  bool raw = false;  // the user's prior is for the values as they are passed
   std::vector<Term> own, context;
   double reach = 1;
 
  private:
-  // The prior variance of all a feature's products, beside that of its own effect.
-  static constexpr double kProducts = 0.3;
   static constexpr double kMostProducts = 1 << 20;
 
   Entries dense_entries(Values dense) const { return {dense_ids_, dense.first(dense_ids_.size())}; }
 
-  void append(const SparseFeatures& features, Entries entries, std::vector<Term>& out) const {
+  static void append(const SparseFeatures& features, Entries entries, bool raw,
+                     std::vector<Term>& out) {
     for (const std::int64_t id : entries.ids) features.prefetch({id});
     if (!raw) return features.scale(entries, out);
     for (Index k = 0; k < entries.size(); ++k) out.push_back({entries.ids[k], entries.values[k]});

@@ -1,18 +1,15 @@
-// The Gaussian part of the sparse coefficients: independent, each its prior times its rows' sites.
+// The Gaussian part of the sparse coefficients. Features are independent of each other. Arm k's
+// coefficient of a feature is β + γ_k, as for a dense one, and its rows' sites add up to a cell.
 // A feature has a cell only for the arms that have met it, so memory follows the data.
 #pragma once
 
 #include "ulmc/models/sparse/features.hpp"
-#include "ulmc/models/sparse/gains.hpp"
+#include "ulmc/models/sparse/field_variances.hpp"
 
 namespace ulmc {
 
-struct Normal {
-  double mean = 0, variance = 0;
-};
-
-// Sums of sites: the loss is (precision θ²/2 - pull θ) / divisor, for θ measured from its prior
-// mean.
+// Sums of sites: the loss is (precision θ²/2 - pull θ) / divisor, for θ measured from the mean that
+// the user gave, or from zero.
 struct Cell {
   Index arm;
   double precision = 0, pull = 0;
@@ -21,39 +18,71 @@ struct Cell {
 class SparseWeights {
  public:
   struct Arm {
-    Normal given;                   // the user's prior, if its variance is not zero
+    bool is_learned() const { return given.variance == 0; }
+
+    Normal given;      // the user's prior, if its variance is not zero
+    bool raw = false;  // whether its features are left unscaled, as the user's prior expects
     double divisor = 1, noise = 1;  // of the sites, and of a row's loss; both include forgetting
   };
 
+  explicit SparseWeights(bool pools) : pools_(pools) {}
+
   Index add(Name name) {
     const Index slot = features.add(name);
-    cells_.resize(features.size());
-    follow_fields();
+    follow_features();
     return slot;
   }
 
-  // The learned prior's variance. A feature that is new has its field's.
-  double learned(Name name, Index slot) const {
+  void follow_features() {
+    cells_.resize(features.size());
+    while (fields.size() < features.fields()) fields.add(features.field_name(fields.size()));
+  }
+
+  // The variances of one coefficient's own and shared parts.
+  Variances variances(Index field) const { return scaled(fields[field]); }
+  Variances variances(Name name, Index slot) const {
     const Index field = slot >= 0 ? features.field(slot) : features.find_field(name);
-    return field >= 0 && field < gains.size() ? of_field(field)
-                                              : square(unit * kSd) * Gains::first(name);
-  }
-  double learned(Index slot) const { return learned(features.name(slot), slot); }
-
-  double of_field(Index field) const { return square(unit * kSd) * gains[field]; }
-
-  double prior_variance(double learned, Index arm) const {
-    return arms[arm].given.variance > 0 ? arms[arm].given.variance : learned;
+    return scaled(field >= 0 ? fields[field] : FieldVariances::first(name));
   }
 
-  Normal belief(double learned, Cell cell) const {
-    const double prior = prior_variance(learned, cell.arm), divisor = arms[cell.arm].divisor;
-    const double share = prior / (std::max(cell.precision, 0.0) * prior + divisor);
-    return {arms[cell.arm].given.mean + cell.pull * share, divisor * share};
+  // What the arms say of a feature's β, all but `except`.
+  Normal shared(Index slot, Variances prior, Index except = -1) const {
+    if (prior.shared == 0) return {};
+    double precision = 0, pull = 0;
+    for (const Cell& cell : cells(slot)) {
+      const Arm& arm = arms[cell.arm];
+      if (cell.arm == except || !arm.is_learned()) continue;
+      const double known = std::max(cell.precision, 0.0);
+      const double kept = 1 / (known * prior.own + arm.divisor);
+      precision += known * kept;
+      pull += cell.pull * kept;
+    }
+    const double variance = prior.shared / (1 + precision * prior.shared);
+    return {pull * variance, variance};
+  }
+
+  // An arm's coefficient before its own rows.
+  Normal prior(Index slot, Variances variances, Index arm) const {
+    if (!arms[arm].is_learned()) return arms[arm].given;
+    const Normal others = shared(slot, variances, arm);
+    return {others.mean, others.variance + variances.own};
+  }
+
+  Normal posterior(Normal prior, Cell cell) const {
+    const Arm& arm = arms[cell.arm];
+    const double known = std::max(cell.precision, 0.0);
+    const double share = prior.variance / (known * prior.variance + arm.divisor);
+    const double pull = cell.pull - known * (prior.mean - arm.given.mean);
+    return {prior.mean + pull * share, arm.divisor * share};
+  }
+
+  Normal posterior(Name name, Index arm) const {
+    const Index slot = features.find(name);
+    return posterior(prior(slot, variances(name, slot), arm), cell(slot, arm));
   }
 
   std::span<const Cell> cells(Index slot) const {
-    return slot >= 0 && slot < std::ssize(cells_) ? cells_[slot] : std::span<const Cell>();
+    return slot >= 0 ? cells_[slot] : std::span<const Cell>();
   }
 
   Cell cell(Index slot, Index arm) const {
@@ -70,7 +99,10 @@ class SparseWeights {
 
   void scale(double factor) {
     for (auto& all : cells_) {
-      for (Cell& each : all) each.precision *= factor, each.pull *= factor;
+      for (Cell& each : all) {
+        each.precision *= factor;
+        each.pull *= factor;
+      }
     }
   }
 
@@ -84,9 +116,11 @@ class SparseWeights {
 
   void keep(const Snapshot& snapshot) {
     features.keep(snapshot);
-    cells_.resize(features.size());
-    follow_fields();
-    gains.keep(snapshot.at("fields"));
+    follow_features();
+    snapshot("fields", fields);
+    for (std::size_t arm = 0; arm < arms.size(); ++arm) {
+      snapshot.at("arms").at(arm)("raw", arms[arm].raw);
+    }
     std::vector<double> flat;
     for (Index slot = 0; slot < features.size(); ++slot) {
       for (const auto& [arm, precision, pull] : cells_[slot])
@@ -96,23 +130,22 @@ class SparseWeights {
     snapshot.require(flat.size() % 4 == 0, "cells");
     for (std::size_t i = 0; snapshot.reading() && i < flat.size(); i += 4) {
       const Index arm = snapshot.below(flat[i + 1], std::ssize(arms), "cells");
-      open(snapshot.below(flat[i], features.size(), "cells"), arm) = {arm, flat[i + 2],
-                                                                      flat[i + 3]};
+      const Index slot = snapshot.below(flat[i], features.size(), "cells");
+      open(slot, arm) = {arm, flat[i + 2], flat[i + 3]};
     }
   }
 
   SparseFeatures features;
-  Gains gains;
+  FieldVariances fields;
   std::vector<Arm> arms;
   double unit = 1;  // of η
 
  private:
-  static constexpr double kSd = 1.5;  // of a coefficient at first, as for a dense feature
-
-  void follow_fields() {
-    while (gains.size() < features.fields()) gains.add(features.field_name(gains.size()));
+  Variances scaled(Variances field) const {
+    return {square(unit) * field.own, pools_ ? square(unit) * field.shared : 0};
   }
 
+  bool pools_;
   std::vector<std::vector<Cell>> cells_;  // for each feature, in the order of the arms
 };
 

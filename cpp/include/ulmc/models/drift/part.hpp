@@ -1,0 +1,166 @@
+// The part of a regression's η that drifts. It learns from what the other parts fail to predict,
+// and they then learn the same rows with the drift as an offset. A batch of rows is one moment.
+#pragma once
+
+#include "ulmc/models/drift/filter_bank.hpp"
+#include "ulmc/models/glm/arms.hpp"
+
+namespace ulmc {
+
+class DriftPart {
+ public:
+  explicit DriftPart(Index dimension) : z_(dimension), total_(z_), whitened_(z_) {}
+
+  void add_arms(Index count) {
+    bank_.add_arms(count);
+    offsets_.resize(offsets_.size() + count);
+  }
+
+  void remove_arm(Index arm) {
+    bank_.remove_arm(arm);
+    offsets_.pop_back();
+  }
+
+  Normal now(Index arm, const GlmArms& dense) const {
+    if (!bank_.has_begun() || !drifts(arm, dense)) return {};
+    return {bank_.mean(arm), bank_.own_variance(arm) + bank_.base_variance(arm)};
+  }
+
+  void describe(const Candidates& candidates, Detail detail, const GlmArms& dense,
+                Scores& scores) const {
+    if (!bank_.has_begun()) return;
+    for (Index group = 0; group < candidates.groups(); ++group) {
+      const Index arm = candidates.arm(group);
+      if (!drifts(arm, dense)) continue;
+      const double mean = bank_.mean(arm);
+      // All the candidates of a shared policy drift together.
+      const double own = candidates.shared ? 0 : bank_.own_variance(arm);
+      for (Index i = group; i < group + candidates.group_size(); ++i) {
+        scores[i].centre += mean;
+        scores[i].own_variance += own;
+        if (detail < Detail::kPosterior) continue;
+        const double common = std::max(0.0, now(arm, dense).variance - own);
+        scores.loadings.push_back({i, scores.factors, std::sqrt(common)});
+      }
+    }
+    scores.factors += detail == Detail::kPosterior;
+  }
+
+  // Learns a batch before the other parts do, and returns an offset for each of the batch's arms.
+  // `sparse_part` gives that part of a row's η.
+  Values learn(const Observations& batch, const GlmArms& dense, auto sparse_part) {
+    before_ = bank_;
+    places_.clear();
+    double time = 0;
+    for (Index i = 0; i < batch.size(); ++i) {
+      const Observation row = batch[i];
+      offsets_[row.arm] = 0;
+      if (dense.is_young() || !drifts(row.arm, dense) || row.weight == 0) continue;
+      places_.push_back({row.arm, i});
+      time += row.weight;
+    }
+    Clock::Steps steps{};
+    if (std::isfinite(dense.options.half_life)) steps = Clock(dense.clock()).advance(batch);
+    if (steps.ticks > 0) bank_.decay(dense.clock().share(steps.ticks));
+    if (places_.empty()) return offsets_;
+    bank_.advance(time, dense.frame().unit);
+
+    std::ranges::sort(places_);
+    groups_.clear();
+    for (Index k = 0; k < std::ssize(places_); ++k) {
+      const Index arm = places_[k].arm;
+      if (k == 0 || arm != groups_.back().arm) groups_.push_back({arm, k, 0, bank_.mean(arm)});
+      ++groups_.back().rows;
+    }
+    for (Group& group : groups_) {
+      gather(group, batch, steps.ages, dense, sparse_part);
+      if (group.weight > 0) bank_.observe(group.arm, rows_, dense.likelihood());
+    }
+    // An offset leaves out what its own row has said, or the row would seem to fit too well.
+    for (const Group& group : groups_) {
+      const double own_share = 1 / std::max(1.0, group.weight);
+      offsets_[group.arm] = std::lerp(bank_.mean(group.arm), group.predicted, own_share);
+    }
+    return offsets_;
+  }
+
+  // Takes back the last `learn`.
+  void undo() { bank_ = before_; }
+
+  void keep(const Snapshot& snapshot) { bank_.keep(snapshot); }
+
+ private:
+  struct Place {
+    Index arm, row;
+    auto operator<=>(const Place&) const = default;
+  };
+
+  // One arm's places.
+  struct Group {
+    Index arm, first, rows;
+    double predicted;  // the arm's drift, before the batch
+    double weight = 0;
+  };
+
+  // Drift is a change of level, so it needs an intercept.
+  static bool drifts(Index arm, const GlmArms& dense) {
+    return dense.options.drift.value_or(dense[arm].in_hierarchy) &&
+           dense.frame().coordinates.has_intercept();
+  }
+
+  // Sets `rows_` to a group's rows. Their η share the error of the η at their mean features.
+  void gather(Group& group, const Observations& batch, Values ages, const GlmArms& dense,
+              auto sparse_part) {
+    const Gaussian& fit = dense[group.arm].fit.gaussian();
+    const Coordinates& coordinates = dense.frame().coordinates;
+    for (auto* column : {&rows_.eta, &rows_.reward, &rows_.weight}) column->clear();
+    double sparse_variance = 0;
+    total_.setZero();
+    for (const auto [arm, i] : std::span(places_).subspan(group.first, group.rows)) {
+      const Observation row = dense.downweighted(batch[i].aged(ages.empty() ? 1 : ages[i]));
+      const Normal sparse = sparse_part(row);
+      coordinates.encode(row.context, z_);
+      rows_.eta.push_back(dot(z_, fit.centre) + sparse.mean);
+      rows_.reward.push_back(row.reward[0] - coordinates.reward_origin());
+      rows_.weight.push_back(row.weight);
+      group.weight += row.weight;
+      sparse_variance += row.weight * sparse.variance;
+      total_ += row.weight * z_;
+    }
+    if (group.weight == 0) return;
+    if (group.rows > 1) z_ = total_ / group.weight;
+    fit.carry_row(z_, whitened_);
+    rows_.variance = dot(whitened_, whitened_) + sparse_variance / group.weight;
+    const double noise = dispersion(group, dense);
+    for (double& weight : rows_.weight) weight /= noise;
+  }
+
+  // The arm's dispersion as its residuals show it, those of `rows_` included. One huge reward is
+  // then noise and not drift, and so is scatter beyond the user's `noise_sd`.
+  double dispersion(const Group& group, const GlmArms& dense) const {
+    const GlmArm& arm = dense[group.arm];
+    const Likelihood& likelihood = dense.likelihood();
+    if (!likelihood.has_unbounded_rewards() || !Dispersion::is_measured(arm)) return arm.noise();
+    const double earlier = arm.fit.data().count + defaults::kDispersionRows;
+    double squares = earlier * arm.dispersion;
+    for (Index i = 0; i < group.rows; ++i) {
+      const double eta = rows_.eta[i] + group.predicted;
+      const double y = rows_.reward[i];
+      squares += rows_.weight[i] * likelihood.pearson(likelihood.slope_at(eta, y),
+                                                      likelihood.curvature_at(eta, y), y);
+    }
+    return std::max(arm.noise(), squares / (earlier + group.rows));
+  }
+
+  FilterBank bank_;
+
+  // Scratch space, which holds nothing from one batch to the next.
+  FilterBank before_;
+  FilterBank::Rows rows_;
+  std::vector<Place> places_;
+  std::vector<Group> groups_;
+  std::vector<double> offsets_;
+  Vector z_, total_, whitened_;
+};
+
+}  // namespace ulmc

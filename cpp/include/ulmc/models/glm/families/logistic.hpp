@@ -1,0 +1,47 @@
+// Clicks, or click rates:  ℓ = log(1 + e^η) - y η.
+#pragma once
+
+#include "ulmc/models/glm/families/likelihood.hpp"
+
+namespace ulmc {
+
+struct Logistic final : Likelihood {
+  void loss(Column eta, Column y, Output out) const override {
+    out = eta.max(0.0) + (1 + (-eta.abs()).max(-kSaturated).exp()).log() - y * eta;
+  }
+  void slope(Column eta, Column y, Output out) const override {
+    out = (1 + (-eta).min(kSaturated).max(-kSaturated).exp()).inverse() - y;
+  }
+  void curvature(Column eta, Column, Output out) const override {
+    out = (-eta.abs()).max(-kSaturated).exp();
+    out /= (1 + out).square();
+  }
+  void expand(Column eta, Column y, Output losses, Output slopes,
+              Output curvatures) const override {
+    curvatures = (-eta.abs()).max(-kSaturated).exp();
+    losses = eta.max(0.0) + (1 + curvatures).log() - y * eta;
+    for (Index i = 0; i < eta.size(); ++i) {
+      const double likelier = 1 / (1 + curvatures[i]);
+      const double rarer = curvatures[i] * likelier;
+      slopes[i] = (eta[i] > 0 ? likelier : rarer) - y[i];
+      curvatures[i] = likelier * rarer;
+    }
+  }
+  // Only a rate can vary more than a binomial. A weight on a 0 or a 1 may be a count of equal rows.
+  double pearson(double slope, double curvature, double y) const override {
+    return y > 0 && y < 1 ? square(slope) / curvature : 0;
+  }
+  void mean_rewards(Output eta) const override { eta = (1 + (-eta).min(700.0).exp()).inverse(); }
+  double level(const RewardSummary& r) const override {
+    return std::log((r.weight * r.mean + 0.5) / (r.weight * std::max(0.0, 1 - r.mean) + 0.5));
+  }
+  void check_reward(double y) const override {
+    if (y < 0 || y > 1) fail("a Logistic reward must be between 0 and 1, not ", y);
+  }
+  double curvature_bound() const override { return 0.25; }
+
+  // Stops short of subnormal numbers, which are slow.
+  static constexpr double kSaturated = 200;
+};
+
+}  // namespace ulmc

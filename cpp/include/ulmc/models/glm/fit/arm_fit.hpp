@@ -1,0 +1,288 @@
+// One arm's posterior under a likelihood of z·θ: its evidence, and the Gaussian part that the rows'
+// sites add up to. A new row costs O(d²); the rest of the upkeep is spread over later updates.
+#pragma once
+
+#include "ulmc/models/glm/fit/new_site.hpp"
+#include "ulmc/models/glm/fit/newton_refit.hpp"
+#include "ulmc/models/glm/fit/posterior.hpp"
+
+namespace ulmc {
+
+struct UpkeepRules {
+  Index max_history;  // 0 for a Gaussian likelihood whose sampler needs no rows
+  bool probed;        // whether a chain needs to know the roughness
+  double spread;      // the widest that a draw's sd is, against the posterior's
+};
+
+struct FitRow {
+  double reward, weight;
+  double age;     // the share of the row that is not yet forgotten, which `weight` includes
+  double offset;  // the part of η that is not z·θ
+};
+
+class ArmFit {
+ public:
+  explicit ArmFit(Evidence evidence)
+      : data_(std::move(evidence)), expansion_(dimension()), gaussian_(dimension()) {
+    data_.combine(expansion_.total, gaussian_, expansion_.point = data_.prior.mean);
+  }
+
+  Index dimension() const { return data_.dimension(); }
+  const Evidence& data() const { return data_; }
+  Index version() const { return version_; }
+  Index epoch() const { return epoch_; }
+
+  GlmPosterior current() const {
+    return {data_, expansion_, curvature_, gaussian_, data_.rows.end()};
+  }
+  GlmPosterior settled() const {
+    return settled_ ? GlmPosterior{data_, expansion_, curvature_, *settled_, settled_end_}
+                    : current();
+  }
+
+  const Gaussian& gaussian() const { return gaussian_; }
+
+  // Pearson's statistic, which for a Gaussian likelihood is Σ w (y - z·m)².
+  double residual_squares() const {
+    if (!data_.likelihood->is_gaussian()) return expansion_.total.pearson;
+    return std::max(0.0, data_.reward_squares + 2 * expansion_.total.value(gaussian_.centre));
+  }
+
+  // Whether the posterior can take this row in double precision.
+  bool can_take(const Vector& z, double reward, double weight, Workspace& work) const {
+    gaussian_.carry_row(z, work.theta);
+    const double size = 1 + std::abs(reward) + std::abs(dot(z, gaussian_.centre));
+    return weight / data_.noise * dot(work.theta, work.theta) * size < 1e300;
+  }
+
+  // Adds a row and returns its squared residual, or throws and changes nothing. `maintain` should
+  // follow. `on_accept` runs between the last refusal and the row's entry, and may call `decay`.
+  double observe(const UpkeepRules& rules, const Vector& z, FitRow row, Workspace& work,
+                 auto on_accept) {
+    const Likelihood& likelihood = *data_.likelihood;
+    const auto [reward, weight, age, offset] = with_offset_applied(row);
+    Vector& u = work.theta;
+    gaussian_.carry_row(z, u);
+    const double eta = dot(z, gaussian_.centre) + offset;
+    const double variance = dot(u, u);
+    const Site site = new_site(likelihood, eta, variance, reward, weight / data_.noise);
+    const double slope = weight / data_.noise * site.slope(eta);
+    const double curvature = weight / data_.noise * site.curvature;
+    const double shrink = 1 + curvature * variance;
+    const double pull = slope * variance / shrink;
+    if (!(shrink < 1e300 && std::abs(pull) < 1e300)) overflow();
+    if (curvature_.importance) {
+      const double sd = rules.spread * std::sqrt(variance / shrink);
+      const double below = likelihood.slope_at(eta - pull - RowForce::reach(sd), reward);
+      const double above = likelihood.slope_at(eta - pull + RowForce::reach(sd), reward);
+      curvature_.importance->append(
+          RowForce::of(eta - pull, sd, weight / data_.noise, site, below, above));
+    }
+    on_accept();
+    gaussian_.absorb(u, slope, curvature, work.a, work.b);
+    const double pearson =
+        weight * likelihood.pearson(site.slope(eta - pull), site.curvature, reward);
+    expansion_.total.add(z.data(), weight, {site.slope(offset), site.curvature});
+    expansion_.total.pearson += pearson;
+    if (rules.max_history > 0) site.append_to(expansion_.sites);
+    data_.record(z, reward, weight, age, rules.max_history > 0, offset);
+    const double change = std::min(1e6, std::log(shrink) + slope * pull);
+    added_ += age;
+    moved_ += change;
+    unsettled_ += change;
+    ++version_;
+    return pearson;
+  }
+
+  [[noreturn]] static void overflow() {
+    fail("this row overflows the posterior: rescale the features, rewards, weights or prior");
+  }
+
+  // Adds a row of a large batch. The posterior is unusable until `rebuild`.
+  void append(const UpkeepRules& rules, const Vector& z, FitRow row) {
+    const auto [reward, weight, age, offset] = with_offset_applied(row);
+    if (rules.max_history == 0) expansion_.total.add(z.data(), weight, {-reward, 1});
+    data_.record(z, reward, weight, age, rules.max_history > 0, offset);
+    added_ += age;
+    ++version_;
+  }
+
+  void withhold(double weight) { data_.withheld += weight; }
+
+  // Finds the mode, however long that takes. Only the `final` fit is precise, and folds rows.
+  void rebuild(const UpkeepRules& rules, Workspace& work, bool final) {
+    probe_.reset();
+    curvature_.importance.reset();
+    double budget = INFINITY;
+    if (data_.rows.size() == 0) {
+      refactor();
+    } else {
+      start_refit(final ? rules.max_history : kAllRows, final ? 1e-6 : 1);
+      continue_refit(rules, work, budget);
+    }
+    if (final) maintain(rules, work, budget);
+  }
+
+  // Brings the Gaussian part up to date with the prior, from the sites as they are.
+  void refactor() {
+    const double shift = data_.combine(expansion_.total, gaussian_, gaussian_.centre);
+    if (data_.rows.size() > 0) moved_ += std::min(1e6, shift);
+    stale_ = false;
+    settle();
+  }
+
+  // Drops all data. The counters go on, so that nothing cached is mistaken for current.
+  void reset(Evidence evidence) {
+    const Index version = version_, epoch = epoch_;
+    *this = ArmFit(std::move(evidence));
+    version_ = version + 1;
+    epoch_ = epoch + 1;
+  }
+
+  // After any of the next three, `maintain` should follow.
+  void replace_prior(Prior prior, double noise) {
+    data_.prior = std::move(prior);
+    data_.noise = noise;
+    stale_ = true;
+  }
+
+  void probe_again(const UpkeepRules& rules) {
+    if (rules.probed && !refit_ && data_.rows.size() > 0) probe_.emplace(data_.rows.begin());
+  }
+
+  void decay(double factor, double ticks, Index lifetime) {
+    if (data_.count == 0) return;
+    if (data_.count < 1e-30) factor = 0;  // before the sums turn subnormal
+    data_.decay(factor, ticks, lifetime);
+    expansion_.total.scale(factor);
+    if (refit_) refit_->decay(factor);
+    moved_ += dimension() * (1 - factor);
+    stale_ = true;
+  }
+
+  // Whether the sites have gone stale: the data have grown, or the Gaussian part has moved.
+  bool is_due(double growth = kGrowth) const {
+    return added_ > growth * (data_.count - added_) || moved_ > 2.5 * growth * (dimension() + 1);
+  }
+
+  bool needs_upkeep(const UpkeepRules& rules) const {
+    return stale_ || refit_ || probe_ || is_due() || data_.has_surplus(rules.max_history);
+  }
+
+  // Brings the Gaussian part up to date, and spends `budget` on expanding the rows again.
+  void maintain(const UpkeepRules& rules, Workspace& work, double& budget) {
+    if (data_.rows.size() == 0) {
+      if (stale_ || is_due()) refactor();
+      added_ = moved_ = 0;
+      return;
+    }
+    const auto start_if = [&](bool due) {
+      if (due && !refit_ && !probe_) start_refit(rules.max_history, 0.3);
+    };
+    // A refit that is nearly due anyway saves the factorisation that a new prior needs.
+    start_if(is_due(stale_ ? 0.15 : kGrowth) || data_.has_surplus(rules.max_history));
+    if (stale_ && !refit_) {
+      refactor();
+      start_if(is_due());
+    }
+    if (refit_) continue_refit(rules, work, budget);
+    if (stale_) refactor();
+    if (probe_ &&
+        probe_->advance(data_, expansion_.sites, gaussian_, rules.spread, work.batch, budget)) {
+      curvature_ =
+          std::exchange(probe_, std::nullopt).value().estimate(data_.rows.size(), dimension());
+      settle();
+    }
+  }
+
+  // Begins a new epoch if the posterior's shape may have changed by about `tolerance` sds.
+  void settle_if_moved(double tolerance) {
+    const double change = unsettled_ * std::min(1.0, curvature_.roughness.stiffness);
+    if (settled_ ? change > square(tolerance) * dimension() : data_.rows.size() > 0) settle();
+  }
+
+  void keep(const Snapshot& snapshot) {
+    snapshot("data", data_);
+    const Snapshot fit = snapshot.at("fit");
+    const Snapshot upkeep = snapshot.at("upkeep");
+    const Snapshot epoch = snapshot.at("epoch");
+    expansion_.keep(fit);
+    gaussian_.keep(fit);
+    curvature_.roughness.keep(fit);
+    fit.optional("importance", curvature_.importance, 0);
+    upkeep.optional("refit", refit_, dimension());
+    upkeep.optional("probe", probe_, 0);
+    upkeep("added", added_);
+    upkeep("drift", moved_);
+    upkeep("stale", stale_);
+    epoch.optional("gaussian", settled_, dimension());
+    epoch("end", settled_end_);
+    epoch("drift", unsettled_);
+    epoch("number", epoch_);
+    epoch("version", version_);
+    const Table &rows = data_.rows, &sites = expansion_.sites;
+    snapshot.require(
+        sites.begin() == rows.begin() && sites.end() == rows.end() &&
+            (!settled_ || (rows.begin() <= settled_end_ && settled_end_ <= rows.end())) &&
+            (!curvature_.importance || curvature_.importance->covers(rows.begin(), rows.end())) &&
+            (!refit_ || refit_->fits(rows)) && (!probe_ || probe_->fits(rows)),
+        "rows");
+  }
+
+ private:
+  // The growth that calls for a refit. Less wastes time; more leaves the chain a large remainder.
+  static constexpr double kGrowth = 0.4;
+
+  // A Gaussian likelihood takes the offset off the reward, so that it needs no stored row.
+  FitRow with_offset_applied(FitRow row) const {
+    if (data_.likelihood->is_gaussian()) row.reward -= std::exchange(row.offset, 0);
+    return row;
+  }
+
+  void start_refit(Index max_history, double tolerance) {
+    refit_.emplace(dimension());
+    refit_->start(data_, gaussian_.centre, expansion_.point, data_.first_kept(max_history),
+                  tolerance);
+  }
+
+  void continue_refit(const UpkeepRules& rules, Workspace& work, double& budget) {
+    std::optional<Gaussian> gaussian = refit_->advance(data_, work.batch, budget);
+    if (!gaussian) return;
+    gaussian_ = std::move(*gaussian);
+    expansion_ = std::move(refit_->expansion);
+    if (refit_->folded) data_.folded = std::move(refit_->folded);
+    refit_.reset();
+    data_.rows.drop_before(expansion_.sites.begin());
+    data_.offsets.drop_before(data_.rows.begin());
+    added_ = moved_ = 0;
+    stale_ = false;
+    if (rules.probed) probe_.emplace(data_.rows.begin());
+    settle();
+  }
+
+  void settle() {
+    settled_.reset();
+    if (data_.rows.size() > 0) settled_ = gaussian_;
+    settled_end_ = data_.rows.end();
+    unsettled_ = 0;
+    ++epoch_;
+    ++version_;
+  }
+
+  Evidence data_;
+  Expansion expansion_;
+  Gaussian gaussian_;
+  CurvatureEstimate curvature_;
+
+  std::optional<NewtonRefit> refit_;
+  std::optional<CurvatureProbe> probe_;
+  double added_ = 0, moved_ = 0;  // since the last refit: rows, and squared sds of change
+  bool stale_ = false;            // the Gaussian part is not yet that of the prior and the sites
+
+  // The posterior when this epoch began. Within an epoch, rows are only appended.
+  std::optional<Gaussian> settled_;
+  Index settled_end_ = 0, epoch_ = 0, version_ = 0;
+  double unsettled_ = 0;  // squared sds of change since
+};
+
+}  // namespace ulmc

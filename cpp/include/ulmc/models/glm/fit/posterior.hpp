@@ -1,0 +1,78 @@
+// A regression as a chain sees it.
+#pragma once
+
+#include "ulmc/models/glm/fit/curvature_probe.hpp"
+
+namespace ulmc {
+
+struct GlmPosterior {
+  const Evidence& data;
+  const Expansion& expansion;
+  const CurvatureEstimate& estimate;
+  const Gaussian& part;
+  Index end;  // the rows below it count
+  // Whether the remainder's force at the centre is taken off, which moves the mode there. A cooled
+  // chain would otherwise stray by all that the sites have gone stale.
+  bool is_centred = false;
+
+  const Gaussian& gaussian() const { return part; }
+  Rows rows() const { return {data.rows, data.rows.begin(), end}; }
+  Shape shape() const {
+    return {estimate.roughness, part.dimension(), rows().size(),
+            !rows().size() || data.likelihood->is_gaussian()};
+  }
+
+  const Batch::Array& row_remainders(const Vector& theta, Batch& batch) const {
+    data.slopes(batch, theta);
+    subtract_sites(batch, expansion.sites);
+    return batch.slope;
+  }
+
+  void remainder(const Vector& theta, Index batch_size, Workspace& work, Random& random,
+                 Vector& out) const {
+    out.setZero();
+    if (shape().is_gaussian) return;
+    const auto add = [&] {
+      Batch::Array at_centre;
+      if (is_centred) at_centre = row_remainders(part.centre, work.batch);
+      row_remainders(theta, work.batch);
+      if (is_centred) work.batch.slope -= at_centre;
+      work.batch.add_gradient(out);
+    };
+    if (estimate.importance && batch_size < rows().size()) {
+      estimate.importance->visit(rows(), batch_size, work.batch, random, add);
+    } else {
+      visit_minibatch(rows(), batch_size, work, random, add);
+    }
+    if (data.noise != 1) out /= data.noise;
+  }
+
+  void gradient(const Vector& theta, Index batch_size, Workspace& work, Random& random,
+                Vector& out) const {
+    out.setZero();
+    visit_minibatch(rows(), batch_size, work, random, [&] {
+      data.slopes(work.batch, theta);
+      work.batch.add_gradient(out);
+    });
+    if (data.folded) data.folded->add_gradient(theta, out);
+    data.prior.gradient(theta, work.b);
+    out = out / data.noise + work.b;
+  }
+
+  double potential(const Vector& theta, Workspace& work) const {
+    double loss = 0;
+    visit_all(rows(), work.batch, [&] { loss += data.total_loss(work.batch, theta); });
+    return data.potential(theta, loss);
+  }
+
+  Curvature curvature() const {
+    // Where the likelihood has no bound, its curvature at the mode stands in, with a margin.
+    const double bound = data.likelihood->curvature_bound();
+    const double most = bound > 0
+                            ? bound * data.feature_squares
+                            : expansion.total.upper().trace() * (2 + estimate.roughness.stiffness);
+    return {1 / part.root().squaredNorm(), most / data.noise + data.prior.curvature_bound()};
+  }
+};
+
+}  // namespace ulmc

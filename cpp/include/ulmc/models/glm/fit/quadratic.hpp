@@ -1,0 +1,78 @@
+// A sum of quadratics in linear predictors:  θᵀHθ/2 + gᵀθ.
+#pragma once
+
+#include "ulmc/gradients/control_variate.hpp"
+
+namespace ulmc {
+
+class Quadratic {
+ public:
+  explicit Quadratic(Index dimension)
+      : hessian_(Matrix::Zero(padded(dimension), dimension)), linear_(dimension) {}
+
+  Index dimension() const { return linear_.size(); }
+  const Vector& linear() const { return linear_; }
+  auto upper() const { return hessian_.topRows(dimension()); }  // the rest of it is junk
+
+  // `z` must be readable to its padded size.
+  void add(const double* z, double weight, Site site) {
+    const Index size = dimension();
+    const double curvature = weight * site.curvature;
+    add_scaled(linear_.data(), weight * site.offset, z, size);
+    linear_.clear_padding();
+    // One-hot rows are mostly zeros. Listing the rest first avoids a mispredicted branch each.
+    for (Index first = 0; first < size; first += 64) {
+      std::uint64_t nonzero = 0;
+      const Index count = std::min<Index>(64, size - first);
+      for (Index j = 0; j < count; ++j) nonzero |= std::uint64_t{z[first + j] != 0} << j;
+      for (; nonzero; nonzero &= nonzero - 1) {
+        const Index j = first + __builtin_ctzll(nonzero);
+        add_scaled(&hessian_(0, j), curvature * z[j], z, j + 1);
+      }
+    }
+  }
+
+  // Adds the columns of `z` at once, which is faster when H does not fit in the cache.
+  template <class Rows, class Array>
+  void add_block(const Rows& z, const Array& offsets, const Array& curvatures) {
+    linear_.noalias() += z * offsets.matrix();
+    const Matrix scaled = z * curvatures.sqrt().matrix().asDiagonal();
+    hessian_.topRows(dimension()).template selfadjointView<Eigen::Upper>().rankUpdate(scaled);
+  }
+
+  void scale(double factor) {
+    hessian_ *= factor;
+    linear_ *= factor;
+    pearson *= factor;
+  }
+
+  // out += Hθ + g
+  void add_gradient(const Vector& theta, Vector& out) const {
+    out += linear_;
+    for (Index j = 0; j < dimension(); ++j) {
+      const auto above = hessian_.col(j).head(j);
+      out.head(j) += theta[j] * above;
+      out[j] += above.dot(theta.head(j)) + hessian_(j, j) * theta[j];
+    }
+  }
+
+  double value(const Vector& theta) const {
+    Vector gradient = linear_;
+    add_gradient(theta, gradient);
+    return dot(gradient, theta) / 2;
+  }
+
+  void keep(const Snapshot& snapshot) {
+    snapshot.triangle("hessian", hessian_);
+    snapshot("linear", linear_);
+    snapshot.unless_zero("pearson", pearson);
+  }
+
+  double pearson = 0;  // the sum of the rows' squared residuals, where they were expanded
+
+ private:
+  Matrix hessian_;
+  Vector linear_;
+};
+
+}  // namespace ulmc

@@ -1,0 +1,109 @@
+// What frees the priors of units: the features' centres and scales, and the rewards' level and
+// spread. They are measured on the rows of all the arms.
+#pragma once
+
+#include "ulmc/models/glm/coordinates.hpp"
+#include "ulmc/models/glm/families/likelihood.hpp"
+#include "ulmc/models/glm/fit/prior.hpp"
+#include "ulmc/support/scaler.hpp"
+
+namespace ulmc {
+
+class Frame {
+ public:
+  // The scaler's columns are z, and then the reward.
+  Frame(Coordinates origin, std::shared_ptr<const Likelihood> likelihood)
+      : coordinates(std::move(origin)),
+        scaler(coordinates.sizes(), coordinates.has_intercept()),
+        likelihood_(std::move(likelihood)),
+        row_(scaler.columns()) {
+    measure_rewards();
+  }
+
+  Index dimension() const { return coordinates.dimension(); }
+
+  // The row as the scaler takes it. The result is valid until the next call.
+  const Vector& columns_of(const Observation& row) const {
+    coordinates.encode(row.context, row_);
+    row_[dimension()] = row.reward[0] - coordinates.reward_origin();
+    return row_;
+  }
+
+  // Takes a row's columns, and returns whether they show a scale to be far off.
+  bool observe(const Vector& columns, double weight, double memory) {
+    const double gap = columns[dimension()] - mean_;
+    const double before = weight_;
+    weight_ += weight;
+    mean_ += gap * (weight / weight_);
+    squares_ += square(gap) * weight * (before / weight_);
+    return scaler.observe(columns, memory);
+  }
+
+  void decay(double factor) {
+    weight_ *= factor;
+    squares_ *= factor;
+  }
+
+  void measure_rewards() {
+    RewardSummary rewards{weight_, mean_, weight_ > 0 ? squares_ / weight_ : 0, {}};
+    for (Index i = 0; i < scaler.sample().size(); ++i) {
+      rewards.sample.push_back(scaler.sample()[i][dimension()]);
+    }
+    level = likelihood_->level(rewards);
+    unit = likelihood_->unit();
+    dispersion = likelihood_->widest_dispersion(rewards);
+    if (!likelihood_->is_gaussian()) return;
+    const double sd = std::sqrt(rewards.variance);
+    unit = sd > 1 / kLargest ? sd : scaler.scale[dimension()];
+    dispersion = square(unit);
+  }
+
+  // The slope that moves η by one unit over one scale of its feature.
+  double unit_slope(Index j) const { return unit / scaler.scale[j]; }
+
+  // The variance that slopes of that size would give η together, in squared units.
+  double energy() const {
+    return scaler.energy.segment(coordinates.first_slope(), coordinates.features()).sum();
+  }
+
+  // A prior of mean zero, given the variance of η at the features' centre and that of each slope,
+  // both in units.
+  Prior prior(double level_variance, const Eigen::ArrayXd& slope_variances) const {
+    Prior prior(dimension());
+    const Index first = coordinates.first_slope();
+    for (Index j = first; j < dimension(); ++j) {
+      prior.precision[j] = 1 / (slope_variances[j - first] * square(unit_slope(j)));
+    }
+    if (first == 0) return prior;
+    prior.pivot = scaler.centre.head(dimension());
+    prior.pivot[0] = 1;
+    prior.pivot /= unit * std::sqrt(level_variance);
+    return prior;
+  }
+
+  void keep(const Snapshot& snapshot) {
+    coordinates.keep(snapshot);
+    scaler.keep(snapshot.at("scales"), coordinates.sizes());
+    const Snapshot rewards = snapshot.at("rewards");
+    rewards("weight", weight_);
+    rewards("mean", mean_);
+    rewards("squares", squares_);
+    snapshot("level", level);
+    snapshot("unit", unit);
+    snapshot("dispersion", dispersion);
+    snapshot.require(unit > 0 && dispersion > 0, "unit");
+  }
+
+  Coordinates coordinates;
+  Scaler scaler;
+  double level;       // the one η that fits all the rewards
+  double unit;        // of η
+  double dispersion;  // if neither arms nor features explained anything
+
+ private:
+  std::shared_ptr<const Likelihood> likelihood_;
+  double weight_ = 0, mean_ = 0, squares_ = 0;  // of the rewards; the squares are about the mean
+  mutable Vector row_;
+};
+
+}  // namespace ulmc

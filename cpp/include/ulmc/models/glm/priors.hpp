@@ -1,0 +1,75 @@
+// Gives each arm its prior and its dispersion, and says when they are due to be learned again.
+#pragma once
+
+#include "ulmc/models/glm/hierarchy/dispersion.hpp"
+#include "ulmc/models/glm/hierarchy/hierarchy.hpp"
+#include "ulmc/models/glm/plain_prior.hpp"
+
+namespace ulmc {
+
+class Priors {
+ public:
+  Priors(Frame measured, bool pools) : frame(std::move(measured)), hierarchy(frame, pools) {}
+
+  // Starts an arm from its prior.
+  void reset(GlmArm& arm) const {
+    arm.unusual = defaults::kUnusualShare;
+    arm.dispersion = dispersion_.of(arm, {}, frame);
+    arm.fit.reset({arm.fit.data().likelihood, prior(arm), arm.noise()});
+  }
+
+  // Follows the frame and the residuals. The arms' fits then need upkeep.
+  void hand_out(std::span<GlmArm> arms) {
+    const auto residuals = dispersion_.measure(arms);
+    for (std::size_t k = 0; k < arms.size(); ++k) {
+      arms[k].dispersion = dispersion_.of(arms[k], residuals[k], frame);
+      arms[k].fit.replace_prior(prior(arms[k]), arms[k].noise());
+    }
+  }
+
+  // The same for new rows that the fits have yet to take in, so that no residual is known.
+  void hand_out_blind(std::span<GlmArm> arms) const {
+    for (GlmArm& arm : arms) {
+      arm.dispersion = Dispersion().of(arm, {}, frame);
+      arm.fit.replace_prior(prior(arm), arm.noise());
+    }
+  }
+
+  bool is_due() const { return frame.scaler.seen() >= due_; }
+
+  // The next time is when the rows have grown, or a half-life has passed. It comes no sooner than
+  // the updates between can pay for a factorisation.
+  void schedule(double updates_per_half_life) { due_ = due_after(updates_per_half_life); }
+  void hasten(double updates_per_half_life) {
+    due_ = std::min(due_, due_after(updates_per_half_life));
+  }
+
+  void keep(const Snapshot& snapshot) {
+    frame.keep(snapshot);
+    hierarchy.keep(snapshot.at("hierarchy"));
+    dispersion_.keep(snapshot.at("residuals"));
+    snapshot("next_adaptation", due_);
+  }
+
+  Frame frame;
+  Hierarchy hierarchy;
+
+ private:
+  // The growth between adaptations. Less wastes time; more leaves the priors behind the data.
+  static constexpr double kGrowth = 0.4;
+
+  Prior prior(const GlmArm& arm) const {
+    return arm.in_hierarchy ? hierarchy.prior(arm, frame) : plain_prior(arm.given, frame);
+  }
+
+  Index due_after(double updates_per_half_life) const {
+    const Index seen = frame.scaler.seen();
+    const double wait = std::min(kGrowth * seen, updates_per_half_life);
+    return seen + static_cast<Index>(std::max(wait, 1 + frame.dimension() / 8.0));
+  }
+
+  Dispersion dispersion_;
+  Index due_ = 0;
+};
+
+}  // namespace ulmc

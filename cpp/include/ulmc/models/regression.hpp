@@ -1,0 +1,207 @@
+// The default model. Arm k's reward at time t, in context x, follows its family (glm/families/) at
+//
+//   η_k(x, t) = c + a_k + x·β + x·γ_k + b(t) + u_k(t)
+//
+// with a loss that is divided by the arm's dispersion. All the arms share the level c, the slopes β
+// and the base rate's drift b. Each has its own a_k, γ_k and u_k. Every variance is learned, and
+// the constants are in support/defaults.hpp.
+//
+// Three parts hold the terms, and each learns a row with the others' share of η as an offset:
+//
+//   dense    the levels and the slopes of dense features, with a full covariance and a chain for
+//            each arm (glm/arms.hpp, and glm/hierarchy/ for the priors)
+//   sparse   the slopes of words, ids, wide vectors and products, with a diagonal one (sparse/)
+//   drift    b and u_k (drift/)
+//
+// An arm that was given a prior stands outside the hierarchy, with the plain family's posterior.
+#pragma once
+
+#include "ulmc/models/drift/part.hpp"
+#include "ulmc/models/glm/arms.hpp"
+#include "ulmc/models/scoring/chains.hpp"
+#include "ulmc/models/sparse/part.hpp"
+
+namespace ulmc {
+
+class Regression {
+ public:
+  explicit Regression(const Settings& settings)
+      : chains_(settings),
+        sparse_(settings),
+        drift_(dense().dimension()),
+        notice_(settings.functions.at("notice")),
+        z_(dense().dimension()),
+        whitened_(z_) {}
+
+  Chains<GlmArms>& chains() { return chains_; }
+  const Chains<GlmArms>& chains() const { return chains_; }
+  const GlmArms& dense() const { return chains_.arms; }
+
+  void configure(const Options& options) { chains_.arms.configure(options); }
+
+  void add_arms(const Settings& model, Index count, Random& random) {
+    chains_.add_arms(model, count, random);
+    sparse_.add_arms(model, dense());
+    drift_.add_arms(count);
+  }
+
+  void remove_arm(Index arm) {
+    chains_.remove_arm(arm);
+    sparse_.remove_arm(arm);
+    drift_.remove_arm(arm);
+  }
+
+  void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
+    chains_.describe(candidates, detail, scores);
+    scores.unit = dense().frame().unit;
+    sparse_.describe(candidates, detail, scores);
+    drift_.describe(candidates, detail, dense(), scores);
+    if (detail == Detail::kPosterior) describe_shared(candidates, scores);
+  }
+
+  // The same, with the chains' Gaussian parts in place of the chains.
+  void describe_as_normal(const Candidates& candidates, Detail detail, Scores& scores) const {
+    describe(candidates, candidates.shared ? detail : std::max(detail, Detail::kSpread), scores);
+    for (Index i = 0; i < candidates.size; ++i) {
+      if (candidates.shared) {
+        dense().encode(0, candidates.features(i), z_);
+        dense()[0].fit.gaussian().carry(z_, 1, whitened_);
+        load(i, whitened_, scores);
+        scores[i].factor_variance += dot(whitened_, whitened_);
+      } else {
+        scores[i].own_variance += scores[i].chain_variance;
+      }
+      scores[i].gain = 0;
+    }
+    if (candidates.shared) scores.factors += z_.size();
+  }
+
+  void to_rewards(std::span<double> scores) const { dense().to_rewards(scores); }
+
+  void check(const Observations& batch) const {
+    dense().check_rewards(batch);
+    sparse_.check(batch);
+  }
+
+  void learn(const Observations& batch) {
+    check(batch);
+    const bool is_sparse = sparse_.has_terms(batch);
+    const bool at_once = !is_sparse && dense().is_large(batch);
+    if (!at_once && batch.size() > 1) chains_.arms.check_sizes(batch);
+    if (!at_once) Heartbeat::commit();
+    if (is_sparse) sparse_.observe_features(batch);
+    // The drift goes first, since it has to predict the rows before anything has learned them.
+    const Index seen = dense().frame().scaler.seen();
+    try {
+      const Values offsets = drift_.learn(batch, dense(), [&](const Observation& row) {
+        return is_sparse ? sparse_.predict(row) : Normal();
+      });
+      if (at_once) chains_.arms.learn_at_once(batch, offsets);
+      for (Index i = 0; !at_once && i < batch.size(); ++i) learn_row(batch[i], offsets, is_sparse);
+    } catch (...) {
+      if (dense().frame().scaler.seen() == seen) drift_.undo();
+      throw;
+    }
+    Heartbeat::commit();
+    follow_events();
+    sparse_.follow(dense());
+    if (const auto reward = std::exchange(outlying_reward_, std::nullopt)) {
+      notice_({{&*reward, 1}}, {});
+    }
+  }
+
+  // The coefficients are those of the present moment, with the drift in the intercept.
+  std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const {
+    const std::uint64_t own_seed = seed.value_or(chains_.slot(arm).seed);
+    const auto report = [this, arm, random = Random(~own_seed), top = shared_posterior(arm),
+                         noise = z_, shift = z_](Vector& theta) mutable {
+      if (top) {
+        // θ moves by CΛ times the shared part's deviation.
+        random.fill_normal(noise);
+        top->colour(noise, shift);
+        shift = dense()[arm].fit.data().prior.precision_times(shift);
+        dense()[arm].fit.gaussian().carry(shift, 1, noise);
+        dense()[arm].fit.gaussian().colour(noise, shift);
+        theta += shift;
+      }
+      const Normal drift = drift_.now(arm, dense());
+      theta[0] += drift.mean + std::sqrt(drift.variance) * *random.normals(1);
+      dense().to_coefficients(theta);
+    };
+    if (sparse_.is_empty()) return chains_.draws(arm, seed, report);
+    return sparse_.draws(dense(), arm, own_seed, report);
+  }
+
+  std::vector<double> sparse_names() const { return sparse_.names(); }
+
+  void keep(const Snapshot& snapshot) {
+    chains_.keep(snapshot);
+    sparse_.keep(snapshot.at("sparse"), dense());
+    snapshot("drift", drift_);
+  }
+
+ private:
+  // A reward this many reaches out gets a notice.
+  static constexpr double kNoticedExcess = 5;
+
+  std::optional<Gaussian> shared_posterior(Index arm) const {
+    return dense()[arm].in_hierarchy ? dense().shared_posterior() : std::nullopt;
+  }
+
+  // Gives a candidate loadings on the factors that come next.
+  static void load(Index candidate, const Vector& values, Scores& scores) {
+    for (Index j = 0; j < values.size(); ++j) {
+      scores.loadings.push_back({candidate, scores.factors + j, values[j]});
+    }
+  }
+
+  // A deviation δ of the shared part moves an arm's score by zᵀCΛδ.
+  void describe_shared(const Candidates& candidates, Scores& scores) const {
+    const std::optional<Gaussian> top = dense().shared_posterior();
+    if (!top) return;
+    for (Index i = 0; i < candidates.size; ++i) {
+      const GlmArm& arm = dense()[candidates.arm(i)];
+      if (!arm.in_hierarchy) continue;
+      dense().encode(candidates.arm(i), candidates.features(i), z_);
+      arm.fit.gaussian().carry(z_, 1, whitened_);
+      arm.fit.gaussian().colour(whitened_, z_);
+      z_ = arm.fit.data().prior.precision_times(z_);
+      top->carry(z_, 1, whitened_);
+      load(i, whitened_, scores);
+    }
+    scores.factors += z_.size();
+  }
+
+  void learn_row(Observation row, Values offsets, bool is_sparse) {
+    row = dense().downweighted(row);
+    row.offset = offsets[row.arm];
+    if (!is_sparse || row.weight == 0) return chains_.arms.learn_row(row);
+    SparseRow sparse = sparse_.open(row, dense());
+    Observation rest = row.downweighted(sparse.share);
+    rest.offset = sparse.offset;
+    const double age = Clock(dense().clock()).advance(row.time).age;
+    chains_.arms.learn_row(rest);
+    follow_events();
+    sparse_.learn(std::move(sparse), age, dense());
+  }
+
+  void follow_events() {
+    const GlmArms::Events events = chains_.arms.take_events();
+    sparse_.forget(events.half_lives);
+    if (events.restarted) sparse_.clear();
+    if (events.excess > kNoticedExcess && dense().likelihood().has_unbounded_rewards()) {
+      outlying_reward_ = events.outlying_reward;
+    }
+  }
+
+  Chains<GlmArms> chains_;
+  SparsePart sparse_;
+  DriftPart drift_;
+  Callback notice_;  // of an outlying reward
+
+  // Scratch space, which holds nothing between calls.
+  std::optional<double> outlying_reward_;
+  mutable Vector z_, whitened_;
+};
+
+}  // namespace ulmc

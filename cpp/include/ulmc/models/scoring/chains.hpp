@@ -1,0 +1,185 @@
+// A warm-started chain for each of some arms, and the scores that they draw.
+#pragma once
+
+#include "ulmc/models/scoring/score_law.hpp"
+#include "ulmc/models/scoring/scores.hpp"
+#include "ulmc/sampling/draw_cache.hpp"
+#include "ulmc/sampling/posterior_sampler.hpp"
+#include "ulmc/sampling/step_check.hpp"
+
+namespace ulmc {
+
+template <class A>
+concept PosteriorArms =
+    requires(const A& arms, Index arm, const Candidates& group, Vector& theta, double* scores) {
+      { arms.options } -> std::convertible_to<Options>;
+      { arms.size() } -> std::same_as<Index>;
+      { arms.dimension() } -> std::same_as<Index>;
+      { arms.posterior(arm) } -> Posterior;
+      { arms.cooled(arm) } -> Posterior;   // as a chain below its temperature should see it
+      { arms.settled(arm) } -> Posterior;  // as it was when its epoch began
+      { arms.epoch(arm) } -> std::same_as<Index>;
+      { arms.observations(arm) } -> std::same_as<double>;
+      arms.score(arm, group, theta, scores);
+      arms.to_rewards(std::span(scores, 1));
+      arms.to_coefficients(theta);
+    };
+
+// A score is z·θ, so the Gaussian part gives its variance without a draw.
+template <class A>
+concept LinearScores = requires(const A& arms, Index arm, Values context, Vector& z) {
+  arms.encode(arm, context, z);
+  { arms.encodes_alike(arm, arm) } -> std::same_as<bool>;
+};
+
+// It can score shared candidates under many θ at once, one a row.
+template <class A>
+concept ScoresManyDraws = requires(const A& arms, const Candidates& group, Matrix& thetas) {
+  arms.score_many(group, thetas, thetas);
+};
+
+// What a chain keeps for an arm.
+struct ChainSlot {
+  struct MarginalCache {
+    Index epoch = -1;
+    double temperature = 0;
+    ScoreLaw law{};
+    std::array<double, ScoreLaw::kQuantiles> shape{};
+  };
+
+  Chain chain;
+  std::uint32_t seed;  // for looking at the arm without touching the policy's generator
+  bool used = false;   // by another copy of the policy, so that it has to move away first
+  mutable DrawCache cache = {};
+  mutable MarginalCache marginal = {};
+};
+
+template <PosteriorArms Arms>
+class Chains {
+ public:
+  explicit Chains(const Settings& settings) : arms(settings), work_(arms.dimension()) {}
+
+  const ChainSlot& slot(Index arm) const { return slots_[arm]; }
+
+  void add_arms(const Settings& model, Index count, Random& random) {
+    arms.add_arms(model, count);
+    Heartbeat::commit();
+    for (Index arm = std::ssize(slots_); arm < arms.size(); ++arm) {
+      slots_.push_back({Chain(arms.dimension()), random.word()});
+      slots_[arm].chain.restart(arms.posterior(arm), arms.options.sampler, random);
+    }
+  }
+
+  void remove_arm(Index arm) {
+    arms.remove_arm(arm);
+    slots_.erase(slots_.begin() + arm);
+  }
+
+  // States the scores of these arms alone. It also checks the features.
+  void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
+    scores.reset(candidates.size);
+    if constexpr (LinearScores<Arms>) {
+      const double work = candidates.size * square(arms.dimension());
+      scores.has_chain_variances =
+          detail >= Detail::kSpread && (!candidates.shared || work <= kMostSpreadWork);
+      if (!candidates.shared || scores.has_chain_variances) {
+        return describe_linear(candidates, scores);
+      }
+    }
+    centres_.resize(candidates.size);
+    for (Index group = 0; group < candidates.groups(); ++group) {
+      const Index arm = candidates.arm(group);
+      arms.score(arm, candidates.group(group), arms.posterior(arm).gaussian().centre,
+                 &centres_[group]);
+    }
+    for (Index i = 0; i < candidates.size; ++i) {
+      scores[i].centre = centres_[i];
+      scores[i].chain_centre = centres_[i];
+    }
+  }
+
+  // Moves a group's chain on, at `cooling` times its temperature, and scores the group there.
+  void draw(const Candidates& candidates, Index group, double cooling, Random& random,
+            double* scores) {
+    const Index arm = candidates.arm(group);
+    const Options& options = arms.options;
+    warn_once(arm);
+    const auto& target = cooling < 1 ? arms.cooled(arm) : arms.posterior(arm);
+    const Tuning tuning = tune(options.sampler, target, cooling * options.chain_temperature(arm));
+    const Index steps = std::exchange(slots_[arm].used, false)
+                            ? std::max(tuning.steps, 2 * tuning.relaxation)
+                            : tuning.steps;
+    slots_[arm].chain.advance(target, options.sampler, tuning, steps, work_, random);
+    if (options.smoothing) Chain::smooth(work_.theta, smoothing(arm), random);
+    arms.score(arm, candidates.group(group), work_.theta, scores);
+  }
+
+  void forget_draws() {
+    for (ChainSlot& slot : slots_) slot.used = true;
+  }
+
+  // `report` rewrites a draw as the user knows it.
+  std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed,
+                               std::function<void(Vector&)> report) const {
+    warn_of_step(arm);
+    const ChainSlot& slot = slots_[arm];
+    return std::make_unique<PosteriorSampler<decltype(arms.posterior(arm))>>(
+        arms.posterior(arm), arms.options.sampler, seed ? nullptr : &slot.chain,
+        seed.value_or(mix(~slot.seed, arms.epoch(arm))), std::move(report));
+  }
+
+  // The variance that the paper's smoothing adds to each coefficient.
+  double smoothing(Index arm) const {
+    const Options& options = arms.options;
+    return options.smoothing ? options.temperature(arm) / arms.posterior(arm).curvature().most : 0;
+  }
+
+  bool warn_of_step(Index arm) const {
+    const Options& options = arms.options;
+    const std::optional<double> safe = safer_step(options.sampler, arms.posterior(arm));
+    if (safe) options.warn({{&*options.sampler.step_size, 1}, {&*safe, 1}}, {});
+    return safe.has_value();
+  }
+
+  void warn_once(Index arm) const { warned_ = warned_ || warn_of_step(arm); }
+
+  void keep(const Snapshot& snapshot) {
+    arms.keep(snapshot);
+    for (Index arm = 0; arm < arms.size(); ++arm) {
+      snapshot.at("arms").at(arm)("chain", slots_[arm].chain);
+      snapshot.at("arms").at(arm)("seed", slots_[arm].seed);
+      snapshot.at("arms").at(arm)("used", slots_[arm].used);
+    }
+  }
+
+  Arms arms;
+
+ private:
+  // The multiply-adds that the variances of a shared policy's candidates may cost.
+  static constexpr double kMostSpreadWork = 1 << 18;
+
+  void describe_linear(const Candidates& candidates, Scores& scores) const {
+    candidates.check(arms.options.features);
+    Vector &z = work_.b, &whitened = work_.a;
+    for (Index i = 0; i < candidates.size; ++i) {
+      const Index arm = candidates.arm(i);
+      if (i < candidates.question.rows || !arms.encodes_alike(arm, candidates.arm(i - 1))) {
+        arms.encode(arm, candidates.features(i), z);
+      }
+      const auto& gaussian = arms.posterior(arm).gaussian();
+      scores[i].centre = dot(z, gaussian.centre);
+      scores[i].chain_centre = scores[i].centre;
+      if (!scores.has_chain_variances) continue;
+      gaussian.carry_row(z, whitened);
+      scores[i].chain_variance = dot(whitened, whitened);
+    }
+  }
+
+  std::vector<ChainSlot> slots_;
+  mutable bool warned_ = false;
+  // Scratch space, which holds nothing between calls.
+  mutable Workspace work_;
+  mutable std::vector<double> centres_;
+};
+
+}  // namespace ulmc

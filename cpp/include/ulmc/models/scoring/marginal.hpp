@@ -1,0 +1,78 @@
+// A posterior of one coefficient, such as a plain arm's, by quadrature on its whitened axis.
+//
+// Among many arms the upper tails decide, and the Gaussian part's is far too heavy for an arm that
+// has had no click. This costs a small part of what enough draws from the chain would.
+#pragma once
+
+#include "ulmc/models/scoring/score_law.hpp"
+#include "ulmc/sampling/force.hpp"
+
+namespace ulmc {
+
+class Marginal {
+ public:
+  Marginal(const Posterior auto& posterior, const Tuning& tuning, std::uint64_t seed) {
+    Workspace work(1);
+    Vector y(1), force(1);
+    const double scale = std::sqrt(tuning.temperature);
+    double loss = 0, before = 0;
+    for (Index k = 0; k < kNodes; ++k) {
+      Random random(seed);  // the same rows at every node, so that the curve is smooth
+      y[0] = node(k);
+      posterior.gaussian().unwhiten(y, scale, work.theta);
+      posterior.remainder(work.theta, tuning.batch_size, work, random, work.a);
+      posterior.gaussian().carry(work.a, 1 / scale, force);
+      // Without the clamp, a steep side would drown the losses that matter in rounding.
+      const double slope = std::clamp(force[0] + y[0], -1e3, 1e3);
+      masses_[k] = loss += (std::exchange(before, slope) + slope) * kSpacing / 2;
+    }
+    masses_ = (masses_.minCoeff() - masses_).max(-200.0).exp();
+    masses_ /= masses_.sum();
+  }
+
+  // It refers to `shape`, which it fills.
+  ScoreLaw law(double* shape) const {
+    const Nodes nodes = Nodes::LinSpaced(node(0), node(kNodes - 1));
+    const double mean = (masses_ * nodes).sum();
+    const double variance = std::max((masses_ * (nodes - mean).square()).sum(), 1e-6);
+    const double sd = std::sqrt(variance);
+    Place place;
+    for (Index k = ScoreLaw::kQuantiles - 1; k >= 0; --k)
+      shape[k] =
+          (quantile(std::erfc(-ScoreLaw::normal_score(k) / std::sqrt(2)) / 2, place) - mean) / sd;
+    return {mean, sd, (masses_ * (nodes - mean).cube()).sum() / (sd * variance), shape};
+  }
+
+  // `count` equally likely values, in a random order.
+  void quantiles(Index count, Random& random, Eigen::MatrixXf& out) const {
+    out.resize(count, 1);
+    Place place;
+    for (Index i = 0; i < count; ++i) {
+      out(i) = quantile((i + 0.5) / count, place);
+      std::swap(out(i), out(random.below(i + 1)));
+    }
+  }
+
+ private:
+  static constexpr Index kNodes = 64;
+  static constexpr double kSpacing = 0.2;
+  using Nodes = Eigen::Array<double, kNodes, 1>;
+
+  static double node(Index k) { return kSpacing * (k - (kNodes - 1) / 2.0); }
+
+  struct Place {
+    Index node = 0;
+    double below = 0;
+  };
+
+  // Goes on from `place`, so the shares must rise.
+  double quantile(double share, Place& place) const {
+    auto& [k, below] = place;
+    while (k + 1 < kNodes && below + masses_[k] < share) below += masses_[k++];
+    return node(k) + kSpacing * (std::min(1.0, (share - below) / masses_[k]) - 0.5);
+  }
+
+  Nodes masses_;
+};
+
+}  // namespace ulmc

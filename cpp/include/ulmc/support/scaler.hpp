@@ -1,0 +1,157 @@
+// Robust centres and scales of columns, and how far out each one's values usually lie.
+//
+// A column's scale is the mean size of its non-zero deviations from the median. That is 0.8 sd for
+// a normal column, and the gap for a column of two values, however rare one is. A value beyond the
+// column's reach is an outlier. Each outlier doubles the reach, so one that keeps coming is none.
+#pragma once
+
+#include "ulmc/random/engine.hpp"
+#include "ulmc/support/defaults.hpp"
+#include "ulmc/support/table.hpp"
+
+namespace ulmc {
+
+// Reorders the values.
+inline double median(std::span<double> values) {
+  // One-hot columns are mostly zeros, which counting finds faster than selection does.
+  if (2 * std::ranges::count(values, 0.0) > std::ssize(values) || values.empty()) return 0;
+  const auto middle = values.begin() + (values.size() - 1) / 2;
+  std::ranges::nth_element(values, middle);
+  if (values.size() % 2 == 1) return *middle;
+  return (*middle + *std::min_element(middle + 1, values.end())) / 2;
+}
+
+class Scaler {
+ public:
+  // `guess` is the scale of each column until it varies. Unless `centred`, every centre is zero.
+  Scaler(Vector guess, bool centred)
+      : centre(guess.size()),
+        scale(guess),
+        energy(centre),
+        guess_(std::move(guess)),
+        centred_(centred),
+        sample_(columns()),
+        range_(centre),
+        reach_(centre) {}
+
+  Index columns() const { return centre.size(); }
+  Index seen() const { return seen_; }
+  const Table& sample() const { return sample_; }
+
+  // Zeroes the columns from `first` that have never varied.
+  void drop_constant(Vector& row, Index first) const {
+    double* __restrict values = row.data();
+    const double* __restrict ranges = range_.data();
+    for (Index j = first, end = row.size(); j < end; ++j) values[j] *= ranges[j] > 0 ? 1.0 : 0.0;
+  }
+
+  // Keeps a uniform sample of about the last `memory` rows. Returns whether the row shows a guess
+  // to be far off, so that `measure` cannot wait.
+  bool observe(const Vector& row, double memory) {
+    ++seen_;
+    const auto population = static_cast<std::uint64_t>(std::min<double>(seen_, memory + kRows));
+    const auto slot = static_cast<Index>(mix(0, seen_) % population);
+    if (sample_.size() < kRows || slot < kRows) {
+      std::ranges::copy(row, sample_.size() < kRows ? sample_.append() : sample_[slot]);
+    }
+    long departs = 0;
+    for (Index j = 0; j < columns(); ++j) departs |= (range_[j] == 0) & long{row[j] != 0};
+    bool surprised = false;
+    for (Index j = 0; departs && j < columns(); ++j) {
+      if (range_[j] > 0 || row[j] == 0) continue;
+      surprised |= std::abs(std::log2(std::abs(row[j]) / guess_[j])) > 2;
+    }
+    range_ = range_.cwiseMax(row.cwiseAbs());
+    return surprised;
+  }
+
+  // Measures the sample, or else the given rows.
+  void measure() { measure(sample_); }
+  void measure(const Table& rows) {
+    std::vector<double> values(rows.size()), gaps;
+    for (Index j = 0; j < columns(); ++j) {
+      Heartbeat::report(20.0 * rows.size());
+      for (Index i = 0; i < rows.size(); ++i) values[i] = rows[i][j];
+      measure_column(j, values, gaps);
+    }
+  }
+
+  // A value's distance from its centre, in reaches. It is 0 while the reach is not known.
+  double excess(const Vector& row, Index j) const {
+    return reach_[j] > 0 ? std::abs(row[j] - centre[j]) / reach_[j] : 0;
+  }
+
+  // The largest excess in the columns below `end`, and at least 1.
+  double largest_excess(const Vector& row, Index end) const {
+    const auto reach = reach_.head(end).array();
+    const bool beyond = end > 0 && (((row - centre).head(end).array().abs() - reach).min(reach)).maxCoeff() > 0;
+    double largest = 1;
+    for (Index j = 0; beyond && j < end; ++j) largest = std::max(largest, excess(row, j));
+    return largest;
+  }
+
+  void widen(const Vector& row) {
+    if (largest_excess(row, columns()) == 1) return;
+    for (Index j = 0; j < columns(); ++j) reach_[j] *= excess(row, j) > 1 ? 2 : 1;
+  }
+
+  void keep(const Snapshot& snapshot, const Vector& guess) {
+    guess_ = guess;
+    snapshot("sample", sample_);
+    snapshot.require(sample_.begin() == 0 && sample_.size() <= kRows, "sample");
+    snapshot("range", range_);
+    snapshot("seen", seen_);
+    snapshot("centre", centre);
+    snapshot("scale", scale);
+    snapshot("energy", energy);
+    snapshot("reach", reach_);
+    snapshot.require((scale.array() > 0).all(), "scale");
+  }
+
+  Vector centre, scale;
+  Vector energy;  // the mean square deviation, over the scale's square
+
+ private:
+  static constexpr Index kRows = 128;
+
+  void measure_column(Index j, std::vector<double>& values, std::vector<double>& gaps) {
+    const double middle = centred_ ? median(values) : 0;
+    gaps.clear();
+    for (const double value : values) {
+      if (value != middle) gaps.push_back(std::abs(value - middle));
+    }
+    if (gaps.empty()) {
+      centre[j] = middle;
+      scale[j] = middle == 0 && range_[j] > 0 ? std::max(range_[j], 1 / kLargest) : guess_[j];
+      energy[j] = 0;
+      return;
+    }
+    // The far distance is the 98th percentile, but never one of the two largest, which may be
+    // typos.
+    const Index beyond = std::max<Index>(2, std::ssize(values) / 50);
+    const Index rank = std::min(beyond, std::ssize(gaps) / 2);
+    std::ranges::nth_element(gaps, gaps.begin() + rank, std::greater());
+    const double reach = defaults::kReach * gaps[rank];
+    if (gaps.size() > 4) reach_[j] = std::max(reach_[j], reach);
+
+    double shift = 0, sizes = 0, squares = 0;
+    for (const double value : values) {
+      const double deviation = std::clamp(value - middle, -reach, reach);
+      shift += deviation;
+      sizes += std::abs(deviation);
+      squares += square(deviation);
+    }
+    centre[j] = centred_ ? middle + shift / values.size() : 0;
+    scale[j] = std::max(sizes / gaps.size(), 1 / kLargest);
+    energy[j] = squares / values.size() / square(scale[j]);
+  }
+
+  Vector guess_;
+  bool centred_;
+  Table sample_;
+  Vector range_;  // the largest size seen
+  Vector reach_;
+  Index seen_ = 0;
+};
+
+}  // namespace ulmc

@@ -1,0 +1,28 @@
+"""What the core has to say about rewards, on the logger `ulmc`."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from ulmc.support.checks import Floats
+
+_muted = ContextVar("muted", default=False)
+
+
+def outlying_reward(reward: Floats) -> None:
+    if not _muted.get():
+        logging.getLogger("ulmc").warning(
+            f"the reward {reward[0]:,.10g} lies far from all the others. It counts in full, and "
+            "widens its arm's interval: if it is a mistake, learn again without it"
+        )
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Silence these notices, for a caller that has named such rewards itself."""
+    token = _muted.set(True)
+    try:
+        yield
+    finally:
+        _muted.reset(token)
