@@ -1,37 +1,105 @@
-"""The default policy on revenue, bursty counts, useless features, wild values and new arms."""
+"""The default model on random problems, on hard ones, on real streams and over a long run."""
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import ulmc
-from common import Rows, command_line, print_table, use_one_core, verdict
+from common import Floats, Rows, command_line, print_table, use_one_core
 from labelled import TABLES, count_mistakes, read_games, ulmc_player
-from support import scenarios
+from support import league
+
+SEEDS = range(120, 360)  # the tests play those below
 
 
-def regrets() -> Rows:
-    for scenario, (baseline, limit) in scenarios.LIMITS.items():
-        is_starved = scenario is scenarios.starved
-        games = ((scenario(np.random.default_rng(s)), s) for s in range(100 if is_starved else 24))
-        ours, theirs = np.array([(game.ours(s), baseline(game, s)) for game, s in games]).T
-        ratio = ours.max() / theirs.max() if is_starved else ours.mean() / theirs.mean()
-        mine, other = (f"{each.mean():,.0f}; {each.max():,.0f}" for each in (ours, theirs))
-        yield [
-            scenario.__name__,
-            mine,
-            baseline.__name__,
-            other,
-            f"{ratio:.2f}",
-            verdict(ratio <= limit),
-        ]
+def random_problems(_: Path) -> None:
+    kinds = [*league.REWARDS, *league.CHANGES]
+    rows = []
+    settings: dict[str, Any]
+    for settings in ({}, {"drift": False}, {"explore": 1}):
+        scores = {seed: league.draw(seed).score(seed, **settings) for seed in SEEDS}
+        groups = [SEEDS, *(league.seeds_of(kind, SEEDS) for kind in kinds)]
+        means = (league.typical([scores[seed] for seed in group]) for group in groups)
+        rows.append([settings or "default", *(f"{mean:.3f}" for mean in means)])
+    print_table(["Setting", "all", *kinds], rows)
+    covered = [league.draw(seed).coverage(seed) for seed in league.seeds_of("steady", SEEDS)]
+    print(f"Steady means inside their 95% intervals: {np.mean(covered):.1%}\n")
 
 
-def samplers(folder: Path) -> Rows:
+def _plain_arms(seed: int, rates: Floats, batch: int) -> league.Problem:
+    means = np.tile(rates, (15_000, 1))
+    paid = np.random.default_rng(seed).binomial(1, means)
+    return league.Problem(ulmc.Logistic(), means, paid, batch=batch)
+
+
+def _beta_regret(problem: league.Problem, seed: int) -> float:
+    """Beta-Bernoulli Thompson sampling, which learns in the same batches."""
+    rng, played = np.random.default_rng([seed, 2]), []
+    counts = np.ones((2, problem.means.shape[1]))
+    for paid in np.split(problem.paid, len(problem.paid) // problem.batch):
+        arms = rng.beta(*counts, paid.shape).argmax(axis=1)
+        np.add.at(counts, (1 - paid[range(len(paid)), arms], arms), 1)
+        played += arms.tolist()
+    return float(problem.regret(played))
+
+
+def _wheel(seed: int, rim: float) -> league.Problem:
+    """Riquelme, Tucker and Snoek (2018): beyond the rim, one arm for each quadrant pays 50."""
+    rng = np.random.default_rng(seed)
+    points = np.sqrt(rng.random(2000)) * np.exp(2j * np.pi * rng.random(2000))
+    means = np.tile([1.2, 1, 1, 1, 1], (2000, 1))
+    lucky = np.flatnonzero(abs(points) > rim)
+    means[lucky, 1 + (points[lucky].real > 0) + 2 * (points[lucky].imag > 0)] = 50
+    contexts = np.c_[points.real, points.imag]
+    return league.Problem(ulmc.Linear(), means, rng.normal(means, 0.01), contexts)
+
+
+def _hard_problems() -> Rows:
+    five = [_plain_arms(s, np.array([0.02, 0.02, 0.03, 0.03, 0.05]), 100) for s in range(100)]
+    many = [_plain_arms(s, np.random.default_rng(s).beta(4, 76, 200), 1) for s in range(12)]
+    for name, problems in (("Five arms, batches of 100", five), ("200 arms", many)):
+        ours = [problem.play(seed)[1] for seed, problem in enumerate(problems)]
+        beta = [_beta_regret(problem, seed) for seed, problem in enumerate(problems)]
+        yield [name, *(f"{np.mean(each):.0f}; {max(each):.0f}" for each in (ours, beta))]
+    for rim in (0.5, 0.95):
+        shares = [_wheel(seed, rim).score(seed) for seed in range(48)]
+        yield [f"The wheel, rim {rim}", f"{np.mean(shares):.2f}; {max(shares):.2f} of random", ""]
+
+
+def hard_problems(_: Path) -> None:
+    print_table(["Problem", "Mean; worst regret", "Beta-Bernoulli's"], _hard_problems())
+
+
+def stream(folder: Path) -> None:
+    frame = pd.read_csv(folder / "elec2.csv.gz")
+    right = np.eye(2)[frame.pop("class").astype(int)]
+    problem = league.Problem(ulmc.Logistic(), right, right, frame.to_numpy(float))
+    rows = (
+        [drift, f"{problem.play(0, drift=drift)[1] / len(right):.1%}"] for drift in (None, False)
+    )
+    print_table(["drift", "Mistakes on elec2"], rows)
+
+
+def long_run(_: Path) -> None:
+    rates, rng = np.array([0.04, 0.045, 0.049, 0.05]), np.random.default_rng(0)
+    policy = ulmc.ThompsonSampling(len(rates), ulmc.Logistic(), max_history=10_000, seed=0)
+    plays, rows = np.zeros(len(rates), int), []
+    for rounds in (10**4, 9 * 10**4, 9 * 10**5, 9 * 10**6):
+        for luck in rng.random(rounds).tolist():
+            arm = int(policy.select())
+            policy.update(arm, float(luck < rates[arm]))
+            plays[arm] += 1
+        rows.append([plays.sum(), plays.tolist(), f"{plays @ (rates.max() - rates):.0f}"])
+    print_table(["Rounds", f"Plays of {rates.tolist()}", "Regret"], rows)
+
+
+def samplers(folder: Path) -> None:
     games = [read_games(folder, table, 3) for table in TABLES]
     laplace = {"sampler": ulmc.Laplace()}
+    rows = []
     for name, settings in {
         "default": {},
         "Laplace()": laplace,
@@ -39,100 +107,19 @@ def samplers(folder: Path) -> Rows:
         "explore=1, Laplace()": laplace | {"explore": 1},
     }.items():
         mistakes = [[count_mistakes(ulmc_player(g, **settings), g) for g in each] for each in games]
-        plain = [
-            scenarios.many_arms(np.random.default_rng(s)).ours(s, **settings) for s in range(24)
-        ]
-        yield [name, *np.mean(mistakes, axis=1).round().astype(int), round(np.mean(plain))]
-
-
-def hillstrom(folder: Path) -> Rows:
-    frame = pd.read_csv(folder / "hillstrom.csv.gz")
-    spend, arms = frame.pop("spend").to_numpy(), pd.factorize(frame.pop("treatment"))[0]
-    features = pd.get_dummies(frame.drop(columns=["visit", "conversion"])).to_numpy(float)
-    by_arm = [np.flatnonzero(arms == arm) for arm in range(3)]
-
-    def earned(seed: int, contexts: np.ndarray) -> float:
-        """The row that is learned is drawn from those that got the chosen arm."""
-        policy, rng, total = (
-            ulmc.ThompsonSampling(3, ulmc.Linear(), seed=seed),
-            np.random.default_rng(seed),
-            0.0,
-        )
-        for shown, draw in zip(
-            rng.integers(len(arms), size=60_000), rng.random(60_000), strict=True
-        ):
-            arm = policy.select(contexts[shown])
-            row = by_arm[arm][int(draw * len(by_arm[arm]))]
-            policy.update(arm, spend[row], contexts[row])
-            total += means[arm]
-        return total / 60_000
-
-    means = [spend[rows].mean() for rows in by_arm]
-    rich, plain = (np.mean([earned(s, c) for s in range(16)]) for c in (features, features[:, :0]))
-    yield [
-        "Spend a visitor: with features; without",
-        f"{rich:.2f}; {plain:.2f}",
-        verdict(rich >= 0.95 * plain),
-    ]
-
-    def names_a_winner(seed: int) -> bool:
-        policy, rng = (
-            ulmc.ThompsonSampling(3, ulmc.Linear(), seed=seed),
-            np.random.default_rng(seed),
-        )
-        for _ in range(10):
-            played = [each.arm for each in policy.decide_many(2000, floor=0.3)]
-            policy.update_many(played, rng.choice(spend, 2000))
-            if policy.summary()["p_best"].max() >= 0.95:
-                return True
-        return False
-
-    yield [
-        "Winners among three equal arms, at 0.95",
-        f"{np.mean(list(map(names_a_winner, range(100)))):.0%}",
-        "",
-    ]
-
-
-def others() -> Rows:
-    for scenario in (scenarios.revenue, scenarios.bursty_counts):
-        share = np.mean([scenarios.covered(scenario, seed) for seed in range(150)])
-        yield [f"Means covered, {scenario.__name__}", f"{share:.1%}", verdict(share >= 0.92)]
-    for alike in (0.0, 0.8):
-        shares = [scenarios.share_of_a_new_arm(seed, alike) for seed in range(10)]
-        found = f"{np.mean(shares):.0%}, from {min(shares):.0%} to {max(shares):.0%}"
-        yield [
-            f"A new arm's share, slopes {alike:.0%} alike",
-            found,
-            verdict(0.05 <= np.mean(shares) <= 0.5),
-        ]
-    for effect in (0.0, 0.3):
-        ours, means = np.mean(
-            [scenarios.held_out_losses(seed, effect) for seed in range(3)], axis=0
-        )
-        yield [
-            f"Log loss of 200 arms, slopes of {effect}; of their means",
-            f"{ours:.3f}; {means:.3f}",
-            verdict(ours <= means),
-        ]
+        rows.append([name, *np.mean(mistakes, axis=1).round().astype(int)])
+    print_table(["Setting", *TABLES], rows)
 
 
 def main() -> None:
-    parser = command_line(__doc__, ["regrets", "samplers", "hillstrom", "others"])
-    parser.add_argument("data", type=Path, help="the folder of the labelled tables and hillstrom")
+    parts = {p.__name__: p for p in (random_problems, hard_problems, stream, long_run, samplers)}
+    parser = command_line(__doc__, parts)
+    parser.add_argument("data", type=Path, help="the folder of the labelled tables and elec2")
     args = parser.parse_args()
     use_one_core()
     logging.getLogger("ulmc").setLevel(logging.ERROR)
-    if "regrets" in args.only:
-        print_table(
-            ["Scenario", "Mean; worst", "Baseline", "Mean; worst", "Ratio", "Met"], regrets()
-        )
-    if "samplers" in args.only:
-        print_table(["Setting", *TABLES, "200 plain arms"], samplers(args.data))
-    if "hillstrom" in args.only:
-        print_table(["hillstrom", "Result", "Met"], hillstrom(args.data))
-    if "others" in args.only:
-        print_table(["Measure", "Result", "Met"], others())
+    for name in args.only:
+        parts[name](args.data)
 
 
 if __name__ == "__main__":

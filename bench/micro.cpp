@@ -58,7 +58,7 @@ struct LogisticArm {
         z(dimension) {
     for (Index row = 0; row < kRows; ++row) {
       random.fill_normal(z);
-      arm.observe({kAllRows, false, 1}, z, random.below(2), 1, 0, 0, work, [] {});
+      arm.observe({kAllRows, false, 1}, z, {1.0 * random.below(2), 1, 0, 0}, work, [] {});
     }
   }
 
@@ -68,7 +68,7 @@ struct LogisticArm {
     return prior;
   }
 
-  Regression arm;
+  ArmFit arm;
   Workspace work;
   Vector z;
   Random random{0};

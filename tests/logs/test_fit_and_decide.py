@@ -67,10 +67,13 @@ def test_a_log_without_features_gives_a_plain_bandit():
 
 def test_a_row_that_the_policy_refuses_is_named_by_its_line(tmp_path):
     log = with_noise(click_log(notices.CHUNK_ROWS + 10, seed=0))
-    log.loc[notices.CHUNK_ROWS + 5, "noise"] = 1e12
+    log.loc[notices.CHUNK_ROWS + 5, ROLES["reward"]] = 7
     log.to_csv(tmp_path / "log.csv", index=False)
-    with pytest.raises(ValueError, match=f"line {notices.CHUNK_ROWS + 7}: column 'noise' is"):
-        ulmc.fit(tmp_path / "log.csv", **ROLES)
+    fussy = ulmc.CustomModel(
+        lambda eta, y: np.where(y == 7, -np.inf, -((y - eta) ** 2) / 2), lambda eta, y: y - eta
+    )
+    with pytest.raises(ValueError, match=f"line {notices.CHUNK_ROWS + 7}: .*7 is impossible"):
+        ulmc.fit(tmp_path / "log.csv", **ROLES, model=fussy, ignore=["segment"])
 
 
 def test_decide_draws_from_the_probabilities_that_it_reports():

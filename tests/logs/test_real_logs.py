@@ -37,7 +37,8 @@ def test_a_roll_out_is_fitted_by_its_propensities(as_totals):
     table = ulmc.fit(log, **ROLES, **options).summary(control="old")
     # The weighted difference has a standard error of 0.02.
     assert table.lift["new"] == pytest.approx(0.06, abs=0.05)
-    assert 0.06 < table.lift_high["new"] - table.lift_low["new"] < 0.1
+    # Totals that differ so much within an arm are overdispersed, which widens their interval.
+    assert 0.06 < table.lift_high["new"] - table.lift_low["new"] < (0.6 if as_totals else 0.1)
     assert ulmc.fit(log.drop(columns="p"), **NAMES, **options).probabilities()["old"] > 0.9
 
 

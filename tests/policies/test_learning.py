@@ -87,7 +87,7 @@ def test_late_shuffled_and_batched_rewards_give_the_same_posterior(make):
 
 
 def test_forgetting_recovers_when_the_best_arm_changes():
-    run = partial(regrets, lambda _: bandits.switching(6000), 20)
+    run = partial(regrets, lambda _: bandits.switching(6000), 20, drift=False)
     forgetting, remembering = run(half_life=300), run()
     assert forgetting.sum() < 0.7 * remembering.sum()
     assert forgetting[:, -1000:].sum() < 1.5 * forgetting[:, 2000:3000].sum()

@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import norm
 
 import ulmc
-from support.policies import future, mean_rewards, play, posterior, question, trained, update
+from support.policies import future, is_shared, mean_rewards, play, posterior, question, trained, update
 
 
 def frequencies(choose, arms, calls=20_000):
@@ -28,7 +28,8 @@ def assert_probabilities_are_frequencies(policy, asked, **options):
     chances = policy.probabilities(asked, **options)
     assert sum(chances.values()) == pytest.approx(1)
     found = frequencies(lambda: policy.select(asked, **options), chances)
-    assert found == pytest.approx(chances, abs=0.03)
+    # A shared policy counts the winners of a few hundred draws, whose standard error is up to 0.02.
+    assert found == pytest.approx(chances, abs=0.05 if is_shared(policy) else 0.03)
 
 
 def test_probabilities_hold_in_every_configuration(configured):
@@ -137,7 +138,7 @@ def test_looking_at_a_new_policy_does_not_fix_its_width(make):
 
 
 def test_probabilities_follow_updates(make):
-    policy = trained(make(), rounds=30)
+    policy = trained(make(drift=False), rounds=30)
     asked = closest_call(policy)
     chances = policy.probabilities(asked)
     worst = min(chances, key=chances.get)

@@ -117,7 +117,9 @@ def test_names_past_the_limit_share_features(monkeypatch):
 
 def test_sparse_rewards_are_forgotten():
     def after_a_change(**settings):
-        policy = ulmc.ThompsonSampling(1, ulmc.Linear(noise_sd=0.1), seed=0, **settings)
+        policy = ulmc.ThompsonSampling(
+            1, ulmc.Linear(noise_sd=0.1), drift=False, seed=0, **settings
+        )
         for step in range(1200):
             policy.update(0, step % 2 * (step < 900), {"words": ["no", "yes"][step % 2 :][:1]})
         return policy.expected_rewards({"words": ["yes"]})[0]

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +22,18 @@ from hypothesis.stateful import (
 import ulmc
 from support import policies
 
-# Ordinary rows, with repeats and zeros; no value is so small that another would count as wild.
-contexts = st.lists(st.integers(-40, 40).map(lambda x: x / 8), min_size=3, max_size=3)
-batches = st.lists(contexts, min_size=1, max_size=12)
+numbers = st.integers(-40, 40).map(lambda x: x / 8)
+contexts = st.lists(numbers, min_size=3, max_size=3)
+raw_contexts = st.fixed_dictionaries(
+    {
+        "x": numbers,
+        "city": st.integers(0, 30).map("city {}".format),
+        "words": st.lists(st.sampled_from(["red", "hat", "coat"]), min_size=1, max_size=3),
+    }
+)
 rewards = st.sampled_from([0.0, 0.25, 1.0])
 weights = st.sampled_from([0.01, 1.0, 50.0])
+PRIORS = [{}, {"prior_sd": 0.5}, {"intercept_mean": -1, "intercept_sd": 0.3}]
 
 
 def eligible(data, arms):
@@ -37,11 +45,20 @@ def eligible(data, arms):
 class Machine(RuleBasedStateMachine):
     """Rules for both classes. `policy` is also looked at, copied and fed bad input."""
 
-    @initialize(name=st.sampled_from(list(policies.SETTINGS)), seed=st.integers(0, 2**64))
-    def start(self, name, seed):
-        self.policy, self.twin = (self.make(seed=seed, **policies.SETTINGS[name]) for _ in range(2))
+    contexts = contexts
+
+    @initialize(
+        data=st.data(), name=st.sampled_from(list(policies.SETTINGS)), seed=st.integers(0, 2**64)
+    )
+    def start(self, data, name, seed):
+        self.settings_given = policies.SETTINGS[name]
+        self.policy, self.twin = (self.make(seed=seed, **self.settings_given) for _ in range(2))
         self.arms = list(policies.ARMS)
-        self.both(lambda policy: policy.select(policies.question(policy, np.random.default_rng(0))))
+        asked = self.question(data)[0]
+        self.both(lambda policy: policy.select(asked))
+
+    def rows(self, data):
+        return data.draw(st.lists(self.contexts, min_size=1, max_size=12))
 
     def both(self, call):
         result = call(self.policy)
@@ -66,18 +83,20 @@ class Machine(RuleBasedStateMachine):
         assert sum(chances.values()) == pytest.approx(1)
         assert self.both(lambda policy: policy.decide(asked, **options)) in chances.items()
 
-    @rule(data=st.data(), row=contexts, reward=rewards, weight=weights)
-    def update(self, data, row, reward, weight):
-        arm = self.arm(data)
+    @rule(data=st.data(), reward=rewards, weight=weights)
+    def update(self, data, reward, weight):
+        arm, row = self.arm(data), data.draw(self.contexts)
         self.both(lambda policy: policies.update(policy, row, reward, arm, weight=weight))
 
-    @rule(data=st.data(), rows=batches)
-    def update_many(self, data, rows):
+    @rule(data=st.data())
+    def update_many(self, data):
+        rows = self.rows(data)
         arm, paid = self.arm(data), [data.draw(rewards) for _ in rows]
         self.both(lambda policy: policies.update_many(policy, rows, paid, arm))
 
-    @rule(data=st.data(), rows=batches, reward=st.sampled_from([np.nan, np.inf, 1e200]))
-    def refuse(self, data, rows, reward):
+    @rule(data=st.data(), reward=st.sampled_from([np.nan, np.inf, 1e200]))
+    def refuse(self, data, reward):
+        rows = self.rows(data)
         with pytest.raises(ValueError, match=f"row {len(rows) - 1}"):
             policies.update_many(self.policy, rows, [1] * len(rows[1:]) + [reward], self.arm(data))
 
@@ -103,7 +122,7 @@ class Shared(Machine):
     make = staticmethod(policies.shared)
 
     def question(self, data):
-        candidates = data.draw(batches)
+        candidates = self.rows(data)
         return candidates, *eligible(data, list(range(len(candidates))))
 
 
@@ -111,20 +130,22 @@ class Separate(Machine):
     make = staticmethod(policies.separate)
 
     def question(self, data):
-        return data.draw(contexts), *eligible(data, self.arms)
+        return data.draw(self.contexts), *eligible(data, self.arms)
 
-    @rule(rows=batches, method=st.sampled_from(["select", "decide"]))
-    def choose_many(self, rows, method):
+    @rule(data=st.data(), method=st.sampled_from(["select", "decide"]))
+    def choose_many(self, data, method):
+        rows = self.rows(data)
         batch = getattr(self.policy, f"{method}_many")(rows)
         assert list(batch) == [getattr(self.twin, method)(row) for row in rows]
 
-    @rule(label=st.integers(0, 5) | st.sampled_from("abc"))
-    def add_arm(self, label):
+    @rule(label=st.integers(0, 5) | st.sampled_from("abc"), prior=st.sampled_from(PRIORS))
+    def add_arm(self, label, prior):
+        model = replace(self.settings_given["model"], **prior)
         if label in self.arms:
             with pytest.raises(ValueError, match=repr(label)):
                 self.policy.add_arm(label)
         else:
-            self.both(lambda policy: policy.add_arm(label))
+            self.both(lambda policy: policy.add_arm(label, model=model))
             self.arms.append(label)
 
     @precondition(lambda self: len(self.arms) > 1)
@@ -139,10 +160,18 @@ class Separate(Machine):
         assert self.policy.arms == tuple(self.arms)
 
 
-@pytest.mark.parametrize("machine", [Separate, Shared])
+class SeparateSparse(Separate):
+    contexts = raw_contexts
+
+
+class SharedSparse(Shared):
+    contexts = raw_contexts
+
+
+@pytest.mark.parametrize("machine", [Separate, Shared, SeparateSparse, SharedSparse])
 def test_any_sequence_of_calls(machine):
     seeded = settings(
-        max_examples=60,
+        max_examples=40,
         stateful_step_count=40,
         derandomize=True,
         database=None,

@@ -248,10 +248,21 @@ def test_a_database_of_schema_1_goes_on(tmp_path):
         assert (service.learn(), observations(service, {"city": "Oslo"})) == (1, pytest.approx(2))
 
 
-def test_two_outliers_in_a_batch_are_both_refused(url):
+def test_outliers_in_a_batch_are_learned(url):
     with ulmc.Service(url, policy()) as service:
         for index in range(150):
             service.decide(context=[1e12 if index in (70, 71) else index % 3])
+        end_the_wait(url)
+        assert (service.learn(), observations(service, [1])) == (150, pytest.approx(150))
+
+
+def test_two_rows_of_a_batch_that_the_policy_cannot_take_are_both_refused(url):
+    fussy = ulmc.CustomModel(
+        lambda eta, y: np.where(y == 7, -np.inf, -((y - eta) ** 2) / 2), lambda eta, y: y - eta
+    )
+    with ulmc.Service(url, policy(model=fussy)) as service:
+        for index in range(150):
+            service.reward(service.decide().id, 7 if index in (70, 71) else index % 2)
         end_the_wait(url)
         assert (service.learn(), service.counts()["refused"]) == (148, 2)
     assert ulmc.evaluate(url).rows == 148

@@ -16,6 +16,7 @@ SETTINGS = {
     "logistic": {"model": ulmc.Logistic()},
     "poisson": {"model": ulmc.Poisson()},
     "linear": {"model": ulmc.Linear()},
+    "revenue": {"model": ulmc.Revenue()},
     "forgetting": {"model": ulmc.Logistic(), "half_life": 60},
     "bounded": {"model": ulmc.Logistic(), "max_history": 20},
     "both": {"model": ulmc.Poisson(), "half_life": 200, "max_history": 30, "explore": 0.5},

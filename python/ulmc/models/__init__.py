@@ -21,5 +21,14 @@ __all__ = [
 
 FAMILIES: dict[str, type[Model]] = {
     kind.__name__: kind
-    for kind in (Logistic, Poisson, Linear, Revenue, CustomModel, GaussianLocation, ParametricModel, Network)
+    for kind in (
+        Logistic,
+        Poisson,
+        Linear,
+        Revenue,
+        CustomModel,
+        GaussianLocation,
+        ParametricModel,
+        Network,
+    )
 }

@@ -73,9 +73,9 @@ class Poisson(Regression):
 class Revenue(Regression):
     """Rewards that are mostly 0, and otherwise amounts. A negative one is a refund.
 
-    The mean reward is the chance of an order times its mean size, less the arm's mean refund. Both
-    factors depend on the features. Priors are as for `Logistic`. They are for the chance, and so
-    are the coefficients of `posterior` and `sample`.
+    The mean reward is the chance of an order times its mean size, less the mean refund. All three
+    depend on the features. Priors are as for `Logistic`. They are for the chance, and so are the
+    coefficients of `posterior` and `sample`. A weight w stands for w equal rewards.
     """
 
     _FAMILY = "Revenue"

@@ -84,8 +84,8 @@ class ThompsonBase:
                 raise ValueError(f"smoothing=True needs a Langevin sampler, not {self._sampler}")
             if settings.drift and not self._spec.intercept:
                 raise ValueError(
-                    f"drift=True moves the intercept, which this {self._spec.family} does not have: "
-                    "use half_life"
+                    f"drift=True moves the intercept, which this {self._spec.family} does not "
+                    "have: use half_life"
                 )
             self._settings = settings
             self._duration, self._minimizes = settings.duration, settings.minimize

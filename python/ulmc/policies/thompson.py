@@ -84,7 +84,6 @@ class ThompsonSampling(ThompsonBase):
         super().__init__(model, sampler, settings)
         per_arm.require_alike(self._spec, self._own_models.values())
         self._set_temperature(temperature)
-        self._arm_features = None
         if arm_features is not None:
             features = checks.finite("arm_features", arm_features, ndim=2)
             if len(features) != len(self._arms) or features.size == 0:

@@ -14,12 +14,12 @@ from ulmc.tables.table import Table, present
 FAMILIES = {"logistic": Logistic, "poisson": Poisson, "linear": Linear, "revenue": Revenue}
 
 
-def infer_model(rewards: Any, name: str | None = None) -> Any:
+def infer_model(rewards: Any, name: str | None = None, *, are_means: bool = False) -> Any:
     """Return the model called `name`, or else the one that suits `rewards`, with a notice."""
     if name == "network":
-        return Network(infer_model(rewards))
+        return Network(infer_model(rewards, are_means=are_means))
     if name is None:
-        name, reason = _family(checks.floats("rewards", rewards))
+        name, reason = _family(checks.floats("rewards", rewards), are_means)
         logger.info(f"model: {name}, as {reason} (--model overrides it)")
     checks.choice("model", name, [*FAMILIES, "network"])
     return FAMILIES[name]()
@@ -45,7 +45,8 @@ def model_for(table: Table, column: str, rewards: Floats, model: Any, counts: Fl
 
     With `counts`, each reward is the mean of so many.
     """
-    if counts is not None and counts.max() > 1:
+    are_means = counts is not None and counts.max() > 1
+    if counts is not None and are_means:
         model = _model_for_means(table, column, rewards, model, counts)
     if model is None or isinstance(model, str):
         odd = (rewards != 0) & (rewards != 1)
@@ -53,7 +54,7 @@ def model_for(table: Table, column: str, rewards: Floats, model: Any, counts: Fl
             table.refuse(
                 column, odd, "the other rewards are 0 or 1: correct it, or choose a --model"
             )
-        model = infer_model(rewards, model)
+        model = infer_model(rewards, model, are_means=are_means)
     family = model.family if isinstance(model, Network) else model
     if isinstance(family, Logistic):
         table.refuse(column, (rewards < 0) | (rewards > 1), "a logistic reward must be in [0, 1]")
@@ -129,7 +130,7 @@ def _are_rates(means: Floats, counts: Floats) -> bool:
     return bool(means.min() >= 0 and (np.abs(means - nearest) <= 10.0**-digits).all())
 
 
-def _family(rewards: Floats) -> tuple[str, str]:
+def _family(rewards: Floats, are_means: bool) -> tuple[str, str]:
     if np.isin(rewards, (0, 1)).all():
         return "logistic", "every reward is 0 or 1"
     is_whole = rewards.min() >= 0 and (rewards == np.round(rewards)).all()
@@ -139,7 +140,8 @@ def _family(rewards: Floats) -> tuple[str, str]:
     are_counts = is_whole and 0.5 <= rewards.var() / rewards.mean() <= 10
     # Counts that are mostly 0 are also often 1. A few refunds leave amounts what they are.
     are_orders = np.mean(rewards == 0) > 0.5 and (rewards > 0).sum() > 2 * (rewards < 0).sum()
-    if are_orders and not (are_counts and (rewards == 1).any()):
+    # A mean over several visitors does not show how many of them ordered.
+    if are_orders and not are_means and not (are_counts and (rewards == 1).any()):
         return "revenue", "most rewards are 0, and the others amounts"
     if are_counts:
         return "poisson", "the rewards look like counts"

@@ -87,7 +87,7 @@ class Regression {
     check(batch);
     const bool is_sparse = sparse_.has_terms(batch);
     const bool at_once = !is_sparse && dense().is_large(batch);
-    if (!at_once && batch.size() > 1) chains_.arms.check_sizes(batch);
+    if (is_sparse || (!at_once && batch.size() > 1)) chains_.arms.check_sizes(batch);
     if (!at_once) Heartbeat::commit();
     if (is_sparse) sparse_.observe_features(batch);
     // The drift goes first, since it has to predict the rows before anything has learned them.

@@ -1,9 +1,10 @@
 // Rewards that are mostly zero, and otherwise amounts:
 //
-//   mean reward = the chance of an order × its mean size - the arm's mean refund
+//   mean reward = the chance of an order × its mean size + the mean refund, which is negative
 //
-// The chance is a logistic model of every row. The size is a regression of its own on the orders
-// alone (glm/families/gamma.hpp). A score is the logarithm of their product.
+// Each is a regression on the features. The chance is logistic, the size is of the orders alone
+// (glm/families/gamma.hpp), and the refund is linear. A score is the chance's η, plus the deviations
+// of the other two in proportion to what is at stake.
 #pragma once
 
 #include "ulmc/models/regression.hpp"
@@ -14,7 +15,9 @@ template <class Chance>
 class Revenue {
  public:
   explicit Revenue(const Settings& settings)
-      : chance_(of_chance(settings)), amount_(of_amount(settings)) {}
+      : chance_(of_chance(settings)),
+        amount_(of_part(settings, "Gamma")),
+        refund_(of_part(settings, "Linear")) {}
 
   auto& chains() { return chance_.chains(); }
   const auto& chains() const { return chance_.chains(); }
@@ -23,65 +26,68 @@ class Revenue {
     chance_.configure(options);
     options.sampler = amount_.dense().options.sampler;
     amount_.configure(options);
+    refund_.configure(options);
   }
 
   void add_arms(const Settings& model, Index count, Random& random) {
     chance_.add_arms(model, count, random);
-    amount_.add_arms(of_amount(model), count, random);
-    refunds_.resize(amount_.dense().size());
+    amount_.add_arms(of_part(model, "Gamma"), count, random);
+    refund_.add_arms(of_part(model, "Linear"), count, random);
   }
 
   void remove_arm(Index arm) {
     chance_.remove_arm(arm);
     amount_.remove_arm(arm);
-    refunds_.erase(refunds_.begin() + arm);
+    refund_.remove_arm(arm);
   }
 
-  // The log chance is taken to be linear in η, with the slope 1 - chance.
   void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
-    chance_.describe(candidates, detail, scores);
-    amount_.describe_as_normal(candidates, detail, amounts_);
-    scores.scale_deviations([&](Index i) { return 1 / (1 + std::exp(scores[i].centre)); });
-    for (const auto& [candidate, factor, value] : amounts_.loadings) {
-      scores.loadings.push_back({candidate, scores.factors + factor, value});
-    }
-    scores.factors += amounts_.factors;
+    chance_.describe(candidates, std::max(detail, Detail::kSpread), scores);
+    amount_.describe_as_normal(candidates, detail, sizes_);
+    refunds_.reset(candidates.size);
+    if (has_refunds_) refund_.describe_as_normal(candidates, detail, refunds_);
+
+    const std::vector<double> of_chances = scores.whole_variances();
+    const std::vector<double> of_sizes = sizes_.whole_variances();
+    const std::vector<double> of_refunds = refunds_.whole_variances();
+    std::vector<double> stakes;
     for (Index i = 0; i < candidates.size; ++i) {
-      Score& score = scores[i];
-      const double eta = score.centre;
-      score.centre = std::min(eta, 0.0) - std::log1p(std::exp(-std::abs(eta))) + amounts_[i].centre;
-      score.own_variance += amounts_[i].own_variance;
-      score.factor_variance += amounts_[i].factor_variance;
-      const Refunds& refunds = refunds_[candidates.arm(i)];
-      if (refunds.sum == 0) continue;
-      scores.has_deductions = true;
-      score.deduction = refunds.sum / refunds.rows;
-      // The mean refund's error joins the score's, as a share of what is at stake.
-      const double stake = std::max(std::exp(score.centre), score.deduction);
-      score.own_variance += refunds.squares / square(refunds.rows * stake);
+      Product product{scores[i].centre, sizes_[i].centre};
+      const double gross = product.reward(product.eta);
+      stakes.push_back(std::max({gross, std::sqrt(of_refunds[i]), 1e-100}));
+      product.refund = refunds_[i].centre + refund_.dense().frame().coordinates.reward_origin();
+      divide({of_chances[i], of_sizes[i], of_refunds[i] / square(stakes[i])}, gross, stakes[i], product);
+      scores.products.push_back(product);
     }
+    refunds_.scale_deviations([&](Index i) { return 1 / stakes[i]; });
+    scores.add_deviations(sizes_);
+    scores.add_deviations(refunds_);
   }
 
-  void to_rewards(std::span<double> scores) const { amount_.to_rewards(scores); }
+  void to_rewards(std::span<double> scores) const { chance_.to_rewards(scores); }
 
   void learn(const Observations& batch) {
     batch.check_each([](const Observation& row) { check_values("reward", row.reward, 1); });
-    std::vector<double> ordered, amounts, weights;
+    std::vector<double> ordered, sizes, weights, refunded;
     for (Index i = 0; i < batch.size(); ++i) {
       const bool is_order = batch.rewards[i] >= 1 / kLargest;
       ordered.push_back(is_order);
-      amounts.push_back(is_order ? batch.rewards[i] : 1);
+      sizes.push_back(is_order ? batch.rewards[i] : 1);
       weights.push_back(is_order ? batch.weights[i] : 0);
+      refunded.push_back(std::min(batch.rewards[i], 0.0));
     }
-    Observations chances = batch, orders = batch;
-    chances.rewards = ordered;
-    orders.rewards = amounts;
-    orders.weights = weights;
-    const Clock clock = amount_.dense().clock();
-    chance_.learn(chances);
+    const auto with = [&](Values rewards, Values weights) {
+      Observations part = batch;
+      part.rewards = rewards;
+      part.weights = weights;
+      return part;
+    };
+    // Only the chance has priors of the user's, so only it can refuse a row.
+    chance_.learn(with(ordered, batch.weights));
     Heartbeat::commit();
-    count_refunds(batch, clock);
-    amount_.learn(orders);
+    amount_.learn(with(sizes, weights));
+    refund_.learn(with(refunded, batch.weights));
+    has_refunds_ |= std::ranges::any_of(refunded, [](double refund) { return refund < 0; });
   }
 
   // The coefficients are those of the chance.
@@ -92,20 +98,31 @@ class Revenue {
 
   void keep(const Snapshot& snapshot) {
     chance_.keep(snapshot);
-    amount_.keep(snapshot.at("amount"));
-    for (std::size_t arm = 0; arm < refunds_.size(); ++arm) {
-      const Snapshot refunds = snapshot.at("refunds").at(arm);
-      refunds("rows", refunds_[arm].rows);
-      refunds("sum", refunds_[arm].sum);
-      refunds("squares", refunds_[arm].squares);
-    }
+    snapshot("amount", amount_);
+    snapshot("refund", refund_);
+    snapshot("has_refunds", has_refunds_);
   }
 
  private:
-  // Weighted sums over all an arm's rows.
-  struct Refunds {
-    double rows = 0, sum = 0, squares = 0;
+  // Of the chance's η, of the log size, and of the refund over the stake.
+  struct PartVariances {
+    double chance, size, refund;
   };
+
+  // Divides a score's deviation among the parts, along the likeliest way to such a reward. A part
+  // moves by its variance times its effect on the reward.
+  static void divide(PartVariances variance, double gross, double stake, Product& product) {
+    const double size_effect = gross / stake;
+    const double chance_effect = size_effect / (1 + std::exp(product.eta));
+    const double of_reward = square(chance_effect) * variance.chance +
+                             square(size_effect) * variance.size + variance.refund;
+    const double scale = std::sqrt(of_reward * (variance.chance + variance.size + variance.refund));
+    if (!(scale > 0)) return;
+    // Among very many shared candidates the chance's variance is not worked out.
+    if (variance.chance > 0) product.chance_slope = chance_effect * variance.chance / scale;
+    product.size_slope = size_effect * variance.size / scale;
+    product.refund_slope = stake * variance.refund / scale;
+  }
 
   static Settings of_chance(Settings settings) {
     settings.words["family"] = "Logistic";
@@ -113,9 +130,9 @@ class Revenue {
   }
 
   // The user's priors and sampler are for the chance.
-  static Settings of_amount(Settings settings) {
+  static Settings of_part(Settings settings, const char* family) {
     settings = with_sampler(std::move(settings), "gaussian");
-    settings.words["family"] = "Gamma";
+    settings.words["family"] = family;
     for (const char* name :
          {"prior_mean", "prior_sd", "intercept_mean", "intercept_sd", "sparse_mean", "sparse_sd"}) {
       settings.numbers.erase(name);
@@ -124,28 +141,10 @@ class Revenue {
     return settings;
   }
 
-  void count_refunds(const Observations& batch, Clock clock) {
-    for (Index i = 0; i < batch.size(); ++i) {
-      const Observation row = batch[i];
-      const auto [ticks, age] = clock.advance(row.time);
-      for (std::size_t arm = 0; ticks > 0 && arm < refunds_.size(); ++arm) {
-        // Before the sums turn subnormal, they are dropped.
-        const double factor = refunds_[arm].rows > 1e-30 ? clock.share(ticks) : 0;
-        refunds_[arm].rows *= factor;
-        refunds_[arm].sum *= factor;
-        refunds_[arm].squares *= factor;
-      }
-      const double refund = std::max(0.0, -row.reward[0]);
-      refunds_[row.arm].rows += age * row.weight;
-      refunds_[row.arm].sum += age * row.weight * refund;
-      refunds_[row.arm].squares += age * row.weight * square(refund);
-    }
-  }
-
   Chance chance_;
-  Regression amount_;
-  std::vector<Refunds> refunds_;
-  mutable Scores amounts_;  // scratch space
+  Regression amount_, refund_;
+  bool has_refunds_ = false;
+  mutable Scores sizes_, refunds_;  // scratch space
 };
 
 }  // namespace ulmc

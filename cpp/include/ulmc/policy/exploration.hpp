@@ -1,6 +1,6 @@
 // How a posterior becomes a score to choose by. The default is one rule:
 //
-//   score = centre + √T sd × (o + 0.3 z / √(1 + sd²))       o² = 0.16 + 0.5 ln(sd² / the least sd²)
+//   score = centre + √T sd × (o + 0.3 z / √(1 + sd²))       o² = 0.36 + 0.4 ln(sd² / the least sd²)
 //
 // The deviation z comes from the arm's chain, cooled to a temperature of 0.3². It spreads a batch
 // of decisions over close rivals, and never moves a score by much more than 0.3 of a unit. The
@@ -18,7 +18,7 @@ namespace ulmc {
 
 struct Exploration {
   // Adds the optimism to the scores' centres.
-  static Exploration apply(const Options& options, const Candidates& candidates, Scores& scores) {
+  static Exploration apply(const Options& options, const Candidates& candidates, double observations, Scores& scores) {
     if (options.explore) return {*options.explore, 1, 1};
     double least = INFINITY;
     for (Index i = 0; i < scores.size(); ++i) {
@@ -28,7 +28,8 @@ struct Exploration {
     const Values values = candidates.question.values;
     for (Index i = 0; least < INFINITY && i < scores.size(); ++i) {
       const double variance = scores[i].variance();
-      const double behind = variance > least ? std::log(variance / least) : 0;
+      // A tight prior puts nobody further behind than all the observations could.
+      const double behind = std::log(std::clamp(variance / least, 1.0, 1 + observations));
       const double optimism = square(defaults::kOptimism) + defaults::kCatchUp * behind;
       const double rise = std::sqrt(options.temperature(candidates.arm(i)) * variance * optimism);
       scores[i].centre += !values.empty() && values[i] < 0 ? -rise : rise;

@@ -46,7 +46,12 @@ struct Thompson {
   void open(const Candidates& candidates, bool needs_spread, Round& round) const {
     const Detail detail = needs_spread || !options().explore ? Detail::kSpread : Detail::kDraws;
     model.describe(candidates, detail, round.scores);
-    round.exploration = Exploration::apply(options(), candidates, round.scores);
+    const auto& arms = model.chains().arms;
+    double observations = 0;
+    for (Index group = 0; group < candidates.groups(); ++group) {
+      observations += arms.observations(candidates.arm(group));
+    }
+    round.exploration = Exploration::apply(options(), candidates, observations, round.scores);
     round.contenders.resize(candidates.groups());
     std::iota(round.contenders.begin(), round.contenders.end(), 0);
   }

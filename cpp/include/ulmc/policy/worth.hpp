@@ -7,10 +7,10 @@ namespace ulmc {
 
 // `draws` has equally many scores for each candidate in turn. They become mean rewards.
 void to_rewards(const Scorer auto& model, const Scores& scores, std::span<double> draws) {
-  model.to_rewards(draws);
+  if (scores.products.empty()) return model.to_rewards(draws);
   const Index each = std::ssize(draws) / scores.size();
-  for (Index i = 0; scores.has_deductions && i < scores.size(); ++i) {
-    for (double& draw : draws.subspan(i * each, each)) draw -= scores[i].deduction;
+  for (Index i = 0; i < scores.size(); ++i) {
+    for (double& draw : draws.subspan(i * each, each)) draw = scores.products[i].reward(draw);
   }
 }
 
@@ -28,7 +28,7 @@ void to_worth(const Scorer auto& model, const Question& question, const Scores& 
 // The same, unless the scores already order the candidates as their worth does.
 void to_order(const Scorer auto& model, const Question& question, const Scores& scores,
               std::span<double> draws) {
-  if (!question.values.empty() || scores.has_deductions) to_worth(model, question, scores, draws);
+  if (!question.values.empty() || !scores.products.empty()) to_worth(model, question, scores, draws);
 }
 
 }  // namespace ulmc

@@ -7,7 +7,7 @@ namespace ulmc::defaults {
 // The hierarchy (models/glm/hierarchy/).
 
 // The median of each group's sd. Lower finds large effects late; higher explores for too long.
-inline constexpr double kMedianSd = 0.8;
+inline constexpr double kMedianSd = 0.6;
 // The sd of its logarithm. Lower cannot reach sharp classes or useless features; higher is noisy.
 inline constexpr double kLogSdSpread = 1.2;
 // The share of arms that are unlike the others. Lower writes off a good newcomer; higher gives
@@ -20,14 +20,12 @@ inline constexpr double kUnusualSd = 1.5;
 inline constexpr double kScaleFreedom = 0.5;
 // The sd of a level that nothing is known of. Lower biases small samples; higher explores longer.
 inline constexpr double kWideLevelSd = 2;
-// The rows' worth of prior in the pooled dispersion. Fewer lock in on the first rows' luck; more
+// The rows after which an arm's residuals are believed. Fewer lock in on the first rows' luck; more
 // widen the intervals of quiet rewards.
 inline constexpr double kDispersionRows = 3;
-// The rows' worth of the pooled dispersion in an arm's own. Fewer starve an arm whose rare large
-// rewards have yet to come; more blur the difference between quiet and noisy arms.
+// The same for an arm that seems quieter than the rest. Fewer starve an arm whose rare large rewards
+// have yet to come; more widen a quiet arm's interval.
 inline constexpr double kPooledRows = 300;
-// The unit of a log order size. Lower is slow to see dearer orders; higher chases lucky ones.
-inline constexpr double kAmountUnit = 0.4;
 // How far out a feature counts in full, in the distances of its 98th percentile. Lower discounts
 // honest tails; higher lets a typo bend the slopes.
 inline constexpr double kReach = 3;
@@ -55,9 +53,9 @@ inline constexpr double kMostEvidence = 2;
 
 // The sds by which the best-known choice is raised. Lower starves an arm that began badly; higher
 // keeps playing arms that have lost.
-inline constexpr double kOptimism = 0.4;
+inline constexpr double kOptimism = 0.6;
 // How fast that grows as a choice falls behind. Lower locks in for good; higher explores for ever.
-inline constexpr double kCatchUp = 0.5;
+inline constexpr double kCatchUp = 0.4;
 // A draw's sd over the posterior's. Lower sends a whole batch to one arm; higher wastes decisions.
 inline constexpr double kDrawSd = 0.3;
 // The same where there is no optimism. Lower locks in; higher wastes decisions on wide rows.

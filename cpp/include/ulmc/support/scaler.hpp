@@ -90,9 +90,14 @@ class Scaler {
     return largest;
   }
 
+  // A column's first departure from its centre gives it a reach.
   void widen(const Vector& row) {
-    if (largest_excess(row, columns()) == 1) return;
-    for (Index j = 0; j < columns(); ++j) reach_[j] *= excess(row, j) > 1 ? 2 : 1;
+    if (((row - centre).cwiseAbs() - reach_).maxCoeff() <= 0) return;
+    for (Index j = 0; j < columns(); ++j) {
+      const double distance = std::abs(row[j] - centre[j]);
+      if (distance <= reach_[j]) continue;
+      reach_[j] = reach_[j] > 0 ? 2 * reach_[j] : defaults::kReach * distance;
+    }
   }
 
   void keep(const Snapshot& snapshot, const Vector& guess) {
@@ -132,7 +137,7 @@ class Scaler {
     const Index rank = std::min(beyond, std::ssize(gaps) / 2);
     std::ranges::nth_element(gaps, gaps.begin() + rank, std::greater());
     const double reach = defaults::kReach * gaps[rank];
-    if (gaps.size() > 4) reach_[j] = std::max(reach_[j], reach);
+    reach_[j] = std::max(reach_[j], reach);
 
     double shift = 0, sizes = 0, squares = 0;
     for (const double value : values) {

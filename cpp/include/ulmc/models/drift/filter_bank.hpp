@@ -22,10 +22,18 @@ class FilterBank {
     double variance;                          // of the error that their η have in common
   };
 
-  FilterBank() {
+  // Starts after so many observations. They were learned as if nothing drifted, so a drift that is
+  // much faster than they are many starts out less likely.
+  void begin(double observations) {
+    elapsed_ = observations;
+    const auto odds = [&](int rung, double even) {
+      const double span = std::min(1.0, time_scale(rung, doublings()) / observations);
+      return rung < 0 ? 1 : even * square(span);
+    };
     for (Index lane = 0; lane < kLanes; ++lane) {
-      weight_[lane] = (kOwnRung[lane] < 0 ? 1 : defaults::kDriftOdds) *
-                      (kBaseRung[lane] < 0 ? 1 : std::cbrt(defaults::kDriftOdds));
+      // A base rate drifts more often than an arm does, and at less cost to decisions.
+      weight_[lane] = odds(kOwnRung[lane], defaults::kDriftOdds) *
+                      odds(kBaseRung[lane], std::cbrt(defaults::kDriftOdds));
     }
     weight_ /= weight_.sum();
   }
@@ -45,9 +53,7 @@ class FilterBank {
   // Lets `time` pass. `unit` is that of η.
   void advance(double time, double unit) {
     elapsed_ += time;
-    // The slowest guess keeps up with the data, by doubling.
-    const double doublings = std::max(0, std::ilogb(4 * elapsed_ / defaults::kSlowestTime));
-    if (time != step_.time || doublings != step_.doublings) step_ = Step(time, doublings);
+    if (time != step_.time || doublings() != step_.doublings) step_ = Step(time, doublings());
     const Lanes mean = step_.base.kept * base_mean_;
     const Lanes fresh = square(unit) * step_.base.fresh;
     const Lanes variance = step_.base.kept.square() * base_variance_ + fresh;
@@ -128,13 +134,20 @@ class FilterBank {
     Lanes intercept = Lanes::Zero(), slope = Lanes::Zero(), variance = Lanes::Zero();
   };
 
+  // The slowest rung keeps up with the data, by doubling.
+  double doublings() const { return std::max(0, std::ilogb(4 * elapsed_ / defaults::kSlowestTime)); }
+
+  static double time_scale(int rung, double doublings) {
+    const double span = std::exp2(doublings) * defaults::kSlowestTime / defaults::kFastestTime;
+    return defaults::kFastestTime * std::pow(span, 1.0 * rung / kTopRung);
+  }
+
   // Over a step, a process keeps the share `kept` of its value and gains the variance `fresh`.
   struct Transition {
     Transition(const Rungs& rungs, double time, double doublings) {
-      const double span = std::exp2(doublings) * defaults::kSlowestTime / defaults::kFastestTime;
       for (Index lane = 0; lane < kLanes; ++lane) {
         const double place = 1.0 * rungs[lane] / kTopRung;
-        const double reversions = time / (defaults::kFastestTime * std::pow(span, place));
+        const double reversions = time / time_scale(rungs[lane], doublings);
         const double sd =
             defaults::kFastestSd * std::pow(defaults::kSlowestSd / defaults::kFastestSd, place);
         kept[lane] = std::exp(-std::min(reversions, 50.0));
@@ -205,7 +218,7 @@ class FilterBank {
   }
 
   double elapsed_ = 0;
-  Lanes weight_;
+  Lanes weight_ = Lanes::Zero();
   Lanes base_mean_ = Lanes::Zero(), base_variance_ = Lanes::Zero();
   std::vector<Arm> arms_;
   Step step_{1, 0};

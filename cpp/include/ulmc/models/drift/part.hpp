@@ -49,7 +49,7 @@ class DriftPart {
   // Learns a batch before the other parts do, and returns an offset for each of the batch's arms.
   // `sparse_part` gives that part of a row's η.
   Values learn(const Observations& batch, const GlmArms& dense, auto sparse_part) {
-    before_ = bank_;
+    can_undo_ = false;
     places_.clear();
     double time = 0;
     for (Index i = 0; i < batch.size(); ++i) {
@@ -61,8 +61,12 @@ class DriftPart {
     }
     Clock::Steps steps{};
     if (std::isfinite(dense.options.half_life)) steps = Clock(dense.clock()).advance(batch);
-    if (steps.ticks > 0) bank_.decay(dense.clock().share(steps.ticks));
+    const double remembered = dense.clock().share(steps.ticks);
+    can_undo_ = remembered < 1 || !places_.empty();
+    if (can_undo_) before_ = bank_;
+    if (remembered < 1) bank_.decay(remembered);
     if (places_.empty()) return offsets_;
+    if (!bank_.has_begun()) bank_.begin(dense.frame().weight());
     bank_.advance(time, dense.frame().unit);
 
     std::ranges::sort(places_);
@@ -74,6 +78,7 @@ class DriftPart {
     }
     for (Group& group : groups_) {
       gather(group, batch, steps.ages, dense, sparse_part);
+      rows_.variance /= remembered;  // The fits have yet to forget.
       if (group.weight > 0) bank_.observe(group.arm, rows_, dense.likelihood());
     }
     // An offset leaves out what its own row has said, or the row would seem to fit too well.
@@ -85,7 +90,9 @@ class DriftPart {
   }
 
   // Takes back the last `learn`.
-  void undo() { bank_ = before_; }
+  void undo() {
+ if (std::exchange(can_undo_, false)) bank_ = before_;
+}
 
   void keep(const Snapshot& snapshot) { bank_.keep(snapshot); }
 
@@ -140,7 +147,7 @@ class DriftPart {
   double dispersion(const Group& group, const GlmArms& dense) const {
     const GlmArm& arm = dense[group.arm];
     const Likelihood& likelihood = dense.likelihood();
-    if (!likelihood.has_unbounded_rewards() || !Dispersion::is_measured(arm)) return arm.noise();
+    if (!likelihood.has_unbounded_rewards()) return arm.noise();
     const double earlier = arm.fit.data().count + defaults::kDispersionRows;
     double squares = earlier * arm.dispersion;
     for (Index i = 0; i < group.rows; ++i) {
@@ -156,6 +163,7 @@ class DriftPart {
 
   // Scratch space, which holds nothing from one batch to the next.
   FilterBank before_;
+  bool can_undo_ = false;
   FilterBank::Rows rows_;
   std::vector<Place> places_;
   std::vector<Group> groups_;

@@ -26,8 +26,15 @@ struct GlmArm {
   // Whether it is a member of the hierarchy that has rows to show.
   bool informs_hierarchy() const { return in_hierarchy && fit.data().count > 0; }
 
+  // Outside the hierarchy, only a Gaussian's variance is learned.
+  bool learns_noise() const {
+    const Likelihood& likelihood = *fit.data().likelihood;
+    if (given.noise_sd || !likelihood.has_dispersion()) return false;
+    return in_hierarchy || likelihood.is_gaussian();
+  }
+
   // What divides its loss.
-  double noise() const { return given.noise_sd ? square(*given.noise_sd) : dispersion; }
+  double noise() const { return learns_noise() ? dispersion : square(given.noise_sd.value_or(1)); }
 
   ArmFit fit;
   GivenPrior given;

@@ -222,7 +222,10 @@ class GlmArms {
   // Notes an outlying reward, and widens the reach of every column that the row exceeds.
   void note_outliers(const Vector& columns, double reward) {
     if (is_young()) return;
-    const double excess = frame().scaler.excess(columns, dimension());
+    double excess = frame().scaler.excess(columns, dimension());
+    // Rewards that have never varied have no reach, so their size stands in.
+    const double usual = frame().coordinates.reward_origin() + frame().scaler.centre[dimension()];
+    if (excess == 0 && usual != 0) excess = std::abs(reward / usual) / defaults::kReach;
     if (excess > events_.excess) {
       events_.outlying_reward = reward;
       events_.excess = excess;
@@ -238,8 +241,7 @@ class GlmArms {
     note_outliers(columns, row.reward[0]);
     const bool scale_is_off = priors_.frame.observe(columns, row.weight, memory());
     // One residual may outweigh all the arm's others.
-    const bool noise_is_off = Dispersion::is_measured(arms_[row.arm]) &&
-                              residual > arms_[row.arm].dispersion * (fit.data().count / 2 + 10);
+    const bool noise_is_off = residual > arms_[row.arm].dispersion * (fit.data().count / 2 + 10);
     if (first_rows_) {
       first_rows_->add(row);
       if (first_rows_->is_complete() && judge_first_rows()) return;
@@ -326,7 +328,7 @@ class GlmArms {
   void fit_priors() {
     priors_.hand_out_blind(arms_);
     const bool learns =
-        std::ranges::any_of(arms_, [](const GlmArm& arm) { return Dispersion::is_measured(arm); });
+        std::ranges::any_of(arms_, [](const GlmArm& arm) { return arm.in_hierarchy || arm.learns_noise(); });
     for (int round = 0; learns && round < 12; ++round) {
       for (GlmArm& arm : arms_) {
         round % 3 == 0 ? arm.fit.rebuild(upkeep_.rules, upkeep_.work, false) : arm.fit.refactor();

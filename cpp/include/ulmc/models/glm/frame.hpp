@@ -22,6 +22,8 @@ class Frame {
 
   Index dimension() const { return coordinates.dimension(); }
 
+  double weight() const { return weight_; }
+
   // The row as the scaler takes it. The result is valid until the next call.
   const Vector& columns_of(const Observation& row) const {
     coordinates.encode(row.context, row_);
@@ -50,7 +52,7 @@ class Frame {
       rewards.sample.push_back(scaler.sample()[i][dimension()]);
     }
     level = likelihood_->level(rewards);
-    unit = likelihood_->unit();
+    unit = 1;
     dispersion = likelihood_->widest_dispersion(rewards);
     if (!likelihood_->is_gaussian()) return;
     const double sd = std::sqrt(rewards.variance);

@@ -51,7 +51,20 @@ struct Score {
   double gain = 1, chain_centre = 0, chain_variance = 0;
   double own_variance = 0;
   double factor_variance = 0;  // from the factors in which the candidates differ
-  double deduction = 0;        // from the mean reward
+};
+
+// A mean reward that is a chance times a size, plus a mean refund. A score's distance from `eta`
+// moves all three.
+struct Product {
+  double reward(double score) const {
+    const double distance = score - eta;
+    const double chance = 1 / (1 + std::exp(-eta - chance_slope * distance));
+    const double size = std::exp(std::min(log_size + size_slope * distance, 200.0));
+    return chance * size + refund + refund_slope * distance;
+  }
+
+  double eta, log_size, refund = 0;
+  double chance_slope = 1, size_slope = 1, refund_slope = 0;
 };
 
 class Scores {
@@ -70,7 +83,27 @@ class Scores {
     loadings.clear();
     factors = 0;
     has_chain_variances = false;
-    has_deductions = false;
+    products.clear();
+  }
+
+  // Each candidate's variance, with the factors that all have in common.
+  std::vector<double> whole_variances() const {
+    std::vector<double> variances;
+    for (const Score& score : each_) variances.push_back(score.variance() - score.factor_variance);
+    for (const Loading& loading : loadings) variances[loading.candidate] += square(loading.value);
+    return variances;
+  }
+
+  // Takes in the normal parts of other scores, which are independent of these.
+  void add_deviations(const Scores& other) {
+    for (const auto& [candidate, factor, value] : other.loadings) {
+      loadings.push_back({candidate, factors + factor, value});
+    }
+    factors += other.factors;
+    for (Index i = 0; i < size(); ++i) {
+      each_[i].own_variance += other[i].own_variance;
+      each_[i].factor_variance += other[i].factor_variance;
+    }
   }
 
   // Multiplies each candidate's deviation from its centre.
@@ -117,7 +150,8 @@ class Scores {
   std::vector<Loading> loadings;
   Index factors = 0;
   double unit = INFINITY;  // an ordinary difference between scores, if the model knows one
-  bool has_chain_variances = false, has_deductions = false;
+  bool has_chain_variances = false;
+  std::vector<Product> products;  // one for each candidate, or none
 
  private:
   std::vector<Score> each_;

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "ulmc/models/glm/families/likelihood.hpp"
-#include "ulmc/support/defaults.hpp"
 
 namespace ulmc {
 
@@ -13,7 +12,6 @@ struct Gamma final : Likelihood {
   void curvature(Column eta, Column y, Output out) const override { out = y * inverse_mean(eta); }
   void mean_rewards(Output eta) const override { eta = eta.min(kSaturated).exp(); }
   double level(const RewardSummary& r) const override { return r.mean > 0 ? std::log(r.mean) : 0; }
-  double unit() const override { return defaults::kAmountUnit; }
   double pearson(double slope, double, double) const override { return square(slope); }
   double least_dispersion() const override { return 0; }
 

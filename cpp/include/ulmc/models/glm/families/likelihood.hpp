@@ -36,12 +36,14 @@ class Likelihood {
   // The one η that best explains all the rewards.
   virtual double level(const RewardSummary& rewards) const = 0;
 
-  // The size of an ordinary difference in η. A Gaussian's is learned instead.
-  virtual double unit() const { return 1; }
-
   // Pearson's squared residual, (y - mean)² / variance, given ℓ' and ℓ'' at the row's η. It is 0
   // if the reward says nothing of the dispersion.
-  virtual double pearson(double /*slope*/, double /*curvature*/, double /*y*/) const { return 0; }
+  virtual double pearson(double slope, double curvature, double /*y*/) const {
+    return curvature > 0 ? std::min(square(slope) / curvature, 1e150) : 0;
+  }
+
+  // False if the loss is to be taken as it is, however the rewards scatter.
+  virtual bool has_dispersion() const { return true; }
 
   // The dispersion if neither arms nor features explained anything, and the least that it can be.
   virtual double widest_dispersion(const RewardSummary&) const { return 1; }

@@ -18,9 +18,6 @@ struct Poisson final : Likelihood {
   void check_reward(double y) const override {
     if (y < 0) fail("a Poisson reward is a count and cannot be negative, not ", y);
   }
-  double pearson(double slope, double curvature, double) const override {
-    return square(slope) / curvature;
-  }
   double widest_dispersion(const RewardSummary& r) const override {
     return r.mean > 0 ? std::max(1.0, r.variance / r.mean) : 1;
   }

@@ -18,17 +18,12 @@ class Dispersion {
     double squares = 0, freedom = 0;
   };
 
-  // Outside the hierarchy, only a Gaussian's variance is learned.
-  static bool is_measured(const GlmArm& arm) {
-    return arm.in_hierarchy || arm.fit.data().likelihood->is_gaussian();
-  }
-
   // Pools the arms' residuals, and returns each one's.
   std::vector<Residuals> measure(std::span<const GlmArm> arms) {
     std::vector<Residuals> each;
     pooled_ = {};
     for (const GlmArm& arm : arms) {
-      each.push_back(is_measured(arm) ? residuals_of(arm.fit) : Residuals());
+      each.push_back(residuals_of(arm.fit));
       pooled_.squares += each.back().squares;
       pooled_.freedom += each.back().freedom;
     }
@@ -37,7 +32,6 @@ class Dispersion {
 
   // What the residuals show, even if the user has given the noise.
   double of(const GlmArm& arm, Residuals own, const Frame& frame) const {
-    if (!is_measured(arm)) return 1;
     const Likelihood& likelihood = *arm.fit.data().likelihood;
     const double pooled = pooled_.freedom > 0 ? pooled_.squares / pooled_.freedom : 0;
     const double learned = std::max(shrunk(own, pooled, defaults::kDispersionRows),

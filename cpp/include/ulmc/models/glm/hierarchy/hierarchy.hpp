@@ -133,10 +133,6 @@ class Hierarchy {
   }
 
   void learn_levels(const Estimates& levels, std::span<GlmArm*> members) {
-    constexpr auto log_evidence = [](double precision, double pull, double variance) {
-      const double widening = 1 + precision * variance;
-      return (variance * square(pull) / widening - std::log(widening)) / 2;
-    };
     Estimates::Table extra(1, members.size());
     for (Index k = 0; k < extra.size(); ++k) {
       extra(k) = members[k]->unusual * square(defaults::kUnusualSd);
@@ -145,11 +141,12 @@ class Hierarchy {
     level_variance_ = posterior_variance(level_variance_, [&](double variance) {
       return levels.log_evidence(variance + extra, wide);
     });
-    for (Index k = 0; k < extra.size(); ++k) {
-      const double usual = log_evidence(levels.precision(k), levels.pull(k), level_variance(0));
-      const double unusual = log_evidence(levels.precision(k), levels.pull(k), level_variance(1));
-      const double odds = (1 / defaults::kUnusualShare - 1) * std::exp(usual - unusual);
-      if (odds >= 0) members[k]->unusual = 1 / (1 + odds);
+    const auto each_at = [&](double unusual) {
+      return levels.log_evidence_of_each(Estimates::Table::Constant(1, extra.size(), level_variance(unusual)));
+    };
+    const Estimates::Table odds = (1 / defaults::kUnusualShare - 1) * (each_at(0) - each_at(1)).min(200.0).exp();
+    for (Index k = 0; k < odds.size(); ++k) {
+      if (odds(k) >= 0) members[k]->unusual = 1 / (1 + odds(k));
     }
   }
 

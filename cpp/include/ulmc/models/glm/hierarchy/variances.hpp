@@ -37,11 +37,15 @@ struct Estimates {
     return (fit / widening - widening.log()).sum() / 2;
   }
 
-  double log_evidence(const Table& own, const Eigen::ArrayXd& shared) const {
+  // The log evidence of each estimate, if β_j is at its origin.
+  Table log_evidence_of_each(const Table& own) const {
     Heartbeat::report(50.0 * own.size());
     const Table widening = 1 + precision * own;
-    const double apart = (own * pull.square() / widening - widening.log()).sum() / 2;
-    return apart + pooled(own).log_evidence(shared);
+    return (own * pull.square() / widening - widening.log()) / 2;
+  }
+
+  double log_evidence(const Table& own, const Eigen::ArrayXd& shared) const {
+    return log_evidence_of_each(own).sum() + pooled(own).log_evidence(shared);
   }
 
   Table precision, pull;
