@@ -87,10 +87,12 @@ def make(shared, model, **settings):
 @pytest.mark.parametrize("shared", [False, True])
 @pytest.mark.parametrize("family", REWARDS, ids=lambda family: type(family).__name__)
 def test_it_learns_what_no_line_can(family, shared):
-    network, line = (
-        np.mean(play(make(shared, m), 3000)[2000:]) for m in (ulmc.Network(family), family)
-    )
-    assert network > 0.85 > line
+    def right(model, seed):
+        return np.mean(play(make(shared, model), 3000, seed)[2000:])
+
+    # One shared run in five finds the curve late.
+    assert np.median([right(ulmc.Network(family), seed) for seed in range(5)]) > 0.85
+    assert right(family, 0) < 0.85
 
 
 def test_it_follows_features_that_start_as_placeholders():

@@ -25,7 +25,7 @@ _BASELINES: dict[str, Callable[..., Policy]] = {
     "epsilon-greedy": EpsilonGreedy,
     "uniform": Uniform,
 }
-_POLICY_KEYS = ("temperature", "explore", "smoothing", "half_life", "max_history")
+_POLICY_KEYS = ("temperature", "explore", "smoothing", "drift", "half_life", "max_history")
 _PRIOR_KEYS = ("prior_mean", "prior_sd")
 
 KINDS = _SAMPLERS | _BASELINES

@@ -3,8 +3,8 @@
 //   mean reward = the chance of an order × its mean size + the mean refund, which is negative
 //
 // Each is a regression on the features. The chance is logistic, the size is of the orders alone
-// (glm/families/gamma.hpp), and the refund is linear. A score is the chance's η, plus the deviations
-// of the other two in proportion to what is at stake.
+// (glm/families/gamma.hpp), and the refund is linear. A score is the chance's η, plus the
+// deviations of the other two in proportion to what is at stake.
 #pragma once
 
 #include "ulmc/models/regression.hpp"
@@ -56,7 +56,8 @@ class Revenue {
       const double gross = product.reward(product.eta);
       stakes.push_back(std::max({gross, std::sqrt(of_refunds[i]), 1e-100}));
       product.refund = refunds_[i].centre + refund_.dense().frame().coordinates.reward_origin();
-      divide({of_chances[i], of_sizes[i], of_refunds[i] / square(stakes[i])}, gross, stakes[i], product);
+      divide({of_chances[i], of_sizes[i], of_refunds[i] / square(stakes[i])}, gross, stakes[i],
+             product);
       scores.products.push_back(product);
     }
     refunds_.scale_deviations([&](Index i) { return 1 / stakes[i]; });

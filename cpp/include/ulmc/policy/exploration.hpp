@@ -18,7 +18,8 @@ namespace ulmc {
 
 struct Exploration {
   // Adds the optimism to the scores' centres.
-  static Exploration apply(const Options& options, const Candidates& candidates, double observations, Scores& scores) {
+  static Exploration apply(const Options& options, const Candidates& candidates,
+                           double observations, Scores& scores) {
     if (options.explore) return {*options.explore, 1, 1};
     double least = INFINITY;
     for (Index i = 0; i < scores.size(); ++i) {

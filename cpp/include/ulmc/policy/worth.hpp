@@ -28,7 +28,8 @@ void to_worth(const Scorer auto& model, const Question& question, const Scores& 
 // The same, unless the scores already order the candidates as their worth does.
 void to_order(const Scorer auto& model, const Question& question, const Scores& scores,
               std::span<double> draws) {
-  if (!question.values.empty() || !scores.products.empty()) to_worth(model, question, scores, draws);
+  if (!question.values.empty() || !scores.products.empty())
+    to_worth(model, question, scores, draws);
 }
 
 }  // namespace ulmc

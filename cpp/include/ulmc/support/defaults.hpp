@@ -23,8 +23,8 @@ inline constexpr double kWideLevelSd = 2;
 // The rows after which an arm's residuals are believed. Fewer lock in on the first rows' luck; more
 // widen the intervals of quiet rewards.
 inline constexpr double kDispersionRows = 3;
-// The same for an arm that seems quieter than the rest. Fewer starve an arm whose rare large rewards
-// have yet to come; more widen a quiet arm's interval.
+// The same for an arm that seems quieter than the rest. Fewer starve an arm whose rare large
+// rewards have yet to come; more widen a quiet arm's interval.
 inline constexpr double kPooledRows = 300;
 // How far out a feature counts in full, in the distances of its 98th percentile. Lower discounts
 // honest tails; higher lets a typo bend the slopes.
@@ -65,11 +65,8 @@ inline constexpr double kBareDrawSd = 0.45;
 
 // How fast a field's variances follow its loss. Slower keeps useless fields; faster follows luck.
 inline constexpr double kFieldRate = 4;
-// The first variance of a level's or a product's coefficient. Lower is slow to tell ids apart;
-// higher takes their luck for lasting.
-inline constexpr double kLevelVariance = 0.25;
-// That of a word's, or of a number's in a wide vector. Lower learns slowly; higher explores too
-// much.
+// The first variance of a word's coefficient, or of a number's in a wide vector. Lower learns
+// slowly; higher explores too much.
 inline constexpr double kWordVariance = 2;
 // A field weighs as much as this many features at most. Fewer learn words slowly; more explain any
 // rewards at all.

@@ -84,7 +84,8 @@ class Scaler {
   // The largest excess in the columns below `end`, and at least 1.
   double largest_excess(const Vector& row, Index end) const {
     const auto reach = reach_.head(end).array();
-    const bool beyond = end > 0 && (((row - centre).head(end).array().abs() - reach).min(reach)).maxCoeff() > 0;
+    const bool beyond =
+        end > 0 && (((row - centre).head(end).array().abs() - reach).min(reach)).maxCoeff() > 0;
     double largest = 1;
     for (Index j = 0; beyond && j < end; ++j) largest = std::max(largest, excess(row, j));
     return largest;

@@ -135,7 +135,9 @@ class FilterBank {
   };
 
   // The slowest rung keeps up with the data, by doubling.
-  double doublings() const { return std::max(0, std::ilogb(4 * elapsed_ / defaults::kSlowestTime)); }
+  double doublings() const {
+    return std::max(0, std::ilogb(4 * elapsed_ / defaults::kSlowestTime));
+  }
 
   static double time_scale(int rung, double doublings) {
     const double span = std::exp2(doublings) * defaults::kSlowestTime / defaults::kFastestTime;

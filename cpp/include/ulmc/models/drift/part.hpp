@@ -91,8 +91,8 @@ class DriftPart {
 
   // Takes back the last `learn`.
   void undo() {
- if (std::exchange(can_undo_, false)) bank_ = before_;
-}
+    if (std::exchange(can_undo_, false)) bank_ = before_;
+  }
 
   void keep(const Snapshot& snapshot) { bank_.keep(snapshot); }
 

@@ -327,8 +327,8 @@ class GlmArms {
   // dear and needed seldom. Rows are folded only under the final prior.
   void fit_priors() {
     priors_.hand_out_blind(arms_);
-    const bool learns =
-        std::ranges::any_of(arms_, [](const GlmArm& arm) { return arm.in_hierarchy || arm.learns_noise(); });
+    const bool learns = std::ranges::any_of(
+        arms_, [](const GlmArm& arm) { return arm.in_hierarchy || arm.learns_noise(); });
     for (int round = 0; learns && round < 12; ++round) {
       for (GlmArm& arm : arms_) {
         round % 3 == 0 ? arm.fit.rebuild(upkeep_.rules, upkeep_.work, false) : arm.fit.refactor();

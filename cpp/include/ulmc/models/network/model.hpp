@@ -111,7 +111,7 @@ class Network {
   static constexpr double kWork = 1.3e4, kMostSteps = 4;
   // The last layer's prior variance, and the least share of it in a score. With less, an arm that
   // has two good regions finds only one.
-  static constexpr double kSpread = 0.9, kLeastShare = 0.5;
+  static constexpr double kSpread = 0.45, kLeastShare = 0.5;
   // The information behind the first share, and the most that it gathers, so that it can still
   // move.
   static constexpr double kFirm = 200, kFirmest = 1000;

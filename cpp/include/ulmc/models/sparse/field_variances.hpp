@@ -19,8 +19,8 @@ class FieldVariances {
   // Otherwise the first rows' luck is shared out among them, and a diagonal never takes it back.
   static Variances first(Name name) {
     const bool overlaps = name.context >= 0 || kind_of(name.id) == kLevel;
-    return {overlaps ? defaults::kLevelVariance : defaults::kWordVariance,
-            defaults::kLevelVariance};
+    const double narrow = square(defaults::kMedianSd);
+    return {overlaps ? narrow : defaults::kWordVariance, narrow};
   }
 
   Index size() const { return std::ssize(parts_) / 2; }

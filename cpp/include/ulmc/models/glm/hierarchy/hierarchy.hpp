@@ -142,9 +142,11 @@ class Hierarchy {
       return levels.log_evidence(variance + extra, wide);
     });
     const auto each_at = [&](double unusual) {
-      return levels.log_evidence_of_each(Estimates::Table::Constant(1, extra.size(), level_variance(unusual)));
+      return levels.log_evidence_of_each(
+          Estimates::Table::Constant(1, extra.size(), level_variance(unusual)));
     };
-    const Estimates::Table odds = (1 / defaults::kUnusualShare - 1) * (each_at(0) - each_at(1)).min(200.0).exp();
+    const Estimates::Table odds =
+        (1 / defaults::kUnusualShare - 1) * (each_at(0) - each_at(1)).min(200.0).exp();
     for (Index k = 0; k < odds.size(); ++k) {
       if (odds(k) >= 0) members[k]->unusual = 1 / (1 + odds(k));
     }
