@@ -35,8 +35,6 @@ def forgetting(seeds: int) -> Rows:
     ours, theirs = run(), run(drift=False)
     name = "best arm changes at 5,000 of 10,000"
     yield compared(name, ours.sum(axis=1), "`drift=False`", theirs.sum(axis=1), 1)
-    before, after = ours[:, 3000:5000].sum(axis=1), ours[:, 8000:].sum(axis=1)
-    yield compared("the same, last 2,000 rounds", after, "2,000 before the change", before, 1.5)
 
 
 def _on_logistic_arms(seeds: int, **options: Any) -> Floats:

@@ -14,7 +14,7 @@ def outlying_reward(reward: Floats) -> None:
     if not _muted.get():
         logging.getLogger("ulmc").warning(
             f"the reward {reward[0]:,.10g} lies far from all the others. It counts in full, and "
-            "widens its arm's interval: if it is a mistake, learn again without it"
+            "widens the intervals: if it is a mistake, learn again without it"
         )
 
 

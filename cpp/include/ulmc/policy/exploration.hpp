@@ -26,8 +26,11 @@ struct Exploration {
       const double variance = scores[i].variance();
       if (variance > 0) least = std::min(least, variance);
     }
+    const double chain_sd = scores.has_chain_variances ? defaults::kDrawSd : defaults::kBareDrawSd;
+    const Exploration cooled{1, square(defaults::kDrawSd), square(chain_sd)};
+    if (least == INFINITY) return cooled;
     const Values values = candidates.question.values;
-    for (Index i = 0; least < INFINITY && i < scores.size(); ++i) {
+    for (Index i = 0; i < scores.size(); ++i) {
       const double variance = scores[i].variance();
       // A tight prior puts nobody further behind than all the observations could.
       const double behind = std::log(std::clamp(variance / least, 1.0, 1 + observations));
@@ -37,8 +40,7 @@ struct Exploration {
     }
     scores.scale_deviations(
         [&](Index i) { return 1 / std::sqrt(1 + scores[i].variance() / square(scores.unit)); });
-    const double chain_sd = scores.has_chain_variances ? defaults::kDrawSd : defaults::kBareDrawSd;
-    return {1, square(defaults::kDrawSd), square(chain_sd)};
+    return cooled;
   }
 
   double chance;                  // that a posterior is scored by a draw

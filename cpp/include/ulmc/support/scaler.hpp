@@ -36,6 +36,7 @@ class Scaler {
 
   Index columns() const { return centre.size(); }
   Index seen() const { return seen_; }
+  double reach(Index column) const { return reach_[column]; }  // 0 while it is not known
   const Table& sample() const { return sample_; }
 
   // Zeroes the columns from `first` that have never varied.
@@ -76,18 +77,15 @@ class Scaler {
     }
   }
 
-  // A value's distance from its centre, in reaches. It is 0 while the reach is not known.
-  double excess(const Vector& row, Index j) const {
-    return reach_[j] > 0 ? std::abs(row[j] - centre[j]) / reach_[j] : 0;
-  }
-
-  // The largest excess in the columns below `end`, and at least 1.
+  // The largest distance from a centre in the columns below `end`, in reaches, and at least 1.
   double largest_excess(const Vector& row, Index end) const {
     const auto reach = reach_.head(end).array();
     const bool beyond =
         end > 0 && (((row - centre).head(end).array().abs() - reach).min(reach)).maxCoeff() > 0;
     double largest = 1;
-    for (Index j = 0; beyond && j < end; ++j) largest = std::max(largest, excess(row, j));
+    for (Index j = 0; beyond && j < end; ++j) {
+      if (reach_[j] > 0) largest = std::max(largest, std::abs(row[j] - centre[j]) / reach_[j]);
+    }
     return largest;
   }
 

@@ -122,13 +122,8 @@ class GlmArms {
 
   // The row at the weight that its features allow.
   Observation downweighted(const Observation& row) const {
-    if (!is_policy_ || is_young()) return row;
-    // Outside the hierarchy a row counts in full, for as long as double precision can hold the
-    // rest.
-    const double slack = arms_[row.arm].in_hierarchy ? 1 : 1e5;
-    const double excess = frame().scaler.largest_excess(frame().columns_of(row), dimension());
-    if (excess <= slack) return row;
-    return row.downweighted(std::exp(1 - std::min(square(excess / slack), 400.0)));
+    const double excess = is_young() ? 1 : feature_excess(row, frame());
+    return excess > 1 ? row.downweighted(std::exp(1 - std::min(square(excess), 400.0))) : row;
   }
 
   // Whether refitting every arm is cheap beside the batch itself.
@@ -219,17 +214,24 @@ class GlmArms {
     for (GlmArm& arm : arms_) priors_.reset(arm);
   }
 
+  // Outside the hierarchy a row counts in full for as long as double precision can hold the rest.
+  double feature_excess(const Observation& row, const Frame& measured) const {
+    if (!is_policy_) return 1;
+    const double slack = arms_[row.arm].in_hierarchy ? 1 : 1e5;
+    return measured.scaler.largest_excess(measured.columns_of(row), dimension()) / slack;
+  }
+
+  void note_reward(double reward, const Frame& measured) {
+    const double excess = measured.reward_excess(reward);
+    if (excess <= events_.excess) return;
+    events_.outlying_reward = reward;
+    events_.excess = excess;
+  }
+
   // Notes an outlying reward, and widens the reach of every column that the row exceeds.
   void note_outliers(const Vector& columns, double reward) {
     if (is_young()) return;
-    double excess = frame().scaler.excess(columns, dimension());
-    // Rewards that have never varied have no reach, so their size stands in.
-    const double usual = frame().coordinates.reward_origin() + frame().scaler.centre[dimension()];
-    if (excess == 0 && usual != 0) excess = std::abs(reward / usual) / defaults::kReach;
-    if (excess > events_.excess) {
-      events_.outlying_reward = reward;
-      events_.excess = excess;
-    }
+    note_reward(reward, frame());
     priors_.frame.scaler.widen(columns);
   }
 
@@ -265,16 +267,15 @@ class GlmArms {
     upkeep_.pending = true;
   }
 
-  // If the first rows hold an outlier, learns them again as a batch and returns true.
+  // If the first rows hold an outlying feature, learns them again as a batch and returns true.
   bool judge_first_rows() {
     const FirstRows first = *std::exchange(first_rows_, std::nullopt);
     const std::vector<Observation> rows = first.rows();
     Frame judge = frame_around(rows);
     for (const Observation& row : rows) judge.observe(judge.columns_of(row), row.weight, INFINITY);
     judge.scaler.measure();
-    const auto is_outlier = [&](const Observation& row) {
-      return judge.scaler.largest_excess(judge.columns_of(row), dimension() + 1) > 1;
-    };
+    for (const Observation& row : rows) note_reward(row.reward[0], judge);
+    const auto is_outlier = [&](const Observation& row) { return feature_excess(row, judge) > 1; };
     if (std::ranges::none_of(rows, is_outlier)) return false;
     GlmArms next = *this;
     next.first_rows_ = first;

@@ -41,6 +41,14 @@ class Frame {
     return scaler.observe(columns, memory);
   }
 
+  // A reward's distance from the usual ones, in reaches. Until they vary, their size stands in.
+  double reward_excess(double reward) const {
+    const double usual = coordinates.reward_origin() + scaler.centre[dimension()];
+    const double reach = scaler.reach(dimension());
+    if (reach > 0) return std::abs(reward - usual) / reach;
+    return usual != 0 ? std::abs(reward / usual) / defaults::kReach : 0;
+  }
+
   void decay(double factor) {
     weight_ *= factor;
     squares_ *= factor;
