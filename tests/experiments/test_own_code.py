@@ -176,9 +176,10 @@ def test_an_edit_after_the_users_own_import_is_what_runs():
 def test_an_edited_model_is_not_kept_with_a_table():
     Path("r.csv").write_text("a,r\nx,0\ny,1\n")
     table = {"kind": "recorded", "file": "r.csv", "arm": "a", "reward": "r", "model": "mine:TIGHT"}
-    before = sweep(table, "ulmc")["regret"].sum()
+    policy = {"kind": "ulmc", "explore": 1}  # which a tight prior keeps undecided
+    before = sweep(table, policy)["regret"].sum()
     edit("mine.py", "_sd=0.1", "_sd=9.0")
-    assert sweep(table, "ulmc")["regret"].sum() < before
+    assert sweep(table, policy)["regret"].sum() < before
 
 
 def test_a_worker_refuses_other_code_than_the_sweeps():

@@ -9,7 +9,16 @@ import pytest
 from scipy.stats import norm
 
 import ulmc
-from support.policies import future, is_shared, mean_rewards, play, posterior, question, trained, update
+from support.policies import (
+    future,
+    is_shared,
+    mean_rewards,
+    play,
+    posterior,
+    question,
+    trained,
+    update,
+)
 
 
 def frequencies(choose, arms, calls=20_000):

@@ -157,7 +157,7 @@ def test_tables_as_problems():
         (rng.poisson(rng.choice([10, 20], size=N)), ulmc.Poisson),
         (rng.choice([1, 5], size=N), ulmc.Linear),
         (rng.binomial(5, 0.8, size=N), ulmc.Linear),
-        (rng.choice([0, 0, 999, 4999], size=N), ulmc.Linear),
+        (rng.choice([0, 999, 999, 4999], size=N), ulmc.Linear),
         (rng.random(N), ulmc.Linear),
         (rng.integers(-1, 2, size=N), ulmc.Linear),
     ],
