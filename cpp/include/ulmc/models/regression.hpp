@@ -176,13 +176,13 @@ class Regression {
     row = dense().downweighted(row);
     row.offset = offsets[row.arm];
     if (!is_sparse || row.weight == 0) return chains_.arms.learn_row(row);
-    SparseRow sparse = sparse_.open(row, dense());
+    const double age = Clock(dense().clock()).advance(row.time).age;
+    SparseRow sparse = sparse_.open(row.aged(age), dense());
     Observation rest = row.downweighted(sparse.share);
     rest.offset = sparse.offset;
-    const double age = Clock(dense().clock()).advance(row.time).age;
     chains_.arms.learn_row(rest);
     follow_events();
-    sparse_.learn(std::move(sparse), age, dense());
+    sparse_.learn(std::move(sparse), dense());
   }
 
   void follow_events() {

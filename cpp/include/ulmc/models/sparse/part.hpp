@@ -110,8 +110,8 @@ class SparsePart {
   }
 
   // Learns a row that `open` made, and visits some old ones again.
-  void learn(SparseRow row, double age, const GlmArms& dense) {
-    row.weight *= age * growth_;
+  void learn(SparseRow row, const GlmArms& dense) {
+    row.weight *= growth_;
     const auto visit = [&](SparseRow& each) {
       follow_arm(each.arm, dense);
       each.visit(weights_, dense.likelihood(), dense_part(each, dense) + each.drift);
