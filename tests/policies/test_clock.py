@@ -95,14 +95,15 @@ def test_traffic_to_another_arm_does_not_hasten_forgetting():
 
 
 def test_a_crossed_policy_follows_a_change_of_taste():
-    policy = ulmc.SharedThompsonSampling(ulmc.Logistic(), half_life=ONE_DAY, seed=0)
+    # Each item's rows come in one run, which drift would take for a change in the base rate.
+    policy = ulmc.SharedThompsonSampling(ulmc.Logistic(), drift=False, half_life=ONE_DAY, seed=0)
     items, user = [{"genre": "jazz"}, {"genre": "folk"}], {"city": "Oslo"}
     for liked, day, rows in ((1, 12, 50), (0, 0, 500)):
         for index, item in enumerate(items):
             for _ in range(rows):
                 policy.update(item, index == liked, context=user, time=START + day * DAY)
     means = policy.expected_rewards(items, context=user)
-    assert means[0] < 0.2 < 0.8 < means[1]
+    assert means[0] < 0.15 < 0.85 < means[1]
 
 
 @pytest.mark.parametrize("size", [1, 100])

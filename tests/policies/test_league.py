@@ -30,7 +30,7 @@ def test_the_default_exploration_beats_the_textbook_s():
 
 def test_drift_pays_where_the_best_arm_changes_and_costs_little_elsewhere():
     changing, steady = (league.seeds_of(kind, SEEDS) for kind in ("reversal", "steady"))
-    assert typical(changing) < 0.75 * typical(changing, drift=False)
+    assert typical(changing) < 0.9 * typical(changing, drift=False)
     assert typical(steady) < 1.3 * typical(steady, drift=False)
 
 

@@ -38,7 +38,8 @@ def assert_probabilities_are_frequencies(policy, asked, **options):
     assert sum(chances.values()) == pytest.approx(1)
     found = frequencies(lambda: policy.select(asked, **options), chances)
     # A shared policy counts the winners of a few hundred draws, whose standard error is up to 0.02.
-    assert found == pytest.approx(chances, abs=0.05 if is_shared(policy) else 0.03)
+    # It takes them from the Gaussian part, which misses the skew of the first few rows.
+    assert found == pytest.approx(chances, abs=0.06 if is_shared(policy) else 0.03)
 
 
 def test_probabilities_hold_in_every_configuration(configured):

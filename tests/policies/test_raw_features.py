@@ -180,7 +180,7 @@ def test_a_shared_policy_crosses_users_with_items_that_come_and_go():
             super().update(features, reward)
 
     crossed, blind = (
-        shop.share_of_best(kind(ulmc.Logistic(), seed=0), 8000, 0)
+        np.mean([shop.share_of_best(kind(ulmc.Logistic(), seed=s), 8000, s) for s in range(5)])
         for kind in (ulmc.SharedThompsonSampling, Blind)
     )
     assert crossed > 0.85 > blind + 0.1
