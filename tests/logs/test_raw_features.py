@@ -7,7 +7,6 @@ from ulmc.cli import main
 from ulmc.features.columns import NumberColumn, TextColumn
 from ulmc.features.encoding import Encoding
 from ulmc.features.inputs import Features
-from ulmc.policies.tabular import Tabular
 
 ROLES = {"arm": "arm", "reward": "click", "propensity": "p"}
 
@@ -83,12 +82,12 @@ def test_saved_fingerprints_keep_their_meaning():
     policy = ulmc.ThompsonSampling(2, ulmc.Logistic())
     saved = Encoding([TextColumn("x", ("a", "b")), NumberColumn("n", 2.0)])
     policy._layout = policy._layout._replace(own=Features.of(saved))
-    (fingerprint,) = Tabular(ulmc.fit(log, **ROLES, policy=policy)).notes["logs"]
+    (fingerprint,) = ulmc.fit(log, **ROLES, policy=policy)._notes["logs"]
     assert fingerprint["sum"] == 11262527491256016360
     words = ulmc.fit(log.assign(x=["red coat", "Ärmel, red", ""]), **ROLES, text="x", features="x")
-    assert Tabular(words).notes["logs"][0]["sum"] == 16111358035938265651
+    assert words._notes["logs"][0]["sum"] == 16111358035938265651
     # Format 1 had no feature for level c, or for the missing number.
     format_1 = {"rows": 3, "sum": 12000128490733368621, "ordered_sum": 0, "sample": []}
-    Tabular(policy).notes["logs"] = [format_1]
+    policy._notes["logs"] = [format_1]
     with pytest.raises(ValueError, match="trained on rows of"):
         ulmc.evaluate(log, **ROLES, policy=policy)

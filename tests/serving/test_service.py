@@ -15,7 +15,6 @@ from support import shop
 from support.processes import in_a_fork
 from support.serving import end_the_wait, execute, observations
 from ulmc.cli import main
-from ulmc.serving import learner
 
 
 def policy(arms=("a", 7, 9.99), model=None):
@@ -174,14 +173,14 @@ def test_a_learner_that_comes_second_learns_nothing_twice(url, monkeypatch):
         for _ in range(5):
             slow.decide()
         end_the_wait(url)
-        pack = learner.pack
+        pack = ulmc.ThompsonSampling._pack
 
         def overtaken(*arguments, **options):
-            monkeypatch.setattr(learner, "pack", pack)
+            monkeypatch.setattr(ulmc.ThompsonSampling, "_pack", pack)
             assert quick.learn() == 5
             return pack(*arguments, **options)
 
-        monkeypatch.setattr(learner, "pack", overtaken)
+        monkeypatch.setattr(ulmc.ThompsonSampling, "_pack", overtaken)
         assert slow.learn() == 0
         slow.decide()
         execute(url, "UPDATE ulmc_decisions SET time = 0 WHERE batch = 0")  # older than the learned

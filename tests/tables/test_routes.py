@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 import ulmc
 from ulmc.features.rows import dense_part
 from ulmc.logs.log import Inputs
-from ulmc.policies.tabular import Tabular
 from ulmc.tables.reading import read_table
 
 ROWS = 4
@@ -62,6 +61,14 @@ def tables_of(frame, folder):
     return [frame, pl.read_parquet(folder / "t.parquet"), folder / "t.csv", folder / "t.parquet"]
 
 
+def read(policy, contexts):
+    return policy._read_batch(contexts, None)[1]
+
+
+def read_from_table(policy, source):
+    return read(policy, Inputs.of(policy, read_table(source), [], None, False).contexts[:])
+
+
 def entries(row):
     sparse = zip(getattr(row, "ids", ()), getattr(row, "values", ()), strict=True)
     return dense_part(row).tolist(), dict(sparse)
@@ -75,23 +82,22 @@ def test_every_route_gives_the_same_row(tmp_path_factory, learned, others, route
     log = tables_of(frame_of(learned).assign(arm=1, reward=0.5), folder)[route]
     chosen = {"features": list(OTHERS), "categorical": list(LEVELS), "text": "text"}
     policy = ulmc.fit(log, arm="arm", reward="reward", **chosen)
-    view = Tabular(policy)
-    kinds = {column.name: type(column).__name__ for column in view.context.encoding.columns}
+    encoding = policy._context_features.encoding
+    kinds = {column.name: type(column).__name__ for column in encoding.columns}
     assert [kinds[name] for name in OTHERS] == [
         f"{kind}Column" for kind in ("Number", "Number", "Bag", "Bag", "Vector")
     ]
-    for reader in view.context.encoding.readers:
+    for reader in encoding.readers:
         if reader.column.name in LEVELS:
             assert all(reader.vocabulary.knows(row[reader.column.name]) for row in learned)
 
     records = learned + others
-    expected = [entries(view.context.encoding.row(record)) for record in records]
+    expected = [entries(encoding.row(record)) for record in records]
     tables = tables_of(frame_of(records), folder)
-    batches = [view.answers(batch) for batch in (records, *tables[:2])]
-    for table in map(read_table, tables):
-        batches.append(Inputs.of(policy, table, [], None, False).answers(policy, slice(None)))
+    batches = [read(policy, batch) for batch in (records, *tables[:2])]
+    batches += [read_from_table(policy, table) for table in tables]
     for batch in batches:
-        assert [entries(batch.contexts[row]) for row in range(len(records))] == expected
+        assert [entries(batch[row]) for row in range(len(records))] == expected
 
 
 @pytest.mark.parametrize(
@@ -123,8 +129,8 @@ def test_a_policy_given_a_frame_agrees_with_decide(cells, tmp_path):
 def test_text_in_a_frame_means_what_it_does_in_a_dict(caplog):
     log = pd.DataFrame({"x": ["1.250", "2,5", "0,5"], "arm": 1, "reward": 0.5})
     policy = ulmc.fit(log, arm="arm", reward="reward")
-    rows = Inputs.of(policy, read_table(log), [], None, False).answers(policy, slice(None)).contexts
-    assert rows.tolist() == Tabular(policy).answers(log).contexts.tolist() == [[1.25], [2.5], [0.5]]
+    rows = read_from_table(policy, log)
+    assert rows.tolist() == read(policy, log).tolist() == [[1.25], [2.5], [0.5]]
     assert "row 0: column 'x' holds '1.250': reading a decimal point" in caplog.text
 
 
@@ -143,8 +149,8 @@ def test_lists_are_read_however_a_file_prints_them(cells, spell, tmp_path):
     log = pd.DataFrame({"x": list(map(spell, cells)), "arm": 1, "reward": 0.5})
     log.to_csv(tmp_path / "log.csv", index=False)
     policy = ulmc.fit(tmp_path / "log.csv", arm="arm", reward="reward")
-    inputs = Inputs.of(policy, read_table(tmp_path / "log.csv"), [], None, False)
-    rows, encoding = inputs.answers(policy, slice(None)).contexts, Tabular(policy).context.encoding
+    rows = read_from_table(policy, tmp_path / "log.csv")
+    encoding = policy._context_features.encoding
     assert [entries(rows[row]) for row in range(3)] == [
         entries(encoding.row({"x": cell})) for cell in cells
     ]

@@ -53,10 +53,9 @@ def _digits(table: Any) -> Any:
 def _context(policy: Any, pairs: list[str]) -> Any:
     from ulmc.features.encoding import Encoding
     from ulmc.features.spelling import listing
-    from ulmc.policies.tabular import Tabular, array_length
 
-    features = Tabular(policy).context
-    length = array_length(features)
+    features = policy._context_features
+    length = features.array_length
     named = features.encoding if length is None else None
     encoding = named or Encoding.numeric(f"x{index}" for index in range(length or 0))
     names = {str(name): name for name in encoding.names}

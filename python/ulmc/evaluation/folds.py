@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ulmc.evaluation.sample import Sample
 from ulmc.logs.fingerprints import row_hashes
 from ulmc.logs.log import Log
-from ulmc.policies.tabular import Policy
+from ulmc.policies.loading import Policy
 from ulmc.support.checks import Floats
 from ulmc.tables.notices import progress
 

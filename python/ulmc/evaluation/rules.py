@@ -12,7 +12,7 @@ from ulmc.features.columns import NumberColumn
 from ulmc.features.spelling import fold, is_missing, listing
 from ulmc.logs import fingerprints
 from ulmc.logs.log import Inputs, Log, arms_of, as_policy
-from ulmc.policies.tabular import Policy, Tabular
+from ulmc.policies.loading import Policy
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label, distinct
 from ulmc.tables.features import kind_of
@@ -110,7 +110,7 @@ class Rules:
     def _policy(self, name: str, policy: Policy) -> Rule:
         """Refuse a policy that cannot fairly be scored on this log."""
         log, table = self._log, self._table
-        self.minimizes |= Tabular(policy).minimize
+        self.minimizes |= policy._minimizes
         arms = arms_of(policy, log.inputs.items)
         positions = self._positions(name, arms)[None]
         inputs = Inputs.of(policy, table, self._taken, log.inputs.items, learning=False)
@@ -125,11 +125,11 @@ class Rules:
                 "good: evaluate it on another log, or leave it out to score each row with a "
                 "policy fitted on other rows"
             )
-        if "logs" not in Tabular(policy).notes:
+        if "logs" not in policy._notes:
             logger.warning(
                 f"{subject} was not made by fit: make sure it has not trained on this log"
             )
-        return lambda rows: (positions, inputs.answers(policy, rows).probabilities())
+        return lambda rows: (positions, inputs.probabilities(policy, rows))
 
 
 def _typed(table: Table, name: str) -> Any:

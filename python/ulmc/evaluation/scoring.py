@@ -25,7 +25,7 @@ from ulmc.logs.log import (
 )
 from ulmc.logs.outcomes import Roles, read_outcomes
 from ulmc.models import Logistic
-from ulmc.policies.tabular import Policy, Tabular
+from ulmc.policies.loading import Policy
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label, distinct
 from ulmc.tables.features import Choice, Names
@@ -96,7 +96,8 @@ def evaluate(
     logged = distinct(arms)
 
     blank = new_policy(logged, catalogue, model, 0)
-    Tabular(blank).adopt(*(columns := choose_columns(blank, table, taken, catalogue, choice)))
+    columns = choose_columns(blank, table, taken, catalogue, choice)
+    blank._adopt(*columns)
     inputs = Inputs.of(blank, table, taken, catalogue, learning=True)
     rows = Log(np.arange(table.rows), arms, rewards, inputs, counts)
 
@@ -109,9 +110,9 @@ def evaluate(
     minimize |= maker.minimizes
 
     def untaught(seed: int) -> Policy:
-        view = Tabular(policy := new_policy(logged, catalogue, model, seed))
-        view.adopt(*columns)
-        view.minimize = minimize
+        policy = new_policy(logged, catalogue, model, seed)
+        policy._adopt(*columns)
+        policy._change(minimize=minimize)
         return policy
 
     rows = balanced(rows, propensities, blank)
@@ -140,14 +141,16 @@ def _scores(
     found = {name: np.empty((3, len(played))) for name in rules}
     for fitted, batch in cross_fit(dealt, untaught, rng):
         rows, arms = log.rows[batch], played[batch, None]
-        answers = log.inputs.answers(fitted, rows)
-        expected = answers.expected_rewards()
+        expected = log.inputs.expected_rewards(fitted, rows)
+        known = expected.shape[1]
         # A rule may choose an arm that the reward model does not know.
-        expected = np.pad(expected, [(0, 0), (0, len(labels) - answers.arms)], "mean")
+        expected = np.pad(expected, [(0, 0), (0, len(labels) - known)], "mean")
         predicted = np.take_along_axis(expected, arms, 1)[:, 0]
         for name, rule in rules.items():
-            own = rule(rows) if rule else (np.arange(answers.arms)[None], answers.probabilities())
-            positions, chances = own
+            if rule is None:
+                positions, chances = np.arange(known)[None], log.inputs.probabilities(fitted, rows)
+            else:
+                positions, chances = rule(rows)
             agreement = (chances * (positions == arms)).sum(axis=1)
             weights = agreement / propensities[rows]
             modelled = (chances * np.take_along_axis(expected, positions, 1)).sum(axis=1)

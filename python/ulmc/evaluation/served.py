@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 from ulmc.features.plain import to_plain
-from ulmc.policies.tabular import Tabular
 from ulmc.tables.notices import counted, logger
 
 _ROLES = {"arm": "ulmc.arm", "reward": "ulmc.reward", "propensity": "ulmc.probability"}
@@ -22,7 +21,7 @@ def read_service(url: str) -> dict[str, Any]:
     from ulmc.serving.service import history_at
 
     history, policy = history_at(url)
-    model = Tabular(policy).model
+    model = policy._model
     # Rewards that come early would stand alone among the newest decisions. A lower slot's
     # probability holds only given the slots above it.
     usable = history.is_final & history.own["reward"].notna() & (history.own["slot"] == 0)
@@ -53,5 +52,5 @@ def read_service(url: str) -> dict[str, Any]:
         "log": history.contexts[usable].assign(**dict(roles)),
         "model": model,
         "items": items,
-        "minimize": Tabular(policy).minimize,
+        "minimize": policy._minimizes,
     } | _ROLES

@@ -46,6 +46,13 @@ class Features(NamedTuple):
         return tuple(f"x{index}" for index in range(self.width or 0))
 
     @property
+    def array_length(self) -> int | None:
+        """How many numbers make a row that has no names, or None if rows have names."""
+        if self.encoding is None:
+            return self.width or 0
+        return self.encoding.readers[0].column.length if self.encoding.is_unnamed else None
+
+    @property
     def given_positions(self) -> Sequence[int]:
         return self.encoding.given_positions if self.encoding else range(self.width or 0)
 

@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ulmc.logs.log import Log, arms_of
-from ulmc.policies.tabular import Policy
+from ulmc.policies.loading import Policy
 from ulmc.support.checks import Floats
 from ulmc.tables.notices import chunks, logger
 
@@ -75,7 +75,7 @@ def _p_value(log: Log, factors: Floats, counts: Floats, policy: Policy) -> float
     for chunk in chunks(len(rows), "Trying a plain fit"):
         log.teach(plain, rows[chunk])
     for chunk in chunks(len(rows), "Checking the fit", log.inputs.batch_rows):
-        expected = log.inputs.answers(plain, rows[chunk]).expected_rewards()
+        expected = log.inputs.expected_rewards(plain, rows[chunk])
         errors[chunk] -= expected[np.arange(len(expected)), arms[chunk]]
 
     def total(values: Floats) -> Floats:

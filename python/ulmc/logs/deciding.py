@@ -64,13 +64,13 @@ def decide(
 
     chosen, chance = np.empty((table.rows, slots), np.intp), np.empty((table.rows, slots))
     for rows in chunks(table.rows, "Deciding", inputs.batch_rows):
-        answers = inputs.answers(policy, rows)
+        features = inputs.contexts.encoded(rows, inputs.contexts.encoding).tobytes()
         offered = None if offers is None else _marked(offers[rows], len(arms))
         for slot in range(slots):
-            probabilities = answers.probabilities(floor, offered)
+            probabilities = inputs.probabilities(policy, rows, offered, floor=floor)
             # The saved generator would deal the same numbers to every batch that is decided from
             # one file, so the stream depends on the batch.
-            checksum = zlib.crc32(answers.contexts.tobytes() + probabilities.tobytes())
+            checksum = zlib.crc32(features + probabilities.tobytes())
             rng = np.random.default_rng([seed, rows.start, checksum])
             sums = probabilities.cumsum(axis=1)
             drawn = (sums[:, :-1] <= rng.random((len(sums), 1)) * sums[:, -1:]).sum(axis=1)

@@ -22,7 +22,7 @@ from ulmc.logs.log import (
     read_items,
 )
 from ulmc.logs.outcomes import Roles, read_outcomes
-from ulmc.policies.tabular import Policy, Tabular
+from ulmc.policies.loading import Policy
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.support import checks, times
 from ulmc.support.checks import Floats, Label, distinct
@@ -78,7 +78,7 @@ def fit(
     half_life = None if half_life is None else times.half_life("half_life", half_life)
     learner = None if policy is None else as_policy(policy, items)
     if learner is not None:
-        own = Tabular(learner).model
+        own = learner._model
         if model not in (None, own) and model != type(own).__name__.lower():
             raise ValueError(f"the policy's model is {own}, and cannot be changed")
         model = own
@@ -96,18 +96,18 @@ def fit(
         learner = new_policy(distinct(arms), catalogue, model, seed)
         learner.half_life = half_life
     seconds = _read_times(table, None if time is None else taken[-1], learner)
-    view = Tabular(learner)
-    if view.context.width is None:
-        view.adopt(*choose_columns(learner, table, taken, catalogue, choice))
+    if learner._context_features.width is None:
+        learner._adopt(*choose_columns(learner, table, taken, catalogue, choice))
     elif any(names is not None for names in choice):
         logger.warning("the policy keeps its features, whichever columns are chosen now")
-    view.minimize |= minimize
+    if minimize:
+        learner._change(minimize=True)
     inputs = Inputs.of(learner, table, taken, catalogue, learning=True)
     for warning in outcomes.warnings(inputs) + outcomes.confounders(inputs, arms):
         logger.warning(f"warning: {warning}")
     rows = Log(np.arange(table.rows), arms, rewards, inputs, outcomes.counts, seconds)
     if catalogue:
-        view.notes[ID_COLUMN] = catalogue.column
+        learner._notes[ID_COLUMN] = catalogue.column
     if isinstance(learner, ThompsonSampling):
         _add_arms(learner, distinct(arms))
 

@@ -12,10 +12,8 @@ from ulmc.features.columns import Column
 from ulmc.features.encoding import Encoding
 from ulmc.features.inputs import Features
 from ulmc.features.spelling import listing
-from ulmc.models.base import spec_of
-from ulmc.policies.loading import load
+from ulmc.policies.loading import Policy, load
 from ulmc.policies.shared import SharedThompsonSampling
-from ulmc.policies.tabular import Answers, Policy, Tabular, array_length
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.support import notices
 from ulmc.support.checks import Floats, Label
@@ -44,11 +42,10 @@ class Inputs(NamedTuple):
     def of(
         cls, policy: Policy, table: Table, taken: list[str], items: Items | None, learning: bool
     ) -> Self:
-        view = Tabular(policy)
-        contexts = _raw_rows(table, view.context, taken, learning)
+        contexts = _raw_rows(table, policy._context_features, taken, learning)
         if items is None:
             return cls(contexts)
-        candidates = _raw_rows(items.table, view.item, [items.column], learning)
+        candidates = _raw_rows(items.table, policy._item_features, [items.column], learning)
         # Later, a bad item would be blamed on the row of the log that names it.
         candidates.encoded(slice(None), candidates.encoding)
         return cls(contexts, items, candidates)
@@ -58,11 +55,28 @@ class Inputs(NamedTuple):
         items = len(self.items.ids) if self.items else 1
         return max(1, min(CHUNK_ROWS, _MOST_ANSWERS // items))
 
-    def answers(self, policy: Policy, rows: Selection) -> Answers:
+    def expected_rewards(self, policy: Policy, rows: Selection) -> Floats:
+        """Return a row for each of these contexts, and a column for each arm or item."""
         with self.contexts.placing(rows):
-            return Tabular(policy).answers(
-                self.contexts[rows], self.candidates and self.candidates[:]
-            )
+            return policy._reward_table(self.contexts[rows], self._offered)
+
+    def probabilities(
+        self,
+        policy: Policy,
+        rows: Selection,
+        eligible: NDArray[np.bool_] | None = None,
+        **options: Any,
+    ) -> Floats:
+        """Return the same shape, which `eligible` and the options `values` and `costs` have too."""
+        contexts = self.contexts[rows]
+        if eligible is None:
+            eligible = np.ones((len(contexts), len(arms_of(policy, self.items))), bool)
+        with self.contexts.placing(rows):
+            return policy._probability_table(contexts, self._offered, eligible, **options)
+
+    @property
+    def _offered(self) -> Any:
+        return self.candidates and self.candidates[:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +97,15 @@ class Log:
         if items and candidates:
             played = candidates[items.rows_of(played)]
             names += candidates.encoding.feature_names
-        weights, times = (x if x is None else x[rows] for x in (self.weights, self.times))
+        at = self.rows[rows]
+        has_context = items is None or policy._layout.is_crossed
+        given = contexts[at] if has_context else None
+        # A subclass may take neither weights nor times.
+        columns = {"weights": self.weights, "times": self.times}
+        options = {name: values[rows] for name, values in columns.items() if values is not None}
         # Outlying rewards were named by their rows when the table was read.
-        with contexts.placing(at := self.rows[rows], names), notices.muted():
-            Tabular(policy).learn(
-                played, self.rewards[rows], contexts[at], weights=weights, times=times
-            )
+        with contexts.placing(at, names), notices.muted():
+            policy.update_many(played, self.rewards[rows], contexts=given, **options)
 
 
 def as_policy(policy: PolicySource, items: Source | None) -> Policy:
@@ -104,7 +121,7 @@ def as_policy(policy: PolicySource, items: Source | None) -> Policy:
         raise ValueError(f"{subject} a shared policy, which has no fixed arms: give it --items")
     if isinstance(found, ThompsonSampling) and items is not None:
         raise ValueError(f"{subject} a policy with arms of its own, which takes no --items")
-    if (spec := spec_of(Tabular(found).model)).vector_rewards:
+    if (spec := found._spec).vector_rewards:
         raise ValueError(f"a {spec.family} policy observes vectors, which a log does not hold")
     return found
 
@@ -117,7 +134,7 @@ def new_policy(arms: Sequence[Label], items: Items | None, model: Any, seed: int
 
 def names_of(*policies: Policy | None) -> list[Label]:
     """Return the columns that these policies read from a table of contexts."""
-    encodings = (Tabular(policy).context.encoding for policy in policies if policy)
+    encodings = (policy._context_features.encoding for policy in policies if policy)
     return [name for encoding in encodings if encoding for name in encoding.names]
 
 
@@ -138,7 +155,7 @@ def read_items(source: Source | None, policy: Policy | None, arm: str | None) ->
     """Read a catalogue. Its ids are in the column that the policy has noted, or else in `arm`."""
     if source is None:
         return None
-    column = Tabular(policy).notes.get(ID_COLUMN, arm) if policy else arm
+    column = policy._notes.get(ID_COLUMN, arm) if policy else arm
     if column is None:
         raise ValueError("the policy was not made by fit: name the items' id column with --arm")
     return Items(source, column)
@@ -148,7 +165,7 @@ def choose_columns(
     policy: Policy, table: Table, roles: list[str], items: Items | None, choice: Choice
 ) -> tuple[list[Column], list[Column]]:
     """Return the columns of a context and of an item, for a policy of this one's model."""
-    closed = Tabular(policy).is_closed
+    closed = policy._is_closed
     if items:
         context, own = items.choose_features(table, roles, choice, closed=closed)
         announce("item features", own)
@@ -160,7 +177,7 @@ def choose_columns(
 
 def _raw_rows(table: Table, features: Features, taken: list[str], learning: bool) -> RawRows:
     """A policy that learned from arrays takes columns by position."""
-    width, encoding = array_length(features), features.encoding
+    width, encoding = features.array_length, features.encoding
     if encoding is not None and width is None:
         return RawRows(table, encoding, learning=learning)
     names = [name for name in table.columns if name not in (*taken, *table.index)] if width else []

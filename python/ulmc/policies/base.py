@@ -3,28 +3,31 @@
 import io
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ulmc import _core
+from ulmc.features.columns import Column
 from ulmc.features.encoding import Encoding
 from ulmc.features.inputs import Features
 from ulmc.features.naming import Coefficients
 from ulmc.features.planning import Room
+from ulmc.features.rows import Rows
 from ulmc.models.base import MOST_FEATURES, Model, Spec, spec_of
-from ulmc.policies import forks
+from ulmc.policies import forks, terms
+from ulmc.policies.answers import FLOOR, Question
 from ulmc.policies.answers import Decision as Decision  # pickles name it here
-from ulmc.policies.answers import Question
 from ulmc.policies.layout import NO_CONTEXT, Layout, room_of
 from ulmc.policies.settings import Setting, Settings
 from ulmc.posterior.cores import make_core
 from ulmc.posterior.draws import Posterior, check_draws, collect
 from ulmc.samplers import ULMC, Exact, Laplace, Sampler, resolve_sampler, sampler_settings
-from ulmc.storage import container, descriptions
+from ulmc.storage import container, descriptions, slimming
 from ulmc.support import checks, times
 from ulmc.support.checks import Floats
 from ulmc.support.files import atomic_write
@@ -34,11 +37,14 @@ _SCALARS = (float, bool, np.bool_, np.integer, np.floating)
 
 T = TypeVar("T")
 Answer = Callable[[_core.Policy, Question, Any], T]
+Offer = Callable[[Rows], Rows]
 
 
 class ThompsonBase:
     """Calls work on a `Layout` and store it only once they succeed, so that neither a refused call
     nor a look fixes the number of features.
+
+    Names with an underscore are for this package. Those that logs and services use come last.
     """
 
     _SHARED: ClassVar[bool]
@@ -233,9 +239,7 @@ class ThompsonBase:
             container.write(file, *state)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        file = io.BytesIO()
-        container.write(file, *self._state())
-        return self._unpickle, (file.getvalue(), self._models() if self._spec.holds_code else None)
+        return self._unpickle, (_file_bytes(*self._state()), self._models_with_code)
 
     # Pickles name this method.
     @classmethod
@@ -279,3 +283,102 @@ class ThompsonBase:
         if encoding is not None:
             return Features.of(Encoding.from_json(encoding, closed=not self._room().sparse))
         return Features(None if width is None else checks.count("features", width, low=0))
+
+    # What follows is for logs and services.
+
+    @property
+    def _models_with_code(self) -> Any:
+        """The models, if they have functions of the user's, which no file can hold."""
+        return self._models() if self._spec.holds_code else None
+
+    @property
+    def _has_features(self) -> bool:
+        """Whether a first row has laid the features out."""
+        return self._layout.core is not None
+
+    @property
+    def _context_features(self) -> Features:
+        """The features of a context, whose width is None until they are laid out."""
+        raise NotImplementedError
+
+    @property
+    def _item_features(self) -> Features:
+        """The features of a shared policy's candidate."""
+        return self._layout.own
+
+    @property
+    def _is_closed(self) -> bool:
+        """Whether the model takes dense features only."""
+        return not self._room().sparse
+
+    def _pack(self, *, whole: bool) -> tuple[bytes, bytes | None]:
+        """Return the policy's file without its stored rows and, if asked, with them."""
+        header, arrays = self._state()
+        slim = _file_bytes(header, slimming.without_rows(arrays))
+        return slim, _file_bytes(header, arrays) if whole else None
+
+    def _adopt(self, columns: Sequence[Column], items: Sequence[Column] = ()) -> None:
+        """Lay out a context's features from a table's columns, and a candidate's from `items`."""
+        raise NotImplementedError
+
+    def _planned(self, columns: Sequence[Column]) -> Features:
+        return Features.of(Encoding.planned(columns, self._room(), strict=False))
+
+    def _read_batch(self, contexts: Any, candidates: Any) -> tuple[_core.Policy, Rows, Offer]:
+        """Return the core, the contexts' rows, and what the core is asked about for one of them."""
+        raise NotImplementedError
+
+    def _reward_table(self, contexts: Any, candidates: Any = None) -> Floats:
+        """Return `expected_rewards` with a row for each context and a column for each choice."""
+        return self._table(
+            lambda core, features: core.expected_rewards(features, None, None), contexts, candidates
+        )
+
+    def _probability_table(
+        self,
+        contexts: Any,
+        candidates: Any,
+        eligible: NDArray[np.bool_],
+        floor: float = FLOOR,
+        values: Floats | None = None,
+        costs: Floats | None = None,
+    ) -> Floats:
+        """Return `probabilities` likewise. `eligible`, `values` and `costs` have that shape too."""
+
+        def ask(core: _core.Policy, features: Rows, among: Any, values: Any, costs: Any) -> Floats:
+            found = np.zeros(len(among))
+            positions = np.flatnonzero(among)
+            if not len(positions):
+                return found
+            worth = terms.for_candidates(len(among), values, costs, self._minimizes)
+            if len(positions) == len(among):
+                return core.probabilities(features, None, worth, floor)
+            features = features[positions] if features.ndim == 2 else features
+            worth = None if worth is None else worth[:, positions]
+            found[positions] = core.probabilities(features, positions.tolist(), worth, floor)
+            return found
+
+        return self._table(ask, contexts, candidates, eligible, values, costs)
+
+    def _table(
+        self, ask: Callable[..., Floats], contexts: Any, candidates: Any, *options: Any
+    ) -> Floats:
+        """Ask about each context, with its own row of each option that is not None."""
+        known: dict[bytes, Floats] = {}  # Logs repeat their contexts.
+        found = []
+        with self._lock:
+            core, rows, offer = self._read_batch(contexts, candidates)
+            for index in range(len(rows)):
+                row = rows[index]
+                own = [None if option is None else option[index] for option in options]
+                key = b"".join(part.tobytes() for part in (row, *own) if part is not None)
+                if key not in known:
+                    known[key] = ask(core, offer(row), *own)
+                found.append(known[key])
+        return np.array(found)
+
+
+def _file_bytes(header: dict[str, Any], arrays: dict[str, Floats]) -> bytes:
+    file = io.BytesIO()
+    container.write(file, header, arrays)
+    return file.getvalue()

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from ulmc.models import Model
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.policies.thompson import ThompsonSampling
-from ulmc.storage import container
+from ulmc.storage import container, descriptions
+
+Policy: TypeAlias = ThompsonSampling | SharedThompsonSampling
 
 
 def load(
@@ -30,6 +32,19 @@ def load(
     if seed is not None:
         policy.reseed(seed)
     return policy
+
+
+def unpack(data: bytes, like: Policy | None) -> Any:
+    """Return the policy in the bytes of a file. `like` lends the functions of its model."""
+    if like is not None and like._models_with_code is not None:
+        return unpickle(None, data, like._models_with_code)
+    model = container.read(data)[0]["model"]
+    if descriptions.holds_code(model):
+        raise ValueError(
+            f"the service's {model['name']} has functions, which no database holds: "
+            "open it from Python, as Service(url, policy), with a policy that has them"
+        )
+    return unpickle(None, data, None)
 
 
 # Pickles of format 1 name this function, so it must keep its name, module and arguments.

@@ -1,18 +1,20 @@
 """Thompson sampling with one posterior for all candidates."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ulmc import _core
+from ulmc.features.columns import Column
 from ulmc.features.inputs import Features
 from ulmc.features.rows import Rows, after_contexts, beside_context, dense_part
 from ulmc.models import Model
 from ulmc.policies import answers, terms
 from ulmc.policies.answers import Decision, Question, checked_floor
-from ulmc.policies.base import ThompsonBase
+from ulmc.policies.base import Offer, ThompsonBase
 from ulmc.policies.catalogue import Catalogue
-from ulmc.policies.layout import Layout, is_array
+from ulmc.policies.layout import NO_CONTEXT, Layout, is_array
 from ulmc.policies.settings import Setting, Settings
 from ulmc.policies.summary import summary
 from ulmc.posterior.cores import feed
@@ -354,6 +356,24 @@ class SharedThompsonSampling(ThompsonBase):
                 raise type(error)(f"set {index}: {error}") from None
             questions.append(question)
         return self._layout, questions
+
+    @property
+    def _context_features(self) -> Features:
+        return self._layout.context
+
+    def _adopt(self, columns: Sequence[Column], items: Sequence[Column] = ()) -> None:
+        layout = self._layout
+        own = self._planned(items) if layout.own.width is None else layout.own
+        context = self._planned(columns) if columns else NO_CONTEXT
+        self._layout = layout._replace(own=own, context=context)
+
+    def _read_batch(self, contexts: Any, candidates: Any) -> tuple[_core.Policy, Rows, Offer]:
+        own, offered = self._candidates(candidates)
+        given = contexts if self._layout.is_crossed else None
+        layout, users = self._context(own, given, False, many=True)
+        if users is None:
+            return layout.core, np.empty((len(contexts), 0)), lambda _: offered
+        return layout.core, users, lambda user: beside_context(user, offered)
 
 
 def _each_row(contexts: Any, count: int) -> list[Any]:

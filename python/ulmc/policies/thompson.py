@@ -1,22 +1,24 @@
 """Thompson sampling with one posterior an arm."""
 
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, groupby, repeat
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
+from ulmc import _core
+from ulmc.features.columns import Column
 from ulmc.features.inputs import Features
 from ulmc.features.rows import Rows, SparseRows, dense_part
 from ulmc.models import Model
 from ulmc.models.base import Spec, spec_of
 from ulmc.policies import answers, per_arm, terms
 from ulmc.policies.answers import FLOOR, Decision, Question, checked_floor
-from ulmc.policies.base import ThompsonBase
+from ulmc.policies.base import Offer, ThompsonBase
 from ulmc.policies.labels import eligible_positions, position_of
-from ulmc.policies.layout import Layout, is_array
+from ulmc.policies.layout import NO_CONTEXT, Layout, is_array
 from ulmc.policies.settings import Setting, Settings
 from ulmc.policies.summary import summary
 from ulmc.posterior.cores import feed
@@ -506,6 +508,18 @@ class ThompsonSampling(ThompsonBase):
             return layout, np.tile(self._blank, (len(rows), 1))
         checks.finite("contexts", dense_part(rows), ndim=2)
         return layout, rows
+
+    @property
+    def _context_features(self) -> Features:
+        return self._layout.own if self._arm_features is None else NO_CONTEXT
+
+    def _adopt(self, columns: Sequence[Column], items: Sequence[Column] = ()) -> None:
+        self._layout = self._layout._replace(own=self._planned(columns))
+
+    def _read_batch(self, contexts: Any, candidates: Any) -> tuple[_core.Policy, Rows, Offer]:
+        layout, rows = self._contexts(contexts)
+        fixed = self._arm_features
+        return layout.core, rows, lambda row: row if fixed is None else fixed
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
         with self._lock:

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from ulmc.features.plain import from_plain
-from ulmc.policies.packing import pack, spec_of_policy, unpack
+from ulmc.policies.loading import unpack
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.serving.database import Database
 from ulmc.serving.schema import CLOSED, WAITING, decisions, policies
@@ -116,7 +116,7 @@ class Learner:
             sa.select(sa.func.count()).where(decisions.c.batch > saved)
         )
         is_due = not outcomes or (unsaved + len(outcomes)) * _BYTES_A_DECISION >= size
-        slim, whole = pack(policy, whole=is_due)
+        slim, whole = policy._pack(whole=is_due)
         write = policies.update().values(version=version + 1)
         with self._database.transaction() as connection:
             newest = write.where(policies.c.name == "published", policies.c.version == version)
@@ -135,9 +135,7 @@ class Learner:
 def _learn_what_is_sound(policy: Any, lessons: list[Any]) -> dict[str, str]:
     """A policy refuses a batch whole, so drop the row that it names, or else halve the batch."""
     # A fault in the user's functions is no row's, and must not use the decisions up.
-    refusals = (
-        BadInput if spec_of_policy(policy).holds_code else (ValueError, TypeError, ArithmeticError)
-    )
+    refusals = BadInput if policy._spec.holds_code else (ValueError, TypeError, ArithmeticError)
     outcomes: dict[str, str] = {}
     while lessons:
         ids, played, rewards, contexts, times = map(list, zip(*lessons, strict=True))

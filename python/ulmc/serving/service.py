@@ -20,7 +20,7 @@ except ImportError as error:
 from ulmc.features.plain import to_plain
 from ulmc.policies.base import ThompsonBase
 from ulmc.policies.catalogue import row_of
-from ulmc.policies.packing import has_features, pack, spec_of_policy, unpack
+from ulmc.policies.loading import unpack
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.serving import schema
 from ulmc.serving.database import Database
@@ -215,7 +215,7 @@ class Service:
             options["eligible"] = list(options["eligible"])
         if time.monotonic() - self._checked > _POLL_SECONDS:
             self._refresh()
-        if not has_features(self._policy):
+        if not self._policy._has_features:
             self._edit(choose)  # so that the first row fixes them for every worker
         chosen, now = choose(self._policy), time.time()
         context = json.dumps(to_plain(options.get("context") if is_shared else asked))
@@ -249,7 +249,7 @@ def _seconds(name: str, value: Any) -> float:
 
 
 def _checked_reward(name: str, value: Any, policy: ThompsonBase) -> float:
-    low, high = spec_of_policy(policy).rewards
+    low, high = policy._spec.rewards
     is_flag = type(value).__name__ == "bool"  # NumPy's too
     return checks.number(
         name, checks.amount(name, int(value) if is_flag else value), low=low, high=high
@@ -260,14 +260,14 @@ def _starter(policy: Any, wait: Any, default_reward: Any) -> Any:
     """Check the arguments, and return what stores them in an empty database."""
     if not isinstance(policy, ThompsonBase):
         raise TypeError(f"policy must be a Thompson sampling policy, not {type(policy).__name__}")
-    if (spec := spec_of_policy(policy)).vector_rewards:
+    if (spec := policy._spec).vector_rewards:
         raise ValueError(f"a {spec.family} policy observes vectors, which a service does not store")
     settings = {"id": 1, "schema_version": schema.VERSION, "wait": _seconds("wait", wait)}
     if default_reward is not None:
         settings["default_reward"] = _checked_reward("default_reward", default_reward, policy)
 
     def start() -> list[tuple[Any, Any]]:
-        packed = zip(("published", "checkpoint"), pack(policy, whole=True), strict=True)
+        packed = zip(("published", "checkpoint"), policy._pack(whole=True), strict=True)
         rows = [{"name": name, "version": 0, "data": data} for name, data in packed]
         return [(schema.settings, settings), (policies, rows)]
 
