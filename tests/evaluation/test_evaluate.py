@@ -54,7 +54,7 @@ def test_no_row_is_scored_by_what_has_learned_from_it():
 def test_no_two_folds_learn_from_each_other(monkeypatch):
     log = click_log(50, seed=0).assign(row=np.arange(50), p=1 / 3)
     learned, saw = {}, np.zeros((50, 50), dtype=bool)
-    teach, score = Log.teach, Inputs.answers
+    teach, score = Log.teach, Inputs.expected_rewards
 
     def noting_teach(self, policy, rows):
         learned.setdefault(policy, []).extend(rows)
@@ -65,7 +65,7 @@ def test_no_two_folds_learn_from_each_other(monkeypatch):
         return score(self, policy, rows)
 
     monkeypatch.setattr(Log, "teach", noting_teach)
-    monkeypatch.setattr(Inputs, "answers", noting_score)
+    monkeypatch.setattr(Inputs, "expected_rewards", noting_score)
     ulmc.evaluate(log, **ROLES, features=["row"])
     assert (saw.sum(axis=1) == 20).all()
     assert not (saw & saw.T).any()
