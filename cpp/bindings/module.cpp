@@ -1,5 +1,5 @@
 // The extension module. python/ulmc/_core.pyi has its types.
-#include "reading.hpp"
+#include "held.hpp"
 
 #define ULMC_LEVEL(level)  \
   namespace ulmc_##level { \
@@ -41,23 +41,6 @@ void translate(std::exception_ptr thrown) {
   }
 }
 
-// `terms` is None, or a row of values over a row of costs.
-struct HeldQuestion : Question {
-  HeldQuestion(py::handle features_of, py::handle eligible_of, py::handle terms_of)
-      : Question{}, held(features_of) {
-    const Array<double>& numbers = held.dense;
-    sparse = held.sparse(), context = held.context();
-    if (!eligible_of.is_none()) eligible = arms = eligible_of.cast<decltype(arms)>();
-    if (!terms_of.is_none()) terms = vector_of(terms_of);
-    features = span_of(numbers), rows = numbers.ndim() > 1 ? numbers.shape(numbers.ndim() - 2) : 1;
-    values = Values(terms).first(terms.size() / 2), costs = Values(terms).last(terms.size() / 2);
-  }
-
-  HeldRows held;
-  std::vector<std::int64_t> arms;
-  std::vector<double> terms;
-};
-
 // A method that takes a question, with or without a floor.
 template <class... Floor>
 auto asking(auto method, auto convert) {
@@ -74,7 +57,7 @@ std::vector<Index> select_many(Policy& policy, py::handle features, py::handle e
                                py::handle terms, Index count) {
   HeldQuestion question(features, eligible, terms);
   const Values all = question.features;
-  const Index sets = question.held.dense.shape(0);
+  const Index sets = question.held.sets;
   std::vector<Index> chosen(count);
   LongCall call(&policy, nullptr);
   for (Index i = 0; i < count; ++i) {
@@ -84,24 +67,37 @@ std::vector<Index> select_many(Policy& policy, py::handle features, py::handle e
   return chosen;
 }
 
+// These two go from the user's own arguments to the position of an arm. A dict needs its `reader`.
+Index select_arm(Policy& policy, const RowReader* reader, py::handle context, const ArmReader& arms,
+                 py::handle eligible, py::handle values, py::handle costs, bool minimize) {
+  const HeldQuestion question(reader, context, arms, eligible, values, costs, minimize);
+  return question.arm_at(long_call(&policy, [&] { return policy.select(question); }));
+}
+
+std::pair<Index, double> decide_arm(Policy& policy, const RowReader* reader, py::handle context,
+                                    const ArmReader& arms, py::handle eligible, py::handle values,
+                                    py::handle costs, bool minimize, double floor) {
+  HeldQuestion question(reader, context, arms, eligible, values, costs, minimize);
+  question.floor = floor;
+  const auto [entry, probability] = long_call(&policy, [&] { return policy.decide(question); });
+  return {question.arm_at(entry), probability};
+}
+
 Array<double> worth_draws(Policy& policy, py::handle features, py::handle eligible,
                           py::handle terms, Index draws) {
   const HeldQuestion question(features, eligible, terms);
   return array_of(long_call(&policy, [&] { return policy.worth_draws(question, draws); }));
 }
 
-void update(Policy& policy, std::int64_t arm, py::handle reward, py::handle context, double weight,
-            double time) {
-  const HeldRows features(context);
+void update(Policy& policy, std::int64_t arm, py::handle reward, const RowReader* reader,
+            py::handle context, double weight, double time) {
+  const HeldRows features(context, reader, true);
   const bool is_scalar = PyFloat_Check(reward.ptr());
   const double scalar = is_scalar ? PyFloat_AS_DOUBLE(reward.ptr()) : 0;
   const std::vector<double> vector = is_scalar ? std::vector<double>() : vector_of(reward);
-  const Observations one{{&arm, 1},
-                         is_scalar ? Values(&scalar, 1) : vector,
-                         span_of(features.dense),
-                         {&weight, 1},
-                         false,
-                         features.sparse(),
+  const Observations one{{&arm, 1},      is_scalar ? Values(&scalar, 1) : vector,
+                         features.dense, {&weight, 1},
+                         false,          features.sparse(),
                          {&time, 1}};
   long_call(&policy, [&] { policy.learn(one); });
 }
@@ -109,9 +105,8 @@ void update(Policy& policy, std::int64_t arm, py::handle reward, py::handle cont
 void update_many(Policy& policy, const Array<std::int64_t>& arms, const Array<double>& rewards,
                  py::handle rows, const Array<double>& weights, const Array<double>& times) {
   const HeldRows contexts(rows);
-  const Observations batch{
-      span_of(arms), span_of(rewards),  span_of(contexts.dense), span_of(weights),
-      true,          contexts.sparse(), span_of(times)};
+  const Observations batch{span_of(arms), span_of(rewards),  contexts.dense, span_of(weights),
+                           true,          contexts.sparse(), span_of(times)};
   long_call(&policy, [&] { policy.learn(batch); });
 }
 
@@ -167,6 +162,8 @@ PYBIND11_MODULE(_core, module) {
       .def("update", &update)
       .def("update_many", &update_many)
       .def("select", asking(&Policy::select, std::identity()))
+      .def("select_arm", &select_arm)
+      .def("decide_arm", &decide_arm)
       .def("select_many", &select_many)
       .def("rank", asking(&Policy::rank, std::identity()))
       .def("decide", asking<double>(&Policy::decide, std::identity()))
@@ -182,6 +179,11 @@ PYBIND11_MODULE(_core, module) {
           py::keep_alive<0, 1>())
       .def("observations", asking(&Policy::observations, &array_of))
       .def("sparse_names", [](const Policy& policy) { return array_of(policy.sparse_names()); })
+      .def("free_forgotten",
+           [](Policy& policy) -> py::object {
+             const auto kept = long_call(&policy, [&] { return policy.free_forgotten(); });
+             return kept ? py::object(array_of(*kept)) : py::none();
+           })
       .def("worth_draws", &worth_draws)
       .def("reseed", [](Policy& policy,
                         std::uint64_t seed) { long_call(&policy, [&] { policy.reseed(seed); }); })
@@ -202,8 +204,20 @@ PYBIND11_MODULE(_core, module) {
            [](const Core& core, const std::string& kernel, const Array<double>& arguments) {
              return array_of(core.inspect(kernel, span_of(arguments)));
            });
-  module.def("plain_row", &plain_row);
-  module.def("token_ids", &token_ids);
+  py::class_<RowReader>(module, "RowReader")
+      .def(py::init<py::handle, Index, bool, py::dict, py::list, py::object>())
+      .def("add", &RowReader::add)
+      .def("remove_last", &RowReader::remove_last)
+      .def("read_records", &read_records)
+      .def("read_columns", &read_columns);
+  py::class_<ArmReader>(module, "ArmReader")
+      .def(py::init<py::dict, py::object>())
+      .def("read", [](const ArmReader& reader, py::handle eligible, py::handle values,
+                      py::handle costs, bool minimize) {
+        const Offer offer = reader.read(eligible, values, costs, minimize);
+        return py::make_tuple(offer.eligible, array_of(offer.terms));
+      });
+  module.def("token_hash", &token_hash);
   module.attr("version") = ULMC_VERSION;
   module.attr("cores") = py::cast(usable_cores(), py::return_value_policy::reference);
 }

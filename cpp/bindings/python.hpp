@@ -6,6 +6,8 @@
 
 #include <atomic>
 #include <chrono>
+#include <deque>
+#include <numeric>
 
 #include "ulmc/interface/core.hpp"
 #include "ulmc/interface/heartbeat.hpp"
@@ -36,54 +38,31 @@ inline std::vector<double> vector_of(py::handle object) {
   return {values.data(), values.data() + values.size()};
 }
 
-// An array of dense rows, or a SparseRows of python/ulmc/features/rows.py.
-struct HeldRows {
-  explicit HeldRows(py::handle rows)
-      : dense(is_array(rows) ? doubles(rows) : doubles(part(rows, 0))) {
-    if (is_array(rows)) return;
-    fill(ids, part(rows, 1)), fill(values, part(rows, 2)), fill(starts, part(rows, 3));
-    const py::tuple context = part(rows, 4);
-    fill(context_ids, context[0]), fill(context_values, context[1]);
-    const Index count = dense.ndim() > 1 ? dense.shape(0) : 1;
-    const bool spans = starts.empty()
-                           ? count == 1 || ids.empty()
-                           : std::ssize(starts) == count + 1 && starts[0] == 0 &&
-                                 starts.back() == std::ssize(ids) && std::ranges::is_sorted(starts);
-    if (!spans || ids.size() != values.size() || context_ids.size() != context_values.size())
-      fail("the sparse rows are inconsistent");
+// A short list is read faster than NumPy could turn it into an array.
+template <class Number>
+std::vector<Number> numbers_in(py::handle source) {
+  if (!py::isinstance<py::array>(source)) return source.cast<std::vector<Number>>();
+  const Array<Number> array = py::reinterpret_borrow<py::object>(source);
+  std::vector<Number> numbers(array.size());
+  if (!numbers.empty()) std::memcpy(numbers.data(), array.data(), array.nbytes());
+  return numbers;
+}
+
+// As LARGEST in python/ulmc/support/checks.py.
+constexpr double kLargestNumber = 1e50;
+
+// The value of a float or an int that is finite and not too large.
+inline std::optional<double> plain_number(py::handle value) {
+  double number = NAN;
+  if (PyFloat_Check(value.ptr())) {
+    number = PyFloat_AS_DOUBLE(value.ptr());
+  } else if (PyLong_Check(value.ptr())) {
+    int overflow = 0;
+    const long long whole = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+    if (!overflow) number = whole;
   }
-
-  EntryRows sparse() const { return {{ids, values}, starts}; }
-  Entries context() const { return {context_ids, context_values}; }
-
-  Array<double> dense;
-  std::vector<std::int64_t> ids, starts, context_ids;
-  std::vector<double> values, context_values;
-
- private:
-  static bool is_array(py::handle rows) { return py::isinstance<py::array>(rows); }
-
-  // The names are interned once, since a decision takes only microseconds.
-  static py::object part(py::handle rows, int index) {
-    static const py::handle names[] = {
-        PyUnicode_InternFromString("dense"), PyUnicode_InternFromString("ids"),
-        PyUnicode_InternFromString("values"), PyUnicode_InternFromString("starts"),
-        PyUnicode_InternFromString("context")};
-    return rows.attr(names[index]);
-  }
-
-  // A short list is read faster than NumPy could turn it into an array.
-  template <class Number>
-  static void fill(std::vector<Number>& out, py::handle source) {
-    if (is_array(source)) {
-      const Array<Number> array = py::reinterpret_borrow<py::object>(source);
-      out.resize(array.size());
-      if (!out.empty()) std::memcpy(out.data(), array.data(), array.nbytes());
-    } else if (PyObject_Length(source.ptr()) > 0) {
-      out = source.cast<std::vector<Number>>();
-    }
-  }
-};
+  return std::abs(number) <= kLargestNumber ? std::optional(number) : std::nullopt;
+}
 
 // The core copies and drops callbacks without the GIL, so they share one reference.
 inline Callback callback_of(py::handle function) {

@@ -6,21 +6,44 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ulmc.features.rows import Rows
+from ulmc.features.rows import Rows, Slot
 
 _Floats: TypeAlias = NDArray[np.float64]
 _Eligible: TypeAlias = Sequence[int] | None
 _Terms: TypeAlias = _Floats | None  # a row of values over a row of costs
 # Numbers, arrays, words and functions by name. None leaves a setting to the core.
 _Settings: TypeAlias = dict[str, Any]
+# The dense rows, the entries' ids and values, and where each row's entries start.
+_Written: TypeAlias = tuple[_Floats, NDArray[np.int64], _Floats, NDArray[np.int64]]
 
 version: str
 cores: dict[str, Core]
 
-def plain_row(row: dict[Any, Any], plan: list[Any], width: int, /) -> Any: ...
-def token_ids(
-    tokens: list[str], first: int, key_of: Callable[[str], bytes], names: dict[int, str] | None, /
-) -> tuple[NDArray[np.int64], _Floats]: ...
+def token_hash(token: str, key_of: Callable[[str], bytes], /) -> int: ...
+
+class RowReader:
+    def __init__(
+        self,
+        encoding: object,
+        width: int,
+        closed: bool,
+        keys: dict[Any, tuple[int, ...]],
+        undo: list[Callable[[], object]],
+        token_key: Callable[[str], bytes],
+        /,
+    ) -> None: ...
+    def add(self, slot: Slot, /) -> None: ...
+    def remove_last(self) -> None: ...
+    def read_records(
+        self, records: list[dict[Any, Any]], learn: bool, numbered: bool, /
+    ) -> _Written: ...
+    def read_columns(self, columns: dict[Any, Any], count: int, learn: bool, /) -> _Written: ...
+
+class ArmReader:
+    def __init__(self, positions: dict[Any, int], tidy: Callable[..., Any], /) -> None: ...
+    def read(
+        self, eligible: Any, values: Any, costs: Any, minimize: bool, /
+    ) -> tuple[list[int], _Floats]: ...
 
 class Cancel:
     def __init__(self) -> None: ...
@@ -34,7 +57,14 @@ class Policy:
     def add_arms(self, model: _Settings, count: int, /) -> None: ...
     def remove_arm(self, arm: int, /) -> None: ...
     def update(
-        self, arm: int, reward: float | _Floats, context: Rows, weight: float, time: float, /
+        self,
+        arm: int,
+        reward: float | _Floats,
+        reader: RowReader | None,
+        context: Rows | dict[Any, Any],
+        weight: float,
+        time: float,
+        /,
     ) -> None: ...
     def update_many(
         self,
@@ -46,6 +76,29 @@ class Policy:
         /,
     ) -> None: ...
     def select(self, features: Rows, eligible: _Eligible, terms: _Terms, /) -> int: ...
+    def select_arm(
+        self,
+        reader: RowReader | None,
+        context: Any,
+        arms: ArmReader,
+        eligible: Any,
+        values: Any,
+        costs: Any,
+        minimize: bool,
+        /,
+    ) -> int: ...
+    def decide_arm(
+        self,
+        reader: RowReader | None,
+        context: Any,
+        arms: ArmReader,
+        eligible: Any,
+        values: Any,
+        costs: Any,
+        minimize: bool,
+        floor: float,
+        /,
+    ) -> tuple[int, float]: ...
     def select_many(
         self, features: Rows, eligible: _Eligible, terms: _Terms, count: int, /
     ) -> list[int]: ...
@@ -64,6 +117,7 @@ class Policy:
         self, features: Rows, eligible: _Eligible, terms: _Terms, draws: int, /
     ) -> _Floats: ...
     def sparse_names(self) -> _Floats: ...
+    def free_forgotten(self) -> _Floats | None: ...
     def reseed(self, seed: int, /) -> None: ...
     def chain(self, arm: int, seed: int | None, cancel: Cancel | None, /) -> Chain: ...
     def save(self) -> dict[str, _Floats]: ...

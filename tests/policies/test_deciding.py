@@ -70,10 +70,6 @@ def test_dicts_and_frames_are_matched_by_name():
         assert copy.deepcopy(policy).select_many(contexts) == expected
     assert [policy.select(row) for row in reordered.to_dict("records")] == expected
     assert list(policy.posterior("a").names) == ["intercept", *NAMES]
-    with pytest.raises(ValueError, match="hour"):
-        policy.select({"age": 1, "price": 2})
-    with pytest.raises(ValueError, match="height"):
-        policy.select({**named([1, 2, 3]), "height": 2})
 
 
 def test_candidates_are_matched_by_name():

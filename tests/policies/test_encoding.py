@@ -49,8 +49,9 @@ def test_dicts_series_and_frames_give_the_same_features():
 def test_a_fitted_encoding_matches_names_loosely_and_skips_other_columns():
     context = {"other": "x", "IS_MEMBER": 1, " City": "Oslo", "Age": 3}
     assert FITTED.row(context).tolist() == [3, 0, 0, 1, 0, 1]
-    with pytest.raises(ValueError, match="no column 'city'"):
-        FITTED.row({"age": 3, "is member": 1})
+    assert FITTED.row({"city": "Oslo", "is member": 1}).tolist() == [37, 1, 0, 1, 0, 1]
+    with pytest.raises(ValueError, match="'age' could be any of 'AGE', 'Age'"):
+        FITTED.row({"Age": 3, "AGE": 4})
 
 
 def test_one_column_never_stands_in_for_two():

@@ -68,7 +68,7 @@ def test_the_result_does_not_depend_on_the_process(monkeypatch):
 
 
 GOOD = {"city": "Oslo", "words": ["a"], "vector": [1.0, 2.0], "values": {"k": 1.0}, "age": 3}
-NEW = GOOD | {"city": "Lima", "words": ["b"], "values": {"j": 2.0}}
+NEW = GOOD | {"city": "Lima", "words": ["b"], "values": {"j": 2.0}, "extra": "x"}
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,9 @@ NEW = GOOD | {"city": "Lima", "words": ["b"], "values": {"j": 2.0}}
         ("vector", [1.0, np.nan]),
         ("values", {"k": np.inf}),
         ("values", "k"),
-        ("age", "old"),
+        ("age", "1,234"),
+        ("age", [3]),
+        ("age", {"years": 3}),
     ],
 )
 def test_a_bad_value_is_named_and_teaches_not_even_a_level(name, value):
@@ -208,8 +210,8 @@ def test_a_catalogue_serves_a_copy_that_has_learned_other_levels():
         == 0
     )
     assert catalogue[-1].equals(items[8:])
-    with pytest.raises(ValueError, match="takes none"):
-        other.select(catalogue, context={"city": "Oslo"})
+    with pytest.raises(ValueError, match="takes 0 features"):
+        other.select(catalogue, context=[1.0])
 
 
 def test_a_few_wide_rows_are_not_fitted_far_beyond_their_rewards():

@@ -97,11 +97,13 @@ def test_the_command_prints_and_plots(tmp_path, capsys):
     policy = ulmc.ThompsonSampling([9.99, 12, "$a$_{"], ulmc.Logistic(), seed=0)
     policy.update_many(policy.arms, [0.1, 0.2, 0.1], [{"age": 30}] * 3, weights=[4000] * 3)
     policy.save(path := str(tmp_path / "policy"))
-    assert main(["summary", path]) == 2
-    assert "NAME=VALUE for each of the policy's features: 'age'" in capsys.readouterr().err
+    assert main(["summary", path, "--context", "aeg=30"]) == 2
+    assert "the policy's features, 'age', but has 'aeg'" in capsys.readouterr().err
+    assert main(["summary", path]) == 0
+    assert "4,000" in capsys.readouterr().out
     plot = tmp_path / "arms.png"
     assert (
-        main(["summary", path, "--context", "age=30", "--control", "9.990", "--plot", str(plot)])
+        main(["summary", path, "--context", "Age=30", "--control", "9.990", "--plot", str(plot)])
         == 0
     )
     header, _, best, _ = map(str.split, capsys.readouterr().out.splitlines())

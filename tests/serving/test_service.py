@@ -60,8 +60,8 @@ def test_bad_calls_are_refused_and_store_nothing(url):
         for unknown in ("0" * 32, "' OR 1=1 --", "\0", None):
             with pytest.raises(ValueError, match="no decision"):
                 service.reward(unknown, 1)
-        with ulmc.Service(url) as other, pytest.raises(ValueError, match="lacks features 'x'"):
-            other.decide({"y": 1})
+        with ulmc.Service(url) as other, pytest.raises(ValueError, match="'x' must be"):
+            other.decide({"x": [1, 2]})
         assert service.log().reward.isna().tolist() == [True]
     with pytest.raises(ValueError, match="closed"):
         service.learn()

@@ -87,9 +87,9 @@ def test_every_route_gives_the_same_row(tmp_path_factory, learned, others, route
     assert [kinds[name] for name in OTHERS] == [
         f"{kind}Column" for kind in ("Number", "Number", "Bag", "Bag", "Vector")
     ]
-    for reader in encoding.readers:
-        if reader.column.name in LEVELS:
-            assert all(reader.vocabulary.knows(row[reader.column.name]) for row in learned)
+    for name in LEVELS:
+        [(_, site)] = encoding.columns_of(name)
+        assert all(site.names.knows(row[name]) for row in learned)
 
     records = learned + others
     expected = [entries(encoding.row(record)) for record in records]

@@ -51,20 +51,22 @@ def _digits(table: Any) -> Any:
 
 
 def _context(policy: Any, pairs: list[str]) -> Any:
+    """Return the context that the pairs spell. A feature that they leave out is missing."""
     from ulmc.features.encoding import Encoding
     from ulmc.features.spelling import listing
 
     features = policy._context_features
-    length = features.array_length
-    named = features.encoding if length is None else None
-    encoding = named or Encoding.numeric(f"x{index}" for index in range(length or 0))
-    names = {str(name): name for name in encoding.names}
-    given = dict(pair.partition("=")[::2] for pair in pairs)
+    unnamed = (f"x{index}" for index in range(features.array_length or 0))
+    encoding = features.named or Encoding.numeric(unnamed)
+    names = encoding.names
     if pairs and not names:
         raise ValueError("the policy has no features, so it takes no --context")
-    if given.keys() != names.keys() or not all("=" in pair for pair in pairs):
+    given = dict(pair.partition("=")[::2] for pair in pairs)
+    context = {encoding.match(name, given): text for name, text in given.items()}
+    unknown = [name for name in context if name not in names]
+    if faults := [pair for pair in pairs if "=" not in pair] or unknown:
         raise ValueError(
-            f"--context needs NAME=VALUE for each of the policy's features: {listing(names)}"
+            f"--context takes NAME=VALUE for the policy's features, {listing(names)}, "
+            f"but has {listing(faults)}"
         )
-    context = {names[name]: text for name, text in given.items()}
-    return context if named else encoding.dense_row(context) if names else None
+    return context if features.named else encoding.dense_row(context) if names else None

@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ulmc.features.columns import NumberColumn
 from ulmc.features.spelling import fold, is_missing, listing
 from ulmc.logs import fingerprints
 from ulmc.logs.log import Inputs, Log, arms_of, as_policy
 from ulmc.policies.loading import Policy
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label, distinct
-from ulmc.tables.features import kind_of
+from ulmc.tables.cells import has_words, holds_numbers
 from ulmc.tables.labels import known_label
 from ulmc.tables.notices import logger
 from ulmc.tables.reading import Source
@@ -142,7 +141,8 @@ def _typed(table: Table, name: str) -> Any:
     cells, words = table.values(name), set(map(fold, table.categories(name).categories))
     if words <= {"true", "false"}:
         return table.parse(name)[0] == 1
-    if not isinstance(kind_of(table, name), NumberColumn) or words & {"yes", "no"}:
+    is_numbers = not table.holds_lists(name) and holds_numbers(table, name)
+    if not is_numbers or has_words(table, name) or words & {"yes", "no"}:
         return pd.Series(cells).mask(cells == "").array
     if ((numbers := table.parse(name)[0]) % 1).any():
         return numbers

@@ -1,115 +1,236 @@
-"""The kinds of named value. Each says what it makes of one value; docs/features.md lists them."""
+"""One class for each kind of named value. docs/features.md lists the kinds.
 
-import datetime
-import enum
+A column says which values it `takes`, and `read` turns one into the plain form that the compiled
+reader writes into a row (cpp/bindings/row_reader.hpp). `slot` tells that reader where to write.
+"""
+
 import math
-import numbers
-import uuid
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from decimal import Decimal
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ulmc.features import rows, values
+from ulmc.features.rows import Entries, Form, Slot
 from ulmc.features.spelling import MISSING, fold, is_missing
+from ulmc.features.tokens import Tokens
+from ulmc.features.values import COLLECTIONS, SparseVector
+from ulmc.features.vocabulary import MOST_NAMES, UndoLog, Vocabulary
 from ulmc.support import checks
 from ulmc.support.checks import LARGEST, Floats
 
-PLAIN = {float, int, bool, np.float64}
-_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
-_TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
-_LEVELS = str, uuid.UUID, *_TIMES
+
+class Site(NamedTuple):
+    """Where a column is in an encoding, and the names that it has learned there."""
+
+    number: int  # among the columns
+    position: int  # of its first dense feature
+    names: Any  # a Vocabulary, or a bag's Tokens
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column whose kind is still open, since every value so far was missing or empty."""
+    """A key whose kind is still open, since every value so far was missing or empty."""
 
     name: Any  # None for an array whose features have no names
+    # A late column came after the dense features were laid out. It marks the rows that have a
+    # value, where the others mark those that lack one. So a row costs nothing for absent keys.
+    late: bool = field(default=False, kw_only=True)
+
+    WANTED: ClassVar[str] = "missing"
 
     @property
     def feature_names(self) -> list[str]:
-        """Return the names of the dense features that the column always has."""
+        """The names of the dense features that the column always has."""
         return []
 
-    def refusal(self, wanted: str, value: Any) -> ValueError:
+    def site(self, number: int, position: int, undo: UndoLog) -> Site:
+        return Site(number, position, Vocabulary(rows.first_id(number, rows.LEVEL), undo))
+
+    def slot(self, site: Site) -> Slot:
+        return Slot(Form.PLACES, {})
+
+    def takes(self, value: Any) -> bool:
+        """Return whether a value that is not missing is this column's to read."""
+        return False
+
+    def read(self, value: Any, site: Site, learn: bool) -> Any:
+        """Return a value in plain form, or None if it stands for a missing one."""
+        raise self.refusal(value)
+
+    def missing_place(self, site: Site, learn: bool) -> int:
+        """Return the place that marks a missing value, if the slot does not know it."""
+        raise ValueError(f"feature {self.name!r} is missing, which this policy cannot take")
+
+    def name_of(self, kind: int, index: int, site: Site) -> str:
+        """Return the name of one of the column's sparse features."""
+        return f"{self.name}={site.names.name(index)}"
+
+    def refusal(self, value: Any, wanted: str | None = None) -> ValueError:
         subject = "a row" if self.name is None else f"feature {self.name!r}"
-        return ValueError(f"{subject} must be {wanted}, not {value!r:.60}")
+        return ValueError(f"{subject} must be {wanted or self.WANTED}, not {value!r:.60}")
 
     def number(self, value: Any) -> float:
         """Return a value as a float, which is NaN if it is missing."""
         try:
-            if isinstance(value, str):
-                number = _read_number(value)
-            elif (
-                isinstance(value, numbers.Real | Decimal | np.bool_)
-                or getattr(value, "ndim", 1) == 0
-            ):
-                number = float(value)
-            else:
-                number = math.nan if is_missing(value) else math.inf
-            if not abs(number) > LARGEST:
-                return number
-        except (ValueError, TypeError, OverflowError):
-            pass
-        raise self.refusal(f"a finite number at most {LARGEST:g} in size", value)
+            number = values.as_number(value)
+        except ValueError:
+            raise self.refusal(value, "a number whose decimal mark is plain") from None
+        if number is None or abs(number) > LARGEST:
+            raise self.refusal(value, NumberColumn.WANTED)
+        return number
 
 
 @dataclass(frozen=True)
-class NumberColumn(Column):
-    """A number as it is. A missing one becomes `fill`, and is marked by a feature of its own."""
+class _Numeric(Column):
+    """Numbers, with one more feature that marks whether a row has them."""
+
+    def _slot(self, site: Site, form: Form, place: int, **fields: Any) -> Slot:
+        mark = rows.first_id(site.number, rows.LEVEL)
+        if self.late:
+            return Slot(form, {}, place, given_mark=mark, **fields)
+        return Slot(form, {None: mark}, place, marks_missing=True, **fields)
+
+    def name_of(self, kind: int, index: int, site: Site) -> str:
+        if kind == rows.LEVEL:
+            return f"{self.name} is {'given' if self.late else 'missing'}"
+        return self.number_name(index)
+
+    def number_name(self, index: int) -> str:
+        return str(self.name)
+
+
+@dataclass(frozen=True)
+class NumberColumn(_Numeric):
+    """A number as it is. A dense one that is missing becomes `fill`; with none, it is refused."""
 
     fill: float | None = None
-    flag_missing: bool = False  # whether that feature is dense from the start
+    flag_missing: bool = False  # whether the mark of a missing number is a dense feature
     sparse: bool = False
-    group: int | None = (
-        None  # the first of many sparse columns, which share a prior as a vector does
-    )
+    # The first of many sparse columns, which share a prior as a vector's numbers do.
+    group: int | None = None
+
+    WANTED = f"a finite number at most {LARGEST:g} in size"
 
     @property
     def feature_names(self) -> list[str]:
         names = [str(self.name), f"{self.name} is missing"]
         return [] if self.sparse else names[: 1 + self.flag_missing]
 
+    def slot(self, site: Site) -> Slot:
+        if self.group is not None:
+            place = rows.first_id(self.group, rows.NUMBER) + site.number
+            return self._slot(site, Form.NUMBER, place)
+        if self.sparse:
+            return self._slot(site, Form.NUMBER, rows.first_id(site.number, rows.NUMBER))
+        slot = self._slot(site, Form.NUMBER, site.position, fill=self.fill)
+        if self.fill is None:
+            return slot._replace(known={})
+        return slot._replace(known={None: site.position + 1}) if self.flag_missing else slot
+
+    def takes(self, value: Any) -> bool:
+        try:
+            return values.as_number(value) is not None
+        except ValueError:  # it is a numeral, which `read` refuses as ambiguous
+            return True
+
+    def read(self, value: Any, site: Site, learn: bool) -> float | None:
+        number = self.number(value)
+        return None if math.isnan(number) else number
+
 
 @dataclass(frozen=True)
-class TextColumn(Column):
-    """One level of a category. `levels` have dense indicators; others are learned as they come."""
+class _Named(Column):
+    """Features that have names. `levels` are dense, and others are learned as they come."""
 
     levels: tuple[str, ...] = ()
+
+    _KIND: ClassVar[int] = rows.LEVEL
 
     @property
     def feature_names(self) -> list[str]:
         return [f"{self.name}={level}" for level in self.levels]
 
-    def check(self, value: Any) -> Any:
-        if isinstance(value, (*_COLLECTIONS, Mapping)):
-            raise self.refusal("one level of a category", value)
-        return value
+    def site(self, number: int, position: int, undo: UndoLog) -> Site:
+        names = Vocabulary(rows.first_id(number, self._KIND), undo)
+        names.fix(self.levels, position)
+        return Site(number, position, names)
+
+
+@dataclass(frozen=True)
+class TextColumn(_Named):
+    """One level of a category. With `codes`, a number or a datetime is a level too."""
+
+    codes: bool = True
+
+    WANTED = "one level of a category"
+
+    def slot(self, site: Site) -> Slot:
+        return Slot(Form.LEVEL, site.names.cache, marks_missing=not self.late)
+
+    def takes(self, value: Any) -> bool:
+        if not values.is_scalar(value):
+            return False
+        # Text may spell a number or a moment, so its kind has to be asked for.
+        is_other = isinstance(value, str) or values.as_number(value) is not None
+        return self.codes or not (is_other or values.as_moment(value) is not None)
+
+    def levels_in(self, value: Any) -> list[Any]:
+        if not values.is_scalar(value):
+            raise self.refusal(value)
+        return [value]
+
+    def read(self, value: Any, site: Site, learn: bool) -> Entries:
+        places = [site.names.place(level, learn, dense=True) for level in self.levels_in(value)]
+        return places, [1.0] * len(places)
+
+    def missing_place(self, site: Site, learn: bool) -> int:
+        return int(site.names.place(None, learn, dense=True))
+
+
+@dataclass(frozen=True)
+class MomentColumn(TextColumn):
+    """A datetime as two levels: its weekday and its hour, in its own time zone."""
+
+    WANTED = "a datetime"
+
+    def slot(self, site: Site) -> Slot:
+        return super().slot(site)._replace(form=Form.PLACES)
+
+    def takes(self, value: Any) -> bool:
+        return values.as_moment(value) is not None
+
+    def levels_in(self, value: Any) -> list[Any]:
+        return values.weekday_and_hour(value) or super().levels_in(value)
 
 
 @dataclass(frozen=True)
 class BagColumn(Column):
     """A bag of tokens. Text is split at spaces."""
 
-    def tokens(self, value: Any) -> list[Any]:
-        if type(value) is list:
-            return value
+    WANTED = "text, or a list or set of strings"
+
+    def site(self, number: int, position: int, undo: UndoLog) -> Site:
+        return Site(number, position, Tokens(rows.first_id(number, rows.TOKEN)))
+
+    def slot(self, site: Site) -> Slot:
+        return Slot(Form.TOKENS, site.names.by_hash, site.names.first, length=MOST_NAMES)
+
+    def takes(self, value: Any) -> bool:
+        return True
+
+    def read(self, value: Any, site: Site, learn: bool) -> list[str]:
         if isinstance(value, str):
             return value.split()
-        if isinstance(value, set | frozenset):
-            # A set's order differs between processes, and sums would be rounded differently.
-            return sorted(value, key=str)
-        if is_missing(value):
-            return []
-        if not isinstance(value, _COLLECTIONS):
-            raise self.refusal("text, or a list or set of strings", value)
-        return value.tolist() if isinstance(value, np.ndarray) else list(value)
+        if not isinstance(value, COLLECTIONS) or not all(isinstance(x, str) for x in value):
+            raise self.refusal(value)
+        # A set's order differs between processes, and sums would be rounded differently.
+        return sorted(value, key=str) if isinstance(value, set | frozenset) else list(value)
 
 
 @dataclass(frozen=True)
-class VectorColumn(Column):
+class VectorColumn(_Numeric):
     """So many numbers. Those of a `sparse` one are centred, unless it is `mostly_zero`."""
 
     length: int = 0
@@ -118,92 +239,65 @@ class VectorColumn(Column):
 
     @property
     def feature_names(self) -> list[str]:
-        return [] if self.sparse else list(map(self.name_of, range(self.length)))
+        return [] if self.sparse else list(map(self.number_name, range(self.length)))
 
-    def name_of(self, index: int) -> str:
+    def number_name(self, index: int) -> str:
         return f"x{index}" if self.name is None else f"{self.name}[{index}]"
 
+    def slot(self, site: Site) -> Slot:
+        form = Form.SPARSE_VECTOR if self.mostly_zero else Form.VECTOR
+        place = self._first_id(site) if self.sparse else site.position
+        return self._slot(site, form, place, length=self.length)
+
+    def takes(self, value: Any) -> bool:
+        return True
+
+    def read(self, value: Any, site: Site, learn: bool) -> Floats | Entries | None:
+        if self.sparse and self.mostly_zero and (row := SparseVector.of(value)):
+            if row.length != self.length or not (np.abs(row.numbers) <= LARGEST).all():
+                raise self._refusal(value)
+            return np.add(row.indices, self._first_id(site), dtype=np.int64), row.numbers
+        return self.numbers(value)
+
     def numbers(self, value: Any) -> Floats | None:
-        if type(value) is np.ndarray and value.dtype.kind == "f" and value.shape == (self.length,):
-            vector = np.ascontiguousarray(value, np.float64)
-            if np.vdot(vector, vector) <= LARGEST:  # the fastest check of every number
-                return vector
+        """Return a value as a dense vector, or None if it is missing."""
         if is_missing(value) or (isinstance(value, str) and fold(value) in MISSING):
             return None
         given = value
         try:
             if isinstance(value, str):
                 value = np.array(value.strip(" [](){}").replace(",", " ").split(), dtype=float)
-            elif hasattr(value, "toarray") and value.shape in ((1, self.length), (self.length,)):
-                value = value.toarray().ravel()
+            elif (row := SparseVector.of(value)) and row.length == self.length:
+                value = row.dense()
             vector = checks.floats("it", value)
-            vector = vector[0] if vector.shape == (1, self.length) else vector
-            if vector.shape == (self.length,) and np.abs(vector).max() <= LARGEST:
-                return vector
         except ValueError:
-            pass
-        raise self.refusal(f"{self.length:,} finite numbers", given)
+            raise self._refusal(given) from None
+        vector = vector[0] if vector.shape == (1, self.length) else vector
+        if vector.shape != (self.length,) or not np.abs(vector).max() <= LARGEST:
+            raise self._refusal(given)
+        return vector
+
+    def _first_id(self, site: Site) -> int:
+        return rows.first_id(site.number, rows.VALUE if self.mostly_zero else rows.NUMBER)
+
+    def _refusal(self, value: Any) -> ValueError:
+        return self.refusal(value, f"{self.length:,} finite numbers")
 
 
 @dataclass(frozen=True)
-class ValuesColumn(Column):
-    """Numbers by name, of which most are absent."""
+class ValuesColumn(_Named):
+    """Numbers by name. One that is absent is 0."""
 
-    def values(self, value: Any) -> dict[Any, float]:
-        if is_missing(value):
-            return {}
-        if not isinstance(value, Mapping):
-            raise self.refusal("a dict of numbers", value)
+    WANTED = "a dict of numbers"
+    _KIND = rows.VALUE
+
+    def takes(self, value: Any) -> bool:
+        return isinstance(value, Mapping)
+
+    def read(self, value: Any, site: Site, learn: bool) -> Entries:
+        found = self.numbers(value)
+        return [site.names.place(name, learn) for name in found], list(found.values())
+
+    def numbers(self, value: Mapping[Any, Any]) -> dict[Any, float]:
         found = ((name, self.number(value[name])) for name in sorted(value, key=str))
         return {name: number for name, number in found if abs(number) > 0}
-
-
-_KINDS = {
-    "open": Column,
-    "number": NumberColumn,
-    "level": TextColumn,
-    "bag": BagColumn,
-    "vector": VectorColumn,
-    "values": ValuesColumn,
-}
-
-
-def column_for(name: Any, value: Any) -> Column:
-    """Return the kind of column that a first value calls for."""
-    if hasattr(value, "__array__") and not isinstance(value, np.generic):
-        value = np.asarray(value)
-        value = value.ravel() if value.ndim else value[()]
-    if is_missing(value) or (isinstance(value, _COLLECTIONS) and np.size(list(value)[:1]) == 0):
-        return Column(name)
-    if isinstance(value, _LEVELS) or (isinstance(value, enum.Enum) and not isinstance(value, int)):
-        return TextColumn(name)
-    if isinstance(value, Mapping):
-        return ValuesColumn(name)
-    if hasattr(value, "toarray"):
-        return VectorColumn(name, value.shape[-1], mostly_zero=True)
-    if not isinstance(value, _COLLECTIONS):
-        return NumberColumn(name, Column(name).number(value))
-    if isinstance(value, set | frozenset) or isinstance(value[0], str):
-        return BagColumn(name)
-    return VectorColumn(name, len(value))
-
-
-def column_to_json(column: Column) -> dict[str, Any]:
-    return {"kind": next(k for k, kind in _KINDS.items() if type(column) is kind)} | asdict(column)
-
-
-def column_from_json(saved: Mapping[str, Any]) -> Column:
-    fields = dict(saved)
-    if "levels" in fields:
-        fields["levels"] = tuple(fields["levels"])
-    # Format 1 had only these two kinds, and did not name them.
-    kind = fields.pop("kind", "level" if "levels" in fields else "number")
-    return _KINDS[kind](**fields)
-
-
-def _read_number(text: str) -> float:
-    if text.isascii() and text.replace(".", "", 1).isdigit():
-        return float(text)
-    from ulmc.features.numerals import read_one  # loads pyarrow, which plain numbers do not need
-
-    return read_one(text)

@@ -1,46 +1,54 @@
 """The one way from raw values to a row, for dicts, frames, files, arrays and sparse matrices."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import logging
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from operator import itemgetter
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 from ulmc import _core
-from ulmc.features import rows
+from ulmc.features import notices, rows
 from ulmc.features.columns import (
     Column,
     NumberColumn,  # a baseline's pickle names this here
+    Site,
     TextColumn,
+    ValuesColumn,
     VectorColumn,
+)
+from ulmc.features.keys import Keys
+from ulmc.features.kinds import (
+    SCALAR_KINDS,
     column_for,
     column_from_json,
     column_to_json,
+    is_amount,
 )
-from ulmc.features.nesting import opened
-from ulmc.features.planning import Room, plan
-from ulmc.features.readers import Levels, Numbers, Reader, reader_for
-from ulmc.features.rows import Entries, Rows
-from ulmc.features.spelling import fold_name, listing, match_names, refuse_repeats
-from ulmc.features.vocabulary import Ledger
+from ulmc.features.nesting import flatten, only_amounts
+from ulmc.features.planning import Room, checked_names, plan
+from ulmc.features.rows import Rows, SparseRows
+from ulmc.features.spelling import is_missing, listing, refuse_repeats
+from ulmc.features.tokens import key_bytes
+from ulmc.features.vocabulary import UndoLog
 from ulmc.support import checks
 from ulmc.support.checks import Floats
-from ulmc.support.errors import BadInput
+
+MOST_COLUMNS = 2**17  # so that every id is exact as a float
 
 
 class Encoding:
     """The columns that make up a row, and the names that they have learned.
 
-    A strict encoding takes exactly its own names. Any other skips the columns that it does not
-    use, and matches names as `match_names` does. `spare` dense features follow the columns' own,
-    for the first levels that come. A closed encoding, for a model with no sparse posterior, learns
-    nothing and gives no sparse entries. If the columns were sorted, `order` has their indices as
-    the user had them.
+    The first columns fix the dense features. `spare` more follow, for the first levels that come.
+    If those columns were sorted, `order` has their indices as the user had them.
 
-    With `learn`, new names get features. Call `settle` afterwards, to keep or to forget them.
+    An encoding that is not `strict` was fitted to a table, and skips the keys that it does not use
+    unless it is told to `learn_other_keys`. A `closed` one is for a model that takes only numbers:
+    it learns nothing, and gives no sparse entries. If it is strict too, it takes only its own keys.
+
+    With `learn`, new keys and names get features. Call `settle` afterwards, to keep or forget them.
     """
 
     def __init__(
@@ -51,48 +59,39 @@ class Encoding:
         closed: bool = False,
         order: Sequence[int] = (),
     ) -> None:
-        self.strict, self.spare, self.closed, self.order = strict, spare, closed, list(order)
-        self._ledger = Ledger()
-        self.readers: list[Reader] = []
-        self.width = 0
-        for index, column in enumerate(columns):
-            self.readers.append(reader_for(column, index, self.width, self._ledger))
-            self.width += len(column.feature_names)
-        self._ledger.free += reversed(range(self.width, self.width + spare))
-        self.width += spare
-        self.names = tuple(column.name for column in self.columns)
-        self._group()
+        columns = list(columns)
+        self.strict = strict
+        self.spare = spare
+        self.closed = closed
+        self.order = list(order)
+        self.width = sum(len(column.feature_names) for column in columns) + spare
+        self.columns: list[Column] = []
+        self.sites: list[Site] = []
+        self.generation = 0  # rises whenever names are forgotten, which outdates earlier rows
+        self._learns_keys = strict and not closed
+        self._keys = Keys()
+        self._undo = UndoLog()
+        self._undo.free += reversed(range(self.width - spare, self.width))
+        self._notices: list[str] = []
+        self.unsettled = self._undo.steps
+        self.reader = _core.RowReader(
+            self, self.width, closed, self._keys.columns, self._undo.steps, key_bytes
+        )
+        position = 0
+        for column in columns:
+            self._append(column, position)
+            position += len(column.feature_names)
 
     @classmethod
     def numeric(cls, names: Iterable[Any]) -> Self:
         """Return the encoding that takes exactly these names, each with a finite number."""
-        columns = [NumberColumn(name) for name in _checked_names(names)]
-        return cls(columns, strict=True, closed=True)
+        return cls(map(NumberColumn, checked_names(names)), strict=True, closed=True)
 
     @classmethod
     def planned(cls, columns: Sequence[Column], room: Room, *, strict: bool) -> Self:
         """Return the encoding in which a policy with this `room` holds these columns."""
-        for column in () if room.sparse else columns:
-            is_fitted = isinstance(column, TextColumn) and not strict
-            if not (is_fitted or isinstance(column, NumberColumn | VectorColumn)):
-                raise ValueError(
-                    f"feature {column.name!r} is not a number or a vector, and {room.family} takes "
-                    "no others: raw features need Logistic, Poisson, Linear or Revenue, with "
-                    "scalar priors"
-                )
-        # Sorted, a table's columns give one fit in any order. Other models go by position.
-        ranked = sorted(columns, key=_by_name) if room.sparse and not strict else list(columns)
-        places = {column.name: index for index, column in enumerate(ranked)}
-        order = [places[column.name] for column in columns] if ranked != list(columns) else []
-        held, spare = plan(ranked, room, fitted=not strict)
+        held, spare, order = plan(columns, room, fitted=not strict)
         return cls(held, strict, spare, not room.sparse, order)
-
-    @classmethod
-    def of_first(cls, first: Mapping[Any, Iterable[Any]], room: Room) -> Self:
-        """Return the encoding for these keys, each of the kind of its first value that has one."""
-        names = _checked_names(first)
-        columns = [_first_kind(*pair) for pair in zip(names, first.values(), strict=True)]
-        return cls.planned(columns, room, strict=True)
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any], closed: bool) -> Self:
@@ -100,17 +99,21 @@ class Encoding:
         encoding = cls(
             columns, saved["strict"], saved.get("spare", 0), closed, saved.get("order", ())
         )
-        for reader, learned in zip(encoding.readers, saved.get("learned", ()), strict=False):
-            reader.learned.restore(*learned)
+        for site, learned in zip(encoding.sites, saved.get("learned", ()), strict=False):
+            site.names.restore(*learned)
+        if saved.get("ignored") is not None:
+            encoding.learn_other_keys(saved["ignored"])
         return encoding
 
     def to_json(self) -> dict[str, Any]:
+        ignored = [key for key, numbers in self._keys.columns.items() if not numbers]
         return {
             "strict": self.strict,
             "spare": self.spare,
             "order": self.order,
             "columns": list(map(column_to_json, self.columns)),
-            "learned": [reader.learned.saved() for reader in self.readers],
+            "learned": [site.names.saved() for site in self.sites],
+            "ignored": ignored if self._learns_keys else None,
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -119,164 +122,257 @@ class Encoding:
     def __setstate__(self, state: dict[str, Any]) -> None:  # of a baseline's pickle of format 1
         Encoding.__init__(self, state["columns"], state["strict"], closed=True)
 
+    def learn_other_keys(self, ignored: Iterable[Any]) -> None:
+        """Learn new keys from now on, apart from `ignored` ones that are not features already."""
+        self._learns_keys = not self.closed
+        for name in [name for name in ignored if self._keys.match(name, ()) == name]:
+            self._keys.assign(name, self._keys.columns.get(name, ()))
+
+    @cached_property
+    def first_columns(self) -> list[Column]:
+        """The columns that were there when the dense features were laid out."""
+        return [column for column in self.columns if not column.late]
+
     @property
-    def columns(self) -> tuple[Column, ...]:
-        return tuple(reader.column for reader in self.readers)
+    def names(self) -> tuple[Any, ...]:
+        """The keys that have columns."""
+        return tuple(key for key, numbers in self._keys.columns.items() if numbers)
 
     @property
     def is_unnamed(self) -> bool:
         """Whether it reads arrays or sparse matrices, which are too wide to be dense."""
-        return self.names == (None,)
+        return bool(self.columns) and self.columns[0].name is None
 
     @property
     def feature_names(self) -> tuple[str, ...]:
         """The dense features' names. A spare one that no level has taken has the name ""."""
         names = [name for column in self.columns for name in column.feature_names]
         names += [""] * self.spare
-        for reader in self.readers:
-            for position, level in reader.vocabulary.spare.items():
-                names[position] = f"{reader.column.name}={level}"
+        for column, site in zip(self.columns, self.sites, strict=True):
+            for position, level in getattr(site.names, "spare", {}).items():
+                names[position] = f"{column.name}={level}"
         return tuple(names)
 
     @cached_property
     def given_positions(self) -> list[int]:
         """The dense features' positions, in the order of the user's columns."""
-        readers = [self.readers[index] for index in self.order] or self.readers
-        own = [r.position + at for r in readers for at in range(len(r.column.feature_names))]
+        own = [
+            self.sites[number].position + offset
+            for number in self.order or range(len(self.columns))
+            for offset in range(len(self.columns[number].feature_names))
+        ]
         return [*own, *range(len(own), self.width)]
 
-    def name_of(self, entry: int) -> str:
-        column, kind, index = rows.split_id(entry)
-        if kind == rows.NUMBER and self.readers[column] in self._grouped[:1]:
-            column = index
-        return self.readers[column].name_of(kind, index)
+    def columns_of(self, key: Any) -> list[tuple[Column, Site]]:
+        """Return a key's columns whose kind is settled, in the order in which they take values."""
+        found = [(self.columns[n], self.sites[n]) for n in self._keys.columns.get(key, ())]
+        return [(column, site) for column, site in found if type(column) is not Column]
 
-    def settle(self, keep: bool) -> None:
-        undo = self._ledger.undo
-        while undo and not keep:
-            undo.pop()()
-        undo.clear()
+    def match(self, name: Any, present: Collection[Any]) -> Any:
+        """Return the key that a name stands for, in a row that has the names `present`."""
+        return self._keys.match(name, present)
+
+    def name_of(self, entry: int) -> str:
+        number, kind, index = rows.split_id(entry)
+        if kind == rows.NUMBER and getattr(self.columns[number], "group", None) is not None:
+            number = index
+        return self.columns[number].name_of(kind, index, self.sites[number])
 
     def row(self, context: Any, learn: bool = False) -> Rows:
         """Return the features of a mapping or a pandas Series."""
-        if type(context) is not dict:
-            refuse_repeats(list(context.keys()))
-            context = dict(context.items())
-        is_whole = len(context) == len(self.names) or not self.strict
-        dense = _core.plain_row(context, self._plan, self.width) if is_whole else None
-        parts: list[Entries] = []
-        readers, learn = self._others, learn and not self.closed
-        if type(dense) is tuple:
-            dense, ids, values = dense
-            if not readers and not self.closed:
-                return rows.SparseRows(dense, ids, values)
-            parts = [([entry], [value]) for entry, value in zip(ids, values, strict=True)]
-        elif dense is not None and not readers:
-            return dense  # type: ignore[no-any-return]
-        if dense is None or not context.keys() >= self._other_names:
-            context = dict(zip(self.names, self.values_in(context), strict=True))
-            dense, parts, readers = np.zeros(self.width), [], self.readers
-        for reader in readers:
-            value = context[reader.column.name]
-            if type(reader) is Reader:
-                reader = self._resolve(reader, [value], learn)
-            reader.write(value, dense, parts, learn)
-        if self.closed and parts:
-            parts = self._dropped(parts[0][0][0])
-        return rows.one_row(dense, parts)
+        dense, ids, values, _ = self.reader.read_records([as_dict(context)], learn, False)
+        return SparseRows(dense[0], ids, values) if len(ids) else dense[0]
 
     def dense_row(self, context: Any) -> Floats:
         """Return the features of a closed encoding, which are all dense."""
         return rows.dense_part(self.row(context))
 
+    def records(self, records: list[dict[Any, Any]], learn: bool = False) -> Rows:
+        """Return a row for each dict."""
+        checks.fits_in_memory("the encoded rows", 8.0 * len(records) * self.width)
+        return _as_rows(*self.reader.read_records(records, learn, True))
+
     def rows(self, columns: Mapping[Any, Any], count: int, learn: bool = False) -> Rows:
-        """Return `count` rows, given each column's values."""
+        """Return `count` rows, given each column's values in a list or an array."""
         checks.fits_in_memory("the encoded rows", 8.0 * count * self.width)
-        dense, parts, learn = np.zeros((count, self.width)), [], learn and not self.closed
-        for reader, values in zip(self.readers[:], self._columns_in(columns), strict=True):
-            if type(reader) is Reader:
-                reader = self._resolve(reader, values, learn)
-            parts += reader.write_all(values, dense, learn) if count else []
-        for owners, ids, _ in parts if self.closed else ():
-            if len(ids):
-                parts = self._dropped(ids[0], int(owners[0]))
-        return rows.many_rows(dense, parts)
+        self._require_own_keys(columns)
+        cells = {
+            key: self._plain_column(key, values)
+            for key, values in self._keys.matched(columns, columns).items()
+            if self._learns_keys or key in self._keys.columns or self._keys.is_parent(key)
+        }
+        return _as_rows(*self.reader.read_columns(cells, count, learn))
 
-    def _group(self) -> None:
-        """Set apart the columns that `plain_row` can read without a Python call for each."""
-        self._grouped: list[Any] = [
-            r for r in self.readers if getattr(r.column, "group", None) is not None
-        ]
-        targets = [(r.index, r, r.position) for r in self.readers if type(r) is Numbers]
-        targets += [(r.column.group, r, r.first) for r in self._grouped]
-        targets += [(r.index, r, r.vocabulary.cache) for r in self.readers if type(r) is Levels]  # type: ignore[misc]
-        targets.sort(key=itemgetter(0))
-        self._plan = [
-            part for _, reader, target in targets for part in (reader.column.name, target)
-        ]
-        plain = {reader for _, reader, _ in targets}
-        self._others = [reader for reader in self.readers if reader not in plain]
-        self._other_names = {reader.column.name for reader in self._others}
+    def settle(self, keep: bool) -> None:
+        """Keep what has been learned since the last call, and announce it, or else forget it."""
+        steps = self._undo.steps
+        while steps and not keep:
+            steps.pop()()
+        steps.clear()
+        for notice in self._notices if keep else ():
+            logging.getLogger("ulmc").warning(notice)
+        self._notices.clear()
 
-    def _resolve(self, reader: Reader, values: Iterable[Any], learn: bool) -> Reader:
-        """Return an open column's reader for these values. Having come late, it is sparse."""
-        column = _first_kind(reader.column.name, values)
-        if isinstance(column, NumberColumn | VectorColumn):
-            column = replace(column, sparse=True)
-        found = reader_for(column, reader.index, reader.position, self._ledger)
-        if learn and type(found) is not Reader:
-            self._ledger.undo.append(lambda: self._set(reader))
-            self._set(found)
+    def keep_only(self, ids: Collection[int]) -> None:
+        """Forget the levels and tokens whose ids are not among these."""
+        self.generation += 1
+        for site in self.sites:
+            site.names.keep_only(ids)
+
+    # The compiled reader calls the next three. `row` has all the names of the row in hand.
+
+    def plain_cells(
+        self, cells: dict[Any, Any], row: Collection[Any], learn: bool
+    ) -> list[tuple[int, Any]]:
+        """Return each cell's column, by number, with its value in plain form."""
+        if not self._are_known(cells):
+            self._require_own_keys(row)
+            flat = flatten(cells, partial(self._fields_kept, row))
+            refuse_repeats([*flat, *(name for name in row if name not in cells)])
+            cells = self._keys.matched(flat, {*row, *flat})
+        found = []
+        for key, value in cells.items():
+            if self.closed and self.strict and key not in self._keys.columns:
+                raise ValueError(f"the context has unknown features {key!r}")
+            if is_missing(value) or not (self._learns_keys or key in self._keys.columns):
+                continue
+            column, site = self._column_for(key, value, learn)
+            if type(column) is Column:
+                continue
+            before = len(self._undo.steps)
+            plain = column.read(value, site, learn and not self.closed)
+            if len(self._undo.steps) > before:
+                self._notices += notices.of_new_level(column, site)
+            if plain is not None and site.number < len(self.sites):
+                found.append((site.number, plain))
         return found
 
-    def _set(self, reader: Reader) -> None:
-        self.readers[reader.index] = reader
-        self._group()
+    def missing_place(self, number: int, row: Collection[Any], learn: bool) -> int:
+        self._require_own_keys(row)
+        return self.columns[number].missing_place(self.sites[number], learn and not self.closed)
 
-    def _dropped(self, entry: int, row: int | None = None) -> list[Any]:
+    def check_dropped(self, entry: int, row: Collection[Any]) -> None:
         """A closed encoding has no feature for a new level, or for a missing value."""
         if self.strict:
-            raise BadInput(f"feature {self.name_of(entry)}, which this model cannot take", row)
-        return []
+            self._require_own_keys(row)
+            raise ValueError(f"feature {self.name_of(entry)}, which this model cannot take")
 
-    def values_in(self, context: Any) -> list[Any]:
-        """Return a context's value for each column."""
-        cells = {key: [context[key]] for key in context.keys()}  # noqa: SIM118
-        return [value for (value,) in self._columns_in(cells)]
+    def _are_known(self, cells: dict[Any, Any]) -> bool:
+        """Return whether the cells are flat, and under the very names of their keys."""
+        keys = self._keys.columns
+        return all(name in keys and not isinstance(cells[name], Mapping) for name in cells)
 
-    def _columns_in(self, columns: Mapping[Any, Any]) -> Iterator[Any]:
-        given, own = set(columns), set(self.names)
-        if not (self.strict or given >= own):
-            flat = opened(columns, self.names, lambda _: True)
-            return (flat[key] for key in match_names(self.names, flat))
-        if self.strict and given != own:
-            faults = {"lacks": own - given, "has unknown": given - own}
-            found = (
-                f"{fault} features {listing(sorted(names, key=str))}"
-                for fault, names in faults.items()
-                if names
-            )
+    def _require_own_keys(self, given: Collection[Any]) -> None:
+        if not (self.closed and self.strict):
+            return
+        own = set(self.names)
+        # A nested dict stands for the keys that are its fields.
+        parents = tuple(f"{name}." for name in given if self._keys.is_parent(name))
+        present = {name for name in given if name in own or not self._keys.is_parent(name)}
+        present |= {key for key in own if str(key).startswith(parents)}
+        faults = {"lacks": own - present, "has unknown": present - own}
+        found = [
+            f"{fault} features {listing(sorted(names, key=str))}"
+            for fault, names in faults.items()
+            if names
+        ]
+        if found:
             raise ValueError(f"the context {' and '.join(found)}")
-        return (columns[name] for name in self.names)
+
+    def _fields_kept(
+        self, row: Collection[Any], name: Any, record: Mapping[Any, Any]
+    ) -> Mapping[Any, Any]:
+        """Return the fields of a nested dict that are not features of their own."""
+        key = self._keys.match(name, row)
+        if own := self.columns_of(key):
+            column, site = own[0]
+            if not isinstance(column, ValuesColumn):
+                return record
+            return {
+                field: value
+                for field, value in record.items()
+                if is_amount(field, value) or site.names.knows(field)
+            }
+        if self._keys.columns.get(key) == ():
+            return record
+        return {} if self._keys.is_parent(name) else only_amounts(name, record)
+
+    def _column_for(self, key: Any, value: Any, learn: bool) -> tuple[Column, Site]:
+        """Return the key's column that reads a value. A new one is kept only with `learn`."""
+        own = self.columns_of(key)
+        for column, site in own:
+            if self.closed or column.takes(value):
+                return column, site
+        wanted = column_for(key, value)
+        for column, site in own:
+            if type(column) is type(wanted):
+                if learn and isinstance(wanted, TextColumn) and wanted.codes:
+                    self._replace(site.number, replace(column, codes=True))  # type: ignore[call-arg]
+                return column, site
+            if not (isinstance(column, SCALAR_KINDS) and isinstance(wanted, SCALAR_KINDS)):
+                raise column.refusal(value)
+        wanted = replace(wanted, late=True)
+        if isinstance(wanted, NumberColumn | VectorColumn):
+            wanted = replace(wanted, sparse=True)
+        if not learn or type(wanted) is Column:
+            return wanted, wanted.site(len(self.sites), self.width, UndoLog())
+        self._add(wanted)
+        return wanted, self.sites[-1]
+
+    def _add(self, column: Column) -> None:
+        (key,) = checked_names([column.name])
+        if len(self.columns) >= MOST_COLUMNS:
+            raise ValueError(
+                f"feature {key!r} is one more than the {MOST_COLUMNS:,} that a policy can have: "
+                "pass names that come and go as a list of strings, or in a dict of numbers"
+            )
+        late = len(self.columns) - len(self.first_columns)
+        own = self.columns_of(key)
+        if own or key not in self._keys.columns:
+            self._notices += notices.of_new_column(column, bool(own), late)
+        self._undo.steps.append(partial(self._remove_last, self._keys.columns.get(key)))
+        self._append(replace(column, name=key), self.width)
+        for _, site in own:  # some of its values may now be the new column's
+            site.names.cache.clear()
+
+    def _append(self, column: Column, position: int) -> None:
+        site = column.site(len(self.sites), position, self._undo)
+        self.columns.append(column)
+        self.sites.append(site)
+        self.reader.add(column.slot(site))
+        numbers = (*self._keys.columns.get(column.name, ()), site.number)
+        self._keys.assign(column.name, tuple(sorted(numbers, key=self._precedence)))
+
+    def _precedence(self, number: int) -> int:
+        kind = type(self.columns[number])
+        return SCALAR_KINDS.index(kind) if kind in SCALAR_KINDS else 0
+
+    def _remove_last(self, numbers: tuple[int, ...] | None) -> None:
+        self._keys.assign(self.columns.pop().name, numbers)
+        self.sites.pop()
+        self.reader.remove_last()
+
+    def _replace(self, number: int, column: Column) -> None:
+        self._undo.steps.append(partial(self.columns.__setitem__, number, self.columns[number]))
+        self.columns[number] = column
+
+    def _plain_column(self, key: Any, values: Any) -> Any:
+        """Return a list or, for a column of numbers, perhaps an array of doubles."""
+        if not isinstance(values, np.ndarray):
+            return values if type(values) is list else list(values)
+        is_numbers = any(isinstance(column, NumberColumn) for column, _ in self.columns_of(key))
+        if is_numbers and values.dtype.kind in "biuf":
+            return checks.floats("a column", values)
+        return values.tolist()
 
 
-def _by_name(column: Column) -> list[str]:
-    """Puts x2 before x10, so that numbered columns keep their order."""
-    return [
-        re.sub(r"\d+", lambda digits: digits[0].zfill(9), fold_name(column.name)),
-        str(column.name),
-    ]
+def as_dict(context: Any) -> dict[Any, Any]:
+    """Return a mapping or a pandas Series as a dict."""
+    if type(context) is dict:
+        return context
+    refuse_repeats(list(context.keys()))
+    return dict(context.items())
 
 
-def _checked_names(names: Iterable[Any]) -> list[checks.Label]:
-    try:
-        checked = [checks.label(name) for name in names]
-    except TypeError:
-        raise TypeError("a feature's name must be a str or an int") from None
-    refuse_repeats(checked)
-    return checked
-
-
-def _first_kind(name: Any, values: Iterable[Any]) -> Column:
-    kinds = (column_for(name, value) for value in values)
-    return next((column for column in kinds if type(column) is not Column), Column(name))
+def _as_rows(dense: Floats, ids: Any, values: Any, starts: Any) -> Rows:
+    return SparseRows(dense, ids, values, starts) if len(ids) else dense

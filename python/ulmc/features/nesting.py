@@ -1,42 +1,40 @@
-"""Nested records as flat names: {"user": {"age": 41}} has the feature "user.age"."""
+"""Nested dicts as flat names: {"user": {"city": "Oslo"}} has the feature "user.city"."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from ulmc.features.spelling import fold_name, is_missing, refuse_repeats
+from ulmc.features.keys import DEEPEST
+from ulmc.features.kinds import is_amount
+from ulmc.features.spelling import is_missing
+
+# Given a dict with its name, returns the fields that stay under that name, as named numbers.
+Keeps = Callable[[Any, Mapping[Any, Any]], Mapping[Any, Any]]
 
 
-def opened(
-    columns: Mapping[Any, Any], expected: Collection[Any], opens: Callable[[list[Any]], bool]
-) -> dict[Any, Any]:
-    """Return the columns, with a column for each field in place of one that holds records.
+def flatten(cells: Mapping[Any, Any], keeps: Keeps) -> dict[Any, Any]:
+    """Return the cells, with a cell for each field of a nested dict."""
+    flat = {}
+    for name, value in _each_cell(cells, keeps, 0):
+        if name in flat:
+            raise ValueError(f"two features are named {name!r}")
+        flat[name] = value
+    return flat
 
-    A column that is `expected` stays whole, and one whose fields are expected is opened: those that
-    its records lack are missing. `opens` is given any other column's records, and says what to do.
-    """
-    keys = {fold_name(name): name for name in expected}
-    flat: list[tuple[Any, Any]] = []
-    for name, cells in columns.items():
-        folded = fold_name(name)
-        if folded in keys or not all(isinstance(x, Mapping) or is_missing(x) for x in cells):
-            flat.append((name, cells))
+
+def only_amounts(name: Any, record: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """Keep a dict of numbers whole, since its keys may come and go. Open any other."""
+    is_numbers = all(is_amount(*field) for field in record.items())
+    return record if is_numbers and not all(map(is_missing, record.values())) else {}
+
+
+def _each_cell(cells: Mapping[Any, Any], keeps: Keeps, depth: int) -> Iterator[tuple[Any, Any]]:
+    for name, value in cells.items():
+        if not isinstance(value, Mapping):
+            yield name, value
             continue
-        own = [key for key in keys if key.startswith(f"{folded}.")]
-        records = [cell for cell in cells if isinstance(cell, Mapping)]
-        if not (own or (records and opens(records))):
-            flat.append((name, cells))
-            continue
-        fields = {
-            f"{name}.{key}": [
-                cell.get(key) if isinstance(cell, Mapping) else None for cell in cells
-            ]
-            for key in dict.fromkeys(key for record in records for key in record)
-        }
-        found = opened(fields, expected, opens)
-        given = set(map(fold_name, [*found, *columns]))
-        flat += [
-            *found.items(),
-            *((keys[key], [None] * len(cells)) for key in own if key not in given),
-        ]
-    refuse_repeats([name for name, _ in flat])
-    return dict(flat)
+        if depth == DEEPEST:
+            raise ValueError(f"feature {name!r:.60} is nested more than {DEEPEST} deep")
+        if kept := keeps(name, value):
+            yield name, kept
+        fields = {f"{name}.{key}": each for key, each in value.items() if key not in kept}
+        yield from _each_cell(fields, keeps, depth + 1)

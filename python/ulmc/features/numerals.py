@@ -124,12 +124,10 @@ def _floats(cells: Any) -> Floats:
 
 
 @lru_cache(4096)
-def read_one(text: str) -> float:
-    """Return what a table would make of this cell: NaN if it is missing, or else ValueError."""
-    cell = pa.chunked_array([[text.strip()]], pa.string())
+def read_one(text: str) -> float | None:
+    """Return the number that a table would make of this cell, if any. 1,234 is a ValueError."""
+    cell = pa.chunked_array([[text.strip().encode(errors="replace")]], pa.string())
     (number,), with_comma = parse(cell)
-    if (with_comma is not None and "," in text) or (
-        np.isnan(number) and not is_missing(cell)[0].as_py()
-    ):
+    if with_comma is not None and "," in text:
         raise ValueError(text)
-    return float(number)
+    return None if np.isnan(number) else float(number)

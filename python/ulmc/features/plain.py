@@ -1,5 +1,6 @@
 """A row as plain JSON values, which become the same features as the row itself."""
 
+import datetime
 import numbers
 from collections.abc import Mapping
 from decimal import Decimal
@@ -7,19 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from ulmc.features.inputs import only_row
+from ulmc.features import frames
 from ulmc.features.spelling import is_missing, level_key
+from ulmc.features.values import SparseVector, as_moment
 
 _AS_IT_IS = {str, int, float, bool, type(None)}
+# The only key of a dict that stands for a sparse row among named values.
+_SPARSE = "$sparse"
 
 
 def to_plain(row: Any) -> Any:
     """Return None, a list of numbers, or a dict that holds named values or a sparse row."""
     if hasattr(row, "tocsr"):
-        row = row.reshape(1, -1).tocsr()
-        return {"sparse": [row.data.tolist(), row.indices.tolist(), row.shape[1]]}
-    if not isinstance(row, Mapping) and (hasattr(row, "columns") or hasattr(row, "keys")):
-        row = only_row(row, "the rows") if hasattr(row, "columns") else dict(row.items())
+        return {"sparse": _plain(row)[_SPARSE]}
+    if not isinstance(row, Mapping) and (frames.is_frame(row) or hasattr(row, "keys")):
+        row = frames.only_row(row, "the row") if frames.is_frame(row) else dict(row.items())
         if list(row) == list(range(len(row))):  # labels that only count are no names
             row = list(row.values())
     if isinstance(row, Mapping):
@@ -31,11 +34,19 @@ def from_plain(plain: Any) -> Any:
     if not isinstance(plain, dict):
         return plain
     if "named" in plain:
-        return dict(plain["named"])
+        return {name: _restored(value) for name, value in plain["named"]}
+    return _restored({_SPARSE: plain["sparse"]})
+
+
+def _restored(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if value.keys() != {_SPARSE}:
+        return {name: _restored(each) for name, each in value.items()}
     from scipy.sparse import csr_array
 
-    values, indices, width = plain["sparse"]
-    return csr_array((values, indices, [0, len(values)]), (1, width))
+    data, indices, length = value[_SPARSE]
+    return csr_array((data, indices, [0, len(data)]), (1, length))
 
 
 def _plain(value: Any) -> Any:
@@ -47,21 +58,23 @@ def _plain(value: Any) -> Any:
         return str.__str__(value)
     if isinstance(value, Mapping):
         return {
-            name if isinstance(name, str) else level_key(name): _plain(each)
+            str.__str__(name) if isinstance(name, str) else level_key(name): _plain(each)
             for name, each in value.items()
         }
-    if hasattr(value, "toarray"):
-        value = value.toarray().ravel()
+    if row := SparseVector.of(value):
+        return {_SPARSE: [row.numbers.tolist(), row.indices.tolist(), row.length]}
+    if moment := as_moment(value):
+        if type(moment) is datetime.date:  # as text, a bare date would be a level
+            moment = datetime.datetime.combine(moment, datetime.time())
+        return moment.isoformat()
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
         return value.tolist()
-    if isinstance(value, set | frozenset | list | tuple | range | np.ndarray):
-        return list(
-            map(_plain, sorted(value, key=str) if isinstance(value, set | frozenset) else value)
-        )
+    if isinstance(value, set | frozenset):
+        return list(map(_plain, sorted(value, key=str)))
+    if isinstance(value, list | tuple | range | np.ndarray):
+        return list(map(_plain, value))
     if isinstance(value, numbers.Real | Decimal):
         return int(value) if isinstance(value, numbers.Integral) else float(value)
-    return (
-        _plain(np.asarray(value))
-        if hasattr(value, "__array__") and np.ndim(value)
-        else level_key(value)
-    )
+    if hasattr(value, "__array__") and np.ndim(value):
+        return _plain(np.asarray(value))
+    return level_key(value)

@@ -1,11 +1,15 @@
 """Which features are dense, with their full covariance, and which go to the sparse posterior."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from ulmc.features.columns import Column, NumberColumn, TextColumn, VectorColumn
+from ulmc.features.columns import Column, NumberColumn, TextColumn, ValuesColumn, VectorColumn
+from ulmc.features.spelling import fold_name, refuse_repeats
 from ulmc.models.base import MOST_FEATURES
+from ulmc.support import checks
 
 # Up to here a full covariance costs tens of microseconds a round. Its cost grows as the square.
 WIDEST = 256
@@ -31,15 +35,52 @@ class Room:
         return 0 if self.arms is None else min(WIDEST, math.isqrt(2**21 // self.arms))
 
 
-def plan(columns: Sequence[Column], room: Room, fitted: bool) -> tuple[list[Column], int]:
-    """Return the columns as the policy will hold them, and the number of spare dense features.
-
-    The narrowest columns stay dense first. The levels that a fitted column lists keep their dense
-    indicators only if all of them fit.
+def plan(
+    columns: Sequence[Column], room: Room, fitted: bool
+) -> tuple[list[Column], int, list[int]]:
+    """Return the columns as the policy will hold them, the number of spare dense features and, if
+    the columns were sorted, where each of those given went.
     """
-    planned = list(columns)
     if not room.sparse:
-        return planned, 0
+        _require_numbers(columns, room, fitted)
+        return list(columns), 0, []
+    # Sorted, a table's columns give one fit in any order. Other models go by position.
+    ranked = sorted(columns, key=_by_name) if fitted else list(columns)
+    places = {column.name: index for index, column in enumerate(ranked)}
+    order = [places[column.name] for column in columns] if ranked != list(columns) else []
+    return *_divide(ranked, room, fitted), order
+
+
+def checked_names(names: Iterable[Any]) -> list[checks.Label]:
+    try:
+        checked = [checks.label(name) for name in names]
+    except TypeError:
+        raise TypeError("a feature's name must be a str or an int") from None
+    refuse_repeats(checked)
+    return checked
+
+
+def _require_numbers(columns: Sequence[Column], room: Room, fitted: bool) -> None:
+    """A table's levels are known in advance, so each can be a dense number."""
+    kinds = (NumberColumn, VectorColumn, TextColumn) if fitted else (NumberColumn, VectorColumn)
+    for column in columns:
+        if not isinstance(column, kinds):
+            raise ValueError(
+                f"feature {column.name!r} is not a number or a vector, and {room.family} takes "
+                "no others: raw features need Logistic, Poisson, Linear or Revenue, with "
+                "scalar priors"
+            )
+
+
+def _by_name(column: Column) -> list[str]:
+    """Puts x2 before x10, so that numbered columns keep their order."""
+    padded = re.sub(r"\d+", lambda digits: digits[0].zfill(9), fold_name(column.name))
+    return [padded, str(column.name)]
+
+
+def _divide(columns: Sequence[Column], room: Room, fitted: bool) -> tuple[list[Column], int]:
+    """The narrowest columns stay dense first. A column's levels stay dense only if all fit."""
+    planned = list(columns)
     scalars = [i for i, column in enumerate(columns) if isinstance(column, NumberColumn)]
     if len(scalars) > room.widest:
         for i in scalars:
@@ -52,7 +93,7 @@ def plan(columns: Sequence[Column], room: Room, fitted: bool) -> tuple[list[Colu
                 uncentred = column.mostly_zero or not room.intercept
                 planned[i] = replace(column, sparse=True, mostly_zero=uncentred)
             width += len(planned[i].feature_names)
-        elif isinstance(column, TextColumn):
+        elif isinstance(column, TextColumn | ValuesColumn):
             if width + len(column.levels) > (
                 room.dense_levels if room.widest == WIDEST else room.widest
             ):

@@ -1,7 +1,7 @@
 """Rows of features as the core takes them: an array, or an array with sparse entries beside it."""
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+import enum
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,29 @@ def first_id(column: int, kind: int) -> int:
 def split_id(entry: int) -> tuple[int, int, int]:
     """Return an entry's column, which is -1 for a dense feature, its kind and its index."""
     return (entry >> 35) - 1, entry >> 32 & 3, entry & 0xFFFFFFFF
+
+
+class Form(enum.IntEnum):
+    """The plain forms of a value, as in cpp/bindings/row_reader.hpp."""
+
+    NUMBER = 0
+    LEVEL = 1
+    TOKENS = 2
+    VECTOR = 3
+    SPARSE_VECTOR = 4  # a vector whose zeros are skipped
+    PLACES = 5  # places and their numbers, which a column of any form may give
+
+
+class Slot(NamedTuple):
+    """How the compiled reader writes a column. A place is a dense position, or an id."""
+
+    form: Form
+    known: dict[Any, Any]  # the places of levels, with None for a missing value; or tokens' names
+    place: int = 0  # of the first number
+    length: int = 0  # of a vector; or the most tokens to name
+    fill: float | None = None  # stands in for a missing number
+    marks_missing: bool = False
+    given_mark: int | None = None  # a place that marks the rows with a value
 
 
 class SparseRows:
@@ -66,39 +89,10 @@ class SparseRows:
 
 
 Rows: TypeAlias = Floats | SparseRows
-# For several rows: each entry's row, in order, then its id and its value.
-Part: TypeAlias = tuple[Any, Any, Any]
 
 
 def dense_part(rows: Rows) -> Floats:
     return rows.dense if isinstance(rows, SparseRows) else rows
-
-
-def one_row(dense: Floats, parts: list[Entries]) -> Rows:
-    """Return a row from the entries of each of its fields, which must not be empty."""
-    if len(parts) < 2:
-        return SparseRows(dense, *parts[0]) if parts else dense
-    parts.sort(key=lambda part: part[0][0])
-    if any(type(ids) is np.ndarray for ids, _ in parts):
-        return _joined(dense, parts)
-    ids, values = [], []
-    for part in parts:
-        ids += part[0]
-        values += part[1]
-    return SparseRows(dense, ids, values)
-
-
-def many_rows(dense: Floats, parts: Sequence[Part], *, in_order: bool = False) -> Rows:
-    """Return rows from the entries of each field. These are sorted by id, unless `in_order`."""
-    parts = [part for part in parts if len(part[0])]
-    if not parts:
-        return dense
-    if not in_order:
-        parts.sort(key=lambda part: part[1][0])
-    rows, ids, values = map(np.concatenate, zip(*parts, strict=True))
-    order = np.argsort(rows, kind="stable") if len(parts) > 1 else slice(None)
-    starts = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=len(dense)))])
-    return SparseRows(dense, ids[order], values[order], starts)
 
 
 def beside_context(context: Rows, candidates: Rows) -> SparseRows:
@@ -117,20 +111,17 @@ def beside_context(context: Rows, candidates: Rows) -> SparseRows:
 def after_contexts(contexts: Rows, candidates: Rows) -> Rows:
     """Return one row or several to learn from, each with its own context's features first."""
     dense = np.concatenate([dense_part(contexts), dense_part(candidates)], axis=-1)
-    parts = [
-        (
-            np.repeat(np.arange(len(rows)), np.diff(rows.starts)) if dense.ndim == 2 else (),
-            np.add(rows.ids, side),
-            rows.values,
-        )
-        for rows, side in ((contexts, OF_CONTEXT), (candidates, 0))
-        if isinstance(rows, SparseRows) and len(rows.ids)
+    sides = [
+        (part, flag)
+        for part, flag in ((contexts, OF_CONTEXT), (candidates, 0))
+        if isinstance(part, SparseRows) and len(part.ids)
     ]
-    if dense.ndim == 2 or not parts:
-        return many_rows(dense, parts, in_order=True)
-    return _joined(dense, [part[1:] for part in parts])
-
-
-def _joined(dense: Floats, parts: list[Entries]) -> SparseRows:
-    ids, values = zip(*parts, strict=True)
-    return SparseRows(dense, np.concatenate(ids), np.concatenate(values))
+    if not sides:
+        return dense
+    ids = np.concatenate([np.add(part.ids, flag) for part, flag in sides])
+    values = np.concatenate([part.values for part, _ in sides])
+    if dense.ndim == 1:
+        return SparseRows(dense, ids, values)
+    owners = [np.repeat(np.arange(len(dense)), np.diff(part.starts)) for part, _ in sides]
+    order = np.argsort(np.concatenate(owners), kind="stable")
+    return SparseRows(dense, ids[order], values[order], sum(part.starts for part, _ in sides))

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,9 @@ def fold(value: Any) -> str:
             return ""
         if isinstance(value, float | np.floating) and float(value).is_integer():
             value = int(value)
-    return unicodedata.normalize("NFKC", str(value)).strip().rstrip(".").casefold()
+    # A member of a (str, Enum) is its text, not the name that it prints as.
+    text = str.__str__(value) if isinstance(value, str) else str(value)
+    return unicodedata.normalize("NFKC", text).strip().rstrip(".").casefold()
 
 
 def level_key(value: Any) -> str:
@@ -72,6 +75,7 @@ def checksum(text: str) -> int:
     return zlib.crc32(text.encode(errors="surrogatepass"))
 
 
+@lru_cache(4096, typed=True)
 def fold_name(name: Any) -> str:
     """Return the form in which "User ID" and "user_id" are equal."""
     return re.sub(r"[\s_-]", "", fold(name))

@@ -1,9 +1,10 @@
 """The levels and names that a policy has learned, and the feature that each one is."""
 
-from collections.abc import Callable, Iterable, Sequence
+import heapq
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
-from ulmc.features.spelling import LONGEST, checksum, fold, level_key
+from ulmc.features.spelling import LONGEST, checksum, fold, is_missing, level_key
 
 MOST_NAMES = 2**20  # in a column; each later one shares the feature of an earlier one
 # One column's share of the spare dense features. Past this, ids would leave none for the others.
@@ -11,87 +12,128 @@ _MOST_SPARE = 16
 _UNSEEN = 2**31
 
 
-class Ledger:
-    """What an encoding's vocabularies share: the dense positions that are still free, and how to
-    undo what a call has learned, in case the call is refused.
+class UndoLog:
+    """How to undo what a call has learned, in case the call is refused.
+
+    It also has the spare dense positions, from which all of an encoding's vocabularies take.
     """
 
     def __init__(self) -> None:
+        self.steps: list[Callable[[], object]] = []
         self.free: list[int] = []
-        self.undo: list[Callable[[], object]] = []
 
 
 class Vocabulary:
     """One column's names. A name's place is a dense position, or an id from `first` upwards."""
 
-    def __init__(self, first: int, ledger: Ledger) -> None:
-        self.first, self._ledger = first, ledger
-        self.names: list[str] = []
+    def __init__(self, first: int, undo: UndoLog) -> None:
+        self.first = first
+        self._undo = undo
+        self.names: list[str | None] = []  # by index; None where one was forgotten
         self.spare: dict[int, str] = {}
-        self.cache: dict[Any, int] = {}  # by the value as it was passed
+        self.cache: dict[Any, int] = {}  # by the value as it was passed, for the compiled reader
         self._places: dict[str, int] = {}
         self._fixed: dict[str, int] = {}
+        self._freed: list[int] = []  # a heap of the indices that are None
 
     def fix(self, levels: Sequence[str], position: int) -> None:
         """Give these levels the dense positions from `position` on."""
         for place, level in enumerate(levels, position):
-            self._places[level_key(level)] = self._fixed[fold(level)] = place
+            self._places[level_key(level)] = place
+            self._fixed[fold(level)] = place
 
-    def restore(self, names: Iterable[str], spare: Iterable[Any]) -> None:
-        self.names, self.spare = list(names), dict(spare)
+    def restore(self, names: Iterable[str | None], spare: Iterable[Any]) -> None:
+        self.names = list(names)
+        self.spare = dict(spare)
+        self._freed = [index for index, name in enumerate(self.names) if name is None]
         for place, name in [*enumerate(self.names, self.first), *self.spare.items()]:
-            self._places[level_key(name)] = place
+            if name is not None:
+                self._places[level_key(name)] = place
         for place in self.spare:
-            self._ledger.free.remove(place)
+            self._undo.free.remove(place)
 
     def saved(self) -> tuple[Any, ...]:
         return self.names[:], list(self.spare.items())
 
     def name(self, index: int) -> str:
-        return self.names[index]
+        name = self.names[index] if index < len(self.names) else None
+        return "an unknown level" if name is None else name
 
     def knows(self, value: Any) -> bool:
-        return self.place(value, learn=False) < self.first + _UNSEEN
-
-    def places(self, values: Iterable[Any], learn: bool, dense: bool = False) -> list[int]:
-        return [self.place(value, learn, dense) for value in values]
+        return self._find(value, level_key(value)) is not None
 
     def place(self, value: Any, learn: bool, dense: bool = False) -> int:
         """Return a name's place. With `dense`, a new one takes a spare dense position if it can."""
-        place = self.cache.get(value)
-        if place is not None:
-            return place
         key = level_key(value)
-        place = self._fixed.get(fold(value)) if self._fixed else None
-        if place is None and (place := self._places.get(key)) is None:
-            if len(self.names) >= MOST_NAMES:
+        place = self._find(value, key)
+        if place is None:
+            if len(self.names) >= MOST_NAMES and not self._freed:
                 return self.first + checksum(key) % MOST_NAMES
             if not learn:
                 return self.first + _UNSEEN + checksum(key) % _UNSEEN
             is_short = isinstance(value, str) and len(value) <= LONGEST
-            place = self._add(key, str(value) if is_short else key, dense)
-        if len(self.cache) > 4 * len(self._places) + 1000:
-            self.cache.clear()
-        # True equals 1 as a key, but is another level.
-        if (type(value) is str and len(value) <= LONGEST) or (type(value) is int and value > 1):
-            self.cache[value] = place
+            place = self._add(key, str.__str__(value) if is_short else key, dense)
+        self._remember(value, place)
         return place
 
+    def keep_only(self, ids: Container[int]) -> None:
+        """Forget the sparse names whose ids are not among these. New names reuse their places."""
+        for key, place in list(self._places.items()):
+            if place >= self.first and place not in ids:
+                del self._places[key]
+                self.names[place - self.first] = None
+                heapq.heappush(self._freed, place - self.first)
+        self.cache.clear()
+
+    def _find(self, value: Any, key: str) -> int | None:
+        place = self._fixed.get(fold(value)) if self._fixed else None
+        if place is None:
+            place = self._places.get(key)
+        if place is None and isinstance(value, str) and type(value) is not str:
+            # Up to format 2, a member of a (str, Enum) was learned as it prints.
+            place = self._places.get(level_key(str(value)))
+        return place
+
+    def _remember(self, value: Any, place: int) -> None:
+        if len(self.cache) > 4 * len(self._places) + 1000:
+            self.cache.clear()
+        if isinstance(value, str) and len(value) > LONGEST:
+            return
+        if type(value) is str or value is None:
+            self.cache[value] = place
+        elif type(value).__hash__ is not None and not is_missing(value):
+            # True equals 1 as a key, but is another level.
+            self.cache[type(value), value] = place
+
     def _add(self, key: str, name: str, dense: bool) -> int:
-        free = self._ledger.free
-        if dense and free and len(self.spare) < _MOST_SPARE:
-            self.spare[place := free.pop()] = name
+        if dense and self._undo.free and len(self.spare) < _MOST_SPARE:
+            place = self._undo.free.pop()
+            self.spare[place] = name
+            self._undo.steps.append(self._drop_spare)
+        elif self._freed:
+            place = self.first + heapq.heappop(self._freed)
+            self.names[place - self.first] = name
+            self._undo.steps.append(self._drop_reused)
         else:
             place = self.first + len(self.names)
             self.names.append(name)
+            self._undo.steps.append(self._drop_appended)
         self._places[key] = place
-        self._ledger.undo.append(self._drop_last)
         return place
 
-    def _drop_last(self) -> None:
-        _, place = self._places.popitem()
+    def _drop_spare(self) -> None:
+        self._drop_last()
+        self._undo.free.append(self.spare.popitem()[0])
+
+    def _drop_reused(self) -> None:
+        index = self._drop_last() - self.first
+        self.names[index] = None
+        heapq.heappush(self._freed, index)
+
+    def _drop_appended(self) -> None:
+        self._drop_last()
+        self.names.pop()
+
+    def _drop_last(self) -> int:
         self.cache.clear()
-        if place >= self.first:
-            self.names.pop()
-        else:
-            self._ledger.free.append(self.spare.popitem()[0])
+        return self._places.popitem()[1]

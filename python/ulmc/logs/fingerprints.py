@@ -36,7 +36,7 @@ def row_hashes(log: Log) -> RowHashes:
     """Hash each row's arm, reward and context, rounded to survive being written as text."""
     contexts = log.inputs.contexts
     # An encoding that has learned nothing numbers a level or a token by its spelling alone.
-    blank = Encoding(contexts.encoding.columns)
+    blank = Encoding(contexts.encoding.first_columns)
     codes = {arm: zlib.crc32(str(arm).encode()) for arm in set(log.arms)}
     hashes = RowHashes(*np.empty((2, len(log.arms)), np.uint64))
     multipliers = _mix(np.arange(blank.width + 1, dtype=np.uint64)) | np.uint64(1)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ulmc.features.inputs import Features
 from ulmc.features.spelling import listing
 from ulmc.logs import fingerprints, ordering
 from ulmc.logs.balancing import balanced
@@ -98,6 +99,10 @@ def fit(
     seconds = _read_times(table, None if time is None else taken[-1], learner)
     if learner._context_features.width is None:
         learner._adopt(*choose_columns(learner, table, taken, catalogue, choice))
+        if features is None:
+            _expect_new_keys(learner._context_features, table)
+            if catalogue:
+                _expect_new_keys(learner._item_features, catalogue.table)
     elif any(names is not None for names in choice):
         logger.warning("the policy keeps its features, whichever columns are chosen now")
     if minimize:
@@ -126,6 +131,12 @@ def fit(
             bar.update(len(batch))
     logger.info(f"learned from {counted(table.rows, 'row')}")
     return learner
+
+
+def _expect_new_keys(features: Features, table: Table) -> None:
+    """The table's other columns stay left out, but a key that it lacked may be learned later."""
+    if features.named is not None:
+        features.named.learn_other_keys(table.columns)
 
 
 def _read_times(table: Table, column: str | None, policy: Policy) -> Floats | None:

@@ -177,9 +177,9 @@ def choose_columns(
 
 def _raw_rows(table: Table, features: Features, taken: list[str], learning: bool) -> RawRows:
     """A policy that learned from arrays takes columns by position."""
-    width, encoding = features.array_length, features.encoding
-    if encoding is not None and width is None:
-        return RawRows(table, encoding, learning=learning)
+    if features.named is not None:
+        return RawRows(table, features.named, learning=learning)
+    width = features.array_length
     names = [name for name in table.columns if name not in (*taken, *table.index)] if width else []
     if width and len(names) != width:
         raise ValueError(

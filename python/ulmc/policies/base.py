@@ -53,6 +53,7 @@ class ThompsonBase:
     _sampler: Sampler = ULMC()
     # Those of the settings that every round asks for.
     _duration: timedelta | None = None
+    _forgets = False
     _minimizes = False
     _arm_features: Floats | None = None
     explore = Setting[float | None]()
@@ -94,7 +95,9 @@ class ThompsonBase:
                     "have: use half_life"
                 )
             self._settings = settings
-            self._duration, self._minimizes = settings.duration, settings.minimize
+            self._duration = settings.duration
+            self._forgets = settings.half_life is not None
+            self._minimizes = settings.minimize
             if self._layout.core is not None:
                 self._layout.core.configure(self._options(self._layout))
 
@@ -146,6 +149,8 @@ class ThompsonBase:
                 raise
             finally:
                 self._layout.settle(keep=True)
+            if self._forgets and self._layout.core is not None:
+                self._layout.free_forgotten()
 
     def _options(self, layout: Layout) -> dict[str, Any]:
         """Return the core's settings that do not depend on the model."""
@@ -171,27 +176,42 @@ class ThompsonBase:
         return room_of(specs, None if self._SHARED else sum(counts), usual)
 
     def _layout_for(self, own: Features, context: Features = NO_CONTEXT) -> Layout:
-        """Return the policy's layout or, if it has no core yet, a new one for these features."""
-        if self._layout.core is not None:
-            return self._layout
-        if own.width is None:
-            lengths = (size for spec, _ in self._runs() for size in spec.lengths.values())
-            own = Features(max(lengths, default=0))
-        layout = Layout(None, own, context if context.width is not None else NO_CONTEXT)
-        features, seed = layout.width or len(self._blank), self._settings.seed or 0
-        options = self._options(layout)
-        core = make_core(self._runs(), features, seed, options)
-        is_plain = (
-            own.width
-            and own.takes_arrays
-            and not (own.is_sorted or layout.is_crossed or self._arm_features is not None)
+        """Return the layout for these features: the policy's own, or a new one if they differ."""
+        current = self._layout
+        if context.width is None:
+            context = NO_CONTEXT
+        if current.core is None:
+            if own.width is None:
+                lengths = (size for spec, _ in self._runs() for size in spec.lengths.values())
+                own = Features(max(lengths, default=0))
+            slots = own.sparse_slots + context.sparse_slots
+            return self._completed(Layout(None, own, context, slots))
+        if own == current.own and context == current.context:
+            return current
+        # Names have come to a policy whose first row had none.
+        layout = Layout(current.core, own, context, current.slots)
+        if layout.is_crossed == current.is_crossed:
+            return self._completed(layout)
+        layout = self._completed(layout._replace(core=None))
+        layout.core.restore(current.core.save())
+        return layout
+
+    def _completed(self, layout: Layout) -> Layout:
+        """Return the layout with a core, and with what that can be given unread."""
+        core, own = layout.core, layout.own
+        if core is None:
+            features = layout.width or len(self._blank)
+            core = make_core(
+                self._runs(), features, self._settings.seed or 0, self._options(layout)
+            )
+        if layout.is_crossed or self._arm_features is not None:
+            return layout._replace(core=core)
+        is_plain = own.width and own.takes_arrays and not own.is_sorted
+        # A model that observes vectors is shown a blank context in place of an empty one.
+        named = own.named if layout.width or not self._spec.vector_rewards else None
+        return layout._replace(
+            core=core, shape=(own.width,) if is_plain else None, reader=named and named.reader
         )
-        named = (
-            own.encoding
-            if own.encoding and own.encoding.names and not own.encoding.is_unnamed
-            else None
-        )
-        return Layout(core, own, layout.context, (own.width,) if is_plain else None, named)
 
     def _reward(self, reward: Any) -> float | Floats:
         if isinstance(reward, _SCALARS) or (type(reward) is int and abs(reward) < 2**1000):
@@ -221,10 +241,10 @@ class ThompsonBase:
 
     def _posterior(self, position: int, draws: int) -> Posterior:
         self._spec.require_coefficients()
-        core, own, context = self._layout_for(self._layout.own)[:3]
+        core, own, context = self._layout_for(self._layout.own, self._layout.context)[:3]
         if own.encoding and own.encoding.is_unnamed and not len(core.sparse_names()):
             # No row has yet given a wide array's coefficients their cells.
-            own = Features(min(own.encoding.readers[0].column.length, MOST_FEATURES))
+            own = Features(min(own.array_length or 0, MOST_FEATURES))
             layout = Layout(None, own, context)
             core = make_core(self._runs(), layout.width, 0, self._options(layout))
         named = Coefficients(self._spec, own, context, core.sparse_names())
@@ -259,6 +279,7 @@ class ThompsonBase:
                 "settings": self._settings.to_json(),
                 "features": None if core is None else own.width,
                 "encoding": own.encoding and own.encoding.to_json(),
+                "slots": layout.slots,
                 "notes": self._notes,
                 "unseeded": forks.is_watched(self),
             }
@@ -276,7 +297,7 @@ class ThompsonBase:
         self._layout = Layout(None, own)
         if header["features"] is not None:
             context = self._features_from(*header.get("context", (0, None)))
-            self._layout = self._layout_for(own, context)
+            self._layout = self._completed(Layout(None, own, context, header["slots"]))
             self._layout.core.restore(arrays)
 
     def _features_from(self, width: Any, encoding: Any) -> Features:

@@ -2,8 +2,9 @@
 
 import copy
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+from ulmc.features.frames import is_frame
 from ulmc.features.inputs import Features
 from ulmc.features.rows import Rows
 
@@ -12,7 +13,15 @@ def row_of(batch: Any, row: Any) -> Any:
     """A data frame takes an index for a column, and a slice for rows."""
     if hasattr(batch, "tocsr"):
         return batch.tocsr()[row : row + 1]
-    return getattr(batch, "iloc", batch)[row : row + 1] if hasattr(batch, "columns") else batch[row]
+    return getattr(batch, "iloc", batch)[row : row + 1] if is_frame(batch) else batch[row]
+
+
+class Encoded(NamedTuple):
+    """Rows, which hold for these features until their encoding next forgets some names."""
+
+    features: Features
+    generation: int
+    rows: Rows
 
 
 class Catalogue:
@@ -23,7 +32,7 @@ class Catalogue:
 
     def __init__(self, items: Any) -> None:
         self.items = copy.deepcopy(items)
-        self.encoded: tuple[Features, Rows] | None = None  # by the policy that used it last
+        self.encoded: Encoded | None = None  # by the policy that used it last
 
     def __len__(self) -> int:
         return int(getattr(self.items, "shape", [None])[0] or len(self.items))

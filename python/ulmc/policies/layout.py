@@ -1,14 +1,13 @@
-"""A core together with the features that it takes. The first row that a policy sees fixes both."""
+"""A core together with the features that it takes. A policy's first row fixes the dense ones."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ulmc.features.encoding import Encoding
 from ulmc.features.inputs import Features
 from ulmc.features.planning import WIDEST, Room
-from ulmc.features.rows import Rows
+from ulmc.features.rows import OF_CONTEXT
 from ulmc.models.base import MOST_FEATURES, Spec
 
 NO_CONTEXT = Features(0)
@@ -19,8 +18,10 @@ class Layout(NamedTuple):
     core: Any = None
     own: Features = Features()  # of a context or, in a shared policy, of a candidate
     context: Features = Features()  # of a shared policy
-    shape: tuple[int | None, ...] | None = None  # of an array that the core takes as it is
-    named: Encoding | None = None  # `own`'s, if it reads dicts
+    slots: int = 0  # a network's inputs for sparse entries
+    # What the core can be given unread: an array of this shape, or a dict with this reader.
+    shape: tuple[int | None, ...] | None = None
+    reader: Any = None
 
     @property
     def width(self) -> int:
@@ -28,20 +29,14 @@ class Layout(NamedTuple):
 
     @property
     def is_crossed(self) -> bool:
-        return bool(self.context.width or (self.context.encoding and self.context.encoding.names))
-
-    def usual_row(self, given: Any) -> Rows | None:
-        """Return a row for the core, by the shortest way, or None if it needs the long one."""
-        if type(given) is np.ndarray:
-            return given if given.dtype is _FLOAT64 and given.shape == self.shape else None
-        return self.named.row(given) if type(given) is dict and self.named else None
+        return bool(self.context.width or self.context.encoding)
 
     def options(self) -> dict[str, Any]:
         """Return the core's settings that follow from the features."""
         encoding = self.own.encoding
         return {
-            "sparse": bool(encoding and encoding.names and not encoding.closed),
-            "slots": self.own.sparse_slots + self.context.sparse_slots,
+            "sparse": bool(encoding and encoding.columns and not encoding.closed),
+            "slots": self.slots,
             "context_features": self.context.width if self.is_crossed else None,
         }
 
@@ -49,6 +44,18 @@ class Layout(NamedTuple):
         for features in (self.own, self.context):
             if features.encoding is not None:
                 features.encoding.settle(keep)
+
+    def free_forgotten(self) -> None:
+        """Let go of the levels and tokens that a half-life has left nothing of, if that is due."""
+        kept = self.core.free_forgotten()
+        if kept is None:
+            return
+        ids = np.unique(kept).astype(np.int64)
+        of_context = ids & OF_CONTEXT != 0
+        if self.own.encoding is not None:
+            self.own.encoding.keep_only(set(ids[~of_context].tolist()))
+        if self.context.encoding is not None:
+            self.context.encoding.keep_only(set((ids[of_context] - OF_CONTEXT).tolist()))
 
 
 def is_array(row: Any, shape: Any) -> bool:

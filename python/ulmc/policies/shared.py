@@ -13,7 +13,7 @@ from ulmc.models import Model
 from ulmc.policies import answers, terms
 from ulmc.policies.answers import Decision, Question, checked_floor
 from ulmc.policies.base import Offer, ThompsonBase
-from ulmc.policies.catalogue import Catalogue
+from ulmc.policies.catalogue import Catalogue, Encoded
 from ulmc.policies.layout import NO_CONTEXT, Layout, is_array
 from ulmc.policies.settings import Setting, Settings
 from ulmc.policies.summary import summary
@@ -181,7 +181,7 @@ class SharedThompsonSampling(ThompsonBase):
             layout = self._layout
             seconds = 0.0 if time is None and self._duration is None else self._seconds(time)
             if context is None and is_array(features, layout.shape):
-                layout.core.update(0, reward, features, weight, seconds)
+                layout.core.update(0, reward, None, features, weight, seconds)
             else:
                 self._teach(self._learn_one, features, reward, context, weight, seconds)
 
@@ -260,36 +260,36 @@ class SharedThompsonSampling(ThompsonBase):
             return self._posterior(0, draws)
 
     def _enlist(self, catalogue: Catalogue) -> Layout:
-        own, _ = catalogue.encoded = self._layout.own.read_rows(
-            catalogue.items, "candidates", self._room, True
-        )
+        own, rows = self._layout.own.read_rows(catalogue.items, "candidates", self._room, True)
+        catalogue.encoded = Encoded(own, _generation(own), rows)
         return self._layout if self._layout.core is not None else self._layout._replace(own=own)
 
     def _candidates(self, given: Any) -> tuple[Features, Rows]:
+        own = self._layout.own
         if not isinstance(given, Catalogue):
-            return self._layout.own.read_rows(given, "candidates", self._room, False)
+            return own.read_rows(given, "candidates", self._room, False)
         # Another policy, such as a copy, numbers the levels in its own way.
-        while (encoded := given.encoded) is None or encoded[0] != self._layout.own:
+        while (encoded := given.encoded) is None or encoded[:2] != (own, _generation(own)):
             self._teach(self._enlist, given)
-        return encoded
+            own = self._layout.own
+        return encoded.features, encoded.rows
 
     def _context(
         self, own: Features, given: Any, learn: bool, many: bool = False
     ) -> tuple[Layout, Rows | None]:
         layout = self._layout
-        if given is None or (
-            many and type(given) is list and given and all(c is None for c in given)
-        ):
-            if layout.is_crossed:
+        if _is_absent(given, many):
+            if not layout.is_crossed:
+                return self._layout_for(own), None
+            if layout.context.named is None:
                 raise ValueError("this policy has learned with a context, but none was given")
-            return self._layout_for(own), None
+            if many:
+                given = [{}] * len(given)
         if not self._spec.takes_sparse:
             raise ValueError(
                 f"this {self._spec.family} model cannot cross a context with its candidates: that "
                 "needs Logistic, Poisson, Linear or Revenue, with scalar priors"
             )
-        if layout.core is not None and not layout.is_crossed and np.any(np.shape(given) or given):
-            raise ValueError("this policy's first call had no context, so it takes none")
         read = layout.context.read_rows if many else layout.context.read_row
         context, rows = read(given, "contexts" if many else "the context", self._room, learn)
         return self._layout_for(own, context), rows
@@ -300,13 +300,14 @@ class SharedThompsonSampling(ThompsonBase):
         own, row = self._layout.own.read_row(features, "the features", self._room, True)
         layout, user = self._context(own, context, True)
         row = row if user is None else after_contexts(user, row)
-        layout.core.update(0, reward, row, weight, seconds)
+        layout.core.update(0, reward, None, row, weight, seconds)
         return layout
 
     def _learn_many(
         self, features: Any, rewards: Any, contexts: Any, weights: Any, times: Any
     ) -> Layout:
         own, rows = self._layout.own.read_rows(features, "features", self._room, True)
+        contexts = [None] * len(rows) if contexts is None else contexts
         layout, users = self._context(own, contexts, True, many=True)
         if users is not None:
             if len(users) != len(rows):
@@ -374,6 +375,16 @@ class SharedThompsonSampling(ThompsonBase):
         if users is None:
             return layout.core, np.empty((len(contexts), 0)), lambda _: offered
         return layout.core, users, lambda user: beside_context(user, offered)
+
+
+def _generation(features: Features) -> int:
+    return features.encoding.generation if features.encoding else 0
+
+
+def _is_absent(given: Any, many: bool) -> bool:
+    """Return whether there is no context, or in a batch none at all."""
+    each = given if many and type(given) is list else [given]
+    return all(context is None or (type(context) is dict and not context) for context in each)
 
 
 def _each_row(contexts: Any, count: int) -> list[Any]:

@@ -8,32 +8,37 @@ from typing import Any
 
 import numpy as np
 
-from ulmc.policies.labels import position_of
+from ulmc.policies.labels import eligible_positions, position_of
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
 
 
-def for_arms(positions: dict[Label, int], values: Any, costs: Any, minimize: bool) -> Floats | None:
-    """Return a row of values over a row of costs. An arm that is left out has 1 and 0."""
-    if values is costs is None and not minimize:
+def in_plain_form(
+    positions: dict[Label, int], eligible: Any, values: Any, costs: Any
+) -> tuple[Any, Any, Any]:
+    """Return these as cpp/bindings/arm_reader.hpp takes them, or say what is wrong with them."""
+    arms = list(positions)
+    if eligible is not None:
+        eligible = [arms[position] for position in eligible_positions(positions, eligible)]
+    return eligible, _amounts(positions, "value", values), _amounts(positions, "cost", costs)
+
+
+def _amounts(positions: dict[Label, int], name: str, given: Any) -> dict[Label, float] | None:
+    if given is None:
         return None
-    terms = np.zeros((2, len(positions)))
-    terms[0] = 1
-    for row, name, given in zip(terms, ("value", "cost"), (values, costs), strict=True):
-        if given is None:
-            continue
-        if not hasattr(given, "items"):
-            raise TypeError(f"{name}s must be a mapping from arms to numbers, not {given!r:.60}")
-        for arm, number in given.items():
-            if arm not in positions:
-                position_of(positions, arm, place=f"{name}s: ")
-            if type(number) is not float or not abs(number) <= checks.LARGEST:
-                number = checks.amount(f"the {name} of arm {arm!r}", number)
-            row[positions[arm]] = number
-    return _signed(terms, minimize)
+    if not hasattr(given, "items"):
+        raise TypeError(f"{name}s must be a mapping from arms to numbers, not {given!r:.60}")
+    arms = list(positions)
+    return {
+        arms[position_of(positions, arm, place=f"{name}s: ")]: checks.amount(
+            f"the {name} of arm {arm!r}", number
+        )
+        for arm, number in given.items()
+    }
 
 
 def for_candidates(count: int, values: Any, costs: Any, minimize: bool) -> Floats | None:
+    """Return shape (2, K): values, then costs."""
     if values is costs is None and not minimize:
         return None
     terms = np.zeros((2, count))
@@ -46,7 +51,9 @@ def for_candidates(count: int, values: Any, costs: Any, minimize: bool) -> Float
             if len(numbers) != count:
                 raise ValueError(f"{name} has {len(numbers)} numbers for {count} candidates")
             row[:] = numbers
-    return _signed(terms, minimize)
+    if minimize:
+        terms[0] *= -1
+    return terms
 
 
 def for_sets(name: str, given: Any, count: int) -> list[Any]:
@@ -56,9 +63,3 @@ def for_sets(name: str, given: Any, count: int) -> list[Any]:
     if len(given) != count:
         raise ValueError(f"{name} has {len(given)} sequences for {count} sets of candidates")
     return list(given)
-
-
-def _signed(terms: Floats, minimize: bool) -> Floats:
-    if minimize:
-        terms[0] *= -1
-    return terms

@@ -17,7 +17,7 @@ from ulmc.models.base import Spec, spec_of
 from ulmc.policies import answers, per_arm, terms
 from ulmc.policies.answers import FLOOR, Decision, Question, checked_floor
 from ulmc.policies.base import Offer, ThompsonBase
-from ulmc.policies.labels import eligible_positions, position_of
+from ulmc.policies.labels import position_of
 from ulmc.policies.layout import NO_CONTEXT, Layout, is_array
 from ulmc.policies.settings import Setting, Settings
 from ulmc.policies.summary import summary
@@ -131,12 +131,12 @@ class ThompsonSampling(ThompsonBase):
         """Return the arm to play. Successive calls continue one chain an arm."""
         with self._lock:
             layout = self._layout
-            if (
-                eligible is values is costs is None
-                and not self._minimizes
-                and (row := layout.usual_row(context)) is not None
-            ):
-                return self._arms[layout.core.select(row, None, None)]  # type: ignore[no-any-return]
+            reader = layout.reader if type(context) is dict else None
+            if reader or is_array(context, layout.shape):
+                position: int = layout.core.select_arm(
+                    reader, context, self._arm_reader, eligible, values, costs, self._minimizes
+                )
+                return self._arms[position]
         chosen: Label = self._ask(answers.select, None, context, eligible, values, costs)
         return chosen
 
@@ -150,18 +150,17 @@ class ThompsonSampling(ThompsonBase):
         floor: float | None = None,
     ) -> Decision:
         """Return a choice drawn from `probabilities`, with its probability, for logging."""
+        floor = FLOOR if floor is None else checked_floor(floor)
         with self._lock:
             layout = self._layout
-            if (
-                eligible is values is costs is None
-                and not self._minimizes
-                and (row := layout.usual_row(context)) is not None
-            ):
-                index, probability = layout.core.decide(
-                    row, None, None, FLOOR if floor is None else checked_floor(floor)
+            reader = layout.reader if type(context) is dict else None
+            if reader or is_array(context, layout.shape):
+                arms = self._arm_reader
+                position, probability = layout.core.decide_arm(
+                    reader, context, arms, eligible, values, costs, self._minimizes, floor
                 )
-                return tuple.__new__(Decision, (self._arms[index], probability))
-        return self._ask(answers.decide, checked_floor(floor), context, eligible, values, costs)
+                return tuple.__new__(Decision, (self._arms[position], probability))
+        return self._ask(answers.decide, floor, context, eligible, values, costs)
 
     def slate(
         self,
@@ -248,19 +247,21 @@ class ThompsonSampling(ThompsonBase):
         with self._lock:
             position, layout = position_of(self._positions, arm), self._layout
             seconds = 0.0 if time is None and self._duration is None else self._seconds(time)
-            if is_array(context, layout.shape):
-                layout.core.update(position, reward, context, weight, seconds)
-            elif type(context) is dict and (encoding := layout.named):
-                try:
-                    layout.core.update(
-                        position, reward, encoding.row(context, True), weight, seconds
-                    )
-                except Exception:
-                    encoding.settle(keep=False)
-                    raise
-                encoding.settle(keep=True)
-            else:
+            reader = layout.reader if type(context) is dict else None
+            if not (reader or is_array(context, layout.shape)):
                 self._teach(self._learn_one, position, reward, context, weight, seconds)
+                return
+            # This is `_teach` without its calls, which would add a tenth to a round's time.
+            try:
+                layout.core.update(position, reward, reader, context, weight, seconds)
+            except Exception:
+                layout.settle(keep=False)
+                raise
+            finally:
+                if reader and layout.own.encoding.unsettled:  # type: ignore[union-attr]
+                    layout.settle(keep=True)
+            if self._forgets:
+                layout.free_forgotten()
 
     def update_many(
         self,
@@ -395,9 +396,8 @@ class ThompsonSampling(ThompsonBase):
         self, position: int, reward: Any, context: Any, weight: float, seconds: float
     ) -> Layout:
         layout, row = self._context(context, True)
-        layout.core.update(
-            position, reward, row if self._arm_features is None else row[position], weight, seconds
-        )
+        row = row if self._arm_features is None else row[position]
+        layout.core.update(position, reward, None, row, weight, seconds)
         return layout
 
     def _learn_many(
@@ -442,20 +442,17 @@ class ThompsonSampling(ThompsonBase):
     def _set_arms(self, arms: tuple[Label, ...]) -> None:
         self._arms = arms
         self._positions = {arm: position for position, arm in enumerate(arms)}
+        self._arm_reader = _core.ArmReader(self._positions, terms.in_plain_form)
 
     def _among(self, features: Rows, eligible: Any, values: Any, costs: Any) -> Question:
         """Return the question for the eligible arms. Their own features replace the context's."""
         table = self._arm_features
-        worth = terms.for_arms(self._positions, values, costs, self._minimizes)
-        if eligible is None:
+        positions, amounts = self._arm_reader.read(eligible, values, costs, self._minimizes)
+        worth = amounts.reshape(2, -1) if len(amounts) else None
+        if not positions:
             return features if table is None else table, None, worth, self._arms
-        positions = eligible_positions(self._positions, eligible)
-        return (
-            features if table is None else table[positions],
-            positions,
-            None if worth is None else worth[:, positions],
-            [self._arms[position] for position in positions],
-        )
+        labels = [self._arms[position] for position in positions]
+        return features if table is None else table[positions], positions, worth, labels
 
     def _question(
         self, asked: Any, eligible: Any, values: Any, costs: Any
@@ -485,7 +482,6 @@ class ThompsonSampling(ThompsonBase):
         if context is None and layout.own.width == 0 and layout.own.encoding is None:
             return layout, self._blank
         if not is_array(context, layout.shape):
-            context = () if context is None else context
             own, context = layout.own.read_row(context, "the context", self._room, learn)
             layout = self._layout_for(own)
         return layout, self._blank if self._spec.vector_rewards and not layout.width else context

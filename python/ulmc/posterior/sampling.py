@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ulmc import _core
+from ulmc.features import frames
 from ulmc.features.columns import NumberColumn
 from ulmc.features.encoding import Encoding
 from ulmc.features.inputs import Features
@@ -75,19 +76,16 @@ def _data(spec: Spec, X: Any, y: Any) -> tuple[Features, Rows, Floats]:
         spec.describe(X.shape[1], 1)
         check_batch_size(*X.shape)
     rows = checks.finite("X", X, ndim=2)
-    if hasattr(X, "columns"):
+    if frames.is_frame(X):
         return Features.of(Encoding(map(NumberColumn, X.columns), closed=True)), rows, rewards
     return Features(rows.shape[1]), rows, rewards
 
 
 def _is_raw(X: Any) -> bool:
     """Return whether `X` is more than a table of numbers."""
-    if hasattr(X, "columns"):
-        columns = (X[name] for name in X.columns)
-        return any(
-            np.asarray(c).dtype.kind not in "biuf" or hasattr(getattr(c, "dtype", 0), "categories")
-            for c in columns
-        )
+    if frames.is_frame(X):
+        columns = frames.columns_of(X).values()
+        return not all(isinstance(column, np.ndarray) for column in columns)
     first = X[0] if isinstance(X, list | tuple) and X else X
     return hasattr(first, "tocsr") or (first is not X and hasattr(first, "keys"))
 

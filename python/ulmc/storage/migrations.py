@@ -72,4 +72,12 @@ def _weight(header: dict[str, Any], arrays: dict[str, Floats], arm: str) -> floa
     return stored if whole else max(stored, float(arrays[f"{arm}data.count"][0]))
 
 
-MIGRATIONS = {1: _from_1, 2: from_2}
+def _from_3(header: dict[str, Any], arrays: dict[str, Floats]) -> dict[str, Floats]:
+    """Format 3 left a network's inputs for sparse entries to be worked out from the columns."""
+    dense = (header["features"] or 0) + header.get("context", [0])[0]
+    inputs = len(arrays.get("network.scaling.centre", ()))
+    header["slots"] = max(inputs - dense, 0)
+    return arrays
+
+
+MIGRATIONS = {1: _from_1, 2: from_2, 3: _from_3}

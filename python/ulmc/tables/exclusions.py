@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ulmc.features.kinds import ID_NAME
 from ulmc.support.checks import Floats
 from ulmc.tables.table import Table, present
 
@@ -14,7 +15,6 @@ FREE_TEXT = "it looks like free text"
 _ID = "it looks like an id"
 # With no more distinct values than this, a column is a set of groups and cannot be an id.
 _FEW = 20
-ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$|^(?i:index|userid)$")
 _TIME_NAME = re.compile(r"(?i:(^|[\W_])(date\w*|day|time\w*|ts|at|when))$|[a-z](At|Date|Time)$")
 _PROPENSITY_NAME = re.compile(r"propensity(.?score)?|pscore|probability", re.IGNORECASE)
 _TIME_TEXT = re.compile(

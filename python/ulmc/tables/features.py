@@ -1,17 +1,18 @@
-"""Choosing a table's feature columns, and the kind of each. The policy makes the features."""
+"""Choosing a table's feature columns, with their levels. The policy makes the features."""
 
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 
 from ulmc.features.columns import BagColumn, Column, NumberColumn, TextColumn, VectorColumn
 from ulmc.features.spelling import fold, level_key, listing
 from ulmc.tables import lists
-from ulmc.tables.exclusions import FREE_TEXT, ID_NAME, why_not
+from ulmc.tables.cells import has_words, holds_numbers, kind_of
+from ulmc.tables.exclusions import FREE_TEXT, why_not
 from ulmc.tables.labels import lookalikes
 from ulmc.tables.notices import counted, logger
 from ulmc.tables.table import Table, present
@@ -63,21 +64,18 @@ def choose_features(
     for name in table.columns if choice.features is None else named:
         if name in taken or name in ignored:
             continue
-        kind = (
-            BagColumn(name)
-            if name in as_words
-            else TextColumn(name)
-            if name in as_levels
-            else kind_of(table, name)
-        )
+        if name in as_words:
+            kind: Column = BagColumn(name)
+        else:
+            kind = TextColumn(name) if name in as_levels else kind_of(table, name, closed)
         if name not in named and (why := _why_left_out(table, kind, closed)):
             logger.warning(f"left out column {name!r}: {why}")
         elif type(kind) is Column:
             raise ValueError(f"{table.name}: column {name!r} cannot be a feature: {lists.MIXED}")
-        elif isinstance(kind, NumberColumn) and not ID_NAME.search(name):
-            columns.append(_number_column(table, name))
-        elif isinstance(kind, NumberColumn | TextColumn):
-            columns.append(_level_column(table, name, MOST_CLOSED_LEVELS if closed else None))
+        elif isinstance(kind, NumberColumn):
+            columns.append(_number_column(table, name, closed))
+        elif isinstance(kind, TextColumn):
+            columns.append(_level_column(table, kind, closed))
         else:
             columns.append(kind)
     return columns
@@ -87,13 +85,6 @@ def announce(title: str, columns: Sequence[Column]) -> None:
     shown, rest = ", ".join(map(_describe, columns)), f" ... ({len(columns)} columns)"
     summary = textwrap.shorten(shown, 250, placeholder=rest, break_on_hyphens=False)
     logger.info(f"{title}: {summary or 'none'}")
-
-
-def kind_of(table: Table, name: str) -> Column:
-    """Return a column of the kind that the cells call for, with no levels or fill yet."""
-    return lists.kind_of(table, name) or (
-        NumberColumn(name) if _holds_numbers(table, name) else TextColumn(name)
-    )
 
 
 def _describe(column: Column) -> str:
@@ -110,45 +101,31 @@ def _why_left_out(table: Table, kind: Column, closed: bool) -> str | None:
     if not isinstance(kind, NumberColumn | TextColumn):
         is_held = isinstance(kind, VectorColumn) or not closed
         return None if is_held else "only numbers, levels and vectors can be used here"
-    why = why_not(table, kind.name, isinstance(kind, TextColumn))
+    why = why_not(table, kind.name, not holds_numbers(table, kind.name))
     if why == FREE_TEXT and not closed:
         return f"{why} (--text splits it into words)"
     return why and f"{why} (--features keeps it)"
 
 
-def _holds_numbers(table: Table, name: str) -> bool:
-    """Return whether a column is numbers, apart perhaps from a few mistakes."""
-    kind = table.columns[name].type
-    if pa.types.is_dictionary(kind) or pa.types.is_temporal(kind):
-        return False
-    values, stray = table.parse(name)
-    numbers, strays = np.count_nonzero(~np.isnan(values)), np.count_nonzero(stray)
-    if not strays:
-        return True
-    # Yes, no and maybe are levels, not two numbers and a mistake.
-    if strays < numbers and strays <= max(2, numbers / 10) and len(np.unique(values[~stray])) > 2:
-        return True
-    if numbers > strays:
-        logger.warning(f"{table.describe(name, stray)}: reading the whole column as text")
-    return False
-
-
-def _number_column(table: Table, name: str) -> NumberColumn:
-    values = table.numbers(name, missing=True, advice=" (--categorical reads a column as text)")
-    known = present(values)
+def _number_column(table: Table, name: str, closed: bool) -> NumberColumn:
+    if closed or not has_words(table, name):
+        table.numbers(name, missing=True, advice=" (--categorical reads a column as text)")
+    known = present(table.parse(name)[0])
     fill = float(np.median(known)) if known.size else 0.0
-    return NumberColumn(name, fill, flag_missing=known.size < values.size)
+    return NumberColumn(name, fill, flag_missing=known.size < table.rows)
 
 
-def _level_column(table: Table, name: str, most: int | None) -> TextColumn:
+def _level_column(table: Table, kind: TextColumn, closed: bool) -> TextColumn:
     """Return a column with its levels, each in its commonest spelling."""
+    name = kind.name
     if table.holds_lists(name):
-        table.read(name, TextColumn(name).check)
+        table.read(name, kind.levels_in)
     values = table.values(name)
     spellings: Counter[str] = Counter()
     # True equals 1, but is another level.
     for (_, value), count in Counter(zip(map(type, values), values, strict=True)).items():
-        spellings[value.strip() if isinstance(value, str) else level_key(value)] += count
+        for level in kind.levels_in(value):
+            spellings[level.strip() if isinstance(level, str) else level_key(level)] += count
     ordered = sorted(spellings, key=lambda spelling: (-spellings[spelling], spelling))
     counts: Counter[str] = Counter()
     commonest: dict[str, str] = {}
@@ -158,9 +135,10 @@ def _level_column(table: Table, name: str, most: int | None) -> TextColumn:
         logger.warning(
             f"column {name!r}: reading {listing(lookalikes(ordered, level_key))} as one level"
         )
+    most = MOST_CLOSED_LEVELS if closed else None
     if most is not None and len(counts) > most:
         logger.warning(
             f"column {name!r} has {len(counts):,} levels, which have to be dense features here: "
             f"all but the commonest {most} count as one"
         )
-    return TextColumn(name, tuple(sorted(dict(counts.most_common(most)), key=fold)))
+    return replace(kind, levels=tuple(sorted(dict(counts.most_common(most)), key=fold)))

@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ulmc.features import numerals
-from ulmc.features.columns import BagColumn, Column, ValuesColumn, VectorColumn, column_for
+from ulmc.features.columns import BagColumn, Column, ValuesColumn, VectorColumn
+from ulmc.features.kinds import column_for
 from ulmc.tables.table import Table
 
 MIXED = "its cells are not vectors of one length, lists of strings or dicts of numbers"
@@ -81,7 +82,7 @@ def _kind(name: str, cell: Any) -> Column | None:
         if isinstance(kind, VectorColumn):
             kind.numbers(cell)
         elif isinstance(cell, Mapping):
-            ValuesColumn(name).values(cell)
+            ValuesColumn(name).numbers(cell)
         if type(kind) in (Column, BagColumn, VectorColumn, ValuesColumn):
             return kind
     return None

@@ -7,14 +7,16 @@ from numbers import Number
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ulmc.features.nesting import opened
+from ulmc.features.frames import is_frame
 from ulmc.features.spelling import listing
 from ulmc.support.checks import Label
+from ulmc.tables.nesting import opened
 from ulmc.tables.table import Table
 
 # A path, or a pandas or polars data frame.
@@ -36,8 +38,8 @@ def read_table(
     elif isinstance(source, pd.DataFrame):
         series = [own for _, own in source.items()]
         table = Table.of_series(title, source.columns, series, np.arange(len(source)))
-    elif hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
-        table = _from_arrow(title, pa.table(source))
+    elif is_frame(source):
+        table = _from_frame(title, source)
     else:
         raise TypeError(f"expected a path or a data frame, not {type(source).__name__}")
     if not table.rows:
@@ -97,6 +99,15 @@ def _folder(path: str) -> Any:
     schema = pa.unify_schemas(schemas, promote_options="permissive")
     hive = ds.partitioning(schema, flavor="hive")
     return ds.dataset(path, schema, partitioning=hive).to_table(use_threads=False)
+
+
+def _from_frame(name: str, frame: Any) -> Table:
+    """Arrow would hold a column of Python objects by their addresses."""
+    table = _from_arrow(name, pa.table(frame))
+    for series in nw.from_native(frame).iter_columns():
+        if series.dtype == nw.Object:
+            table = table.replaced(series.name.strip(), {series.name: series.to_list()})
+    return table
 
 
 def _from_arrow(name: str, found: Any) -> Table:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from itertools import compress
+from numbers import Number
 from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -158,6 +159,10 @@ class Table:
     def holds_lists(self, name: str) -> bool:
         """Return whether some cells are lists, arrays, sets or dicts."""
         return self._holds(name, _LISTS) or bool(pa.types.is_nested(self.columns[name].type))
+
+    def holds_typed_numbers(self, name: str) -> bool:
+        """Return whether some cells of a column of mixed objects are numbers, and not text."""
+        return self._holds(name, Number)
 
     def holds_dicts(self, name: str) -> bool:
         return self._holds(name, Mapping) or bool(pa.types.is_struct(self.columns[name].type))

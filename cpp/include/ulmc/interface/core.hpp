@@ -99,6 +99,9 @@ class Policy {
   virtual std::vector<double> worth_draws(const Question& question, Index draws) const = 0;
   // For each coefficient after the dense ones: its id, and the id that multiplies it or -1.
   virtual std::vector<double> sparse_names() const = 0;
+  // Now and then, frees the sparse features that have been forgotten. It then returns the ids of
+  // those that are left, among which -1 stands for none.
+  virtual std::optional<std::vector<double>> free_forgotten() = 0;
   virtual void reseed(std::uint64_t seed) = 0;
   // From a copy of the arm's chain or, with a seed, from a new one that is as exact as it can be.
   virtual std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const = 0;

@@ -133,6 +133,7 @@ class Regression {
   }
 
   std::vector<double> sparse_names() const { return sparse_.names(); }
+  void for_each_sparse_part(auto visit) { visit(sparse_); }
 
   void keep(const Snapshot& snapshot) {
     chains_.keep(snapshot);

@@ -97,6 +97,12 @@ class Revenue {
   }
   std::vector<double> sparse_names() const { return chance_.sparse_names(); }
 
+  void for_each_sparse_part(auto visit) {
+    chance_.for_each_sparse_part(visit);
+    amount_.for_each_sparse_part(visit);
+    refund_.for_each_sparse_part(visit);
+  }
+
   void keep(const Snapshot& snapshot) {
     chance_.keep(snapshot);
     snapshot("amount", amount_);

@@ -24,6 +24,7 @@ concept Learner = requires(M& model, const Observations& batch, const Settings& 
   model.add_arms(settings, i, random);
   model.remove_arm(i);
   model.configure(Options(settings));
+  model.for_each_sparse_part(std::identity());
 };
 
 template <class M>

@@ -93,6 +93,18 @@ class PolicyOf final : public Policy {
 
   std::vector<double> sparse_names() const override { return model().sparse_names(); }
 
+  std::optional<std::vector<double>> free_forgotten() override {
+    bool is_due = false;
+    thompson_.model.for_each_sparse_part([&](auto& part) { is_due |= part.has_doubled(); });
+    if (!is_due) return std::nullopt;
+    std::vector<double> kept;
+    thompson_.model.for_each_sparse_part([&](auto& part) {
+      part.free_forgotten();
+      std::ranges::copy(part.names(), std::back_inserter(kept));
+    });
+    return kept;
+  }
+
   void reseed(std::uint64_t seed) override {
     thompson_.random = Random(seed);
     thompson_.model.chains().forget_draws();

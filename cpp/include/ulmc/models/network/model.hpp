@@ -88,6 +88,7 @@ class Network {
     return linear_.draws(arm, seed);
   }
   std::vector<double> sparse_names() const { return linear_.sparse_names(); }
+  void for_each_sparse_part(auto visit) { linear_.for_each_sparse_part(visit); }
 
   void keep(const Snapshot& snapshot) {
     linear_.keep(snapshot);

@@ -51,6 +51,16 @@ class SparseFeatures {
     return slots_.add(name.key());
   }
 
+  // Adds a feature with its scale, and its field's counts.
+  Index add_from(const SparseFeatures& others, Index other) {
+    const Index slot = add(others.name(other));
+    const Index own_field = field(slot);
+    features_[slot] = others.features_[other];
+    features_[slot].field = own_field;
+    fields_[own_field] = others.fields_[others.field(other)];
+    return slot;
+  }
+
   void observe(Entries row) {
     for_each_field(row, [&](Entries part, EntryKind kind) {
       if (kind == kLevel) return;

@@ -29,6 +29,11 @@ class FieldVariances {
     parts_.push_back({first(name).shared});
   }
 
+  void add_from(const FieldVariances& others, Index field) {
+    parts_.push_back(others.parts_[2 * field]);
+    parts_.push_back(others.parts_[2 * field + 1]);
+  }
+
   Variances operator[](Index field) const {
     return {parts_[2 * field].variance, parts_[2 * field + 1].variance};
   }

@@ -140,6 +140,21 @@ class SparsePart {
     rows_.scale(factor);
   }
 
+  // Waiting until then keeps the cost of `free_forgotten` constant for each new feature.
+  bool has_doubled() const { return weights_.features.size() > 2 * kept_ + kFewestFreed; }
+
+  // Drops the rows that are forgotten, and then the features of which nothing is known.
+  void free_forgotten() {
+    rows_.drop_lighter_than(kForgotten * growth_);
+    std::vector<bool> stays = weights_.are_known(kForgotten);
+    for (const SparseRow& row : rows_) {
+      for (const SparseRow::Entry& entry : row.entries) stays[entry.slot] = true;
+    }
+    const std::vector<Index> slots = weights_.keep_only(stays);
+    rows_.renumber(slots, weights_.features);
+    kept_ = weights_.features.size();
+  }
+
   void clear() {
     rows_ = {};
     weights_.scale(0);
@@ -178,6 +193,7 @@ class SparsePart {
     snapshot.unless_zero("seen", seen_);
     if (is_empty()) return;
     snapshot("growth", growth_);
+    snapshot.unless_zero("kept", kept_);
     weights_.keep(snapshot);
     rows_.keep(snapshot, weights_, dense.options.features);
     follow_arms(dense);
@@ -187,6 +203,9 @@ class SparsePart {
   static constexpr double kMostEntries = 1 << 21;  // stored, at 32 bytes each
   // Old rows visited in an update, and their entries. With fewer, words are learned more slowly.
   static constexpr Index kVisits = 3, kVisitedEntries = 300;
+  // A row's weight after ten half-lives. The dense part lets go of its rows then too.
+  static constexpr double kForgotten = 1e-3;
+  static constexpr Index kFewestFreed = 1000;  // new features that are worth a pass
 
   // How an entry's part of η follows the logarithms of its field's variances. The `prior` is what
   // the other arms say, so its variance is the own one plus what they leave of the shared one.
@@ -245,6 +264,7 @@ class SparsePart {
   SparseRows rows_;
   double growth_ = 1;
   Index seen_ = 0;
+  Index kept_ = 0;  // the features that `free_forgotten` last left
   // Scratch space, which holds nothing between calls.
   mutable Terms terms_;
   mutable SparseScores scores_;

@@ -73,6 +73,20 @@ class SparseRows {
     return rows_.emplace_back(std::move(row));
   }
 
+  void drop_lighter_than(double weight) {
+    drop_if([&](const SparseRow& row) { return row.weight < weight; });
+  }
+
+  // `slots` has the new slot of each old one.
+  void renumber(std::span<const Index> slots, const SparseFeatures& features) {
+    for (SparseRow& row : rows_) {
+      for (SparseRow::Entry& entry : row.entries) {
+        entry.slot = slots[entry.slot];
+        entry.field = features.field(entry.slot);
+      }
+    }
+  }
+
   void scale(double factor) {
     for (SparseRow& row : rows_) {
       row.weight *= factor;
@@ -84,8 +98,7 @@ class SparseRows {
   }
 
   void remove_arm(Index arm) {
-    for (const SparseRow& row : rows_) entries_ -= row.arm == arm ? row.size() : 0;
-    std::erase_if(rows_, [&](const SparseRow& row) { return row.arm == arm; });
+    drop_if([&](const SparseRow& row) { return row.arm == arm; });
     for (SparseRow& row : rows_) row.arm -= row.arm > arm;
   }
 
@@ -121,6 +134,11 @@ class SparseRows {
   }
 
  private:
+  void drop_if(auto is_dropped) {
+    for (const SparseRow& row : rows_) entries_ -= is_dropped(row) ? row.size() : 0;
+    std::erase_if(rows_, is_dropped);
+  }
+
   std::deque<SparseRow> rows_;
   Index entries_ = 0;
 };

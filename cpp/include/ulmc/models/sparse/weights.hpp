@@ -106,6 +106,42 @@ class SparseWeights {
     }
   }
 
+  // For each feature, whether its rows change some arm's precision or mean by this share of the
+  // prior's precision or sd. A number always counts, since its scale has been measured.
+  std::vector<bool> are_known(double share) const {
+    std::vector<bool> known(features.size());
+    for (Index slot = 0; slot < features.size(); ++slot) {
+      const Name name = features.name(slot);
+      known[slot] = name.context < 0 && kind_of(name.id) == kNumber;
+      const Variances field = variances(features.field(slot));
+      for (const Cell& cell : cells(slot)) {
+        const Arm& arm = arms[cell.arm];
+        const double variance = arm.is_learned() ? field.own + field.shared : arm.given.variance;
+        const double change = cell.precision * variance + std::abs(cell.pull) * std::sqrt(variance);
+        if (change > share * arm.divisor) known[slot] = true;
+      }
+    }
+    return known;
+  }
+
+  // Returns the new slot of each feature that stays.
+  std::vector<Index> keep_only(const std::vector<bool>& stays) {
+    SparseWeights kept(pools_);
+    kept.arms = arms;
+    kept.unit = unit;
+    std::vector<Index> slots(features.size(), -1);
+    for (Index slot = 0; slot < features.size(); ++slot) {
+      if (!stays[slot]) continue;
+      slots[slot] = kept.features.add_from(features, slot);
+      kept.cells_.push_back(std::move(cells_[slot]));
+      if (kept.fields.size() < kept.features.fields()) {
+        kept.fields.add_from(fields, features.field(slot));
+      }
+    }
+    *this = std::move(kept);
+    return slots;
+  }
+
   void remove_arm(Index arm) {
     for (auto& all : cells_) {
       std::erase_if(all, [&](const Cell& each) { return each.arm == arm; });

@@ -1,0 +1,86 @@
+// Reads `eligible`, `values` and `costs`, which name arms by their labels.
+//
+// In plain form these are a list, a tuple or a set of labels, and dicts of floats or ints. `tidy`
+// (python/ulmc/policies/terms.py) turns any other form into that, or says what is wrong with it.
+#pragma once
+
+#include "python.hpp"
+
+struct Offer {
+  std::vector<std::int64_t> eligible;  // positions, in order; empty for all the arms
+  std::vector<double> terms;           // the eligible arms' values, then their costs; or empty
+};
+
+class ArmReader {
+ public:
+  ArmReader(py::dict positions, py::object tidy)
+      : positions_(std::move(positions)), tidy_(std::move(tidy)) {}
+
+  // An arm that is left out has the value 1 and the cost 0. To minimise, values change sign.
+  Offer read(py::handle eligible, py::handle values, py::handle costs, bool minimize) const {
+    if (auto offer = read_plain(eligible, values, costs, minimize)) return *std::move(offer);
+    const py::tuple plain = tidy_(positions_, eligible, values, costs);
+    return read_plain(plain[0], plain[1], plain[2], minimize).value();
+  }
+
+ private:
+  std::optional<Offer> read_plain(py::handle eligible, py::handle values, py::handle costs,
+                                  bool minimize) const {
+    Offer offer;
+    if (!eligible.is_none() && !read_eligible(eligible, offer.eligible)) return std::nullopt;
+    if (values.is_none() && costs.is_none() && !minimize) return offer;
+    const Index count = offer.eligible.empty() ? py::len(positions_) : offer.eligible.size();
+    offer.terms.assign(2 * count, 0);
+    const std::span own_values = std::span(offer.terms).first(count);
+    std::ranges::fill(own_values, 1);
+    if (!read_amounts(values, offer.eligible, own_values)) return std::nullopt;
+    if (!read_amounts(costs, offer.eligible, std::span(offer.terms).last(count))) {
+      return std::nullopt;
+    }
+    for (double& value : own_values) value *= minimize ? -1 : 1;
+    return offer;
+  }
+
+  bool read_eligible(py::handle arms, std::vector<std::int64_t>& out) const {
+    PyObject* all = arms.ptr();
+    if (!PyList_CheckExact(all) && !PyTuple_CheckExact(all) && !PyAnySet_CheckExact(all)) {
+      return false;
+    }
+    for (const py::handle arm : arms) {
+      out.push_back(position_of(arm));
+      if (out.back() < 0) return false;
+    }
+    std::ranges::sort(out);
+    out.erase(std::unique(out.begin(), out.end()), out.end());
+    return !out.empty();
+  }
+
+  bool read_amounts(py::handle amounts, Positions eligible, std::span<double> out) const {
+    if (amounts.is_none()) return true;
+    if (!PyDict_CheckExact(amounts.ptr())) return false;
+    for (const auto& [arm, amount] : py::reinterpret_borrow<py::dict>(amounts)) {
+      const Index position = position_of(arm);
+      const std::optional<double> number = plain_number(amount);
+      if (position < 0 || !number || PyBool_Check(amount.ptr())) return false;
+      if (eligible.empty()) {
+        out[position] = *number;
+      } else if (std::ranges::binary_search(eligible, position)) {
+        out[std::ranges::lower_bound(eligible, position) - eligible.begin()] = *number;
+      }
+    }
+    return true;
+  }
+
+  // Returns -1 for anything but an arm's label in plain form.
+  Index position_of(py::handle arm) const {
+    PyObject* label = arm.ptr();
+    if (!PyUnicode_CheckExact(label) && !PyLong_CheckExact(label) && !PyFloat_CheckExact(label)) {
+      return -1;
+    }
+    PyObject* found = PyDict_GetItem(positions_.ptr(), label);
+    return found ? PyLong_AsSsize_t(found) : -1;
+  }
+
+  py::dict positions_;  // by label
+  py::object tidy_;
+};

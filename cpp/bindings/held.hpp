@@ -1,0 +1,106 @@
+// The rows and questions that the core is shown. They keep alive what their spans refer to.
+#pragma once
+
+#include "arm_reader.hpp"
+#include "row_reader.hpp"
+
+// An array of dense rows, a SparseRows of python/ulmc/features/rows.py, or a dict with its reader.
+class HeldRows {
+ public:
+  explicit HeldRows(py::handle rows, const RowReader* reader = nullptr, bool learn = false) {
+    if (reader) {
+      reader->read(rows.cast<py::dict>(), learn, written_);
+      dense = written_.dense;
+    } else if (py::isinstance<py::array>(rows)) {
+      hold_dense(rows);
+    } else {
+      hold_sparse(rows);
+    }
+  }
+
+  EntryRows sparse() const { return {{written_.ids, written_.values}, starts_}; }
+  Entries context() const { return {context_ids_, context_values_}; }
+
+  Values dense;
+  Index count = 1;  // of rows in one question
+  Index sets = 1;   // the length of the first axis
+
+ private:
+  void hold_dense(py::handle rows) {
+    const Array<double> array = doubles(rows);
+    array_ = array;
+    dense = span_of(array);
+    if (array.ndim() < 2) return;
+    count = array.shape(array.ndim() - 2);
+    sets = array.shape(0);
+  }
+
+  void hold_sparse(py::handle rows) {
+    hold_dense(part(rows, 0));
+    written_.ids = numbers_in<std::int64_t>(part(rows, 1));
+    written_.values = numbers_in<double>(part(rows, 2));
+    starts_ = numbers_in<std::int64_t>(part(rows, 3));
+    const py::tuple context = part(rows, 4);
+    context_ids_ = numbers_in<std::int64_t>(context[0]);
+    context_values_ = numbers_in<double>(context[1]);
+    if (!is_consistent()) fail("the sparse rows are inconsistent");
+  }
+
+  bool is_consistent() const {
+    const Index entries = std::ssize(written_.ids);
+    if (entries != std::ssize(written_.values)) return false;
+    if (context_ids_.size() != context_values_.size()) return false;
+    if (starts_.empty()) return sets == 1 || entries == 0;
+    return std::ssize(starts_) == sets + 1 && starts_[0] == 0 && starts_.back() == entries &&
+           std::ranges::is_sorted(starts_);
+  }
+
+  // The names are interned once, since a decision takes only microseconds.
+  static py::object part(py::handle rows, int index) {
+    static const py::handle names[] = {
+        PyUnicode_InternFromString("dense"), PyUnicode_InternFromString("ids"),
+        PyUnicode_InternFromString("values"), PyUnicode_InternFromString("starts"),
+        PyUnicode_InternFromString("context")};
+    return rows.attr(names[index]);
+  }
+
+  py::object array_;
+  Written written_;
+  std::vector<std::int64_t> starts_, context_ids_;
+  std::vector<double> context_values_;
+};
+
+struct HeldQuestion : Question {
+  // `positions` and `terms` may be None. `terms` has shape (2, K): values, then costs.
+  HeldQuestion(py::handle given, py::handle positions, py::handle terms) : Question{}, held(given) {
+    if (!positions.is_none()) offer.eligible = numbers_in<std::int64_t>(positions);
+    if (!terms.is_none()) offer.terms = vector_of(terms);
+    point_at_parts();
+  }
+
+  // From the arguments of `select` or `decide`, as the user passed them.
+  HeldQuestion(const RowReader* row_reader, py::handle given, const ArmReader& arm_reader,
+               py::handle arms, py::handle arm_values, py::handle arm_costs, bool minimize)
+      : Question{},
+        held(given, row_reader),
+        offer(arm_reader.read(arms, arm_values, arm_costs, minimize)) {
+    point_at_parts();
+  }
+
+  // Returns the position of the arm that has this entry of an answer.
+  Index arm_at(Index entry) const { return eligible.empty() ? entry : eligible[entry]; }
+
+  HeldRows held;
+  Offer offer;
+
+ private:
+  void point_at_parts() {
+    features = held.dense;
+    rows = held.count;
+    sparse = held.sparse();
+    context = held.context();
+    eligible = offer.eligible;
+    values = Values(offer.terms).first(offer.terms.size() / 2);
+    costs = Values(offer.terms).last(offer.terms.size() / 2);
+  }
+};

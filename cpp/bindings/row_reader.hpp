@@ -1,0 +1,322 @@
+// Writes named values into a row of features. Every such row takes this way, alone or in a batch.
+//
+// The reader takes a value in its plain form: a float, a level that it has met, a list of strings,
+// an array of doubles, or places with their numbers. It hands any other value to its Encoding
+// (python/ulmc/features/encoding.py), which says what the value means and returns it in plain form.
+#pragma once
+
+#include "tokens.hpp"
+
+// One row or several, as they are written.
+struct Written {
+  std::vector<double> dense;
+  std::vector<std::int64_t> ids;
+  std::vector<double> values;
+};
+
+// The fields are those of Slot, in python/ulmc/features/rows.py.
+struct Slot {
+  enum Form { kNumber, kLevel, kTokens, kVector, kSparseVector, kPlaces };
+
+  explicit Slot(const py::object& slot)
+      : form(Form(slot.attr("form").cast<int>())),
+        place(slot.attr("place").cast<std::int64_t>()),
+        length(slot.attr("length").cast<Index>()),
+        fill(slot.attr("fill").cast<std::optional<double>>()),
+        marks_missing(slot.attr("marks_missing").cast<bool>()),
+        given_mark(slot.attr("given_mark").cast<std::optional<std::int64_t>>()),
+        known(slot.attr("known")),
+        forget_last(known.attr("popitem")) {}
+
+  Form form;
+  std::int64_t place;
+  Index length;
+  std::optional<double> fill;
+  bool marks_missing;
+  std::optional<std::int64_t> given_mark;
+  py::dict known;
+  py::object forget_last;
+};
+
+class RowReader {
+ public:
+  // `keys` maps a name to the positions of its slots. `undo` gains a call for each new token.
+  RowReader(py::handle encoding, Index width, bool is_closed, py::dict keys, py::list undo,
+            py::object token_key)
+      : encoding_(encoding),
+        width_(width),
+        is_closed_(is_closed),
+        keys_(std::move(keys)),
+        undo_(std::move(undo)),
+        token_key_(std::move(token_key)) {}
+
+  void add(const py::object& slot) {
+    if (slots_.emplace_back(slot).marks_missing) marking_ = std::ssize(slots_);
+  }
+  void remove_last() {
+    slots_.pop_back();
+    marking_ = std::min(marking_, std::ssize(slots_));
+  }
+
+  // Appends a row to `out`.
+  void read(const py::dict& given, bool learn, Written& out) const {
+    Row row(*this, given, learn, out);
+    for (const auto& [key, value] : given) row.take(key, value);
+    row.finish();
+  }
+
+  // Appends row `index` of some columns, each of which is a list or an array of doubles.
+  void read_across(const py::dict& columns, Index index, bool learn, Written& out) const {
+    Row row(*this, columns, learn, out);
+    for (const auto& [key, cells] : columns) {
+      if (PyList_Check(cells.ptr())) {
+        row.take(key, py::reinterpret_borrow<py::list>(cells)[index]);
+      } else {
+        row.take(key, py::float_(py::reinterpret_borrow<Array<double>>(cells).at(index)));
+      }
+    }
+    row.finish();
+  }
+
+  Index width() const { return width_; }
+
+ private:
+  // A row while it is being written.
+  class Row {
+   public:
+    Row(const RowReader& reader, py::handle given, bool learn, Written& out)
+        : reader_(reader),
+          given_(given),
+          learn_(learn),
+          out_(out),
+          first_dense_(std::ssize(out.dense)),
+          first_entry_(std::ssize(out.ids)),
+          is_written_(reader.marking_) {
+      out.dense.resize(first_dense_ + reader.width_);
+    }
+
+    void take(py::handle given_key, py::handle given_value) {
+      // A call into Python may change the dict that these belong to.
+      const auto key = py::reinterpret_borrow<py::object>(given_key);
+      const auto value = py::reinterpret_borrow<py::object>(given_value);
+      if (PyObject* found = PyDict_GetItem(reader_.keys_.ptr(), key.ptr())) {
+        const auto positions = py::reinterpret_borrow<py::tuple>(found);
+        if (positions.empty() || is_missing(value)) return;
+        for (const py::handle position : positions) {
+          if (write(PyLong_AsSsize_t(position.ptr()), value)) return;
+        }
+      }
+      if (!unusual_) unusual_ = py::dict();
+      unusual_[key] = value;
+    }
+
+    void finish() {
+      if (unusual_) {
+        for (const py::handle cell : ask("plain_cells", unusual_, given_, learn_)) {
+          const auto [position, value] = cell.cast<std::pair<Index, py::object>>();
+          if (!write_places(position, value) && !write(position, value)) {
+            fail("a feature must be finite and at most 1e+50 in size");
+          }
+        }
+      }
+      for (Index position = 0; position < std::ssize(is_written_); ++position) {
+        if (!is_written_[position]) write_missing(position);
+      }
+      if (reader_.is_closed_ && std::ssize(out_.ids) > first_entry_) {
+        ask("check_dropped", out_.ids[first_entry_], given_);
+        out_.ids.resize(first_entry_);
+        out_.values.resize(first_entry_);
+      }
+      sort_entries();
+    }
+
+   private:
+    static bool is_missing(py::handle value) {
+      if (value.is_none()) return true;
+      return PyFloat_Check(value.ptr()) && std::isnan(PyFloat_AS_DOUBLE(value.ptr()));
+    }
+
+    py::object ask(const char* method, auto... arguments) const {
+      return reader_.encoding_().attr(method)(arguments...);
+    }
+
+    // Returns false, and writes nothing, if the value is not in the slot's plain form.
+    bool write(Index position, py::handle value) {
+      const Slot& slot = reader_.slots_.at(position);
+      const bool is_plain = slot.form == Slot::kNumber   ? write_number(slot, value)
+                            : slot.form == Slot::kLevel  ? write_level(slot, value)
+                            : slot.form == Slot::kTokens ? write_tokens(slot, value)
+                            : slot.form == Slot::kPlaces ? false
+                                                         : write_vector(slot, value);
+      if (is_plain) note_written(position);
+      return is_plain;
+    }
+
+    bool write_number(const Slot& slot, py::handle value) {
+      const std::optional<double> number = plain_number(value);
+      if (number) put(slot.place, *number);
+      return number.has_value();
+    }
+
+    // The key is as in Vocabulary.place, so that True, 1 and 1.0 stay apart.
+    bool write_level(const Slot& slot, py::handle value) {
+      PyObject* place =
+          PyUnicode_CheckExact(value.ptr()) || value.is_none()
+              ? PyDict_GetItem(slot.known.ptr(), value.ptr())
+              : PyDict_GetItem(slot.known.ptr(), py::make_tuple(py::type::of(value), value).ptr());
+      if (place) put(PyLong_AsLongLong(place), 1);
+      return place != nullptr;
+    }
+
+    bool write_tokens(const Slot& slot, py::handle value) {
+      if (!PyList_CheckExact(value.ptr())) return false;
+      const py::tuple tokens = py::reinterpret_borrow<py::object>(value);
+      for (const py::handle token : tokens) {
+        if (!PyUnicode_Check(token.ptr())) return false;
+      }
+      const auto on_first = [&](std::int64_t hash, py::handle token) {
+        out_.ids.push_back(slot.place + hash);
+        if (learn_) name_token(slot, hash, token);
+      };
+      const std::vector<double> counts = count_tokens(tokens, reader_.token_key_, on_first);
+      out_.values.insert(out_.values.end(), counts.begin(), counts.end());
+      return true;
+    }
+
+    // The names are only for reports. A slot's length is the most that it keeps.
+    void name_token(const Slot& slot, std::int64_t hash, py::handle token) {
+      const Index before = PyDict_GET_SIZE(slot.known.ptr());
+      if (before >= slot.length) return;
+      if (!PyDict_SetDefault(slot.known.ptr(), py::int_(hash).ptr(), token.ptr())) {
+        throw py::error_already_set();
+      }
+      if (PyDict_GET_SIZE(slot.known.ptr()) > before) reader_.undo_.append(slot.forget_last);
+    }
+
+    bool write_vector(const Slot& slot, py::handle value) {
+      if (Py_TYPE(value.ptr()) != py::detail::npy_api::get().PyArray_Type_) return false;
+      if (!Array<double>::check_(value)) return false;
+      const Array<double> array = doubles(value);
+      const Values numbers = span_of(array);
+      if (array.ndim() != 1 || std::ssize(numbers) != slot.length) return false;
+      long is_bad = 0;
+      for (const double number : numbers) is_bad |= !(std::abs(number) <= kLargestNumber);
+      if (is_bad) return false;
+      if (slot.place < reader_.width_) {
+        std::ranges::copy(numbers, &out_.dense[first_dense_ + slot.place]);
+      } else if (slot.form == Slot::kVector) {
+        out_.values.insert(out_.values.end(), numbers.begin(), numbers.end());
+        out_.ids.resize(out_.values.size());
+        std::iota(out_.ids.end() - slot.length, out_.ids.end(), slot.place);
+      } else {
+        for (Index j = 0; j < slot.length; ++j) {
+          if (numbers[j] != 0) put(slot.place + j, numbers[j]);
+        }
+      }
+      return true;
+    }
+
+    // Only the encoding gives this form: a tuple of places and of their numbers.
+    bool write_places(Index position, py::handle value) {
+      if (!PyTuple_Check(value.ptr())) return false;
+      const auto parts = py::reinterpret_borrow<py::tuple>(value);
+      const auto places = numbers_in<std::int64_t>(parts[0]);
+      const auto numbers = numbers_in<double>(parts[1]);
+      for (std::size_t k = 0; k < places.size(); ++k) put(places[k], numbers.at(k));
+      note_written(position);
+      return true;
+    }
+
+    void write_missing(Index position) {
+      const Slot& slot = reader_.slots_[position];
+      if (!slot.marks_missing) return;
+      if (slot.fill) put(slot.place, *slot.fill);
+      if (write_level(slot, py::none())) return;
+      put(ask("missing_place", position, given_, learn_).cast<std::int64_t>(), 1);
+    }
+
+    void note_written(Index position) {
+      if (position < std::ssize(is_written_)) is_written_[position] = true;
+      if (const auto mark = reader_.slots_[position].given_mark) put(*mark, 1);
+    }
+
+    // A place is a position in the dense row or, beyond that, an id.
+    void put(std::int64_t place, double number) {
+      if (place >= 0 && place < reader_.width_) {
+        out_.dense[first_dense_ + place] = number;
+      } else {
+        out_.ids.push_back(place);
+        out_.values.push_back(number);
+      }
+    }
+
+    // Puts the fields in order, so that the order of the keys changes no sum's rounding. Several
+    // keys may share a field of numbers, so those go by their whole id.
+    void sort_entries() {
+      const auto rank = [](std::int64_t id) {
+        return kind_of(id) == kNumber ? id : id - index_of(id);
+      };
+      const auto ids = std::span(out_.ids).subspan(first_entry_);
+      if (std::ranges::is_sorted(ids, {}, rank)) return;
+      const auto values = std::span(out_.values).subspan(first_entry_);
+      std::vector<std::pair<std::int64_t, double>> entries;
+      for (std::size_t k = 0; k < ids.size(); ++k) entries.emplace_back(ids[k], values[k]);
+      std::ranges::stable_sort(entries, {}, [&](const auto& entry) { return rank(entry.first); });
+      for (std::size_t k = 0; k < ids.size(); ++k) std::tie(ids[k], values[k]) = entries[k];
+    }
+
+    const RowReader& reader_;
+    py::handle given_;  // a dict that has the row's keys
+    bool learn_;
+    Written& out_;
+    Index first_dense_, first_entry_;
+    std::vector<char> is_written_;
+    py::object unusual_;  // a dict of the values that are not in plain form
+  };
+
+  py::weakref encoding_;  // which owns this reader
+  Index width_;
+  bool is_closed_;
+  py::dict keys_;
+  mutable py::list undo_;
+  py::object token_key_;
+  std::deque<Slot> slots_;  // which stay in place while a row adds one
+  Index marking_ = 0;       // no later slot marks a missing value
+};
+
+// Returns the dense rows, the ids, the values, and where each row's entries start.
+py::tuple read_each(const RowReader& reader, Index count, bool numbered, auto read) {
+  Array<double> dense({count, reader.width()});
+  std::vector<std::int64_t> starts{0};
+  Written out;
+  for (Index index = 0; index < count; ++index) {
+    in_row(numbered ? index : -1, [&] {
+      try {
+        read(index, out);
+      } catch (const py::error_already_set& error) {
+        if (!error.matches(PyExc_ValueError)) throw;
+        fail(std::string(py::str(error.value())));
+      }
+    });
+    std::ranges::copy(out.dense, dense.mutable_data() + index * reader.width());
+    out.dense.clear();
+    starts.push_back(std::ssize(out.ids));
+  }
+  const Array<std::int64_t> ids(out.ids.size(), out.ids.data());
+  return py::make_tuple(dense, ids, array_of(out.values),
+                        Array<std::int64_t>(starts.size(), starts.data()));
+}
+
+inline py::tuple read_records(const RowReader& reader, const py::list& records, bool learn,
+                              bool numbered) {
+  return read_each(reader, py::len(records), numbered, [&](Index index, Written& out) {
+    reader.read(records[index].cast<py::dict>(), learn, out);
+  });
+}
+
+inline py::tuple read_columns(const RowReader& reader, const py::dict& columns, Index count,
+                              bool learn) {
+  return read_each(reader, count, true, [&](Index index, Written& out) {
+    reader.read_across(columns, index, learn, out);
+  });
+}

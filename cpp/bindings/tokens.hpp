@@ -1,0 +1,47 @@
+// A bag's tokens as sparse entries: the hash of each distinct token, with its count.
+#pragma once
+
+#include "python.hpp"
+
+// FNV-1a, folded to 32 bits. Saved policies hold these, so it must never change.
+inline std::int64_t hash_of(std::string_view key) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const unsigned char byte : key) hash = (hash ^ byte) * 0x100000001b3;
+  return (hash ^ hash >> 32) & 0xffffffff;
+}
+
+// A short word in small ASCII letters is its own key. `key_of` gives the bytes of any other.
+inline std::int64_t token_hash(py::handle token, py::handle key_of) {
+  if (PyUnicode_Check(token.ptr()) && PyUnicode_IS_ASCII(token.ptr())) {
+    const std::string_view word(static_cast<const char*>(PyUnicode_DATA(token.ptr())),
+                                PyUnicode_GET_LENGTH(token.ptr()));
+    bool is_plain = word.size() <= 64;
+    for (const char letter : word) is_plain &= letter >= 'a' && letter <= 'z';
+    if (is_plain) return hash_of(word);
+  }
+  return hash_of(py::bytes(key_of(token)));
+}
+
+// Calls `on_first(hash, token)` when it first meets a token. Returns the counts, in that order.
+std::vector<double> count_tokens(const py::tuple& tokens, py::handle key_of, auto on_first) {
+  struct Bucket {
+    std::uint32_t hash;
+    std::int32_t position = -1;
+  };
+  std::vector<Bucket> buckets(std::bit_ceil(4 * tokens.size() + 1));
+  const std::size_t mask = buckets.size() - 1;
+  std::vector<double> counts;
+  counts.reserve(tokens.size());
+  for (const py::handle token : tokens) {
+    const std::uint32_t hash = token_hash(token, key_of);
+    std::size_t at = hash & mask;
+    while (buckets[at].position >= 0 && buckets[at].hash != hash) at = (at + 1) & mask;
+    if (buckets[at].position < 0) {
+      buckets[at] = {hash, static_cast<std::int32_t>(counts.size())};
+      counts.push_back(0);
+      on_first(hash, token);
+    }
+    ++counts[buckets[at].position];
+  }
+  return counts;
+}

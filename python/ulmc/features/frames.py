@@ -1,0 +1,49 @@
+"""Data frames of any library, as columns of raw values."""
+
+from functools import cache
+from typing import Any
+
+from ulmc.features.spelling import is_missing, level_key, refuse_repeats
+
+
+def is_frame(given: Any) -> bool:
+    if not hasattr(given, "columns"):
+        return False
+    from narwhals.dependencies import is_into_dataframe  # which `import ulmc` should not wait for
+
+    return bool(is_into_dataframe(given))
+
+
+def columns_of(frame: Any) -> dict[Any, Any]:
+    """Return each column as an array of numbers, or as a list of anything else."""
+    import narwhals as nw
+
+    if hasattr(frame, "iloc"):  # only pandas allows this, and narwhals has its own message
+        refuse_repeats(list(frame.columns))
+    return {series.name: _values(series) for series in nw.from_native(frame).iter_columns()}
+
+
+def only_row(frame: Any, name: str) -> dict[Any, Any]:
+    if len(frame) != 1:
+        raise ValueError(f"{name} must be one row, not {len(frame)}")
+    return {key: values[0] for key, values in columns_of(frame).items()}
+
+
+def _values(series: Any) -> Any:
+    import narwhals as nw
+
+    kind = series.dtype
+    # An array would turn whole numbers with gaps into floats, and long ids would lose digits.
+    is_whole = (kind.is_integer() or kind == nw.Boolean) and not series.null_count()
+    if is_whole or kind.is_float():
+        return series.to_numpy()
+    if kind in (nw.Categorical, nw.Enum):
+        return list(map(cache(_as_level), series.to_list()))
+    return series.to_list()
+
+
+def _as_level(value: Any) -> str | None:
+    """The values of a categorical type are levels, even if they are numbers."""
+    if is_missing(value):
+        return None
+    return value if isinstance(value, str) else level_key(value)

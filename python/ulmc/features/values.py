@@ -1,0 +1,125 @@
+"""What a raw value holds, in whichever type it comes: a number, a moment, or a sparse vector."""
+
+import datetime
+import math
+import numbers
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ulmc.features.spelling import BOOLEANS, MISSING, fold, is_missing
+from ulmc.support import checks
+from ulmc.support.checks import Floats
+
+COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+
+# These are not the locale's, since saved policies hold them.
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:.*)?")
+_ISO_TIME = re.compile(r"[0-9]{2}:[0-9]{2}:[0-9]{2}([.+Z-].*)?")
+# Text with a letter other than the e of an exponent is no numeral.
+_LETTER = re.compile(r"[^\W\d_e]")
+
+
+def is_scalar(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim == 0
+    return not (isinstance(value, (*COLLECTIONS, Mapping)) or hasattr(value, "tocsr"))
+
+
+def as_number(value: Any) -> float | None:
+    """Return NaN for a missing value, and None for one that is no number.
+
+    Text means what it does in a table. A numeral that could mean two numbers is a ValueError.
+    """
+    if isinstance(value, str):
+        return _spelled_number(value)
+    if is_missing(value):
+        return math.nan
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return None
+    if isinstance(value, numbers.Real | Decimal | np.bool_) or getattr(value, "ndim", 1) == 0:
+        try:
+            return None if np.iscomplexobj(value) else float(value)
+        except OverflowError:
+            return math.inf
+        except (ValueError, TypeError):
+            return None
+    return None
+
+
+def _spelled_number(text: str) -> float | None:
+    if text.isascii() and text.replace(".", "", 1).isdigit():
+        return float(text)
+    word = text.strip().lower()
+    if word in MISSING or word in BOOLEANS:
+        return BOOLEANS.get(word, math.nan)
+    if _LETTER.search(fold(word)):
+        return None
+    from ulmc.features.numerals import read_one  # loads pyarrow, which the above do not need
+
+    return read_one(text)
+
+
+def as_moment(value: Any) -> datetime.date | datetime.time | None:
+    """Return the date, datetime or time that a value is, or that ISO 8601 text spells."""
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[s]").item()
+    elif isinstance(value, str):
+        text = value.strip().replace(" UTC", "Z")
+        with suppress(ValueError):
+            if found := _ISO_DATE.fullmatch(text):
+                return (datetime.datetime if found[1] else datetime.date).fromisoformat(text)
+            if _ISO_TIME.fullmatch(text):
+                return datetime.time.fromisoformat(text)
+    is_moment = isinstance(value, datetime.date | datetime.time) and not is_missing(value)
+    return value if is_moment else None
+
+
+def weekday_and_hour(value: Any) -> list[str] | None:
+    """Return the levels of a moment. A date counts as its midnight, and a time has no weekday."""
+    moment = as_moment(value)
+    if moment is None:
+        return None
+    hour = f"{getattr(moment, 'hour', 0):02}h"
+    return [hour] if isinstance(moment, datetime.time) else [_WEEKDAYS[moment.weekday()], hour]
+
+
+@dataclass(frozen=True, eq=False)
+class SparseVector:
+    """The non-zeros of a row. SciPy's own rows take far longer to make."""
+
+    indices: Any
+    numbers: Floats
+    length: int
+
+    @classmethod
+    def of(cls, value: Any) -> "SparseVector | None":
+        """Return None for anything but one sparse row."""
+        if isinstance(value, SparseVector):
+            return value
+        if not hasattr(value, "tocsr") or value.shape[:-1] not in ((), (1,)):
+            return None
+        return next(cls.each_row(value if value.ndim == 2 else value.reshape(1, -1)))
+
+    @classmethod
+    def each_row(cls, matrix: Any) -> Iterator["SparseVector"]:
+        matrix = matrix.tocsr()
+        if not (matrix.has_canonical_format and matrix.data.all()):
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+            matrix.eliminate_zeros()
+        data = checks.floats("a sparse row", matrix.data)
+        for start, end in pairwise(matrix.indptr.tolist()):
+            yield cls(matrix.indices[start:end], data[start:end], matrix.shape[1])
+
+    def dense(self) -> Floats:
+        vector = np.zeros(self.length)
+        vector[self.indices] = self.numbers
+        return vector
