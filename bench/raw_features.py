@@ -1,13 +1,7 @@
-"""Strings, words, embeddings and catalogues, beside Vowpal Wabbit (SquareCB, -q sa).
+"""Wide rows, many levels and catalogues. rounds.py times the usual rounds from raw values."""
 
-Both libraries start from the same raw values, so the times include making features of them.
-"""
-
-import random
 import time
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,82 +11,11 @@ from vowpalwabbit import Workspace
 
 import ulmc
 from common import Rows, command_line, cpu_seconds, print_table, use_one_core, verdict
-from labelled import ROUNDS, count_mistakes, read_games, ulmc_player
+from labelled import ROUNDS
+from rounds import WABBIT, as_text
 from support import shop, twins
 
 SEEDS = 3
-WABBIT = "--cb_explore_adf --squarecb -q sa --quiet"
-
-
-def as_text(features: dict[str, Any]) -> str:
-    """Return Vowpal Wabbit's form of raw values."""
-    parts = []
-    for name, value in features.items():
-        if isinstance(value, str):
-            parts.append(f"{name}={value}")
-        elif isinstance(value, list):
-            parts += value
-        elif isinstance(value, np.ndarray):
-            parts += [f"{index}:{x:.6g}" for index, x in enumerate(value.tolist())]
-        else:
-            parts.append(f"{name}:{value:.6g}")
-    return " ".join(parts)
-
-
-def play_ulmc(read: Callable[[int], Any], labels: Any, order: Any, seed: int) -> int:
-    policy, mistakes = ulmc.ThompsonSampling(max(labels) + 1, ulmc.Logistic(), seed=seed), 0
-    for row in order:
-        context = read(row)
-        arm = policy.decide(context).arm
-        policy.update(arm, float(arm == labels[row]), context)
-        mistakes += arm != labels[row]
-    return mistakes
-
-
-def play_wabbit(read: Callable[[int], Any], labels: Any, order: Any, seed: int) -> int:
-    workspace, choices, mistakes = Workspace(WABBIT), random.Random(seed).choices, 0
-    arms = range(max(labels) + 1)
-    actions = [f"|a arm{arm}" for arm in arms]
-    for row in order:
-        lines = [f"shared |s {as_text(read(row))}", *actions]
-        chances = workspace.predict(lines)
-        [arm] = choices(arms, chances)
-        lines[arm + 1] = f"0:{-float(arm == labels[row])}:{chances[arm]} {actions[arm]}"
-        workspace.learn(lines)
-        mistakes += arm != labels[row]
-    return mistakes
-
-
-def contest(name: str, read: Callable[[int], Any], classes: Any, most: float, share: float) -> Any:
-    labels = pd.factorize(np.asarray(classes), sort=True)[0].tolist()
-    found = np.zeros((SEEDS, 2, 2))
-    for seed in range(SEEDS):
-        order = np.random.default_rng(seed).permutation(len(labels))[:ROUNDS].tolist()
-        for side, play in enumerate((play_ulmc, play_wabbit)):
-            start = time.process_time()
-            mistakes = play(read, labels, order, seed)
-            found[seed, side] = mistakes, (time.process_time() - start) / len(order) * 1e6
-    (ours, theirs), (our_time, their_time) = found[..., 0].mean(0), found[..., 1].min(0)
-    return [
-        *(name, f"{ours:.0f}", f"{theirs:.0f}", f"{most:.0f}", verdict(ours <= most)),
-        *(f"{our_time:.1f}", f"{their_time:.1f}", f"{their_time / our_time:.1f}"),
-        verdict(our_time <= share * their_time),
-    ]
-
-
-def labelled(folder: Path) -> Rows:
-    stories = pd.read_csv(folder / "reuters_r8.csv.gz")
-    texts = stories["text"].tolist()
-    yield contest("words", lambda row: {"words": texts[row].split()}, stories["label"], 450, 1 / 5)
-    saved = np.load(folder / "reuters_r8_minilm.npz")
-    vectors = saved["X"].astype(float)
-    yield contest("embeddings", lambda row: {"story": vectors[row]}, saved["label"], 420, 1 / 10)
-    for table in ("mushroom", "adult", "covertype"):
-        frame = pd.read_csv(folder / f"{table}.csv.gz", keep_default_na=False)
-        classes, records = frame.pop("label"), frame.to_dict("records")
-        games = read_games(folder, table, SEEDS)
-        one_hot = np.mean([count_mistakes(ulmc_player(g, logged=True), g) for g in games])
-        yield contest(table, records.__getitem__, classes, 1.1 * one_hot, 1 / 3)
 
 
 def wide() -> Rows:
@@ -179,24 +102,9 @@ def draws() -> Rows:
 
 def main() -> None:
     parts = {part.__name__: part for part in (wide, fitting, width, top_three, catalogue, draws)}
-    parser = command_line(__doc__, ["labelled", *parts])
-    parser.add_argument("data", type=Path, help="the folder of the labelled tables")
-    args = parser.parse_args()
+    args = command_line(__doc__, parts).parse_args()
     use_one_core()
-    if "labelled" in args.only:
-        header = [
-            "Data",
-            "Mistakes",
-            "Peer's",
-            "Limit",
-            "Met",
-            "µs",
-            "Peer's",
-            "Times faster",
-            "Met",
-        ]
-        print_table(header, labelled(args.data))
-    rows = (row for name in args.only if name in parts for row in parts[name]())
+    rows = (row for name in args.only for row in parts[name]())
     print_table(["Work", "Result", "Met"], rows)
 
 

@@ -9,6 +9,7 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from common import Rows, command_line, print_table, use_one_core, verdict
 from labelled import ROUNDS, TABLES, read_games
 
 WABBIT = "--cb_explore_adf --squarecb -q sa --quiet"
+# The sides take turns of this many rounds, so that a busy moment slows both.
+TURN = 500
 
 
 @dataclass(frozen=True)
@@ -74,20 +77,18 @@ def as_text(features: dict[str, Any]) -> str:
     return " ".join(parts)
 
 
-def play_ulmc(work: Work, run: Run) -> tuple[list[Any], float]:
-    """Return the arms that were played, and the seconds that it took."""
+def play_ulmc(work: Work, run: Run) -> Iterator[Any]:
+    """Yield once when it is ready, and then the arm of each round."""
     policy = ulmc.ThompsonSampling(work.arms, ulmc.Logistic(), seed=run.seed)
     costs = work.costs
-    played = []
-    start = time.thread_time()
+    yield None
     for context, rewards in zip(run.contexts, run.rewards, strict=True):
         arm, _ = policy.decide(context, costs=costs)
         policy.update(arm, rewards[arm], context)
-        played.append(arm)
-    return played, time.thread_time() - start
+        yield arm
 
 
-def play_wabbit(work: Work, run: Run) -> tuple[list[Any], float]:
+def play_wabbit(work: Work, run: Run) -> Iterator[Any]:
     """It has no place for known costs, so it learns each reward less its cost."""
     workspace = Workspace(WABBIT)
     choices = random.Random(run.seed).choices
@@ -96,28 +97,32 @@ def play_wabbit(work: Work, run: Run) -> tuple[list[Any], float]:
     costs = work.costs or dict.fromkeys(arms, 0.0)
     are_dicts = isinstance(run.contexts[0], dict)
     contexts = run.contexts if are_dicts else [as_text({"x": row}) for row in run.contexts]
-    played = []
-    start = time.thread_time()
+    yield None
     for context, rewards in zip(contexts, run.rewards, strict=True):
         lines = [f"shared |s {as_text(context) if are_dicts else context}", *actions]
         chances = workspace.predict(lines)
         [arm] = choices(arms, chances)
         lines[arm + 1] = f"0:{costs[arm] - rewards[arm]}:{chances[arm]} {actions[arm]}"
         workspace.learn(lines)
-        played.append(arm)
-    return played, time.thread_time() - start
+        yield arm
 
 
 def contest(work: Work, noisy: bool, seeds: int) -> tuple[Any, Any]:
-    """Return both sides' mean mistakes, and their least microseconds a round."""
+    """Return both sides' mean mistakes, and their microseconds a round."""
     mistakes = np.zeros((seeds, 2))
     seconds = np.zeros((seeds, 2))
     for seed in range(seeds):
         run = run_of(work, noisy, seed)
-        for side, play in enumerate((play_ulmc, play_wabbit)):
-            played, seconds[seed, side] = play(work, run)
-            mistakes[seed, side] = np.not_equal(played, run.labels).sum()
-    return mistakes.mean(axis=0), seconds.min(axis=0) / len(run.labels) * 1e6
+        players = [play_ulmc(work, run), play_wabbit(work, run)]
+        for player in players:
+            next(player)
+        for first in range(0, len(run.labels), TURN):
+            for side, player in enumerate(players):
+                start = time.thread_time()
+                played = list(islice(player, TURN))
+                seconds[seed, side] += time.thread_time() - start
+                mistakes[seed, side] += np.not_equal(played, run.labels[first : first + TURN]).sum()
+    return mistakes.mean(axis=0), seconds.mean(axis=0) / len(run.labels) * 1e6
 
 
 def codes(classes: Any) -> list[int]:

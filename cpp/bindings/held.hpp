@@ -7,9 +7,9 @@
 // An array of dense rows, a SparseRows of python/ulmc/features/rows.py, or a dict with its reader.
 class HeldRows {
  public:
-  explicit HeldRows(py::handle rows, const RowReader* reader = nullptr, bool learn = false) {
-    if (reader) {
-      reader->read(rows.cast<py::dict>(), learn, written_);
+  explicit HeldRows(py::handle rows, py::handle reader = Py_None, bool learn = false) {
+    if (!reader.is_none()) {
+      reader.cast<const RowReader&>().read(rows.cast<py::dict>(), learn, written_);
       dense = written_.dense;
     } else if (py::isinstance<py::array>(rows)) {
       hold_dense(rows);
@@ -79,7 +79,7 @@ struct HeldQuestion : Question {
   }
 
   // From the arguments of `select` or `decide`, as the user passed them.
-  HeldQuestion(const RowReader* row_reader, py::handle given, const ArmReader& arm_reader,
+  HeldQuestion(py::handle row_reader, py::handle given, const ArmReader& arm_reader,
                py::handle arms, py::handle arm_values, py::handle arm_costs, bool minimize)
       : Question{},
         held(given, row_reader),

@@ -68,13 +68,13 @@ std::vector<Index> select_many(Policy& policy, py::handle features, py::handle e
 }
 
 // These two go from the user's own arguments to the position of an arm. A dict needs its `reader`.
-Index select_arm(Policy& policy, const RowReader* reader, py::handle context, const ArmReader& arms,
+Index select_arm(Policy& policy, py::handle reader, py::handle context, const ArmReader& arms,
                  py::handle eligible, py::handle values, py::handle costs, bool minimize) {
   const HeldQuestion question(reader, context, arms, eligible, values, costs, minimize);
   return question.arm_at(long_call(&policy, [&] { return policy.select(question); }));
 }
 
-std::pair<Index, double> decide_arm(Policy& policy, const RowReader* reader, py::handle context,
+std::pair<Index, double> decide_arm(Policy& policy, py::handle reader, py::handle context,
                                     const ArmReader& arms, py::handle eligible, py::handle values,
                                     py::handle costs, bool minimize, double floor) {
   HeldQuestion question(reader, context, arms, eligible, values, costs, minimize);
@@ -89,7 +89,7 @@ Array<double> worth_draws(Policy& policy, py::handle features, py::handle eligib
   return array_of(long_call(&policy, [&] { return policy.worth_draws(question, draws); }));
 }
 
-void update(Policy& policy, std::int64_t arm, py::handle reward, const RowReader* reader,
+void update(Policy& policy, std::int64_t arm, py::handle reward, py::handle reader,
             py::handle context, double weight, double time) {
   const HeldRows features(context, reader, true);
   const bool is_scalar = PyFloat_Check(reward.ptr());

@@ -36,6 +36,11 @@ struct Slot {
   std::optional<std::int64_t> given_mark;
   py::dict known;
   py::object forget_last;
+
+  // Some of the hashes that a bag's `known` has, each at its low bits. Looking in so large a dict
+  // would take a tenth of a round. They hold while the dict has `named` entries.
+  mutable std::vector<std::int64_t> recent;
+  mutable Index named = -1;
 };
 
 class RowReader {
@@ -81,6 +86,8 @@ class RowReader {
   Index width() const { return width_; }
 
  private:
+  static constexpr Index kRecentTokens = 1 << 13;
+
   // A row while it is being written.
   class Row {
    public:
@@ -186,11 +193,16 @@ class RowReader {
     // The names are only for reports. A slot's length is the most that it keeps.
     void name_token(const Slot& slot, std::int64_t hash, py::handle token) {
       const Index before = PyDict_GET_SIZE(slot.known.ptr());
-      if (before >= slot.length) return;
+      if (before != slot.named) slot.recent.assign(kRecentTokens, -1);
+      slot.named = before;
+      std::int64_t& recent = slot.recent[hash % kRecentTokens];
+      if (recent == hash || before >= slot.length) return;
       if (!PyDict_SetDefault(slot.known.ptr(), py::int_(hash).ptr(), token.ptr())) {
         throw py::error_already_set();
       }
-      if (PyDict_GET_SIZE(slot.known.ptr()) > before) reader_.undo_.append(slot.forget_last);
+      recent = hash;
+      slot.named = PyDict_GET_SIZE(slot.known.ptr());
+      if (slot.named > before) reader_.undo_.append(slot.forget_last);
     }
 
     bool write_vector(const Slot& slot, py::handle value) {

@@ -4,22 +4,27 @@
 #include "python.hpp"
 
 // FNV-1a, folded to 32 bits. Saved policies hold these, so it must never change.
-inline std::int64_t hash_of(std::string_view key) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const unsigned char byte : key) hash = (hash ^ byte) * 0x100000001b3;
-  return (hash ^ hash >> 32) & 0xffffffff;
-}
+struct Hash {
+  void add(unsigned char byte) { state = (state ^ byte) * 0x100000001b3; }
+  std::int64_t value() const { return (state ^ state >> 32) & 0xffffffff; }
+
+  std::uint64_t state = 0xcbf29ce484222325;
+};
 
 // A short word in small ASCII letters is its own key. `key_of` gives the bytes of any other.
 inline std::int64_t token_hash(py::handle token, py::handle key_of) {
-  if (PyUnicode_Check(token.ptr()) && PyUnicode_IS_ASCII(token.ptr())) {
-    const std::string_view word(static_cast<const char*>(PyUnicode_DATA(token.ptr())),
-                                PyUnicode_GET_LENGTH(token.ptr()));
-    bool is_plain = word.size() <= 64;
-    for (const char letter : word) is_plain &= letter >= 'a' && letter <= 'z';
-    if (is_plain) return hash_of(word);
+  PyObject* text = token.ptr();
+  if (PyUnicode_Check(text) && PyUnicode_IS_ASCII(text) && PyUnicode_GET_LENGTH(text) <= 64) {
+    Hash hash;
+    const char* first = static_cast<const char*>(PyUnicode_DATA(text));
+    const char* letter = first;
+    // The text ends in a zero byte.
+    for (; *letter >= 'a' && *letter <= 'z'; ++letter) hash.add(*letter);
+    if (letter - first == PyUnicode_GET_LENGTH(text)) return hash.value();
   }
-  return hash_of(py::bytes(key_of(token)));
+  Hash hash;
+  for (const char byte : std::string(py::bytes(key_of(token)))) hash.add(byte);
+  return hash.value();
 }
 
 // Calls `on_first(hash, token)` when it first meets a token. Returns the counts, in that order.

@@ -170,11 +170,12 @@ class TextColumn(_Named):
         return Slot(Form.LEVEL, site.names.cache, marks_missing=not self.late)
 
     def takes(self, value: Any) -> bool:
+        if isinstance(value, str):
+            # Text that starts otherwise may spell a code or a moment, so its kind is asked for.
+            return self.codes or value[:1].isalpha()
         if not values.is_scalar(value):
             return False
-        # Text may spell a number or a moment, so its kind has to be asked for.
-        is_other = isinstance(value, str) or values.as_number(value) is not None
-        return self.codes or not (is_other or values.as_moment(value) is not None)
+        return self.codes or values.as_number(value) is values.as_moment(value) is None
 
     def levels_in(self, value: Any) -> list[Any]:
         if not values.is_scalar(value):

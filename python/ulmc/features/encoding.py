@@ -259,8 +259,8 @@ class Encoding:
 
     def _are_known(self, cells: dict[Any, Any]) -> bool:
         """Return whether the cells are flat, and under the very names of their keys."""
-        keys = self._keys.columns
-        return all(name in keys and not isinstance(cells[name], Mapping) for name in cells)
+        is_flat = not any(hasattr(value, "keys") for value in cells.values())
+        return is_flat and cells.keys() <= self._keys.columns.keys()
 
     def _require_own_keys(self, given: Collection[Any]) -> None:
         if not (self.closed and self.strict):

@@ -24,6 +24,8 @@ _MOMENT = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[t ][0-9]{2}:.*")
 
 
 def is_missing(value: Any) -> bool:
+    if type(value) is str:
+        return False
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return True
     return isinstance(value, float | np.generic | Decimal) and bool(value != value)
@@ -48,7 +50,9 @@ def level_key(value: Any) -> str:
     elif type(value) is datetime.timedelta:  # as pandas spells it
         value = f"{value.days} days {(datetime.datetime.min + value % _DAY).time()}"
     text = fold(value)
-    if _NUMERAL.fullmatch(text):
+    if text[:1].isalpha():
+        pass  # a word, which is the usual case
+    elif _NUMERAL.fullmatch(text):
         number = Decimal(text)
         # A float32 that was widened on its way gains digits that it never had.
         if 1e-37 < abs(number) < 2**24 and float(np.float32(text)) == float(text):

@@ -28,6 +28,8 @@ _LETTER = re.compile(r"[^\W\d_e]")
 
 
 def is_scalar(value: Any) -> bool:
+    if isinstance(value, str):
+        return True
     if isinstance(value, np.ndarray):
         return value.ndim == 0
     return not (isinstance(value, (*COLLECTIONS, Mapping)) or hasattr(value, "tocsr"))

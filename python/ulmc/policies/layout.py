@@ -60,7 +60,7 @@ class Layout(NamedTuple):
 
 def is_array(row: Any, shape: Any) -> bool:
     """Return whether a row can go to the core unread. That saves a tenth of a round's time."""
-    return type(row) is np.ndarray and row.dtype is _FLOAT64 and row.shape == shape
+    return type(row) is np.ndarray and row.dtype == _FLOAT64 and row.shape == shape
 
 
 def room_of(specs: Sequence[Spec], arms: int | None, usual_sampler: bool) -> Room:

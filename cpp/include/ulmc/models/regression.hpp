@@ -89,15 +89,21 @@ class Regression {
     const bool at_once = !is_sparse && dense().is_large(batch);
     if (is_sparse || (!at_once && batch.size() > 1)) chains_.arms.check_sizes(batch);
     if (!at_once) Heartbeat::commit();
-    if (is_sparse) sparse_.observe_features(batch);
+    if (is_sparse) sparse_.observe_features(batch, dense());
     // The drift goes first, since it has to predict the rows before anything has learned them.
     const Index seen = dense().frame().scaler.seen();
     try {
+      // A lone row is read once, for the drift and for itself.
+      const bool is_lone = batch.size() == 1;
+      const Normal lone = is_sparse && is_lone ? sparse_.read(batch[0]) : Normal();
       const Values offsets = drift_.learn(batch, dense(), [&](const Observation& row) {
-        return is_sparse ? sparse_.predict(row) : Normal();
+        return is_sparse && !is_lone ? sparse_.read(row) : lone;
       });
       if (at_once) chains_.arms.learn_at_once(batch, offsets);
-      for (Index i = 0; !at_once && i < batch.size(); ++i) learn_row(batch[i], offsets, is_sparse);
+      for (Index i = 0; !at_once && i < batch.size(); ++i) {
+        if (is_sparse && !is_lone) sparse_.read(batch[i]);
+        learn_row(batch[i], offsets, is_sparse);
+      }
     } catch (...) {
       if (dense().frame().scaler.seen() == seen) drift_.undo();
       throw;

@@ -97,32 +97,42 @@ class Gaussian {
 
   // Adds `curvature` z zᵀ to the precision, for a loss with `slope` at the centre. `u` is Sᵀz.
   // This is Carlson's square-root update: one pass over S, which also yields S u.
-  void absorb(const Vector& u, double slope, double curvature, Vector& gain, Vector& roots) {
+  // With t_j = 1 + curvature Σ_{i≤j} u_i², and g_j = Σ_{i<j} u_i S_i for the old columns S_i,
+  //
+  //   S_j ← (t_{j-1} S_j - curvature u_j g_j) / √(t_{j-1} t_j)
+  [[gnu::noinline]] void absorb(const Vector& u, double slope, double curvature, Vector& gain,
+                                Vector& keeps) {
     const Index size = dimension();
-    double total = 1;
     has_row_ = false;
-    for (Index j = 0; j < size; ++j) roots[j] = total += curvature * square(u[j]);
-    roots = roots.cwiseSqrt().cwiseInverse();
+    // The coefficients come first, in whole registers, so that the pass waits for no division.
+    double total = 1;
+    if (removes_.size() != size) removes_ = Vector(size);
+    for (Index j = 0; j < size; ++j) {
+      keeps[j] = total;
+      total += curvature * square(u[j]);
+      removes_[j] = total;
+    }
+    gain = (keeps.cwiseSqrt().cwiseProduct(removes_.cwiseSqrt())).cwiseInverse();
+    keeps.array() *= gain.array();
+    removes_ = curvature * u.cwiseProduct(gain);
     gain.setZero();
     double* __restrict k = gain.data();
-    double before = 1, running = 1;
     for_columns([&]<Index kCount>(Index first) {
       double keep[kCount], remove[kCount], entry[kCount];
       double* columns[kCount];
       for (Index c = 0; c < kCount; ++c) {
-        const double both = std::exchange(before, roots[first + c]) * roots[first + c];
         entry[c] = u[first + c];
-        keep[c] = running * both;
-        remove[c] = curvature * entry[c] * both;
-        running += curvature * square(entry[c]);
+        keep[c] = keeps[first + c];
+        remove[c] = removes_[first + c];
         columns[c] = &root_(0, first + c);
       }
       for (Index i = 0; i < first + kCount; i += kPack) {
         Pack partial = load(k + i);
+        Pack old[kCount];
+        for (Index c = 0; c < kCount; ++c) old[c] = load(columns[c] + i);
         for (Index c = 0; c < kCount; ++c) {
-          const Pack old = load(columns[c] + i);
-          store(columns[c] + i, keep[c] * old - remove[c] * partial);
-          partial += entry[c] * old;
+          store(columns[c] + i, keep[c] * old[c] - remove[c] * partial);
+          partial += entry[c] * old[c];
         }
         store(k + i, partial);
       }
@@ -208,6 +218,7 @@ class Gaussian {
   }
 
   Matrix root_;
+  Vector removes_;  // scratch space
   mutable Vector row_, carried_;
   mutable bool has_row_ = false;
 };

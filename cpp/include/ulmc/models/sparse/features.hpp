@@ -20,6 +20,7 @@ struct Name {
 struct Term {
   std::int64_t id;
   double value;
+  Index slot;  // -1 for a new feature
 };
 
 class SparseFeatures {
@@ -45,7 +46,11 @@ class SparseFeatures {
   }
 
   Index add(Name name) {
-    if (const Index slot = find(name); slot >= 0) return slot;
+    const Index slot = find(name);
+    return slot >= 0 ? slot : append(name);
+  }
+
+  [[gnu::noinline]] Index append(Name name) {
     features_.push_back({name, field_slots_.add(name.field().key())});
     fields_.resize(field_slots_.size(), {name});
     return slots_.add(name.key());
@@ -64,6 +69,7 @@ class SparseFeatures {
   void observe(Entries row) {
     for_each_field(row, [&](Entries part, EntryKind kind) {
       if (kind == kLevel) return;
+      for (const std::int64_t id : part.ids) prefetch({id});
       Index field = 0;
       for (Index k = 0; k < part.size(); ++k) {
         Feature& feature = features_[add({part.ids[k]})];
@@ -79,17 +85,14 @@ class SparseFeatures {
   // Appends the row's terms, each about 1 in size unless its field has many.
   void scale(Entries row, std::vector<Term>& out) const {
     for_each_field(row, [&](Entries part, EntryKind kind) {
-      if (kind == kToken) return scale_bag(part, out);
-      const bool counted = kind == kLevel;
-      const double share = counted ? 1 : share_in(find_field({part.ids[0]}));
+      const std::size_t first = out.size();
+      out.resize(first + part.size());
+      const std::span<Term> terms = std::span(out).subspan(first);
       for (Index k = 0; k < part.size(); ++k) {
-        double value = part.values[k];
-        if (!counted) {
-          const Index slot = find({part.ids[k]});
-          value = slot >= 0 ? features_[slot].standardise(value) : kind == kValue && value != 0;
-        }
-        out.push_back({part.ids[k], share * value});
+        terms[k] = {part.ids[k], part.values[k], find({part.ids[k]})};
       }
+      if (kind == kToken) scale_bag(terms);
+      if (kind == kNumber || kind == kValue) scale_numbers(terms, kind);
     });
   }
 
@@ -134,7 +137,9 @@ class SparseFeatures {
     void observe(double value, bool centred) {
       if (++count == 1 && centred) centre = value;
       double gap = value - centre;
-      if (sizes > 0 && count > 8) gap = standardise(value) * squares / sizes;
+      if (count > 8 && std::abs(gap) * sizes > kFarthest * squares) {
+        gap = std::copysign(kFarthest * squares / sizes, gap);
+      }
       if (centred) centre += gap / count;
       if (std::abs(gap) <= 1 / kLargest) return;
       sizes += std::abs(gap);
@@ -155,21 +160,29 @@ class SparseFeatures {
                      : shared_among(fields_[field].entries / std::max(fields_[field].rows, 1.0));
   }
 
+  void scale_numbers(std::span<Term> terms, EntryKind kind) const {
+    const double share = share_in(find_field({terms[0].id}));
+    for (auto& [id, value, slot] : terms) {
+      const double unknown = kind == kValue && value != 0;
+      value = share * (slot >= 0 ? features_[slot].standardise(value) : unknown);
+    }
+  }
+
   // By tf-idf: a token counts for less the more rows have it, and a long text as much as a short.
-  void scale_bag(Entries bag, std::vector<Term>& out) const {
-    const Index field = find_field({bag.ids[0]});
+  void scale_bag(std::span<Term> bag) const {
+    const Index field = find_field({bag[0].id});
     const float rows = field < 0 ? 0 : fields_[field].rows;
+    for (const Term& term : bag)
+      __builtin_prefetch(features_.data() + std::max<Index>(term.slot, 0));
     double squares = 0;
-    for (Index k = 0; k < bag.size(); ++k) {
-      const Index slot = find({bag.ids[k]});
-      const float rarity =
-          0.5f + std::log((rows + 1) /
-                          std::min<float>(rows + 1, slot < 0 ? 1 : 1 + features_[slot].count));
-      out.push_back({bag.ids[k], rarity * std::sqrt(bag.values[k])});
-      squares += square(out.back().value);
+    for (auto& [id, value, slot] : bag) {
+      const float having = std::min<float>(rows + 1, slot < 0 ? 1 : 1 + features_[slot].count);
+      const float rarity = 0.5f + std::log((rows + 1) / having);
+      value = rarity * std::sqrt(value);
+      squares += square(value);
     }
     const double factor = shared_among(bag.size()) * std::sqrt(bag.size() / squares);
-    for (Term& term : std::span(out).last(bag.size())) term.value *= factor;
+    for (Term& term : bag) term.value *= factor;
   }
 
   static void for_each_field(Entries row, auto visit) {

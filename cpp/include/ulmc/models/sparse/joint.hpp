@@ -16,7 +16,7 @@ class JointPosterior {
       : dense_(dense),
         origin_(coordinates.reward_origin()),
         width_(dense.part.dimension()),
-        noise_(weights.arms[arm].noise),
+        noise_(weights.arms()[arm].noise),
         work_(width_),
         theta_(width_),
         gradient_(width_),
@@ -26,7 +26,7 @@ class JointPosterior {
       const Variances variances = weights.variances(weights.features.field(slot));
       background_.push_back(weights.prior(slot, variances, arm));
       rest.push_back(weights.cell(slot, arm));
-      const Normal found = weights.posterior(background_.back(), rest.back());
+      const Normal found = weights.posterior(background_.back(), rest.back(), arm);
       frame_.push_back({found.mean, std::sqrt(found.variance)});
     }
     for (const SparseRow& row : rows) {
@@ -38,7 +38,7 @@ class JointPosterior {
       }
     }
     for (Index slot = 0; slot < std::ssize(rest); ++slot)
-      background_[slot] = weights.posterior(background_[slot], rest[slot]);
+      background_[slot] = weights.posterior(background_[slot], rest[slot], arm);
     sparse.resize(rest.size());
   }
 

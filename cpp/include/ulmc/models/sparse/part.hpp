@@ -26,7 +26,7 @@ class SparsePart {
   void add_arms(const Settings& model, const GlmArms& dense) {
     const Normal given{model.number("sparse_mean").value_or(0),
                        square(model.number("sparse_sd").value_or(0))};
-    weights_.arms.resize(dense.size(), {given, given.variance > 0});
+    while (std::ssize(weights_.arms()) < dense.size()) weights_.add_arm(given);
     follow_arms(dense);
   }
 
@@ -55,7 +55,8 @@ class SparsePart {
     batch.check_each([&](const Observation& row) { terms_.check(row.entries, 0); });
   }
 
-  void observe_features(const Observations& batch) {
+  void observe_features(const Observations& batch, const GlmArms& dense) {
+    if (is_empty()) follow_arms(dense);
     for (Index i = 0; i < batch.size(); ++i) {
       const Observation row = batch[i];
       if (row.weight > 0) terms_.observe(weights_.features, row.context, row.entries);
@@ -63,44 +64,61 @@ class SparsePart {
     weights_.follow_features();
   }
 
-  // This part of a row's η.
-  Normal predict(const Observation& row) const {
-    Normal sum;
-    for_each_term(row, [&](Name name, double z) {
-      const Normal found = weights_.posterior(name, row.arm);
-      sum.mean += z * found.mean;
-      sum.variance += z * z * found.variance;
-    });
-    return sum;
+  // Returns this part of a row's η, and makes it the row in hand.
+  Normal read(const Observation& row) {
+    const bool raw = weights_.arms()[row.arm].raw;
+    terms_.read(weights_.features, row.context, row.entries, raw);
+    terms_.read_context(weights_.features, row.context, row.entries, raw);
+    in_hand_.clear();
+    const auto add = [&](Name name, Index slot, double z) {
+      if (z == 0 || (name.context < 0 && Terms::is_dense(name.id))) return;
+      weights_.prefetch(slot);
+      in_hand_.push_back({name, slot, z});
+    };
+    for (const auto [id, z, slot] : terms_.context) add({id}, slot, z);
+    for (const auto [id, z, slot] : terms_.own) {
+      add({id}, slot, z);
+      for (const Term& other : terms_.context) {
+        const Name product{id, other.id};
+        add(product, weights_.features.find(product), z * terms_.reach * other.value);
+      }
+    }
+    for (ReadTerm& term : in_hand_) {
+      term.variances = weights_.variances(term.name, term.slot);
+      term.others = weights_.others(term.slot, term.variances, row.arm);
+      term.cell = weights_.cell(term.slot, row.arm);
+    }
+    Normal eta;
+    for (ReadTerm& term : in_hand_) {
+      term.prior = weights_.prior(term.others, term.variances, row.arm);
+      term.posterior = weights_.posterior(term.prior, term.cell, row.arm);
+      eta.mean += term.z * term.posterior.mean;
+      eta.variance += square(term.z) * term.posterior.variance;
+    }
+    eta_in_hand_ = eta;
+    return eta;
   }
 
-  // Gives a new row its entries, and says how the dense part should learn it.
+  // Gives the row in hand its entries, and says how the dense part should learn it.
   SparseRow open(const Observation& given, const GlmArms& dense) {
-    if (is_empty()) follow_arms(dense);
     SparseRow row{.arm = given.arm,
                   .reward = given.reward[0],
                   .weight = given.weight,
                   .drift = given.offset,
-                  .offset = given.offset,
+                  .offset = given.offset + eta_in_hand_.mean,
                   .dense = {given.context.begin(), given.context.end()}};
-    double variance = 0;
-    for_each_term(given, [&](Name name, double z) {
-      const int slot = weights_.add(name);
+    const double variance = eta_in_hand_.variance;
+    const bool is_learned = weights_.arms()[row.arm].is_learned();
+    row.entries.reserve(in_hand_.size());
+    for (const ReadTerm& term : in_hand_) {
+      const int slot = term.slot >= 0 ? term.slot : weights_.add(term.name);
       const int field = weights_.features.field(slot);
-      const Variances variances = weights_.variances(field);
-      const Normal prior = weights_.prior(slot, variances, row.arm);
-      const Normal found = weights_.posterior(prior, weights_.cell(slot, row.arm));
-      if (weights_.arms[row.arm].is_learned()) {
-        weights_.fields.add_derivatives(field, derivatives(z, variances, prior, found));
-      }
-      row.entries.push_back({slot, field, z});
-      row.offset += z * found.mean;
-      variance += z * z * found.variance;
-    });
-    row.entries.shrink_to_fit();
+      if (is_learned) weights_.fields.add_derivatives(field, derivatives(term));
+      row.entries.push_back({slot, field, term.z});
+    }
     Heartbeat::report(300.0 * row.size());
     follow_arm(row.arm, dense);
-    const double weight = row.weight * growth_ / weights_.arms[row.arm].noise;
+    const double weight = row.weight * growth_ / weights_.arms()[row.arm].noise;
     const double eta = dense_part(row, dense) + row.offset;
     weights_.fields.step(weight * dense.likelihood().slope_at(eta, row.reward),
                          weight * dense.likelihood().curvature_at(eta, row.reward));
@@ -180,7 +198,7 @@ class SparsePart {
       out.insert(out.end(), theta.begin(), theta.end());
       for (const Index slot : slots) {
         const auto [centre, factor] =
-            weights_.arms[arm].raw ? std::pair(0.0, 1.0) : weights_.features.scaling(slot);
+            weights_.arms()[arm].raw ? std::pair(0.0, 1.0) : weights_.features.scaling(slot);
         out.push_back(sparse[slot] * factor);
         out[first] -= centre * out.back();
       }
@@ -207,28 +225,25 @@ class SparsePart {
   static constexpr double kForgotten = 1e-3;
   static constexpr Index kFewestFreed = 1000;  // new features that are worth a pass
 
+  struct ReadTerm {
+    Name name;
+    Index slot;
+    double z;
+    Variances variances = {};  // of its field
+    Cell others = {}, cell = {};
+    Normal prior = {}, posterior = {};
+  };
+
   // How an entry's part of η follows the logarithms of its field's variances. The `prior` is what
   // the other arms say, so its variance is the own one plus what they leave of the shared one.
-  static Variances derivatives(double z, Variances field, Normal prior, Normal posterior) {
-    const double unknown = z * posterior.variance / prior.variance;
-    const double gain = (posterior.mean - prior.mean) / prior.variance;
+  static Variances derivatives(const ReadTerm& term) {
+    const auto& [name, slot, z, field, others, cell, prior, posterior] = term;
+    const double precision = 1 / prior.variance;
+    const double unknown = z * posterior.variance * precision;
+    const double gain = (posterior.mean - prior.mean) * precision;
     const double left = prior.variance - field.own;
     const double shared = field.shared > 0 ? left / field.shared * (prior.mean + left * gain) : 0;
     return {unknown * field.own * gain, unknown * shared};
-  }
-
-  void for_each_term(const Observation& row, auto visit) const {
-    const bool raw = weights_.arms[row.arm].raw;
-    terms_.read(weights_.features, row.context, row.entries, raw);
-    terms_.read_context(weights_.features, row.context, row.entries, raw);
-    const auto add = [&](Name name, double z) {
-      if (z != 0 && (name.context >= 0 || !Terms::is_dense(name.id))) visit(name, z);
-    };
-    for (const auto [id, z] : terms_.context) add({id}, z);
-    for (const auto [id, z] : terms_.own) {
-      add({id}, z);
-      for (const Term& other : terms_.context) add({id, other.id}, z * terms_.reach * other.value);
-    }
   }
 
   std::vector<Index> reported() const {
@@ -254,10 +269,9 @@ class SparsePart {
 
   void follow_arm(Index position, const GlmArms& dense) {
     weights_.unit = dense.frame().unit;
-    SparseWeights::Arm& arm = weights_.arms[position];
     // A site among many is nearly independent of the noise, so it follows the prior's scale.
-    arm.divisor = growth_ * (arm.is_learned() ? square(weights_.unit) : 1);
-    arm.noise = growth_ * dense[position].fit.data().noise;
+    const double scale = weights_.arms()[position].is_learned() ? square(weights_.unit) : 1;
+    weights_.set_scales(position, growth_ * scale, growth_ * dense[position].fit.data().noise);
   }
 
   SparseWeights weights_;
@@ -265,6 +279,9 @@ class SparsePart {
   double growth_ = 1;
   Index seen_ = 0;
   Index kept_ = 0;  // the features that `free_forgotten` last left
+  // The row that `read` was last given.
+  std::vector<ReadTerm> in_hand_;
+  Normal eta_in_hand_;
   // Scratch space, which holds nothing between calls.
   mutable Terms terms_;
   mutable SparseScores scores_;

@@ -27,31 +27,45 @@ struct SparseRow {
 
   // `level` is the rest of η.
   void visit(SparseWeights& weights, const Likelihood& likelihood, double level) {
-    static thread_local std::vector<std::pair<Cell*, Normal>> others;
-    others.clear();
+    struct Coefficient {
+      Cells* cells;
+      Cell others;
+      Normal without;  // given all the other rows
+    };
+    static thread_local std::vector<Coefficient> scratch;
+    if (scratch.size() < entries.size()) scratch.resize(entries.size());
+    Coefficient* const coefficients = scratch.data();
+    const Index lane = arm % kLanes;
+    for (const Entry& entry : entries) weights.prefetch(entry.slot);
+    for (Index k = 0; const Entry& entry : entries) {
+      Coefficient& coefficient = coefficients[k++];
+      coefficient.cells = &weights.open(entry.slot, arm);
+      coefficient.others = weights.others(entry.slot, weights.variances(entry.field), arm);
+    }
     Normal eta{level, 0};
-    for (const Entry& entry : entries) {
-      Cell& cell = weights.open(entry.slot, arm);
-      const Normal prior = weights.prior(entry.slot, weights.variances(entry.field), arm);
-      const Normal without =
-          weights.posterior(prior, {arm, cell.precision - entry.precision, cell.pull - entry.pull});
+    for (Index k = 0; const Entry& entry : entries) {
+      auto& [cells, others, without] = coefficients[k++];
+      const Normal prior = weights.prior(others, weights.variances(entry.field), arm);
+      const Cell rest{cells->precision[lane] - entry.precision, cells->pull[lane] - entry.pull};
+      without = weights.posterior(prior, rest, arm);
       eta.mean += entry.value * without.mean;
       eta.variance += square(entry.value) * without.variance;
-      others.emplace_back(&cell, without);
     }
-    const auto& [given, raw, divisor, noise] = weights.arms[arm];
+    const auto [given, raw, divisor, noise] = weights.arms()[arm];
     const Site site = new_site(likelihood, eta.mean, eta.variance, reward, weight / noise);
     const double stiffness = weight * site.curvature / noise;
     if (!(std::abs(weight * site.slope(eta.mean)) < 1e200 && stiffness * eta.variance < 1e200))
       return;
+    const double scaled_weight = weight * divisor / noise;
     for (Index k = 0; Entry& entry : entries) {
-      const auto [cell, without] = others[k++];
-      const double z = entry.value, rest = std::max(0.0, eta.variance - z * z * without.variance);
-      const double scale = weight * divisor / noise * z / (1 + stiffness * rest);
-      const double precision = scale * z * site.curvature,
-                   pull = -scale * site.slope(eta.mean - z * (without.mean - given.mean));
-      cell->precision += precision - std::exchange(entry.precision, precision);
-      cell->pull += pull - std::exchange(entry.pull, pull);
+      const auto& [cells, others, without] = coefficients[k++];
+      const double z = entry.value;
+      const double rest = std::max(0.0, eta.variance - z * z * without.variance);
+      const double scale = scaled_weight * z / (1 + stiffness * rest);
+      const double precision = scale * z * site.curvature;
+      const double pull = -scale * site.slope(eta.mean - z * (without.mean - given.mean));
+      cells->precision[lane] += precision - std::exchange(entry.precision, precision);
+      cells->pull[lane] += pull - std::exchange(entry.pull, pull);
     }
   }
 };
@@ -116,7 +130,7 @@ class SparseRows {
     snapshot.unless_zero("drifts", drifts);
     for (Values rest = flat; snapshot.reading() && !rest.empty();) {
       snapshot.require(std::ssize(rest) >= 6 + width, "rows");
-      SparseRow row{snapshot.below(rest[0], std::ssize(weights.arms), "rows"),
+      SparseRow row{snapshot.below(rest[0], std::ssize(weights.arms()), "rows"),
                     rest[1],
                     rest[2],
                     size() < std::ssize(drifts) ? drifts[size()] : 0,

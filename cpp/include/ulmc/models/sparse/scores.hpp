@@ -14,16 +14,16 @@ class SparseScores {
   void add_for_arms(const SparseWeights& weights, const Candidates& candidates, Detail detail,
                     Terms& terms, Scores& scores) {
     for (const bool raw : {false, true}) {
-      if (std::ranges::count(weights.arms, raw, &SparseWeights::Arm::raw) == 0) continue;
+      if (std::ranges::count(weights.arms(), raw, &SparseWeights::Arm::raw) == 0) continue;
       terms.read(weights.features, {}, candidates.question.sparse[0], raw);
       const Totals common = sum_terms(weights, terms.own);
       for (Index i = 0; i < candidates.size; ++i) {
-        const SparseWeights::Arm& arm = weights.arms[candidates.arm(i)];
+        const SparseWeights::Arm& arm = weights.arms()[candidates.arm(i)];
         if (arm.raw != raw) continue;
         const Part prior = arm.is_learned() ? common.learned
                                             : Part{arm.given.mean * common.values,
                                                    arm.given.variance * common.squares, 0};
-        const Part& change = changes_[candidates.arm(i)];
+        const Part change = changes_[candidates.arm(i) / kLanes][candidates.arm(i) % kLanes];
         scores[i].centre += prior.mean + change.mean;
         scores[i].own_variance += std::max(0.0, prior.own + change.own);
         if (detail < Detail::kPosterior) continue;
@@ -39,7 +39,7 @@ class SparseScores {
   void add_for_rows(const SparseWeights& weights, const Candidates& candidates, Detail detail,
                     Terms& terms, Scores& scores) {
     const Question& question = candidates.question;
-    const bool raw = weights.arms[0].raw;
+    const bool raw = weights.arms()[0].raw;
     terms.read_context(weights.features, candidates.features(0), question.context, raw);
     const auto add = [&](Name name, double z, Normal& sum) {
       const Normal found = weights.posterior(name, 0);
@@ -47,7 +47,7 @@ class SparseScores {
       sum.variance += z * z * found.variance;
     };
     Normal context;  // its own effect, which every score has once
-    for (const auto [id, z] : terms.context) {
+    for (const auto [id, z, slot] : terms.context) {
       if (!Terms::is_dense(id)) add({id}, z, context);
     }
     const Index first = scores.factors + 1;
@@ -59,7 +59,7 @@ class SparseScores {
       if (detail == Detail::kPosterior) {
         scores.loadings.push_back({i, first - 1, std::sqrt(context.variance)});
       }
-      for (const auto [id, z] : terms.own) {
+      for (const auto [id, z, slot] : terms.own) {
         const Index index = distinct.add(mix(id, 0));
         if (index == std::ssize(coefficients_)) {
           Heartbeat::report(50.0 * terms.context.size());
@@ -84,6 +84,11 @@ class SparseScores {
   struct Part {
     double mean = 0, own = 0, shared = 0;
   };
+  struct Parts {
+    Part operator[](Index lane) const { return {mean[lane], own[lane], shared[lane]}; }
+
+    Lanes mean = Lanes::Zero(), own = Lanes::Zero(), shared = Lanes::Zero();
+  };
   struct Totals {
     Part learned;  // for an arm of the hierarchy that has no cells
     double values = 0, squares = 0;
@@ -91,39 +96,41 @@ class SparseScores {
 
   // Also sets how each arm's cells change that. The work follows the cells that exist.
   Totals sum_terms(const SparseWeights& weights, std::span<const Term> terms) {
-    changes_.assign(weights.arms.size(), {});
-    slots_.clear();
-    for (const Term& term : terms) {
-      slots_.push_back(weights.features.find({term.id}));
-      __builtin_prefetch(weights.cells(slots_.back()).data());
-    }
+    changes_.assign((weights.arms().size() + kLanes - 1) / kLanes, {});
+    for (const Term& term : terms) weights.prefetch(term.slot);
+    shared_.resize(terms.size());
     Totals totals;
-    for (Index k = 0; const auto [id, z] : terms) {
-      const Index slot = slots_[k++];
+    for (Index k = 0; const auto [id, z, slot] : terms) {
       const Variances variances = weights.variances({id}, slot);
-      const Normal shared = weights.shared(slot, variances);
+      const Cell sums = weights.others(slot, variances, SparseWeights::kNoArm);
+      const Normal shared = SparseWeights::shared(variances.shared, sums);
+      shared_[k++] = {shared, variances.own};
       totals.values += z;
       totals.squares += z * z;
       totals.learned.mean += z * shared.mean;
       totals.learned.own += z * z * variances.own;
       totals.learned.shared += z * z * shared.variance;
-      const double precision = 1 / variances.own;
-      for (const Cell& cell : weights.cells(slot)) {
-        const SparseWeights::Arm& arm = weights.arms[cell.arm];
-        const Normal prior = arm.is_learned() ? Normal{shared.mean, variances.own} : arm.given;
-        const Normal found = weights.posterior(prior, cell);
-        Part& change = changes_[cell.arm];
-        change.mean += z * (found.mean - prior.mean);
-        change.own += z * z * (found.variance - prior.variance);
-        if (!arm.is_learned()) continue;
-        change.shared += z * z * shared.variance * (square(found.variance * precision) - 1);
+    }
+    for (Index k = 0; const auto [id, z, slot] : terms) {
+      const auto [shared, own_variance] = shared_[k++];
+      for (const Cells& cells : weights.cells(slot)) {
+        const SparseWeights::Block& block = weights.block(cells.block);
+        const Lanes known = cells.precision.max(0.0);
+        const Lanes own = block.learned * own_variance + block.given_variance;
+        const Lanes gain = own / (known * own + block.divisor);
+        const Lanes explained = known * gain;  // the share of the variance that the rows remove
+        const Lanes shift = block.learned * (shared.mean - block.given_mean);
+        Parts& change = changes_[cells.block];
+        change.mean += z * (cells.pull - known * shift) * gain;
+        change.own -= z * z * own * explained;
+        change.shared += z * z * shared.variance * block.learned * explained * (explained - 2);
       }
     }
     return totals;
   }
 
-  std::vector<Part> changes_;
-  std::vector<Index> slots_;
+  std::vector<Parts> changes_;                           // by block
+  std::vector<std::pair<Normal, double>> shared_;        // each term's β, and the variance of its γ
   std::vector<std::pair<double, double>> coefficients_;  // a mean and an sd
 };
 

@@ -70,7 +70,9 @@ class Terms {
                      std::vector<Term>& out) {
     for (const std::int64_t id : entries.ids) features.prefetch({id});
     if (!raw) return features.scale(entries, out);
-    for (Index k = 0; k < entries.size(); ++k) out.push_back({entries.ids[k], entries.values[k]});
+    for (Index k = 0; k < entries.size(); ++k) {
+      out.push_back({entries.ids[k], entries.values[k], features.find({entries.ids[k]})});
+    }
   }
 
   bool crossed_;
