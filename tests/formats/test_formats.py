@@ -1,5 +1,6 @@
 """Each numbered folder holds files written in that format version. Never rewrite them."""
 
+import enum
 import gzip
 import json
 import os
@@ -79,6 +80,21 @@ def test_a_crossed_policy_keeps_its_products():
     for city, liked in (("Oslo", 0), ("Lima", 1)):
         means = policy.expected_rewards(items, context={"city": city, "age": 30})
         assert means[liked] > 0.8 > 0.2 > means[1 - liked]
+
+
+def test_columns_keep_their_meaning():
+    class Plan(str, enum.Enum):  # noqa: UP042
+        PAID = "gold"
+
+    # The id was a number, the datetime and the 6 were levels, and the plan was "Plan.PAID".
+    context = {"store_id": 2, "plan": Plan.PAID, "at": datetime(2025, 1, 8), "zip": 6}
+    policy = ulmc.load(HERE / "2" / "meanings.ulmc.bin")
+    assert policy.expected_rewards(context) == pytest.approx({0: 0.97039709, 1: 0.96925183})
+
+
+def test_a_network_opens_whose_first_value_was_missing():
+    policy = ulmc.load(HERE / "2" / "late_number.ulmc.bin")
+    assert policy.expected_rewards({"age": 41}) == pytest.approx({0: 0.80086788, 1: 0.72686078})
 
 
 def test_a_timed_policy_keeps_its_clock():
