@@ -148,6 +148,8 @@ def test_a_model_that_takes_only_numbers_keeps_its_keys():
         (["Oslo", 1, "2"], {"x", "x is given", "x=Oslo", "x="}),
         (["7", 7, 7.0, 8], {"x=7", "x=8"}),
         (["Oslo", "7", 7], {"x=Oslo", "x=7"}),
+        (["0", MONDAY], {"x=0", "x=", "x=Monday", "x=09h"}),
+        ([MONDAY.time(), "00:03:15"], {"x=09h", "x=", "x=00:03:15"}),
         ([Plan.PAID, "gold"], {"x=gold"}),
         (
             [MONDAY, MONDAY.isoformat(), np.datetime64(MONDAY), pd.Timestamp(MONDAY)],
@@ -162,6 +164,30 @@ def test_which_features_a_key_s_values_make(values, expected):
         alone.update(0, 1, {"x": value})
     together.update_many([0] * len(values), [1] * len(values), [{"x": value} for value in values])
     assert names(alone) == names(together) == {"intercept", *expected}
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([{"a": "b"}, "anon", {"a": "c"}], {"x.a=b", "x.a=c", "x=anon"}),
+        (["anon", {"a": "b"}], {"x=anon", "x.a=b"}),
+        ([{"a": 1}, {"a": "unknown"}], {"x=a", "x.a=unknown"}),
+    ],
+)
+def test_a_word_does_not_spoil_a_nested_dict(values, expected):
+    learner = policy()
+    for value in values:
+        learner.update(0, 1, {"x": value})
+    assert names(learner) >= expected
+
+
+@pytest.mark.parametrize(("key", "levels"), [("id", [3, 4]), ("size", ["no", "yes"])])
+def test_one_odd_number_leaves_the_levels_as_they_were(key, levels):
+    learner = policy()
+    learner.update_many([0] * 200, [0, 1] * 100, [{key: level} for level in levels] * 100)
+    learner.update(1, 0, {key: 2.5})
+    means = [copy.copy(learner).expected_rewards({key: level})[0] for level in levels]
+    assert means == pytest.approx([0, 1], abs=0.05)
 
 
 def test_every_route_agrees_on_ids_nesting_datetimes_and_words(tmp_path):

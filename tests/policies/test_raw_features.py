@@ -84,7 +84,7 @@ NEW = GOOD | {"city": "Lima", "words": ["b"], "values": {"j": 2.0}, "extra": "x"
         ("values", "k"),
         ("age", "1,234"),
         ("age", [3]),
-        ("age", {"years": 3}),
+        ("words", {"a": 3}),
     ],
 )
 def test_a_bad_value_is_named_and_teaches_not_even_a_level(name, value):

@@ -71,6 +71,13 @@ class Column:
         subject = "a row" if self.name is None else f"feature {self.name!r}"
         return ValueError(f"{subject} must be {wanted or self.WANTED}, not {value!r:.60}")
 
+    @staticmethod
+    def is_number(value: Any) -> bool:
+        try:
+            return values.as_number(value) is not None
+        except ValueError:  # it is a numeral, which `number` refuses as ambiguous
+            return True
+
     def number(self, value: Any) -> float:
         """Return a value as a float, which is NaN if it is missing."""
         try:
@@ -130,10 +137,7 @@ class NumberColumn(_Numeric):
         return slot._replace(known={None: site.position + 1}) if self.flag_missing else slot
 
     def takes(self, value: Any) -> bool:
-        try:
-            return values.as_number(value) is not None
-        except ValueError:  # it is a numeral, which `read` refuses as ambiguous
-            return True
+        return self.is_number(value)
 
     def read(self, value: Any, site: Site, learn: bool) -> float | None:
         number = self.number(value)
@@ -160,9 +164,10 @@ class _Named(Column):
 
 @dataclass(frozen=True)
 class TextColumn(_Named):
-    """One level of a category. With `codes`, a number or a datetime is a level too."""
+    """One level of a category."""
 
-    codes: bool = True
+    codes: bool = True  # whether a number is a level too
+    instants: bool = True  # whether a datetime is
 
     WANTED = "one level of a category"
 
@@ -170,12 +175,14 @@ class TextColumn(_Named):
         return Slot(Form.LEVEL, site.names.cache, marks_missing=not self.late)
 
     def takes(self, value: Any) -> bool:
-        if isinstance(value, str):
-            # Text that starts otherwise may spell a code or a moment, so its kind is asked for.
-            return self.codes or value[:1].isalpha()
+        if isinstance(value, str) and value[:1].isalpha() and not value.startswith("T"):
+            return True  # a word, which is the usual case
         if not values.is_scalar(value):
             return False
-        return self.codes or values.as_number(value) is values.as_moment(value) is None
+        if values.as_moment(value) is not None:
+            return self.instants
+        # Other text may be a numeral, which `column_for` finds out.
+        return self.codes or not (isinstance(value, str) or self.is_number(value))
 
     def levels_in(self, value: Any) -> list[Any]:
         if not values.is_scalar(value):

@@ -1,6 +1,5 @@
 """The one way from raw values to a row, for dicts, frames, files, arrays and sparse matrices."""
 
-import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -34,6 +33,7 @@ from ulmc.features.tokens import key_bytes
 from ulmc.features.vocabulary import UndoLog
 from ulmc.support import checks
 from ulmc.support.checks import Floats
+from ulmc.support.notices import say
 
 MOST_COLUMNS = 2**17  # so that every id is exact as a float
 
@@ -210,7 +210,7 @@ class Encoding:
             steps.pop()()
         steps.clear()
         for notice in self._notices if keep else ():
-            logging.getLogger("ulmc").warning(notice)
+            say(notice)
         self._notices.clear()
 
     def keep_only(self, ids: Collection[int]) -> None:
@@ -287,11 +287,11 @@ class Encoding:
         if own := self.columns_of(key):
             column, site = own[0]
             if not isinstance(column, ValuesColumn):
-                return record
+                return {} if isinstance(column, SCALAR_KINDS) and not self.closed else record
             return {
                 field: value
                 for field, value in record.items()
-                if is_amount(field, value) or site.names.knows(field)
+                if is_amount(field, value) or (site.names.knows(field) and column.is_number(value))
             }
         if self._keys.columns.get(key) == ():
             return record
@@ -300,6 +300,9 @@ class Encoding:
     def _column_for(self, key: Any, value: Any, learn: bool) -> tuple[Column, Site]:
         """Return the key's column that reads a value. A new one is kept only with `learn`."""
         own = self.columns_of(key)
+        # A word such as "yes" stays the level that it was before the key had numbers.
+        if len(own) > 1 and isinstance(value, str) and own[-1][1].names.knows(value):
+            return own[-1]
         for column, site in own:
             if self.closed or column.takes(value):
                 return column, site
@@ -332,8 +335,6 @@ class Encoding:
             self._notices += notices.of_new_column(column, bool(own), late)
         self._undo.steps.append(partial(self._remove_last, self._keys.columns.get(key)))
         self._append(replace(column, name=key), self.width)
-        for _, site in own:  # some of its values may now be the new column's
-            site.names.cache.clear()
 
     def _append(self, column: Column, position: int) -> None:
         site = column.site(len(self.sites), position, self._undo)

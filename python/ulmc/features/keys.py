@@ -37,14 +37,17 @@ class Keys:
         """Return whether some key is a field of a dict under this name."""
         return bool(self._by_parent.get(fold_name(name)))
 
-    def match(self, name: Any, present: Collection[Any]) -> Any:
-        """Return the key for a name, or the name itself if it is new. The row has `present`."""
+    def match(self, name: Any, present: Collection[Any], spellings: set[str] | None = None) -> Any:
+        """Return the key for a name, or the name itself if it is new.
+
+        The row has the names `present`. Their `spellings` may have been worked out already.
+        """
         if name in self.columns:
             return name
         spelling = fold_name(name)
         found = [key for key in self._by_spelling.get(spelling, ()) if key not in present]
         if not found and (longer := self._by_ending.get(spelling)):
-            spellings = set(map(fold_name, present))
+            spellings = spellings or set(map(fold_name, present))
             found = [key for key in longer if fold_name(key) not in spellings]
             found = [key for key in found if self.columns[key]] or found[:1]
         return found[0] if len(found) == 1 else name
@@ -52,8 +55,9 @@ class Keys:
     def matched(self, cells: Mapping[Any, Any], present: Collection[Any]) -> dict[Any, Any]:
         """Return the cells under their keys, without those that are ignored."""
         names: dict[Any, Any] = {}
+        spellings = set(map(fold_name, present)) if self._by_ending else None
         for name in cells:
-            key = self.match(name, present)
+            key = self.match(name, present, spellings)
             if key in names:
                 both = listing(sorted([names[key], name], key=str))
                 raise ValueError(f"feature {key!r} could be any of {both}")

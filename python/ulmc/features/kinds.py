@@ -23,7 +23,7 @@ from ulmc.features.columns import (
 from ulmc.features.spelling import is_missing
 from ulmc.features.values import COLLECTIONS, SparseVector
 
-ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$|^(?i:index|userid)$")
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$|^(?i:userid)$")
 
 # One key may have a column of each of these kinds. They are offered a value in this order.
 SCALAR_KINDS = (NumberColumn, MomentColumn, TextColumn)
@@ -62,9 +62,10 @@ def column_for(name: Any, value: Any, *, only_numbers: bool = False) -> Column:
         return MomentColumn(name)
     if _is_level(value):
         # A numeral that comes as text is a code, so the same numeral as a number is that code.
-        return TextColumn(name, codes=isinstance(value, str) and bool(_CODE.fullmatch(value)))
+        is_code = isinstance(value, str) and bool(_CODE.fullmatch(value))
+        return TextColumn(name, codes=is_code, instants=False)
     if is_id(name, value) and not only_numbers:
-        return TextColumn(name, codes=False)
+        return TextColumn(name, codes=True, instants=False)
     return NumberColumn(name, Column(name).number(value))
 
 

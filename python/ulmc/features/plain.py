@@ -41,7 +41,7 @@ def from_plain(plain: Any) -> Any:
 def _restored(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    if value.keys() != {_SPARSE}:
+    if value.keys() != {_SPARSE} or not isinstance(value[_SPARSE], list):
         return {name: _restored(each) for name, each in value.items()}
     from scipy.sparse import csr_array
 
@@ -66,14 +66,17 @@ def _plain(value: Any) -> Any:
     if moment := as_moment(value):
         if type(moment) is datetime.date:  # as text, a bare date would be a level
             moment = datetime.datetime.combine(moment, datetime.time())
-        return moment.isoformat()
+        return "T" * isinstance(moment, datetime.time) + moment.isoformat()
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
         return value.tolist()
     if isinstance(value, set | frozenset):
         return list(map(_plain, sorted(value, key=str)))
     if isinstance(value, list | tuple | range | np.ndarray):
         return list(map(_plain, value))
-    if isinstance(value, numbers.Real | Decimal):
+    if isinstance(value, Decimal):
+        # As a float, a long id would lose digits.
+        return int(value) if 2**53 < abs(value) < 1e50 and value == int(value) else float(value)
+    if isinstance(value, numbers.Real) and not isinstance(value, np.timedelta64):
         return int(value) if isinstance(value, numbers.Integral) else float(value)
     if hasattr(value, "__array__") and np.ndim(value):
         return _plain(np.asarray(value))

@@ -22,7 +22,7 @@ COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 # These are not the locale's, since saved policies hold them.
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:.*)?")
-_ISO_TIME = re.compile(r"[0-9]{2}:[0-9]{2}:[0-9]{2}([.+Z-].*)?")
+_ISO_TIME = re.compile(r"T[0-9]{2}:[0-9]{2}.*")  # without the T, it may be a duration
 # Text with a letter other than the e of an exponent is no numeral.
 _LETTER = re.compile(r"[^\W\d_e]")
 

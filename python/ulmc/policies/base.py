@@ -144,11 +144,11 @@ class ThompsonBase:
         with self._lock:
             try:
                 self._layout = learn(*arguments)
-            except Exception:
-                self._layout.settle(keep=False)
+            except BaseException as error:
+                # After Ctrl-C the core may have learned the rows, so their names have to stay.
+                self._layout.settle(keep=not isinstance(error, Exception))
                 raise
-            finally:
-                self._layout.settle(keep=True)
+            self._layout.settle(keep=True)
             if self._forgets and self._layout.core is not None:
                 self._layout.free_forgotten()
 

@@ -254,12 +254,11 @@ class ThompsonSampling(ThompsonBase):
             # This is `_teach` without its calls, which would add a tenth to a round's time.
             try:
                 layout.core.update(position, reward, reader, context, weight, seconds)
-            except Exception:
-                layout.settle(keep=False)
+            except BaseException as error:
+                layout.settle(keep=not isinstance(error, Exception))
                 raise
-            finally:
-                if reader and layout.own.encoding.unsettled:  # type: ignore[union-attr]
-                    layout.settle(keep=True)
+            if reader and layout.own.encoding.unsettled:  # type: ignore[union-attr]
+                layout.settle(keep=True)
             if self._forgets:
                 layout.free_forgotten()
 

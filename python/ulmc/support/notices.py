@@ -1,4 +1,4 @@
-"""What the core has to say about rewards, on the logger `ulmc`."""
+"""What a policy has to say about the rows that it learns, on the logger `ulmc`."""
 
 import logging
 from collections.abc import Iterator
@@ -10,17 +10,21 @@ from ulmc.support.checks import Floats
 _muted = ContextVar("muted", default=False)
 
 
-def outlying_reward(reward: Floats) -> None:
+def say(notice: str) -> None:
     if not _muted.get():
-        logging.getLogger("ulmc").warning(
-            f"the reward {reward[0]:,.10g} lies far from all the others. It counts in full, and "
-            "widens the intervals: if it is a mistake, learn again without it"
-        )
+        logging.getLogger("ulmc").warning(notice)
+
+
+def outlying_reward(reward: Floats) -> None:
+    say(
+        f"the reward {reward[0]:,.10g} lies far from all the others. It counts in full, and "
+        "widens the intervals: if it is a mistake, learn again without it"
+    )
 
 
 @contextmanager
 def muted() -> Iterator[None]:
-    """Silence these notices, for a caller that has named such rewards itself."""
+    """Silence these notices, for a caller that has named such rows itself."""
     token = _muted.set(True)
     try:
         yield

@@ -30,8 +30,7 @@ def kind_of(table: Table, name: str, closed: bool = False) -> Column:
     if holds_numbers(table, name) and not (closed and _are_many(table, name)):
         numbers = table.parse(name)[0]
         are_whole = not (numbers[np.isfinite(numbers)] % 1).any()
-        kind = column_for(name, 1 if are_whole else 0.5)
-        return TextColumn(name) if isinstance(kind, TextColumn) else kind
+        return column_for(name, 1 if are_whole else 0.5)
     if _holds_moments(table, name):
         return MomentColumn(name)
     if pa.types.is_temporal(table.columns[name].type):

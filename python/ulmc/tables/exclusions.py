@@ -44,6 +44,10 @@ def why_not(table: Table, name: str, is_text: bool) -> str | None:
     return _why_not_numbers(name, present(table.parse(name)[0]))
 
 
+def _is_id_name(name: str) -> bool:
+    return bool(ID_NAME.search(name)) or name.lower() == "index"
+
+
 def _why_not_text(name: str, counts: Any) -> str | None:
     distinct, filled = sorted(counts.index), counts.sum()
     if not filled:
@@ -52,7 +56,7 @@ def _why_not_text(name: str, counts: Any) -> str | None:
         return "it looks like a timestamp"
     if len(distinct) > _FEW and all(map(_WITH_UNIT.fullmatch, distinct)):
         return f"it holds numbers with units, such as {distinct[0]!r}; remove the units"
-    if ID_NAME.search(name):
+    if _is_id_name(name):
         return _ID if len(distinct) > min(_FEW, filled / 2) else None
     lone = (counts == 1).sum()
     if lone > max(_FEW, filled / 2) or lone == filled >= 10:
@@ -70,7 +74,7 @@ def _why_not_numbers(name: str, values: Floats) -> str | None:
         times = _UNIX_TIMES + _OTHER_DATES
     if any(start <= low and high <= stop for start, stop in times):
         return "it looks like a timestamp"
-    if ID_NAME.search(name):
+    if _is_id_name(name):
         is_id = len(pd.unique(values)) > min(_FEW, len(values) / 2)
     elif len(values) < _FEW:
         is_id = len(values) > 2 and low in (0, 1) and bool((np.diff(values) == 1).all())
