@@ -1,9 +1,14 @@
 """Measure a Service: decisions a second, their cost as the table grows, and its regret."""
 
 import multiprocessing
+import selectors
+import socket
+import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -100,16 +105,135 @@ def regret(url: str) -> Rows:
     ]
 
 
+EMPTY_APP = """
+import socket, uvicorn, fastapi
+app = fastapi.FastAPI()
+@app.post("/decide")
+async def decide():
+    return {}
+listener = socket.create_server(("127.0.0.1", 0))
+listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+print(listener.getsockname()[1], flush=True)
+uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
+"""
+
+
+@contextmanager
+def _server(*arguments: str) -> Iterator[int]:
+    """Yield the port of a server that Python runs with these arguments."""
+    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE) as process:
+        assert process.stdout is not None
+        try:
+            yield int(process.stdout.readline().rpartition(b":")[2])
+        finally:
+            process.terminate()
+
+
+def _call_for(port: int, seconds: float, clients: int) -> Floats:
+    """Return the time of each request, from keep-alive clients that each have one under way."""
+    body = b'{"context": {"city": "city 7", "age": 41, "member": true}}'
+    request = b"POST /decide HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s" % (
+        len(body),
+        body,
+    )
+    times = []
+    with ExitStack() as stack:
+        selector = stack.enter_context(selectors.DefaultSelector())
+        for _ in range(clients):
+            client = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+            client.sendall(request)
+            selector.register(client, selectors.EVENT_READ, [time.perf_counter(), b""])
+        end = time.perf_counter() + seconds
+        while time.perf_counter() < end or not times:
+            for key, _ in selector.select():
+                key.data[1] += key.fileobj.recv(4096)
+                if key.data[1].endswith(b"}"):
+                    assert key.data[1].startswith(b"HTTP/1.1 200"), key.data[1]
+                    times.append(time.perf_counter() - key.data[0])
+                    key.data[:] = time.perf_counter(), b""
+                    key.fileobj.sendall(request)
+    return np.array(times)
+
+
+def http(urls: list[str]) -> Rows:
+    for url in urls:
+        with _started(url, wait=0) as service:
+            service.decide({"city": "city 7", "age": 41, "member": True})
+            service.learn()
+            service.configure(wait=600)
+        served = _server("-m", "ulmc", "serve", url, "--port", "0")
+        with served as ours, _server("-c", EMPTY_APP) as empty:
+            for clients in (1, 8):
+                counts = np.zeros(2)
+                # They take turns, after one to warm up.
+                for turn in range(5):
+                    counts += [bool(turn) * len(_call_for(p, 0.5, clients)) for p in (ours, empty)]
+                rates = (f"{count / 2:,.0f}" for count in counts)
+                share = counts[0] / counts[1]
+                yield [
+                    url.partition(":")[0],
+                    clients,
+                    *rates,
+                    f"{share:.2f}",
+                    verdict(share >= 0.5),
+                ]
+
+
+def publishing(url: str) -> Rows:
+    """Every decision is learned at once, so the large policy is published again and again."""
+    large = ulmc.ThompsonSampling(5, ulmc.Logistic(), seed=0)
+    users = [{"city": f"city {index}", "age": 41, "member": True} for index in range(100_000)]
+    large.update_many(np.arange(len(users)) % 5, np.arange(len(users)) % 7 == 0, users)
+    with _started(url, wait=0) as service:
+        service.publish(large)
+    with _server("-m", "ulmc", "serve", url, "--port", "0", "--every", "1") as port:
+        _call_for(port, 0.1, 1)
+        times = _call_for(port, 15, 1) * 1e3
+    slow = (f"{x:.1f}" for x in (np.quantile(times, 0.99), times.max()))
+    yield [f"{len(times):,}", *slow, verdict(times.max() < 100)]
+
+
+def status(urls: list[str]) -> Rows:
+    """The two million decisions are copies of one, and the newest tenth of them wait."""
+    for url in urls:
+        engine = sa.create_engine(url)
+        with _started(url) as service, engine.connect() as connection:
+            service.decide({"city": "Oslo", "age": 41})
+            connection.exec_driver_sql(
+                """INSERT INTO ulmc_decisions
+                    (id, time, arm, probability, slot, context, offer, batch, reward, reward_time)
+                WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2000000)
+                SELECT 'n' || i, time - i * 0.003, arm, probability, 0, context, offer, i / 200000,
+                    CASE WHEN mod(i, 20) = 0 THEN 1 END, CASE WHEN mod(i, 20) = 0 THEN time END
+                FROM n, ulmc_decisions"""
+            )
+            connection.exec_driver_sql("ANALYZE" if "postgres" in url else "SELECT 1")
+            connection.commit()
+            start = time.perf_counter()
+            service.status()
+            seconds = time.perf_counter() - start
+        engine.dispose()
+        yield [url.partition(":")[0], f"{seconds:.2f}", verdict(seconds < 1)]
+
+
 def main() -> None:
-    parser = command_line(__doc__, ["speed", "growth", "regret"])
+    parser = command_line(__doc__, ["speed", "http", "publishing", "status", "growth", "regret"])
     parser.add_argument(
         "--postgres", metavar="URL", help="a scratch database: its service is erased"
     )
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         url = f"sqlite:///{folder}/service.db"
+        urls = [url, args.postgres] if args.postgres else [url]
+        if "http" in args.only:
+            header = ["Database", "Clients", "A second", "An empty route", "Share", "Half"]
+            print_table(header, http(urls))
+        if "publishing" in args.only:
+            header = ["Requests", "99th percentile, ms", "Slowest, ms", "Under 100"]
+            print_table(header, publishing(url))
+        if "status" in args.only:
+            print_table(["Status of two million", "Seconds", "Under 1"], status(urls))
         if "speed" in args.only:
-            urls = [url, args.postgres] if args.postgres else [url]
             print_table(["Database", "Workers", "A second", "99th percentile, ms"], speed(urls))
         if "growth" in args.only:
             print_table(["Decisions on SQLite", "µs each"], growth(url))

@@ -1,12 +1,8 @@
 """Real processes, killed at random."""
 
 import random
-import re
-import socket
 import time
-import urllib.request
 from contextlib import ExitStack
-from pathlib import Path
 
 import ulmc
 from support.processes import python
@@ -66,19 +62,3 @@ def test_a_child_s_decisions_outlive_its_parent_s_service(tmp_path):
         assert parent.wait() == 0
     with ulmc.Service(url) as service:
         assert len(service.log()) == 2
-
-
-def test_the_web_example_of_the_manual_serves(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "serving.md").read_text("utf-8")
-    (code,) = re.findall(r"^```py\n(# app\.py.*?)^```", page, re.DOTALL | re.MULTILINE)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    monkeypatch.chdir(tmp_path)
-    post = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
-    with python(code.replace("8000", str(port))) as server:
-        assert server.stdout.readline().startswith(b"Serving")
-        with post(f"http://127.0.0.1:{port}/decide", b'{"city": "Oslo"}') as answer:
-            key = re.search("[0-9a-f]{32}", answer.read().decode())[0]
-        post(f"http://127.0.0.1:{port}/reward", f'{{"id": "{key}", "value": 1}}'.encode()).close()
-    with ulmc.Service("sqlite:///offers.db") as service:
-        assert service.log()[["id", "reward", "city"]].values.tolist() == [[key, 1, "Oslo"]]

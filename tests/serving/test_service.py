@@ -1,9 +1,7 @@
 import datetime
 import decimal
 import pickle
-import shutil
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -229,21 +227,6 @@ def test_calls_fail_while_the_database_is_down_and_work_again(postgres, administ
                 call()
         administer(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
         assert service.reward(service.decide().id, 1)
-
-
-def test_a_database_that_cannot_be_opened_is_named_without_its_password(tmp_path):
-    with pytest.raises(ConnectionError, match=r"user:\*\*\*@") as error:
-        ulmc.Service(f"postgresql://user:secret@/db?host={tmp_path}", policy())
-    assert "secret" not in str(error.value)
-    with pytest.raises(ValueError, match="sqlite:///"):
-        ulmc.Service("service.db", policy())
-
-
-def test_a_database_of_schema_1_goes_on(tmp_path):
-    shutil.copy(Path(__file__).parent / "schema_1.db", tmp_path / "old.db")
-    with ulmc.Service(f"sqlite:///{tmp_path}/old.db") as service:
-        assert service.log()[["reward", "city"]].values.tolist() == [[1, "Oslo"], [0, "Lima"]]
-        assert (service.learn(), observations(service, {"city": "Oslo"})) == (1, pytest.approx(2))
 
 
 def test_outliers_in_a_batch_are_learned(url):

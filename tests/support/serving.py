@@ -1,4 +1,13 @@
-"""Reaching behind a service, and moving its decisions into the past."""
+"""Reaching behind a service, moving its decisions into the past, and running its server."""
+
+import http.client
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing
 
 import sqlalchemy as sa
 
@@ -19,3 +28,50 @@ def end_the_wait(url):
 
 def observations(service, context=None):
     return service.policy.summary(context)["observations"].sum()
+
+
+class Server:
+    """`ulmc serve` on a free port of loopback."""
+
+    def __init__(self, *arguments, token=None, cwd=None):
+        environment = os.environ | {"ULMC_TOKEN": token or ""}
+        command = [sys.executable, "-m", "ulmc", "serve", "--port", "0", *map(str, arguments)]
+        self.process = subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            env=environment,
+            cwd=cwd,
+            start_new_session=True,
+        )
+
+    def __enter__(self):
+        line = self.process.stdout.readline()
+        assert line.startswith("Serving on http://127.0.0.1:"), self.process.communicate()
+        self.port = int(line.rpartition(":")[2])
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.errors = self.process.communicate(timeout=60)[1]
+
+    def kill(self):
+        os.killpg(self.process.pid, signal.SIGKILL)
+
+    def call(self, path, body=None, headers=()):
+        """Return the status and the answer. With a body it is a POST."""
+        sent = body if body is None or isinstance(body, bytes) else json.dumps(body)
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as client:
+            client.request("GET" if body is None else "POST", path, sent, dict(headers))
+            response = client.getresponse()
+            text = response.read().decode()
+        is_json = response.headers["content-type"] == "application/json"
+        return response.status, json.loads(text) if is_json else text
+
+
+def eventually(check, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not check():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)

@@ -12,7 +12,11 @@ from importlib import import_module
 
 from ulmc._core import version as VERSION
 
-_COMMANDS = ("run", "fit", "decide", "evaluate", "summary", "learn", "sweep", "reproduce")
+_COMMANDS = (
+    *("run", "fit", "decide", "evaluate", "summary"),
+    *("serve", "status", "configure", "learn"),
+    *("sweep", "reproduce"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -2,12 +2,10 @@
 
 import argparse
 import sys
-from datetime import timedelta
 
+from ulmc.cli.service_options import amount_or_duration
 from ulmc.cli.table_options import add_log_options, check_output, log_options
 from ulmc.support.files import is_standard_output
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--half-life",
-        type=_half_life,
+        type=amount_or_duration,
         metavar="AGE",
         help="the age that halves a row's weight: a duration such as 7d or 36h, or a row count",
     )
@@ -38,13 +36,3 @@ def main(args: argparse.Namespace) -> None:
     kind = "shared by the items" if args.items else f"with {counted(len(policy.arms), 'arm')}"
     stream = sys.stderr if is_standard_output(args.out) else sys.stdout
     print(f"Saved a {family} policy {kind} to {args.out}", file=stream)
-
-
-def _half_life(text: str) -> float | timedelta:
-    try:
-        unit = _UNITS.get(text[-1:])
-        return timedelta(**{unit: float(text[:-1])}) if unit else float(text)
-    except (ValueError, OverflowError):
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is neither a number of rows nor a duration such as 90s, 30m, 36h, 7d or 2w"
-        ) from None

@@ -9,7 +9,7 @@ from ulmc.cli.table_options import check_output
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("policy", metavar="POLICY", help="a saved policy, which is not changed")
+    add("policy", metavar="POLICY", help="a saved policy or a service's URL; it is not changed")
     add("--control", metavar="ARM", help="also give each arm's gain over this one")
     add(
         "--context",
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
+    from ulmc.evaluation.served import is_url
     from ulmc.policies.loading import load
     from ulmc.policies.thompson import ThompsonSampling
     from ulmc.support import plots
@@ -29,12 +30,16 @@ def main(args: argparse.Namespace) -> None:
 
     if args.plot:
         plots.check_path(args.plot)
-        check_output(args.plot, args.policy)
-    policy = load(args.policy)
+        check_output(args.plot, None if is_url(args.policy) else args.policy)
+    if is_url(args.policy):
+        from ulmc.serving.service import Service
+
+        with Service(args.policy) as service:
+            policy = service.policy
+    else:
+        policy = load(args.policy)
     if not isinstance(policy, ThompsonSampling):
-        raise ValueError(
-            f"{args.policy} holds a shared policy: use its summary(candidates) in Python"
-        )
+        raise ValueError("that is a shared policy: use its summary(candidates) in Python")
     control = None if args.control is None else known_label(policy.arms)(args.control, args.control)
     table = policy.summary(_context(policy, args.context or []), control=control)
     if args.plot:

@@ -18,9 +18,10 @@ def is_url(log: Any) -> bool:
 
 def read_service(url: str) -> dict[str, Any]:
     """Return the log, the model and the other arguments that describe a service's decisions."""
-    from ulmc.serving.service import history_at
+    from ulmc.serving.service import Service
 
-    history, policy = history_at(url)
+    with Service(url) as service:
+        history, policy = service._history(), service.policy
     model = policy._model
     # Rewards that come early would stand alone among the newest decisions. A lower slot's
     # probability holds only given the slots above it.

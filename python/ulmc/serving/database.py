@@ -1,143 +1,126 @@
 """Connections that fail clearly and soon, come back by themselves, and survive a fork."""
 
 import os
-import threading
-import time
-import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
 
-from ulmc.serving import schema
+from ulmc.serving.sqlite import SqliteFile
 
-_SECONDS = 5  # that a call waits for a server, or for SQLite's lock
-_ATTEMPTS = 5
-_files: "weakref.WeakSet[Database]" = weakref.WeakSet()
-_held: "list[Database]" = []
+_SECONDS = 5  # that a call waits for a server, or for one of its locks
 
 
 class Database:
     def __init__(self, url: Any) -> None:
         try:
             self.url = sa.make_url(url)
-            if self.url.drivername in ("postgres", "postgresql"):
-                self.url = self.url.set(drivername="postgresql+psycopg")
+        except (sa.exc.ArgumentError, ValueError):
+            # The library's own message may quote a password.
+            raise ValueError("url must be like sqlite:///service.db") from None
+        if self.url.drivername in ("postgres", "postgresql"):
+            self.url = self.url.set(drivername="postgresql+psycopg")
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        try:
             self._engine = sa.create_engine(self.url, hide_parameters=True, **self._options())
-        except sa.exc.ArgumentError as error:
-            raise ValueError(f"url must be like sqlite:///service.db: {error}") from None
+        except sa.exc.ArgumentError:
+            raise ValueError(f"url must be like sqlite:///service.db, not {self}") from None
         except ImportError as error:
             raise ImportError(f'{error}: for PostgreSQL, install the extra "postgres"') from None
-        self.turn: Any = nullcontext()
-        if self._is_sqlite:
-            sa.event.listen(self._engine, "connect", _tune_sqlite)
-            self.turn = threading.RLock()
-            if self.url.database not in (None, "", ":memory:"):
-                _files.add(self)
-        self._process, self._closed = os.getpid(), False
+        self._file = SqliteFile(self._engine) if self.is_sqlite else None
+        if not self.is_sqlite:
+            sa.event.listen(self._engine, "connect", _limit_waits)
+        self._process = os.getpid()
+        self._closed = False
 
     def __str__(self) -> str:
-        return self.url.render_as_string(hide_password=True)
-
-    @property
-    def _is_sqlite(self) -> bool:
-        return self.url.get_backend_name() == "sqlite"
+        shown = self.url.render_as_string(hide_password=True)
+        return re.sub(r"(?i)([?&]\w*(password|conninfo|dsn)=)[^&]*", r"\1***", shown)
 
     @property
     def is_missing_file(self) -> bool:
-        is_path = self._is_sqlite and "uri" not in self.url.query
-        return is_path and not os.path.exists(self.url.database or "")
+        return self._file is not None and not os.path.exists(self._file.path or "")
 
-    def _options(self) -> dict[str, Any]:
-        if self._is_sqlite:
-            # SQLite has one writer anyway, and a database in memory lives in its one connection.
-            arguments = {"timeout": 2 * _SECONDS, "check_same_thread": False}
-            size = {"poolclass": sa.QueuePool, "pool_size": 1, "max_overflow": 0}
-            return {"connect_args": arguments, **size}
-        if self.url.get_backend_name() != "postgresql":
-            raise ValueError(f"a service needs SQLite or PostgreSQL, not {self.url.drivername}")
-        limits = {"connect_timeout": _SECONDS, "tcp_user_timeout": 1000 * _SECONDS}
-        arguments = {name: limit for name, limit in limits.items() if name not in self.url.query}
-        return {"connect_args": arguments, "pool_pre_ping": True}
+    @property
+    def is_in_memory(self) -> bool:
+        return self._file is not None and self._file.path is None
 
-    @contextmanager
-    def transaction(self) -> Iterator[sa.Connection]:
-        """On SQLite, one that writes must do so first, or it could not wait for the lock."""
-        if self._closed:
-            raise ValueError("the service is closed")
-        if self._process != os.getpid() and not self._is_sqlite:
-            self._engine.dispose(close=False)  # the connections are the parent's
-            self._process = os.getpid()
-        try:
-            with self.turn, self._engine.begin() as connection:
-                yield connection
-        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-            raise ConnectionError(f"cannot use the database {self}: {cause}") from error
+    def reading(self) -> AbstractContextManager[sa.Connection]:
+        return self._transaction(writes=False)
+
+    def writing(self) -> AbstractContextManager[sa.Connection]:
+        return self._transaction(writes=True)
 
     def rows(self, query: Any, parameters: Any = None) -> list[Any]:
-        with self.transaction() as connection:
+        with self.reading() as connection:
             return list(connection.execute(query, parameters))
 
     def change(self, statement: Any, parameters: Any = None) -> int:
         """Return the number of rows that were changed."""
-        with self.transaction() as connection:
+        with self.writing() as connection:
             return connection.execute(statement, parameters).rowcount
 
-    def settings(self, start: Callable[[], list[tuple[Any, Any]]] | None) -> Any:
-        """Return the stored settings. `start` gives the rows for an empty database."""
-        for attempt in range(1, _ATTEMPTS + 1):
-            connected = False
-            try:
-                with self.transaction() as connection:
-                    connected = True
-                    exists = sa.inspect(connection).has_table(schema.settings.name)
-                    found = (
-                        connection.execute(
-                            sa.select(sa.text("*")).select_from(schema.settings)
-                        ).first()
-                        if exists
-                        else None
-                    )
-                if found is not None or start is None:
-                    return found
-                contents = start()
-                with self.transaction() as connection:
-                    schema.metadata.create_all(connection)
-                    for table, rows in contents:
-                        connection.execute(table.insert(), rows)
-            except ConnectionError:  # perhaps another process is doing the same
-                if attempt == _ATTEMPTS or not (connected or self._is_sqlite):
-                    raise
-                time.sleep(0.05 * attempt)
-        return self.settings(None)
+    def insert(self, table: sa.Table, rows: list[dict[str, Any]]) -> None:
+        """Insert rows of plain values. SQLAlchemy's own way would take as long as SQLite does."""
+        statement = _insertion(table.name, tuple(rows[0]), ":{}" if self.is_sqlite else "%({})s")
+        with self.writing() as connection:
+            connection.exec_driver_sql(statement, rows)
+
+    def give_way(self) -> None:
+        """Pause between the steps of a long job, so that waiting writers get their turn."""
+        if self._file is not None:
+            self._file.give_way()
 
     def close(self) -> None:
         self._closed = True
-        self.disconnect()
+        if self._file is not None:
+            self._file.close()
+        else:
+            self._engine.dispose(close=self._process == os.getpid())
 
-    def disconnect(self) -> None:
-        self._engine.dispose(close=self._is_sqlite or self._process == os.getpid())
+    def _options(self) -> dict[str, Any]:
+        if self.is_sqlite:
+            return SqliteFile.ENGINE_OPTIONS
+        if self.url.get_backend_name() != "postgresql":
+            raise ValueError(f"a service needs SQLite or PostgreSQL, not {self.url.drivername}")
+        limits = {"connect_timeout": _SECONDS, "tcp_user_timeout": 1000 * _SECONDS}
+        return {
+            "connect_args": {name: limits[name] for name in limits if name not in self.url.query},
+            "pool_pre_ping": True,
+            "pool_timeout": 1,
+            "max_overflow": 35,  # a connection for each thread of a web server
+            # A stricter level would fail one of two rewards for a decision, instead of waiting.
+            "isolation_level": "READ COMMITTED",
+        }
+
+    @contextmanager
+    def _transaction(self, writes: bool) -> Iterator[sa.Connection]:
+        """A broken constraint is the caller's to handle. Any other failure is a ConnectionError."""
+        if self._closed:
+            raise ValueError("the service is closed")
+        if self._process != os.getpid() and not self.is_sqlite:
+            self._engine.dispose(close=False)  # the connections are the parent's
+            self._process = os.getpid()
+        try:
+            with self._file.turn(writes) if self._file else self._engine.begin() as connection:
+                yield connection
+        except sa.exc.IntegrityError:
+            raise
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError, OSError) as error:
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            raise ConnectionError(f"cannot use the database {self}: {cause}") from error
 
 
-def _tune_sqlite(connection: Any, _: Any) -> None:
-    # Readers then never wait, and a commit outlives its process without waiting for the disk.
-    connection.execute("PRAGMA journal_mode = WAL")
-    connection.execute("PRAGMA synchronous = NORMAL")
+@cache
+def _insertion(table: str, columns: tuple[str, ...], placeholder: str) -> str:
+    values = ", ".join(map(placeholder.format, columns))
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({values})"
 
 
-def _before_fork() -> None:
-    """A child that inherits an open SQLite file has no lock on it, and can lose its writes."""
-    for database in list(_files):
-        database.turn.acquire()
-        _held.append(database)
-        database.disconnect()
-
-
-def _after_fork() -> None:
-    while _held:
-        _held.pop().turn.release()
-
-
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+def _limit_waits(connection: Any, _: Any) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SET lock_timeout = '{_SECONDS}s'")
+    connection.commit()

@@ -9,44 +9,89 @@ import pandas as pd
 
 from ulmc.features.plain import from_plain
 from ulmc.policies.labels import label_index
+from ulmc.serving.choosing import candidate_key
 from ulmc.serving.database import Database
+from ulmc.serving.learner import CLOCK_SLACK
 from ulmc.serving.schema import WAITING, decisions
+from ulmc.serving.settings import ServiceSettings
+from ulmc.support import times
+from ulmc.support.times import Time
 
 
 class History(NamedTuple):
-    own: Any  # id, time, arm, probability, reward and slot
+    own: Any  # id, time, arm, probability, reward, slot, slate and holdout
     contexts: Any
     candidates: Any
+    keys: Any  # how the offers name the chosen arm or candidate
+    offers: Any  # dicts, as choosing.py describes; empty for a decision of schema 1
     is_final: Any  # its wait is over, and the policy did not refuse it
     is_late: Any  # a reward came after its wait
 
     def frame(self) -> Any:
-        """Return one table. A feature whose name is taken gets its table's name in front."""
-        frame = self.own if self.own["slot"].any() else self.own.drop(columns="slot")
+        """Return one table, without the columns that say nothing.
+
+        A feature whose name is taken gets its table's name in front.
+        """
+        own = self.own
+        unused = {"slot": not own["slot"].any(), "holdout": not own["holdout"].any()}
+        unused["slate"] = own["slate"].isna().all()
+        frame = own.drop(columns=[name for name in unused if unused[name]])
+        for name in ("eligible", "values", "costs", "probabilities"):
+            cells = [offer.get(name) for offer in self.offers]
+            # The one probability of a lone arm has a column already.
+            if any(len(cell) > (name == "probabilities") for cell in cells if cell):
+                frame[name] = cells if name == "eligible" else [x and dict(x) for x in cells]
+        if "probabilities" in frame and len(self.candidates.columns):
+            frame["candidate_key"] = self.keys
         for side, part in (("context", self.contexts), ("candidate", self.candidates)):
             taken = {name: f"{side}.{name}" for name in part if name in frame}
             frame = pd.concat([frame, part.rename(columns=taken)], axis=1)
         return frame
 
 
-def read_history(database: Database, settings: Any) -> History:
-    now, names = time.time(), [column.name for column in decisions.c]
-    rows = database.rows(decisions.select().order_by(decisions.c.time, decisions.c.slot))
-    stored = pd.DataFrame(rows, columns=names)
-    is_waiting = (stored["batch"] == WAITING) & (stored["time"] > now - settings.wait)
+def read_history(
+    database: Database, settings: ServiceSettings, since: Time | None, until: Time | None
+) -> History:
+    query = decisions.select().order_by(decisions.c.time, decisions.c.slate, decisions.c.slot)
+    if since is not None:
+        query = query.where(decisions.c.time >= times.bound("since", since))
+    if until is not None:
+        query = query.where(decisions.c.time < times.bound("until", until))
+    now = time.time()
+    stored = pd.DataFrame(database.rows(query), columns=decisions.c.keys())
+    is_open = stored["batch"] == WAITING
+    is_waiting = is_open & (stored["time"] > now - settings.wait)
     rewards = stored["reward"].astype(float)
     if settings.default_reward is not None:
-        rewards = rewards.mask(rewards.isna() & ~is_waiting, settings.default_reward)
+        rewards = rewards.mask(rewards.isna() & is_open & ~is_waiting, settings.default_reward)
+    arms = [json.loads(arm) for arm in stored["arm"]]
     own = stored[["id"]].assign(
         time=pd.to_datetime(stored["time"].astype(float), unit="s", utc=True),
-        arm=label_index([json.loads(arm) for arm in stored["arm"]]),
+        arm=label_index(arms),
         probability=stored["probability"],
         reward=rewards,
         slot=stored["slot"],
+        slate=stored["slate"],
+        holdout=stored["holdout"].astype(bool),
     )
-    is_final = ~is_waiting & (stored["outcome"] != "refused")
-    features = _features(stored["context"]), _features(stored["candidate"])
-    return History(own, *features, is_final, stored["late_rewards"] > 0)
+    keys = [
+        candidate_key(candidate) if isinstance(candidate, str) else arm
+        for arm, candidate in zip(arms, stored["candidate"], strict=True)
+    ]
+    offers: list[Any] = [
+        json.loads(offer) if isinstance(offer, str) else {} for offer in stored["offer"]
+    ]
+    # A decision from a clock that was ahead would make a fit forget all the others.
+    is_sound = (stored["outcome"] != "refused") & (stored["time"] <= now + CLOCK_SLACK)
+    return History(
+        own,
+        _features(stored["context"]),
+        _features(stored["candidate"]),
+        pd.Series(keys, own.index, object),
+        pd.Series(offers, own.index, object),
+        ~is_waiting & is_sound,
+        stored["late_rewards"] > 0,
+    )
 
 
 def _features(cells: Any) -> Any:
@@ -55,15 +100,18 @@ def _features(cells: Any) -> Any:
 
 def _named(cell: Any) -> dict[Any, Any]:
     try:
-        # Half of a surrogate pair is valid JSON, but no data frame can hold it.
-        text = json.dumps(json.loads(cell), ensure_ascii=False).encode(errors="replace")
-        row = from_plain(json.loads(text))
+        plain = json.loads(cell)
+        if "\\ud" in cell:  # half of a surrogate pair is valid JSON, but no data frame can hold it
+            plain = json.loads(json.dumps(plain, ensure_ascii=False).encode(errors="replace"))
+        row = from_plain(plain)
         if hasattr(row, "tocsr"):
-            return {"x": {f"x{index}": x for index, x in zip(row.indices, row.data, strict=True)}}
-        return (
-            row
-            if isinstance(row, dict)
-            else {f"x{i}": x for i, x in enumerate(np.ravel(row or []))}
-        )
+            row = {"x": row}
+        if not isinstance(row, dict):
+            return {f"x{index}": x for index, x in enumerate(np.ravel(row or []))}
+        return {name: _non_zeros(x) if hasattr(x, "tocsr") else x for name, x in row.items()}
     except (ValueError, TypeError, LookupError):  # no candidate, or a damaged row
         return {}
+
+
+def _non_zeros(row: Any) -> dict[str, float]:
+    return {f"x{index}": x for index, x in zip(row.indices, row.data, strict=True)}

@@ -1,57 +1,83 @@
 """The tables. Users' databases hold them, so a change needs a new version and a migration."""
 
-from sqlalchemy import (
-    BigInteger,
-    Column,
-    Double,
-    Index,
-    Integer,
-    LargeBinary,
-    MetaData,
-    String,
-    Table,
-    Text,
-)
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary, String, Text
 
-VERSION = 1
+VERSION = 2
 
 # A decision's `batch` is one of these, and then the version of the policy that learned it.
 WAITING, CLOSED = 0, -1
 
-metadata = MetaData()
+metadata = sa.MetaData()
 
-settings = Table(
+# Times are Unix seconds. Arms and rows are JSON, which keeps their types and any character.
+settings = sa.Table(
     "ulmc_settings",
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),  # 1: there is one row
     Column("schema_version", Integer, nullable=False),
     Column("wait", Double, nullable=False),
     Column("default_reward", Double),
+    Column("rewards", String(8), nullable=False, server_default="last"),
+    Column("floor", Double),
+    Column("control", Text),
+    Column("holdout", Double, nullable=False, server_default="0"),
+    Column("learner_time", Double),  # when a learner last came, even if it found nothing
+    Column("learner_gap", Double),  # the seconds between its last two visits
+    Column("learned_until", Double),  # the time of the latest decision that was learned
 )
 
 # "published" is what workers load. "checkpoint" has the stored rows too, and may be older.
-policies = Table(
+policies = sa.Table(
     "ulmc_policies",
     metadata,
     Column("name", String(16), primary_key=True),
     Column("version", BigInteger, nullable=False),
+    Column("data", LargeBinary, nullable=False),  # the start of the policy's file
+    Column("parts", Integer, nullable=False, server_default="0"),  # how many more it has
+    Column("stamp", String(32), nullable=False, server_default=""),  # new for each file
+    Column("time", Double),
+)
+
+parts = sa.Table(
+    "ulmc_policy_parts",
+    metadata,
+    Column("stamp", String(32), primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("version", BigInteger, nullable=False),
     Column("data", LargeBinary, nullable=False),
 )
 
-# Arms and rows are JSON, which keeps their types and any character.
-decisions = Table(
+decisions = sa.Table(
     "ulmc_decisions",
     metadata,
-    Column("id", String(32), primary_key=True),
+    Column("id", Text, primary_key=True),
     Column("time", Double, nullable=False),
     Column("arm", Text, nullable=False),
     Column("probability", Double, nullable=False),
     Column("slot", Integer, nullable=False),
     Column("context", Text, nullable=False),
     Column("candidate", Text),
-    Column("reward", Double),
+    Column("reward", Double),  # once the decision is closed, the default if none came
     Column("late_rewards", Integer, nullable=False, server_default="0"),
     Column("batch", BigInteger, nullable=False, server_default=str(WAITING)),
     Column("outcome", String(16)),
-    Index("ulmc_decisions_by_batch", "batch", "time"),
+    Column("reward_time", Double),  # when a reward last came in time
+    Column("slate", Text),  # the id that the slots of one slate share
+    Column("holdout", Boolean, nullable=False, server_default=sa.false()),
+    Column("offer", Text),  # what it was chosen from, as choosing.py describes
+    sa.Index("ulmc_decisions_by_batch", "batch", "time"),
+    sa.Index("ulmc_decisions_by_time", "time"),
+)
+
+
+def _partial_index(name: str, condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    sa.Index(name, decisions.c.time, sqlite_where=condition, postgresql_where=condition)
+    return condition
+
+
+# A query has to spell these conditions as their indexes do.
+IS_REWARDED = _partial_index("ulmc_decisions_rewarded", decisions.c.reward_time.is_not(None))
+IS_REFUSED = _partial_index(
+    "ulmc_decisions_refused", decisions.c.outcome == sa.literal_column("'refused'")
 )

@@ -2,13 +2,12 @@
 Technical Debt" (2016): workers decide and log, rewards are joined by id, and one model learns.
 """
 
+import copy
 import datetime
-import json
-import os
-import re
 import time
-from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
+from typing import Any, Self
 
 try:
     import sqlalchemy as sa
@@ -17,39 +16,39 @@ except ImportError as error:
         'a Service needs SQLAlchemy: install ulmc with the extra "service"'
     ) from error
 
-from ulmc.features.plain import to_plain
+from ulmc.features.spelling import listing
 from ulmc.policies.base import ThompsonBase
-from ulmc.policies.catalogue import row_of
 from ulmc.policies.loading import unpack
 from ulmc.policies.shared import SharedThompsonSampling
-from ulmc.serving import schema
+from ulmc.serving import choosing, migration, policy_files, records, schema
 from ulmc.serving.database import Database
-from ulmc.serving.learner import Learner, version_of
-from ulmc.serving.schema import WAITING, decisions, policies
+from ulmc.serving.follower import Follower
+from ulmc.serving.learner import Learner, loadable_files
+from ulmc.serving.records import Record as Record  # pickles name it here
+from ulmc.serving.schema import WAITING, decisions
+from ulmc.serving.settings import (
+    SERVICE_NAMES,
+    ServiceSettings,
+    described,
+    policy_settings,
+    seconds_of,
+    warn_of_differences,
+)
+from ulmc.serving.status import status_of
 from ulmc.support import checks
 from ulmc.support.checks import Label
+from ulmc.support.times import Time
 
-_POLL_SECONDS = 1.0
-_ID = re.compile("[0-9a-f]{32}")
-_INSERT = decisions.insert()
-_THIS = decisions.c.id == sa.bindparam("key")
-_IN_TIME = decisions.c.batch == WAITING, decisions.c.time >= sa.bindparam("earliest")
-_REWARD = decisions.update().where(_THIS, *_IN_TIME).values(reward=sa.bindparam("value"))
-_LATE = decisions.update().where(_THIS).values(late_rewards=decisions.c.late_rewards + 1)
+# In the notes of a policy that was fitted to a service's log: the ids of its first and last rows.
+FITTED_SPAN = "served"
 
 
-class Record(NamedTuple):
-    """A stored decision. Report its reward under its `id`."""
-
-    id: str
-    arm: Label
-    probability: float
+class _LeftOut:
+    def __repr__(self) -> str:
+        return "<as stored>"
 
 
-class _Published(NamedTuple):
-    version: int
-    data: bytes
-    policy: Any
+_LEFT_OUT: Any = _LeftOut()
 
 
 class Service:
@@ -57,11 +56,14 @@ class Service:
 
     url: an SQLAlchemy URL of SQLite or PostgreSQL, such as "sqlite:///service.db".
     policy: the policy to start from. It is copied.
-    wait: the seconds after a decision in which its reward may be reported.
-    default_reward: what a decision without one has earned. With None, it is not learned.
+    wait: the seconds after a decision in which its reward may be reported; 600 at first.
+    default_reward: what a decision without one has earned; 0 at first. None skips the decision.
+    rewards: whether the "last" of a decision's rewards counts, as at first, or their "sum".
+    floor: the share of probability that is spread evenly, unless a call gives its own.
+    control, holdout: that share of the decisions gets the control arm, where it is eligible.
 
-    The last three start an empty database. One that has a policy keeps its own three. If the
-    database cannot be used, a call raises ConnectionError.
+    An existing database keeps its stored policy and settings. Change them with `configure` and
+    `publish`. If the database cannot be used, a call raises ConnectionError.
     """
 
     def __init__(
@@ -69,29 +71,30 @@ class Service:
         url: Any,
         policy: Any = None,
         *,
-        wait: float = 600.0,
-        default_reward: float | None = 0.0,
+        wait: float | datetime.timedelta = _LEFT_OUT,
+        default_reward: float | None = _LEFT_OUT,
+        rewards: str = _LEFT_OUT,
+        floor: float | None = _LEFT_OUT,
+        control: Label | None = _LEFT_OUT,
+        holdout: float = _LEFT_OUT,
     ) -> None:
-        start = None if policy is None else _starter(policy, wait, default_reward)
-        self._database, self._like = Database(url), policy
-        self._published, self._checked = _Published(-1, b"", policy), 0.0
+        values = wait, default_reward, rewards, floor, control, holdout
+        passed = zip(SERVICE_NAMES, values, strict=True)
+        given = {name: value for name, value in passed if value is not _LEFT_OUT}
+        if "wait" in given:
+            given["wait"] = seconds_of("wait", wait)
+        self._database = Database(url)
         try:
-            absent = start is None and self._database.is_missing_file
-            self._settings: Any = None if absent else self._database.settings(start)
-            if self._settings is None:
-                raise ValueError(
-                    f"{self._database} has no policy yet: start it with Service(url, policy)"
-                )
-            if (found := self._settings.schema_version) > schema.VERSION:
-                raise ValueError(
-                    f"the schema of {self._database}, version {found}, is newer than this ulmc's, "
-                    f"{schema.VERSION}: upgrade ulmc"
-                )
-            self._learner = Learner(self._database, self._settings, policy)
-            self._refresh()
+            start = None if policy is None else _starter(policy, given)
+            existed = migration.prepare(self._database, start)
+            self._follower = Follower(self._database, policy)
         except BaseException:
-            self.close()
+            self._database.close()
             raise
+        self._learner = Learner(self._database, self._follower)
+        if existed:
+            given |= {} if policy is None else described(policy)
+            warn_of_differences(given, asdict(self._follower.settings) | described(self._policy))
 
     def __repr__(self) -> str:
         return f"<Service: {self._database}>"
@@ -103,55 +106,111 @@ class Service:
         self.close()
 
     def close(self) -> None:
+        self._follower.close()
         self._database.close()
 
     @property
     def policy(self) -> Any:
         """A copy of the newest published policy, which has few of the stored rows."""
-        self._refresh()
-        policy = unpack(self._published.data, self._like)
+        self._follower.refresh()
+        policy = unpack(self._follower.published.file.data, self._follower.like)
         policy.reseed()
         return policy
 
-    def decide(self, context_or_candidates: Any = None, **options: Any) -> Record:
-        """Decide as the policy does, with the same options, and store the decision."""
-        return self._choose(context_or_candidates, options, slate=False)[0]
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that `configure` takes, as it is now."""
+        self._follower.refresh()
+        return asdict(self._follower.settings) | policy_settings(self._policy)
 
-    def slate(self, context_or_candidates: Any = None, *, k: int, **options: Any) -> list[Record]:
-        """Return `k` different choices. Each has an id, and a reward, of its own."""
-        return self._choose(context_or_candidates, options | {"k": k}, slate=True)
+    def decide(
+        self, context_or_candidates: Any = None, *, id: str | int | None = None, **options: Any
+    ) -> Record:
+        """Decide as the policy does, with the same options, and store the decision.
 
-    def reward(self, id: str, value: float) -> bool:
-        """Report a decision's reward, in place of any earlier one. Return False if it is late."""
-        value = _checked_reward("the reward", value, self._policy)
-        if isinstance(id, str) and _ID.fullmatch(id):
-            earliest = time.time() - self._settings.wait
-            if self._database.change(_REWARD, {"key": id, "value": value, "earliest": earliest}):
-                return True
-            if self._database.change(_LATE, {"key": id}):
-                return False
-        raise ValueError(f"there is no decision with the id {id!r:.60}")
+        A second call with the same `id` returns the stored decision, and stores nothing.
+        """
+        return self._choose(context_or_candidates, options, id, None)[0]
+
+    def slate(
+        self,
+        context_or_candidates: Any = None,
+        *,
+        k: int,
+        id: str | int | None = None,
+        **options: Any,
+    ) -> list[Record]:
+        """Return `k` different choices. Each has its own reward, and its own id: ID/0, ID/1, ..."""
+        return self._choose(context_or_candidates, options, id, checks.count("k", k))
+
+    def reward(self, id: str | int, value: float) -> bool:
+        """Report a decision's reward. Return False if it comes too late to count."""
+        self._follower.poll()
+        return records.add_reward(self._database, self._follower.settings, self._policy, id, value)
 
     def learn(self) -> int:
         """Learn each decision whose wait is over, publish the policy, and return how many."""
         learned = self._learner.learn()
-        self._checked = 0
+        self._follower.poll_soon()
         return learned
 
     def add_arm(self, label: Label, **options: Any) -> None:
         """Add an arm as the policy does, for every worker."""
-        self._edit_arms(lambda policy: policy.add_arm(label, **options))
+        self._require_arms()
+        self._edit(lambda policy: policy.add_arm(label, **options))
 
     def remove_arm(self, label: Label) -> None:
         """Remove an arm for every worker. `learn` passes over decisions whose arm is gone."""
-        self._edit_arms(lambda policy: policy.remove_arm(label))
+        self._require_arms()
+        self._edit(lambda policy: policy.remove_arm(label))
 
-    def log(self) -> Any:
+    def configure(self, **settings: Any) -> None:
+        """Change some of the `settings` for every worker. If one is refused, none changes."""
+        names = self.settings
+        if unknown := [name for name in settings if name not in names]:
+            raise TypeError(f"there is no setting {unknown[0]!r}; there are {listing(names)}")
+        own = {name: settings.pop(name) for name in SERVICE_NAMES if name in settings}
+        row = replace(self._follower.settings, **own).checked(self._policy, own).to_row()
+        updates = [schema.settings.update().values({name: row[name] for name in own})] * bool(own)
+
+        def assign(policy: Any) -> None:
+            for name, value in settings.items():
+                setattr(policy, name, value)
+
+        if settings:
+            self._edit(assign, *updates)
+        elif updates:
+            self._database.change(updates[0])
+            self._follower.refresh()
+
+    def publish(self, policy: Any) -> None:
+        """Replace the policy for every worker. The log stays, and waiting decisions teach it."""
+        _require_servable(policy)
+        self._follower.refresh()
+        if policy._SHARED != self._policy._SHARED:
+            kinds = "a shared policy" if self._policy._SHARED else "a policy with arms"
+            raise ValueError(f"the service's decisions can only teach {kinds}, so publish one")
+        self._follower.settings.checked(policy, changed=())
+        first, last = (
+            sa.select(decisions.c.time).filter_by(id=key).scalar_subquery()
+            for key in policy._notes.get(FITTED_SPAN, ("", ""))
+        )
+        was_fitted = decisions.c.time.between(first, last)
+        self._learner.replace(copy.deepcopy(policy), was_fitted)
+        self._follower.like = policy
+        self._follower.refresh()
+
+    def status(self) -> dict[str, Any]:
+        """Return how the service is doing. Its `problems` are sentences, and none if it is well."""
+        return status_of(self._database)
+
+    def log(self, *, since: Time | None = None, until: Time | None = None) -> Any:
         """Return a data frame with each decision's id, time, arm, probability, reward and features.
 
-        The reward is NaN if there is none yet, or if none came and there is no default.
+        It has the decisions from `since` on, and before `until`. The reward is NaN if there is none
+        yet, or if none came and there is no default. docs/serving.md lists the further columns.
         """
-        return self._history().frame()
+        return self._history(since, until).frame()
 
     def counts(self) -> dict[str, int]:
         """Return what became of the stored decisions, and the number of rewards that were late."""
@@ -165,110 +224,84 @@ class Service:
 
     def prune(self, older_than: datetime.timedelta | float) -> int:
         """Delete the decisions of this age or more that `learn` is done with. Return how many."""
-        old = decisions.c.time <= time.time() - _seconds("older_than", older_than)
+        old = decisions.c.time <= time.time() - seconds_of("older_than", older_than)
         self._edit(lambda policy: None)  # no learner needs to replay what a checkpoint holds
-        ((saved,),) = self._database.rows(version_of("checkpoint"))
+        saved = self._database.rows(policy_files.heading("checkpoint"))[0].version
         done = decisions.c.batch.between(WAITING + 1, saved)
         some = sa.select(decisions.c.id).where(done, old).limit(5000)
         deleted = 0
         while count := self._database.change(decisions.delete().where(decisions.c.id.in_(some))):
             deleted += count
+            self._database.give_way()
         return deleted
 
-    def _history(self) -> Any:
+    def _ping(self) -> None:
+        self._database.rows(sa.select(decisions.c.slot).limit(1))
+
+    def _history(self, since: Time | None = None, until: Time | None = None) -> Any:
         from ulmc.serving.history import read_history  # loads pandas
 
-        return read_history(self._database, self._settings)
+        self._follower.refresh()
+        return read_history(self._database, self._follower.settings, since, until)
 
     @property
     def _policy(self) -> Any:
-        return self._published.policy
+        return self._follower.published.policy
 
-    def _refresh(self) -> None:
-        self._checked = time.monotonic()  # first, so that other threads do not wait as well
-        newer = policies.c.version > self._published.version
-        for version, data in self._database.rows(
-            version_of("published", policies.c.data).where(newer)
-        ):
-            policy = unpack(data, self._like)
-            policy.reseed()
-            if version > self._published.version:
-                self._published = _Published(version, data, policy)
-
-    def _edit(self, change: Any) -> None:
-        self._learner.edit(change)
-        self._refresh()
-
-    def _edit_arms(self, change: Any) -> None:
+    def _require_arms(self) -> None:
         if isinstance(self._policy, SharedThompsonSampling):
             raise ValueError("a shared policy has no arms: pass other candidates instead")
-        self._edit(change)
 
-    def _choose(self, asked: Any, options: dict[str, Any], slate: bool) -> list[Record]:
-        def choose(policy: Any) -> Any:
-            return policy.slate(asked, **options) if slate else [policy.decide(asked, **options)]
+    def _edit(self, change: Callable[[Any], object], *statements: Any) -> None:
+        def changed(policy: Any) -> Any:
+            change(policy)
+            return policy
 
+        self._learner.edit(changed, *statements)
+        self._follower.refresh()
+
+    def _choose(
+        self, asked: Any, options: dict[str, Any], given_id: Any, slots: int | None
+    ) -> list[Record]:
+        key = records.new_id() if given_id is None else records.checked_id(given_id)
+        if given_id is not None and (stored := records.find(self._database, key, slots)):
+            return stored
+        self._follower.poll()
         is_shared = isinstance(self._policy, SharedThompsonSampling)
         if asked is None:
             asked = options.pop("candidates" if is_shared else "context", None)
         if isinstance(options.get("eligible"), Iterator):
             options["eligible"] = list(options["eligible"])
-        if time.monotonic() - self._checked > _POLL_SECONDS:
-            self._refresh()
         if not self._policy._has_features:
-            self._edit(choose)  # so that the first row fixes them for every worker
-        chosen, now = choose(self._policy), time.time()
-        context = json.dumps(to_plain(options.get("context") if is_shared else asked))
-        # Ids that rise with the time keep the index's writes in one place.
-        records = [Record(f"{int(now * 1e3):012x}{os.urandom(10).hex()}", *each) for each in chosen]
-        rows = [
-            {
-                "id": record.id,
-                "time": now,
-                "arm": json.dumps(record.arm),
-                "probability": record.probability,
-                "slot": slot,
-                "context": context,
-                "candidate": json.dumps(to_plain(row_of(asked, record.arm))) if is_shared else None,
-            }
-            for slot, record in enumerate(records)
-        ]
-        self._database.change(_INSERT, rows)
-        return records
+            # The first row lays out the features, which has to happen once for all the workers.
+            self._edit(lambda policy: policy.decide(asked, **options))
+        choices = choosing.choose(self._policy, self._follower.settings, asked, options, slots)
+        context, candidates = (options.get("context"), asked) if is_shared else (asked, None)
+        return records.store(self._database, key, choices, context, candidates, slots is not None)
 
 
-def history_at(url: str) -> tuple[Any, Any]:
-    """Return a service's `History` and its policy."""
-    with Service(url) as service:
-        return service._history(), service.policy
-
-
-def _seconds(name: str, value: Any) -> float:
-    seconds = value.total_seconds() if isinstance(value, datetime.timedelta) else value
-    return checks.number(name, seconds, low=0)
-
-
-def _checked_reward(name: str, value: Any, policy: ThompsonBase) -> float:
-    low, high = policy._spec.rewards
-    is_flag = type(value).__name__ == "bool"  # NumPy's too
-    return checks.number(
-        name, checks.amount(name, int(value) if is_flag else value), low=low, high=high
-    )
-
-
-def _starter(policy: Any, wait: Any, default_reward: Any) -> Any:
-    """Check the arguments, and return what stores them in an empty database."""
+def _require_servable(policy: Any) -> None:
     if not isinstance(policy, ThompsonBase):
         raise TypeError(f"policy must be a Thompson sampling policy, not {type(policy).__name__}")
     if (spec := policy._spec).vector_rewards:
         raise ValueError(f"a {spec.family} policy observes vectors, which a service does not store")
-    settings = {"id": 1, "schema_version": schema.VERSION, "wait": _seconds("wait", wait)}
-    if default_reward is not None:
-        settings["default_reward"] = _checked_reward("default_reward", default_reward, policy)
 
-    def start() -> list[tuple[Any, Any]]:
-        packed = zip(("published", "checkpoint"), policy._pack(whole=True), strict=True)
-        rows = [{"name": name, "version": 0, "data": data} for name, data in packed]
-        return [(schema.settings, settings), (policies, rows)]
+
+def _starter(policy: Any, given: dict[str, Any]) -> Callable[[sa.Connection], None]:
+    """Check the arguments, and return what stores them in an empty database."""
+    _require_servable(policy)
+    # An existing database may have a control that this holdout is for, or that this policy lacks.
+    replace(ServiceSettings(**given), control=None, holdout=0).checked(policy)
+
+    def start(connection: sa.Connection) -> None:
+        settings = ServiceSettings(**given).checked(policy).to_row()
+        connection.execute(
+            schema.settings.insert(), settings | {"id": 1, "schema_version": schema.VERSION}
+        )
+        for name, data in loadable_files(policy, checkpoint=True).items():
+            head, rest = policy_files.split(data, 0)
+            connection.execute(schema.policies.insert(), head | {"name": name})
+            for part in rest:
+                connection.execute(schema.parts.insert(), part)
 
     return start

@@ -52,6 +52,18 @@ def seconds(value: Any) -> float:
     raise BadInput(f"the time is {value}, which is missing or out of range")
 
 
+def bound(name: str, value: Any) -> float:
+    """Return one end of a period as Unix seconds. It may also be text, in ISO 8601 or seconds."""
+    if not isinstance(value, str):
+        return seconds(value)
+    text = value.strip().replace(" UTC", "Z")
+    with suppress(ValueError):
+        return seconds(datetime.fromisoformat(text))
+    with suppress(ValueError):
+        return seconds(float(text))
+    raise ValueError(f"{name} must be a time like 2025-01-31 or 2025-01-31T12:00Z, not {value!r}")
+
+
 def each_seconds(values: Any, numbered: bool = True) -> Floats:
     """Return what `seconds` would for each of a sequence of times."""
     kind = getattr(values, "dtype", getattr(values, "type", None))

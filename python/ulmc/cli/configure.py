@@ -1,0 +1,34 @@
+"""Change a running service for all its workers, and print its settings."""
+
+import argparse
+
+from ulmc.cli.service_options import add_settings, add_url, given_settings, label_of
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_url(parser)
+    add("--publish", metavar="FILE", help="replace the policy with this saved one")
+    add("--add-arm", nargs="+", action="extend", default=[], metavar="ARM")
+    add("--remove-arm", nargs="+", action="extend", default=[], metavar="ARM")
+    add_settings(parser)
+
+
+def main(args: argparse.Namespace) -> None:
+    from ulmc.policies.loading import load
+    from ulmc.serving.service import Service
+
+    with Service(args.url) as service:
+        if args.publish:
+            service.publish(load(args.publish))
+        for text in args.add_arm:
+            service.add_arm(label_of(text, getattr(service.policy, "arms", ())))
+        arms = getattr(service.policy, "arms", ())
+        own, of_policy = given_settings(args, arms)
+        service.configure(**own, **of_policy)
+        for text in args.remove_arm:
+            service.remove_arm(label_of(text, arms))
+        if arms:
+            print(f"arms: {', '.join(map(str, service.policy.arms))}")
+        for name, value in service.settings.items():
+            print(f"{name.replace('_', '-')}: {'none' if value is None else value}")

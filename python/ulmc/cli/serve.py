@@ -1,0 +1,99 @@
+"""Serve decisions over HTTP, and learn from their rewards.
+
+A new database starts from --arms or --policy. An existing one keeps its policy and its settings:
+change those with `ulmc configure`. To listen on any address but loopback, set ULMC_TOKEN.
+"""
+
+import argparse
+from contextlib import closing
+from importlib.util import find_spec
+from typing import Any
+
+from ulmc.cli.service_options import add_settings, add_url, given_settings, label_of
+
+_MODELS = ("logistic", "poisson", "linear", "revenue", "network")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_url(parser)
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument("--arms", nargs="+", metavar="ARM", help="what to choose among")
+    start.add_argument("--policy", metavar="FILE", help="a saved policy to start from")
+    add("--model", type=str.lower, choices=_MODELS, help="for --arms (default: logistic)")
+    add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
+    add("--port", type=int, default=8000, help="0 takes a free one (default: 8000)")
+    add("--workers", type=int, default=1, metavar="COUNT", help="processes that answer")
+    add("--every", type=float, default=5.0, metavar="SECONDS", help="between learning (default: 5)")
+    add_settings(parser)
+
+
+def main(args: argparse.Namespace) -> None:
+    if not all(map(find_spec, ("sqlalchemy", "fastapi", "uvicorn", "prometheus_client"))):
+        raise ImportError('a server needs FastAPI: install ulmc with the extra "service"')
+    from ulmc.serving import server
+    from ulmc.support import checks
+
+    checks.count("--workers", args.workers, high=1024)
+    checks.count("--port", args.port, low=0, high=65535)
+    checks.number("--every", checks.positive("--every", args.every), high=1e9)
+    with server.listen(args.host, args.port) as listener, _open(args) as service:
+        host, port = listener.getsockname()[:2]
+        address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+        def announce() -> None:
+            print(f"Serving on {address}", flush=True)
+
+        server.serve(args.url, service, listener, args.workers, args.every, announce)
+
+
+def _open(args: argparse.Namespace) -> Any:
+    """Open the service, or start it. Warn of each flag that an existing one does not follow."""
+    from ulmc.policies.loading import load
+    from ulmc.policies.thompson import ThompsonSampling
+    from ulmc.serving import migration
+    from ulmc.serving.database import Database
+    from ulmc.serving.service import Service
+    from ulmc.serving.settings import described, seconds_of, warn_of_differences
+
+    if args.policy and args.model:
+        raise ValueError("--policy has its own model, so it takes no --model")
+    with closing(Database(args.url)) as database:
+        if database.is_in_memory:
+            raise ValueError("a server's processes cannot share a database in memory: name a file")
+        exists = migration.has_service(database)
+    policy = load(args.policy) if args.policy else None
+    if not exists:
+        if policy is None and not args.arms:
+            raise ValueError(f"{database} has no policy yet: start it with --arms or --policy")
+        policy = policy or ThompsonSampling(_labels(args.arms), _model(args.model or "logistic"))
+        own, of_policy = given_settings(args, getattr(policy, "arms", ()))
+        for name, value in of_policy.items():
+            setattr(policy, name, value)
+        return Service(args.url, policy, **own)
+
+    service = Service(args.url, policy)
+    stored = described(service.policy) | service.settings
+    own, of_policy = given_settings(args, stored["arms"] or ())
+    if "wait" in own:
+        own["wait"] = seconds_of("wait", own["wait"])
+    if args.arms and {*args.arms} != {*map(str, stored["arms"] or ())}:
+        own["arms"] = args.arms
+    if args.model:
+        own["model"] = _model(args.model)
+    warn_of_differences(own | of_policy, stored)
+    return service
+
+
+def _labels(texts: list[str]) -> list[Any]:
+    """Arms are integers if all of them are plain whole numbers, as in a table."""
+    labels = [label_of(text) for text in texts]
+    return labels if all(isinstance(label, int) for label in labels) else texts
+
+
+def _model(name: str) -> Any:
+    from ulmc import models
+
+    if name == "network":
+        return models.Network(models.Logistic())
+    return getattr(models, name.title())()

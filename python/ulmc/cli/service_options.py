@@ -1,0 +1,80 @@
+"""The options that the commands for a service share."""
+
+import argparse
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+DEFAULT_URL = "sqlite:///ulmc.db"
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def add_url(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "url", nargs="?", default=DEFAULT_URL, metavar="URL", help=f"(default: {DEFAULT_URL})"
+    )
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    """Add the settings of a service and of its policy. One that is left out is not in `args`."""
+    group = parser.add_argument_group("settings", 'The word "none" unsets one.')
+
+    def add(name: str, read: Callable[[str], Any], metavar: str, description: str) -> None:
+        def read_or_none(text: str) -> Any:
+            return None if text.lower() == "none" else read(text)
+
+        read_or_none.__name__ = metavar.lower()  # for argparse's message
+        group.add_argument(
+            name, type=read_or_none, default=argparse.SUPPRESS, metavar=metavar, help=description
+        )
+
+    add("--wait", amount_or_duration, "SECONDS", "for a reward; also as 30m or 2d (at first: 600)")
+    add("--default-reward", float, "NUMBER", "of a decision without one (at first: 0)")
+    add("--rewards", str, "last|sum", "which of a decision's rewards count (at first: last)")
+    add("--floor", float, "SHARE", "the share of probability that is spread evenly")
+    add("--control", str, "ARM", "the arm that the others are compared with")
+    add("--holdout", float, "SHARE", "the share of decisions that get the control")
+    add("--half-life", amount_or_duration, "AGE", "halves a row's weight: 7d, or a row count")
+    add("--max-history", int, "ROWS", "the rows that are kept for an arm")
+    add("--temperature", float, "NUMBER", "scales the variance of each draw")
+    add("--explore", float, "CHANCE", "of a whole draw; 1 is textbook Thompson sampling")
+    add("--drift", _yes_or_no, "yes|no", "whether to follow changes in the rates")
+
+
+def given_settings(args: argparse.Namespace, arms: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the service's settings that were given, and the policy's."""
+    from ulmc.serving.settings import POLICY_NAMES, SERVICE_NAMES
+
+    own, of_policy = (
+        {name: getattr(args, name) for name in names if name in args}
+        for names in (SERVICE_NAMES, POLICY_NAMES)
+    )
+    if own.get("control") is not None:
+        own["control"] = label_of(own["control"], arms)
+    return own, of_policy
+
+
+def label_of(text: str, arms: Any = ()) -> Any:
+    """Return the arm that a text spells, or else a new label: an integer if it is a plain one."""
+    by_text = {str(arm): arm for arm in arms}
+    if text in by_text:
+        return by_text[text]
+    is_whole = text.removeprefix("-").isdecimal() and str(int(text)) == text
+    return int(text) if is_whole and not any(isinstance(arm, str) for arm in arms) else text
+
+
+def amount_or_duration(text: str) -> float | timedelta:
+    try:
+        unit = _UNITS.get(text[-1:])
+        return timedelta(**{unit: float(text[:-1])}) if unit else float(text)
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is neither a number nor a duration such as 90s, 30m, 36h, 7d or 2w"
+        ) from None
+
+
+def _yes_or_no(text: str) -> bool:
+    if text.lower() not in ("yes", "no", "true", "false"):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither yes nor no")
+    return text.lower() in ("yes", "true")

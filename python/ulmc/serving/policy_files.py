@@ -1,0 +1,73 @@
+"""The files of policies in the database.
+
+A long file is written in parts, each in a transaction of its own, so that workers never wait long
+for SQLite's lock. The parts belong to no policy until one short transaction points to them.
+"""
+
+import os
+import time
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from ulmc.serving.database import Database
+from ulmc.serving.schema import parts, policies
+
+PART_BYTES = 2**20
+
+
+class File(NamedTuple):
+    version: int
+    stamp: str
+    data: bytes
+
+
+def heading(name: str, *more: Any) -> Any:
+    """Return the query for a file's version and stamp."""
+    return sa.select(policies.c.version, policies.c.stamp, *more).where(policies.c.name == name)
+
+
+def read(database: Database, name: str) -> File:
+    failed = None
+    while True:
+        ((version, stamp, count, first),) = database.rows(
+            heading(name, policies.c.parts, policies.c.data)
+        )
+        if stamp == failed:
+            raise ValueError(f"the {name} policy in {database} lacks some of its parts")
+        own = sa.select(parts.c.data).where(parts.c.stamp == stamp)
+        rest = [
+            row.data
+            for number in range(count)
+            for row in database.rows(own.where(parts.c.number == number))
+        ]
+        if len(rest) == count:
+            return File(version, stamp, b"".join([first, *rest]))
+        failed = stamp  # most likely a newer file has replaced it meanwhile
+
+
+def split(data: bytes, version: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """Return a file's row of `policies`, without its name, and its rows of `parts`."""
+    stamp = os.urandom(16).hex()
+    view = memoryview(data)
+    first, *rest = (view[at : at + PART_BYTES] for at in range(0, len(data), PART_BYTES))
+    own = {"stamp": stamp, "version": version}
+    head = own | {"data": first, "parts": len(rest), "time": time.time()}
+    return head, [own | {"number": number, "data": part} for number, part in enumerate(rest)]
+
+
+def stage(database: Database, data: bytes, version: int) -> dict[str, Any]:
+    """Write a file's parts, and return the row of `policies` that would make it count."""
+    head, rest = split(data, version)
+    for part in rest:
+        database.change(parts.insert(), part)
+        database.give_way()
+    return head
+
+
+def drop_unused(database: Database, version: int) -> None:
+    """Delete the parts of replaced files, and of those that lost the race for this version."""
+    is_unused = parts.c.version <= version, parts.c.stamp.not_in(sa.select(policies.c.stamp))
+    for stamp, number in database.rows(sa.select(parts.c.stamp, parts.c.number).where(*is_unused)):
+        database.change(parts.delete().filter_by(stamp=stamp, number=number))
+        database.give_way()

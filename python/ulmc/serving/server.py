@@ -1,0 +1,138 @@
+"""The processes of `ulmc serve`. Workers answer on one socket, and their parent learns.
+
+Learning holds Python's lock for long stretches, so it has a process to itself.
+"""
+
+import ipaddress
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from ulmc.serving.database import Database
+from ulmc.serving.service import Service
+
+logger = logging.getLogger("ulmc")
+
+_PAUSE = 0.2  # seconds between looks at the workers
+_GRACE = 20  # seconds for the requests in hand, which is more than any waits for the database
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Return a listening socket. Any address but loopback needs a token."""
+    try:
+        family, *_, address = socket.getaddrinfo(host or "0.0.0.0", port, type=socket.SOCK_STREAM)[
+            0
+        ]
+        if not (ipaddress.ip_address(address[0]).is_loopback or _token()):
+            raise ValueError(
+                f"other machines could call a server on {host or 'every address'}: set ULMC_TOKEN "
+                "to a long secret, which callers send as `Authorization: Bearer TOKEN`"
+            )
+        listener = socket.create_server(address, family=family, backlog=2048)
+    except OSError as error:
+        raise OSError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+    # Connections inherit this. Without it, an answer's body would wait 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def serve(
+    url: str,
+    service: Service,
+    listener: socket.socket,
+    workers: int,
+    every: float,
+    ready: Callable[[], object],
+) -> None:
+    """Serve until SIGTERM or Ctrl-C, and then finish the requests in hand."""
+    stop = threading.Event()
+    signals: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda number, _: signals.append(number))
+    learner = threading.Thread(target=_learn, args=(service, every, stop), name="ulmc learner")
+    context = multiprocessing.get_context("spawn")
+
+    def start() -> BaseProcess:
+        process = context.Process(target=_work, args=(url, listener), name="ulmc worker")
+        process.start()
+        return process
+
+    with tempfile.TemporaryDirectory(prefix="ulmc-metrics-") as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        processes = [start() for _ in range(workers)]
+        learner.start()
+        try:
+            ready()
+            while not signals:
+                wait([process.sentinel for process in processes], _PAUSE)
+                for index, process in enumerate(processes):
+                    if not process.is_alive() and not signals:
+                        logger.warning("warning: a worker has ended: starting another")
+                        processes[index] = start()
+        finally:
+            stop.set()
+            listener.close()
+            for process in processes:
+                process.terminate()
+            for process in processes:
+                process.join()
+            learner.join()
+
+
+def _token() -> str | None:
+    return os.environ.get("ULMC_TOKEN", "").strip() or None
+
+
+def _learn(service: Service, every: float, stop: threading.Event) -> None:
+    while not stop.is_set():
+        try:
+            service.learn()
+        except Exception as error:  # decisions go on, and `status` shows that these are overdue
+            logger.warning(f"warning: could not learn: {error}")
+        stop.wait(every)
+
+
+def _work(url: str, listener: socket.socket) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on, as SIGTERM
+    import uvicorn
+
+    from ulmc.serving.web import make_app
+
+    logging.basicConfig(format="ulmc: %(message)s")
+    # While a large policy loads, a request waits this long each time that it needs Python's lock.
+    sys.setswitchinterval(0.0005)
+    try:
+        service = Service(url)
+    except ConnectionError as error:
+        sys.exit(f"ulmc: error: {error}")
+    with service, closing(Database(url)) as observer:
+        config = uvicorn.Config(
+            make_app(service, observer, _token()),
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=_GRACE,
+        )
+        server = uvicorn.Server(config)
+        threading.Thread(target=_end_with_parent, args=(server,), daemon=True).start()
+        server.run([listener])
+
+
+def _end_with_parent(server: Any) -> None:
+    """A worker that outlived a killed parent would keep the port."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        server.should_exit = True

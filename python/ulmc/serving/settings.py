@@ -1,0 +1,109 @@
+"""A service's own settings, which the database holds for all its workers."""
+
+import datetime
+import json
+import logging
+from collections.abc import Container, Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
+
+from ulmc.features.spelling import listing
+from ulmc.policies.loading import Policy
+from ulmc.policies.thompson import ThompsonSampling
+from ulmc.support import checks
+from ulmc.support.checks import Label
+
+POLICY_NAMES = ("temperature", "explore", "drift", "half_life", "max_history")
+
+
+@dataclass(frozen=True)
+class ServiceSettings:
+    wait: float = 600.0
+    default_reward: float | None = 0.0
+    rewards: str = "last"
+    floor: float | None = None
+    control: Label | None = None
+    holdout: float = 0.0
+
+    @classmethod
+    def from_row(cls, row: Any) -> Self:
+        stored = {name: getattr(row, name) for name in SERVICE_NAMES}
+        return cls(**stored | {"control": json.loads(row.control or "null")})
+
+    def to_row(self) -> dict[str, Any]:
+        return asdict(self) | {
+            "control": None if self.control is None else json.dumps(self.control)
+        }
+
+    def checked(self, policy: Policy, changed: Container[str] = ("control",)) -> "ServiceSettings":
+        """Return the settings in plain form, or refuse one that does not suit the policy.
+
+        A control that has not `changed` may be an arm that has since been removed.
+        """
+        checks.choice("rewards", self.rewards, ["last", "sum"])
+        holdout = checks.number("holdout", self.holdout, low=0, high=1)
+        if holdout and self.control is None:
+            raise ValueError("a holdout gets the control arm, so it needs a `control`")
+        control = self.control
+        if control is not None and "control" in changed:
+            control = _checked_control(control, policy)
+        default, floor = self.default_reward, self.floor
+        return ServiceSettings(
+            seconds_of("wait", self.wait),
+            None if default is None else checked_reward("default_reward", default, policy),
+            self.rewards,
+            None if floor is None else checks.number("floor", floor, low=0, high=1),
+            control,
+            holdout,
+        )
+
+
+SERVICE_NAMES = tuple(field.name for field in fields(ServiceSettings))
+
+
+def policy_settings(policy: Policy) -> dict[str, Any]:
+    """Return the policy's settings that can be assigned."""
+    names = POLICY_NAMES + ("smoothing",) * isinstance(policy, ThompsonSampling)
+    values = {name: getattr(policy, name) for name in names}
+    return {name: dict(x) if isinstance(x, Mapping) else x for name, x in values.items()}
+
+
+def warn_of_differences(given: Mapping[str, Any], stored: Mapping[str, Any]) -> None:
+    """An existing database keeps its settings, which should not go unnoticed."""
+    advice = {"arms": "add_arm and remove_arm", "model": "publish"}
+    for name, value in given.items():
+        if value != stored.get(name):
+            logging.getLogger("ulmc").warning(
+                f"warning: the database keeps its {name}, {stored.get(name)!r:.200}, and not "
+                f"{value!r:.200}: use {advice.get(name, 'configure')}, or `ulmc configure`"
+            )
+
+
+def described(policy: Policy) -> dict[str, Any]:
+    """Return what a policy was given, to compare with another's."""
+    given = {name: x for name, x in policy_settings(policy).items() if x is not None}
+    arms = checks.distinct(policy.arms) if isinstance(policy, ThompsonSampling) else None
+    return given | {"arms": arms, "model": policy.model}
+
+
+def seconds_of(name: str, value: Any) -> float:
+    seconds = value.total_seconds() if isinstance(value, datetime.timedelta) else value
+    return checks.number(name, seconds, low=0)
+
+
+def checked_reward(name: str, value: Any, policy: Policy) -> float:
+    low, high = policy._spec.rewards
+    return checks.number(name, as_amount(name, value), low=low, high=high)
+
+
+def as_amount(name: str, value: Any) -> float:
+    is_flag = type(value).__name__ == "bool"  # NumPy's too
+    return checks.amount(name, int(value) if is_flag else value)
+
+
+def _checked_control(control: Any, policy: Policy) -> Label:
+    if not isinstance(policy, ThompsonSampling):
+        raise ValueError("a shared policy has no fixed arms, so it can have no control")
+    if checks.label(control) not in policy.arms:
+        raise ValueError(f"the control {control!r} is none of the arms, {listing(policy.arms, 10)}")
+    return policy.arms[policy.arms.index(control)]

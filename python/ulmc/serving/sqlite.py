@@ -1,0 +1,131 @@
+"""Taking turns at a SQLite file, within one time limit for all the waits of a call.
+
+A thread waits for the process's one connection, and a writer then for a lock file. SQLite locks the
+database itself too. But before version 3.51.3, a checkpoint of its write-ahead log could corrupt
+the file if another connection wrote at that instant ("the WAL-reset bug" in its manual). A
+checkpoint runs within a commit, so writers that hold the lock file rule that out.
+"""
+
+import fcntl
+import os
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, ClassVar
+
+import sqlalchemy as sa
+
+_SECONDS = 10
+_PAUSE = 0.0005  # between tries at the lock file
+
+# The seconds that a call may wait. An event loop sets none.
+patience: ContextVar[float] = ContextVar("patience", default=_SECONDS)
+
+_files: "weakref.WeakSet[SqliteFile]" = weakref.WeakSet()
+_held: "list[SqliteFile]" = []
+
+
+class SqliteFile:
+    # SQLite has one writer anyway, and a database in memory lives in its one connection.
+    ENGINE_OPTIONS: ClassVar[dict[str, Any]] = {
+        "connect_args": {"timeout": _SECONDS, "check_same_thread": False},
+        "poolclass": sa.NullPool,
+    }
+
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+        self._connection_lock = threading.RLock()
+        self._connection: sa.Connection | None = None
+        self._lock_file: int | None = None
+        self._deadline = 0.0
+        self._busy_seconds = _SECONDS
+        name = engine.url.database or ":memory:"
+        if "uri" in engine.url.query:
+            name = name.removeprefix("file:")
+        in_memory = name == ":memory:" or engine.url.query.get("mode") == "memory"
+        self.path = None if in_memory else os.path.realpath(name)
+        sa.event.listen(engine, "connect", self._tune)
+        if self.path is not None:
+            _files.add(self)
+
+    @contextmanager
+    def turn(self, writes: bool) -> Iterator[sa.Connection]:
+        """Yield the connection, in a transaction."""
+        seconds = patience.get()
+        deadline = time.monotonic() + seconds
+        if not self._connection_lock.acquire(timeout=seconds):
+            raise TimeoutError("database is locked")
+        try:
+            self._deadline = deadline
+            if writes and self.path is not None:
+                self._lock_out_writers()
+            if self._connection is None or self._connection.invalidated:
+                self._connection = self._engine.connect()
+            with self._connection.begin():
+                self._limit_wait(self._connection)
+                yield self._connection
+        finally:
+            if writes and self._lock_file is not None:
+                fcntl.flock(self._lock_file, fcntl.LOCK_UN)
+            self._connection_lock.release()
+
+    def give_way(self) -> None:
+        time.sleep(4 * _PAUSE)
+
+    def _limit_wait(self, connection: sa.Connection) -> None:
+        """Let SQLite wait for other programs only as long as this turn has left."""
+        seconds = max(0, round(self._deadline - time.monotonic()))
+        if seconds != self._busy_seconds:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * seconds}")
+            self._busy_seconds = seconds
+
+    def close(self) -> None:
+        with self._connection_lock:
+            if self._connection is not None:
+                self._connection.close()
+                self._connection = None
+            if self._lock_file is not None:
+                os.close(self._lock_file)
+                self._lock_file = None
+
+    def _lock_out_writers(self) -> None:
+        if self._lock_file is None:
+            self._lock_file = os.open(f"{self.path}-lock", os.O_CREAT | os.O_RDONLY, 0o666)
+        while True:
+            with suppress(BlockingIOError):
+                return fcntl.flock(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if time.monotonic() >= self._deadline:
+                raise TimeoutError("database is locked")
+            time.sleep(_PAUSE)
+
+    def _tune(self, connection: Any, _: Any) -> None:
+        self._busy_seconds = _SECONDS
+        # Readers then never wait, and a commit outlives its process without waiting for the disk.
+        while connection.execute("PRAGMA journal_mode").fetchone()[0] not in ("wal", "memory"):
+            try:
+                connection.execute("PRAGMA journal_mode = WAL")
+                break
+            except connection.OperationalError as error:  # SQLite itself does not wait here
+                if "locked" not in str(error) or time.monotonic() > self._deadline:
+                    raise
+                time.sleep(_PAUSE)
+        connection.execute("PRAGMA synchronous = NORMAL")
+
+
+def _before_fork() -> None:
+    """A child that inherits an open SQLite file has no lock on it, and can lose its writes."""
+    for file in list(_files):
+        file._connection_lock.acquire()
+        _held.append(file)
+        file.close()
+
+
+def _after_fork() -> None:
+    while _held:
+        _held.pop()._connection_lock.release()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

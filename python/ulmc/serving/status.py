@@ -1,0 +1,151 @@
+"""How a service is doing. Every query is bounded or follows an index, so a long log is no slower.
+
+"Lately" is the newest decisions whose wait is over, and "before" is those before them. They are
+counted in decisions and not in hours, so they mean the same at any rate of traffic.
+"""
+
+import datetime
+import json
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from ulmc.serving import schema
+from ulmc.serving.database import Database
+from ulmc.serving.learner import CLOCK_SLACK
+from ulmc.serving.schema import IS_REFUSED, IS_REWARDED, WAITING, decisions, policies
+
+_LATELY, _BEFORE = 2000, 20_000  # decisions, at most
+_MOST_SHARES = 50
+# A feed counts as dead once a silence so long has this chance, at the earlier rate of rewards.
+_CHANCE_OF_SILENCE = 1e-6
+_FIRST_SILENCE = 5000  # decisions, if there has never been a reward
+# A decision is overdue after this many of the learner's usual gaps, and at least so many seconds.
+_MISSED_VISITS, _LEAST_GRACE = 3, 60.0
+
+_time = decisions.c.time
+
+
+def status_of(database: Database) -> dict[str, Any]:
+    with database.reading() as connection:
+        settings = connection.execute(schema.settings.select()).one()
+        now = time.time()
+        ended = now - settings.wait  # the wait of every earlier decision is over
+        grace = max(_LEAST_GRACE, _MISSED_VISITS * (settings.learner_gap or 0))
+        counts = sa.select(sa.func.count(), sa.func.count().filter(_time < ended - grace))
+        waiting, overdue = connection.execute(counts.where(decisions.c.batch <= WAITING)).one()
+        last_decision = connection.scalar(sa.select(sa.func.max(_time)))
+        last_rewarded = connection.scalar(sa.select(sa.func.max(_time)).where(IS_REWARDED))
+        published = connection.scalar(sa.select(policies.c.time).filter_by(name="published"))
+        newest = _newest(connection, _LATELY + _BEFORE, _time <= ended)
+        lately = newest[: min(_LATELY, (len(newest) + 1) // 2)]
+        status = {
+            "last_decision": _shown(last_decision),
+            "last_reward": _shown(_last_reward(connection)),
+            "last_learning": _shown(settings.learner_time),
+            "policy_age": None if published is None else max(0.0, now - published),
+            "waiting": waiting,
+            "overdue": overdue,
+            "refused": _count(connection, IS_REFUSED),
+            "lately": _period(lately, settings.default_reward),
+            "before": _period(newest[len(lately) :], settings.default_reward),
+        }
+        problems = [
+            *_dead_feed(connection, last_rewarded, ended),
+            *_stopped_learner(status),
+            *_jumped_clock(now, last_decision, settings.learner_time),
+            *_refusals(lately),
+        ]
+    return {"problems": problems} | status
+
+
+def _count(connection: sa.Connection, *conditions: Any) -> int:
+    query = sa.select(sa.func.count()).select_from(decisions).where(*conditions)
+    return int(connection.scalar(query) or 0)
+
+
+def _newest(connection: sa.Connection, count: int, condition: Any) -> Sequence[Any]:
+    names = ("time", "arm", "reward", "reward_time", "batch", "outcome")
+    query = (
+        sa.select(*(decisions.c[name] for name in names))
+        .where(condition)
+        .order_by(_time.desc())
+        .limit(count)
+    )
+    return connection.execute(query).all()
+
+
+def _last_reward(connection: sa.Connection) -> float | None:
+    times = (row.reward_time for row in _newest(connection, _LATELY, IS_REWARDED))
+    return max(times, default=None)
+
+
+def _period(rows: Sequence[Any], default_reward: float | None) -> dict[str, Any] | None:
+    if not rows:
+        return None
+    # A decision that has been closed holds the default of that time.
+    given = (default_reward if r.reward is None and r.batch == WAITING else r.reward for r in rows)
+    rewards = [reward for reward in given if reward is not None]
+    arms = Counter(row.arm for row in rows).most_common(_MOST_SHARES)
+    return {
+        "since": _shown(rows[-1].time),
+        "decisions": len(rows),
+        "reward_rate": sum(rewards) / len(rewards) if rewards else None,
+        "shares": {str(json.loads(arm)): count / len(rows) for arm, count in arms},
+    }
+
+
+def _dead_feed(connection: sa.Connection, last: float | None, ended: float) -> Iterator[str]:
+    """If m of the n decisions up to the `last` rewarded one had rewards, then k more have none
+    with a chance of about (n / (n + k))^m. That allows for the error in the rate m / n.
+    """
+    if last is None:
+        if (silent := _count(connection, _time <= ended)) >= _FIRST_SILENCE:
+            yield f"None of {silent:,} decisions has had a reward in time: check the reward feed."
+        return
+    silent = _count(connection, _time > last, _time <= ended)
+    earlier = _newest(connection, _BEFORE, _time <= last) if silent else []
+    rewarded = sum(row.reward_time is not None for row in earlier)
+    if silent and (len(earlier) / (len(earlier) + silent)) ** rewarded < _CHANCE_OF_SILENCE:
+        yield (
+            f"The reward feed looks dead: none of the {silent:,} decisions since {_shown(last)} "
+            f"has had a reward in time, where {rewarded / len(earlier):.2%} had one before. "
+            "Once it is mended, undo what was learned: publish a fit until that time."
+        )
+
+
+def _stopped_learner(status: dict[str, Any]) -> Iterator[str]:
+    if status["overdue"]:
+        last = status["last_learning"]
+        visit = f"The learner has stopped, and last ran at {last}" if last else "No learner has run"
+        yield (
+            f"{visit}: {status['overdue']:,} decisions are overdue. Run `ulmc serve` or "
+            "`ulmc learn`, and read its errors."
+        )
+
+
+def _jumped_clock(now: float, *times: float | None) -> Iterator[str]:
+    latest = max((moment for moment in times if moment is not None), default=now)
+    if latest > now + CLOCK_SLACK:
+        yield (
+            f"A clock has jumped: the database holds the time {_shown(latest)}, but here it is "
+            f"{_shown(now)}. Check the hosts' clocks. Learning goes on from the present, but a "
+            "half-life may have forgotten too much: if so, publish a fit to the log."
+        )
+
+
+def _refusals(lately: Sequence[Any]) -> Iterator[str]:
+    if refused := sum(row.outcome == "refused" for row in lately):
+        yield (
+            f"The policy refused {refused:,} of the latest {len(lately):,} decisions: the "
+            "learner's notices say why."
+        )
+
+
+def _shown(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    return datetime.datetime.fromtimestamp(seconds, datetime.UTC).isoformat(timespec="seconds")

@@ -1,0 +1,193 @@
+"""A Service's routes over HTTP. docs/serving.md lists them."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ulmc import _core
+from ulmc.serving import metrics, requests, sqlite
+from ulmc.serving.access import check_access
+from ulmc.serving.database import Database
+from ulmc.serving.records import Record, UnknownDecision
+from ulmc.serving.service import Service
+from ulmc.serving.status import status_of
+
+T = TypeVar("T")
+
+# Calls wait for the database in threads, so that a locked one holds up nothing else.
+_THREADS = 32
+# A call that has found no thread for so many seconds is not made: the database is in trouble.
+_LONGEST_QUEUE = 1.0
+
+_RECORD = {
+    "type": "object",
+    "properties": {
+        "id": {"type": "string"},
+        "arm": {"type": ["string", "number"]},
+        "probability": {"type": "number"},
+    },
+}
+_COUNTED = {"type": "object", "properties": {"counted": {"type": "boolean"}}}
+
+
+def make_app(service: Service, observer: Database, token: str | None) -> ASGIApp:
+    """`observer` is a second connection, for long reads that must not hold decisions up."""
+    # The documentation pages would load scripts from other hosts.
+    app = FastAPI(
+        title="ulmc", version=_core.version, docs_url=None, redoc_url=None, redirect_slashes=False
+    )
+    call = _at_once_if_free if service._database.is_sqlite else _in_thread
+    call_service = partial(call, ThreadPoolExecutor(_THREADS))
+    aside = partial(_in_thread, ThreadPoolExecutor(_THREADS))
+
+    @app.post("/decide", openapi_extra=_described(requests.DECIDE, _RECORD))
+    async def decide(request: Request) -> Response:
+        """Choose an arm, and store the decision."""
+        fields = await requests.read_body(request, requests.DECIDE)
+        (record,) = await call_service(_choose, service, fields)
+        return _json(record._asdict())
+
+    @app.post("/slate", openapi_extra=_described(requests.SLATE, {"items": _RECORD}))
+    async def slate(request: Request) -> Response:
+        """Choose `k` different arms, each of which has an id and a reward of its own."""
+        fields = await requests.read_body(request, requests.SLATE)
+        return _json([record._asdict() for record in await call_service(_choose, service, fields)])
+
+    @app.post("/reward", openapi_extra=_described(requests.REWARD, _COUNTED))
+    async def reward(request: Request) -> Response:
+        """Report a decision's reward. It is not counted if the wait is over."""
+        fields = await requests.read_body(request, requests.REWARD)
+        counted = await call_service(partial(service.reward, **fields))
+        metrics.count_reward(counted)
+        return _json({"counted": counted})
+
+    @app.get("/health")
+    async def health(_: Request) -> Response:
+        """200 if the database answers, and otherwise 503."""
+        try:
+            await call_service(service._ping)
+        except ConnectionError:  # this route needs no token, so it does not name the database
+            raise ConnectionError("the database cannot be used") from None
+        return _json({"ok": True})
+
+    @app.get("/status")
+    async def status(_: Request) -> Response:
+        """How the service is doing. Its `problems` are sentences."""
+        return _json(await aside(status_of, observer))
+
+    @app.get("/metrics", response_class=Response)
+    async def measurements(_: Request) -> Response:
+        """Counts of all the workers, and the status, for Prometheus."""
+        try:
+            found = await aside(status_of, observer)
+        except ConnectionError:
+            found = None
+        return Response(metrics.exposition(found), media_type=metrics.CONTENT_TYPE)
+
+    app.add_exception_handler(HTTPException, _refuse)
+    return partial(_answer, app, token, {route.path: route for route in app.routes})  # type: ignore[attr-defined]
+
+
+def _choose(service: Service, fields: dict[str, Any]) -> list[Record]:
+    service._follower.poll()
+    policy = service._policy
+    if ("candidates" in fields) != policy._SHARED:
+        wanted = (
+            "is a shared one, and needs" if policy._SHARED else "has its own arms, and takes no"
+        )
+        raise ValueError(f"the service's policy {wanted} candidates")
+    if not policy._SHARED:
+        fields = requests.with_labels(fields, policy.arms)
+    records = service.slate(**fields) if "k" in fields else [service.decide(**fields)]
+    for record in records:
+        metrics.count_decision("candidate" if policy._SHARED else record.arm)
+    return records
+
+
+async def _at_once_if_free(
+    threads: ThreadPoolExecutor, work: Callable[..., T], *arguments: Any
+) -> T:
+    """A call to SQLite takes less time than handing it to a thread, unless it has to wait."""
+    token = sqlite.patience.set(0)
+    try:
+        return work(*arguments)
+    except ConnectionError:  # nothing was stored
+        pass
+    finally:
+        sqlite.patience.reset(token)
+    return await _in_thread(threads, work, *arguments)
+
+
+async def _in_thread(threads: ThreadPoolExecutor, work: Callable[..., T], *arguments: Any) -> T:
+    latest_start = time.monotonic() + _LONGEST_QUEUE
+
+    def start() -> T:
+        if time.monotonic() > latest_start:
+            raise ConnectionError("too many calls are waiting for the database: try again")
+        return work(*arguments)
+
+    return await asyncio.get_running_loop().run_in_executor(threads, start)
+
+
+async def _answer(
+    app: ASGIApp,
+    token: str | None,
+    routes: dict[str, Any],
+    scope: Scope,
+    receive: Receive,
+    send: Send,
+) -> None:
+    """Check who is calling, call the route, and count the answer.
+
+    The routes read their own bodies, so they are called directly. FastAPI's way to them would take
+    as long as a decision. It describes them, and answers a request that fits none.
+    """
+    start = time.perf_counter()
+    request = Request(scope, receive)
+    route = routes.get(scope["path"])
+    try:
+        check_access(token, request.method, scope["path"], request.headers)
+        if route is not None and request.method in route.methods:
+            app = await route.endpoint(request)
+    except (HTTPException, ValueError, TypeError, ArithmeticError, ConnectionError) as error:
+        app = await _refuse(request, error)
+
+    async def counted_send(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            path = "other" if route is None else route.path
+            metrics.count_request(path, message["status"], time.perf_counter() - start)
+        await send(message)
+
+    await app(scope, receive, counted_send)
+
+
+async def _refuse(_: Any, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        sentences = {404: "there is no such route", 405: "this route takes another method"}
+        cause = sentences.get(error.status_code, error.detail)
+        return _json({"error": cause}, error.status_code, error.headers)
+    if isinstance(error, ConnectionError):
+        return _json({"error": str(error)}, 503)
+    return _json({"error": str(error)}, 404 if isinstance(error, UnknownDecision) else 400)
+
+
+def _json(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(json.dumps(content), status, headers, "application/json")
+
+
+def _described(body: Mapping[str, Any], answer: Mapping[str, Any]) -> dict[str, Any]:
+    def content(schema: Mapping[str, Any]) -> dict[str, Any]:
+        return {"content": {"application/json": {"schema": schema}}}
+
+    return {
+        "requestBody": content({"type": "object", "additionalProperties": False, **body}),
+        "responses": {"200": content(answer)},
+    }
