@@ -92,7 +92,7 @@ def test_evaluate_as_json(ulmc):
         (CLEAN + "north,a,maybe,0.5\n", "line 202: column 'click' holds 'maybe'"),
         (CLEAN + "north,a,1,\n", "line 202: column 'p' is empty"),
         (CLEAN + "north,a,7,0.5\n", "line 202: column 'click' holds '7'"),
-        (CLEAN + "north,,1,0.5\n", "line 202: column 'arm' is empty"),
+        (CLEAN + "north,,1,0.5\n" * 99, "line 202: column 'arm' is empty"),
         (CLEAN + "north,a,1,0\n", "line 202: column 'p' holds '0'"),
         (CLEAN + "north,a,1,1.5\n", "line 202: column 'p' holds '1.5'"),
     ],

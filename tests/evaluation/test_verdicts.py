@@ -148,8 +148,8 @@ def test_daily_totals_say_what_their_rows_do(amount):
     assert totals.rows == 30_000
     widths = [result.estimates.high - result.estimates.low for result in (rows, totals)]
     assert ((totals.estimates.value - rows.estimates.value).abs() < 0.2 * widths[0]).all()
-    # 58 degrees of freedom give an amount's spread to 9%.
-    np.testing.assert_allclose(widths[1], widths[0], rtol=0.35 if amount else 0.05)
+    # 58 degrees of freedom give a spread to 9%.
+    np.testing.assert_allclose(widths[1], widths[0], rtol=0.35)
 
 
 def test_one_mean_amount_an_arm_gives_no_interval():

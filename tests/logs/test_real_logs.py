@@ -189,7 +189,7 @@ def test_daily_totals_fit_as_their_rows_do_and_a_count_is_refused():
         ulmc.fit(totals.assign(click=totals.click / 1.37), **ROLES, weight="n").model
         == ulmc.Linear()
     )
-    with pytest.raises(ValueError, match="a mean, not a total: divide a count by the weight"):
+    with pytest.raises(ValueError, match="a mean, not a total: for a count, use --out-of"):
         ulmc.fit(totals.assign(click=(totals.click * totals.n).round()), **ROLES, weight="n")
 
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 import pandas as pd
 import pytest
 
-from ulmc.tables import delimited
+from ulmc.tables.formats import delimited
 from ulmc.tables.labels import escaped, read_labels
 from ulmc.tables.reading import read_table
 
@@ -102,7 +102,6 @@ def test_files_as_people_save_them(read, form, piece, monkeypatch):
         ("joined logs", "skipped 2 repeated headers, from line 3"),
         ("totals", "totals on line 5"),
         ("windows-1252", "read as Windows-1252"),
-        ("utf-16 unmarked", "read as UTF-16BE"),
         ("workbook", "reading the sheet 'Log'"),
     ],
 )

@@ -1,10 +1,12 @@
 """Draw an arm for each row of a table, and write it with its probability as CSV."""
 
 import argparse
+import csv
 import sys
+from contextlib import nullcontext
 from functools import lru_cache
 
-from ulmc.cli.table_options import check_output
+from ulmc.cli.table_options import add_amounts, amounts, check_output
 from ulmc.support.files import atomic_write
 
 
@@ -21,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--eligible", metavar="COLUMN", help="the arms that each row may get, as in a|b"
     )
+    add_amounts(parser)
     parser.add_argument("--k", "-k", type=int, help="write a slate of so many arms for each row")
     parser.add_argument("--out", metavar="FILE", help="write here instead of to standard output")
     parser.add_argument(
@@ -45,15 +48,22 @@ def main(args: argparse.Namespace) -> None:
         check_output(args.out, args.policy, args.contexts, args.items)
     options = ("items", "arm", "keep", "eligible", "k", "floor", "seed")
     decisions = decide(
-        args.policy, args.contexts, **{name: getattr(args, name) for name in options}
+        args.policy,
+        args.contexts,
+        **amounts(args),
+        **{name: getattr(args, name) for name in options},
     )
     spelled = lru_cache(2**16)(escaped)
     for name in decisions.select_dtypes(exclude="number"):
         cells = decisions[name].astype(object)
         decisions[name] = cells.map(lambda cell: spelled(str(cell)), na_action="ignore")
     decisions = decisions.rename(columns=escaped)
-    if args.out:
-        with atomic_write(args.out) as file:
-            decisions.to_csv(file, index=False)
-    else:
-        decisions.to_csv(sys.stdout, index=False)
+    # The writer quotes a line feed by itself, but not a lone carriage return.
+    texts = [
+        decisions.columns,
+        *(cells for _, cells in decisions.select_dtypes(exclude="number").items()),
+    ]
+    has_return = any("\r" in str(cell) for cells in texts for cell in cells.unique())
+    quoting = csv.QUOTE_NONNUMERIC if has_return else csv.QUOTE_MINIMAL
+    with atomic_write(args.out) if args.out else nullcontext(sys.stdout) as file:
+        decisions.to_csv(file, index=False, quoting=quoting)

@@ -13,11 +13,20 @@ import sys
 from importlib.machinery import PathFinder
 from typing import Any
 
-from ulmc.cli.table_options import add_log_options, check_output, log_options
+from ulmc.cli.table_options import (
+    add_amounts,
+    add_log_options,
+    add_unit,
+    amounts,
+    check_output,
+    log_options,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_log_options(parser, required=False)
+    add_log_options(parser)
+    add_unit(parser)
+    add_amounts(parser)
     parser.add_argument("--policy", help="a saved policy that has not learned from this log")
     parser.add_argument(
         "--policies",
@@ -42,7 +51,9 @@ def main(args: argparse.Namespace) -> None:
     rules = None if args.policies is None else dict(map(_named_rule, args.policies))
     if rules is not None and len(rules) < len(args.policies):
         raise ValueError("two of --policies have one name")
-    evaluation = evaluate(args.log, policies=rules, **log_options(args))
+    evaluation = evaluate(
+        args.log, policies=rules, unit=args.unit, **amounts(args), **log_options(args)
+    )
     if args.plot:
         table = evaluation.estimates.xs("dr", level="estimator")
         page, axes = plots.bars(table["value"], table["low"], table["high"])

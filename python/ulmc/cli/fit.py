@@ -12,11 +12,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_log_options(parser)
     parser.add_argument("--out", required=True, metavar="POLICY", help="the file to write")
     parser.add_argument(
-        "--time",
-        metavar="COLUMN",
-        help="when it happened, in ISO 8601 or Unix seconds, so that the policy follows drift",
-    )
-    parser.add_argument(
         "--half-life",
         type=amount_or_duration,
         metavar="AGE",
@@ -30,9 +25,9 @@ def main(args: argparse.Namespace) -> None:
     from ulmc.tables.notices import counted
 
     check_output(args.out, args.log, args.items)
-    policy = fit(args.log, time=args.time, half_life=args.half_life, **log_options(args))
+    policy = fit(args.log, half_life=args.half_life, **log_options(args))
     policy.save(args.out)
     family = type(policy._model).__name__.lower()
-    kind = "shared by the items" if args.items else f"with {counted(len(policy.arms), 'arm')}"
+    kind = "shared by the items" if policy._SHARED else f"with {counted(len(policy.arms), 'arm')}"
     stream = sys.stderr if is_standard_output(args.out) else sys.stdout
     print(f"Saved a {family} policy {kind} to {args.out}", file=stream)

@@ -4,7 +4,7 @@ import argparse
 from math import floor, log10
 from typing import Any
 
-from ulmc.cli.table_options import check_output
+from ulmc.cli.table_options import add_amounts, amounts, check_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,11 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="the features, if the policy has any",
     )
+    add_amounts(parser)
     add("--plot", metavar="FILE", help="draw the intervals in this .png, .pdf or .svg file")
 
 
 def main(args: argparse.Namespace) -> None:
-    from ulmc.evaluation.served import is_url
+    from ulmc.logs.offers import by_arm
+    from ulmc.logs.served import is_url
     from ulmc.policies.loading import load
     from ulmc.policies.thompson import ThompsonSampling
     from ulmc.support import plots
@@ -30,7 +32,7 @@ def main(args: argparse.Namespace) -> None:
 
     if args.plot:
         plots.check_path(args.plot)
-        check_output(args.plot, None if is_url(args.policy) else args.policy)
+        check_output(args.plot, args.policy)
     if is_url(args.policy):
         from ulmc.serving.service import Service
 
@@ -41,7 +43,8 @@ def main(args: argparse.Namespace) -> None:
     if not isinstance(policy, ThompsonSampling):
         raise ValueError("that is a shared policy: use its summary(candidates) in Python")
     control = None if args.control is None else known_label(policy.arms)(args.control, args.control)
-    table = policy.summary(_context(policy, args.context or []), control=control)
+    worth = {name: by_arm(name, given, policy.arms) for name, given in amounts(args).items()}
+    table = policy.summary(_context(policy, args.context or []), control=control, **worth)
     if args.plot:
         plots.save(plots.intervals(table), args.plot)
     counts = {"observations": "{:,.0f}".format, "p_best": "{:.3f}".format}

@@ -13,25 +13,18 @@ _COLUMN_OPTIONS = {
 
 def add_column_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that choose the features. Names are separated by spaces or commas."""
-    for name, description in _COLUMN_OPTIONS.items():
-        parser.add_argument(
-            f"--{name}", nargs="*", action="extend", metavar="COLUMN", help=description
-        )
+    for name, meaning in _COLUMN_OPTIONS.items():
+        parser.add_argument(f"--{name}", nargs="*", action="extend", metavar="COLUMN", help=meaning)
 
 
-def add_log_options(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
-    """Add the log and what `fit` and `evaluate` both need to know about it."""
-    parser.add_argument(
-        "log", metavar="LOG", help="a table: delimited text, JSON Lines, a workbook or Parquet"
-    )
-    parser.add_argument(
-        "--arm", required=required, metavar="COLUMN", help="the arm that was played"
-    )
-    parser.add_argument("--reward", required=required, metavar="COLUMN", help="what it earned")
+def add_description(parser: argparse.ArgumentParser) -> None:
+    """Add the options that say what a log's columns mean. A service's URL needs none."""
+    parser.add_argument("--arm", metavar="COLUMN", help="the arm that was played")
+    parser.add_argument("--reward", metavar="COLUMN", help="what it earned")
     parser.add_argument(
         "--propensity",
         metavar="COLUMN|NUMBER",
-        help="the probability that the logging policy gave the arm that it played",
+        help='the probability that the played arm had; "observed" for a fixed, uneven split',
     )
     parser.add_argument(
         "--weight", metavar="COLUMN", help="how many decisions a row's reward is the mean of"
@@ -43,6 +36,62 @@ def add_log_options(parser: argparse.ArgumentParser, *, required: bool = True) -
         help="the reward of a row that has none (default: skip the row)",
     )
     parser.add_argument("--minimize", action="store_true", help="the rewards are costs")
+    parser.add_argument(
+        "--out-of", metavar="COLUMN", help="how many decisions a row's reward is the total of"
+    )
+    parser.add_argument(
+        "--success",
+        nargs="*",
+        action="extend",
+        metavar="WORD",
+        help="the words that are a reward of 1; with none, any filled cell is",
+    )
+    parser.add_argument("--time", metavar="COLUMN", help="when it happened")
+    parser.add_argument("--since", metavar="TIME", help="only the rows from this time on")
+    parser.add_argument("--until", metavar="TIME", help="only the rows before this time")
+
+
+def add_unit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--unit", metavar="COLUMN", help="a user's id, or another whose rows are not independent"
+    )
+
+
+def add_amounts(parser: argparse.ArgumentParser) -> None:
+    for name, meaning in (("values", "a reward's worth (default: 1)"), ("costs", "what it costs")):
+        parser.add_argument(
+            f"--{name}", nargs="+", action="extend", metavar="ARM=NUMBER", help=f"by arm: {meaning}"
+        )
+
+
+def amounts(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the keyword arguments `values` and `costs`, with the arms as text."""
+    found: dict[str, Any] = {}
+    for name in ("values", "costs"):
+        for pair in getattr(args, name) or ():
+            arm, equals, number = pair.rpartition("=")
+            try:
+                found.setdefault(name, {})[arm] = float(number if equals else "")
+            except ValueError:
+                raise ValueError(f"--{name} takes pairs like hat=4.99, not {pair!r}") from None
+    return found
+
+
+def description(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the keyword arguments of `add_description`."""
+    columns = ["arm", "reward", "propensity", "weight", "out_of", "time"]
+    others = ["success", "default_reward", "minimize", "since", "until"]
+    return {name: getattr(args, name) for name in columns + others}
+
+
+def add_log_options(parser: argparse.ArgumentParser) -> None:
+    """Add the log and what `fit` and `evaluate` both need to know about it."""
+    parser.add_argument(
+        "log",
+        metavar="LOG",
+        help="delimited text, JSON Lines, a workbook, Parquet or a service's URL",
+    )
+    add_description(parser)
     add_column_options(parser)
     parser.add_argument(
         "--text", nargs="*", action="extend", metavar="COLUMN", help="split these into words"
@@ -64,14 +113,14 @@ def add_log_options(parser: argparse.ArgumentParser, *, required: bool = True) -
 
 def log_options(args: argparse.Namespace) -> dict[str, Any]:
     """Return the keyword arguments that `fit` and `evaluate` share."""
-    roles = ["arm", "reward", "propensity", "weight", "default_reward", "minimize"]
-    names = [*roles, "policy", "model", "seed", "text", "items", *_COLUMN_OPTIONS]
-    return {name: getattr(args, name) for name in names}
+    names = ["policy", "model", "seed", "text", "items", *_COLUMN_OPTIONS]
+    return description(args) | {name: getattr(args, name) for name in names}
 
 
 def check_output(path: str, *inputs: str | None) -> None:
     """Refuse, before any work, an output that has no folder or would replace an input."""
     if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
         raise ValueError(f"cannot write {path}: it must be a file in a folder that exists")
-    if os.path.isfile(path) and any(os.path.samefile(path, other) for other in inputs if other):
+    files = (other.removeprefix("sqlite:///") for other in inputs if other)
+    if os.path.isfile(path) and any(os.path.exists(x) and os.path.samefile(path, x) for x in files):
         raise ValueError(f"cannot write {path}: it is also an input")

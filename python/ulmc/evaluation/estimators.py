@@ -36,21 +36,21 @@ class Scores(NamedTuple):
 
 
 def inverse_propensity(scores: Scores, sample: Sample) -> Estimate:
-    return _mean(scores.weights * sample.rewards, scores, sample)
+    return _mean(scores.weights * sample.worth, scores, sample)
 
 
 def self_normalised(scores: Scores, sample: Sample) -> Estimate:
     if not scores.weights.any():  # no row agrees with the policy
         return doubly_robust(scores, sample)
     weights = scores.weights / sample.mean(scores.weights)
-    value = sample.mean(weights * sample.rewards)
+    value = sample.mean(weights * sample.worth)
     # A ratio of means varies as the mean of these terms does.
-    terms = value + weights * (sample.rewards - value)
+    terms = value + weights * (sample.worth - value)
     return _mean(terms, scores._replace(weights=weights), sample)
 
 
 def doubly_robust(scores: Scores, sample: Sample) -> Estimate:
-    return _mean(scores.weights * sample.rewards + scores.modelled, scores, sample)
+    return _mean(scores.weights * sample.worth + scores.modelled, scores, sample)
 
 
 ESTIMATORS = {"ips": inverse_propensity, "snips": self_normalised, "dr": doubly_robust}
@@ -67,7 +67,7 @@ def difference(scores: Scores, baseline: Scores, sample: Sample, among: int = 1)
         scores.modelled - baseline.modelled,
         scores.unsupported + baseline.unsupported,
     )
-    return _mean(gain.weights * sample.rewards + gain.modelled, gain, sample, 0.0, among=among)
+    return _mean(gain.weights * sample.worth + gain.modelled, gain, sample, 0.0, among=among)
 
 
 def _mean(
@@ -84,10 +84,12 @@ def _mean(
 
     Each side then grows by what no row can show: a heavy tail, and the unsupported choices.
     """
-    n, z, weights = sample.size, NormalDist().inv_cdf(1 - 0.025 / among), scores.weights
+    n = sample.size
+    z = NormalDist().inv_cdf(1 - 0.025 / among)
+    weights = scores.weights * sample.values  # of the rewards themselves
     value = sample.mean(terms)
-    variance = sample.mean((terms - value) ** 2) / (n - 1)
-    centres = [sample.mean_reward, *([] if other_slopes else [value])]
+    variance = sample.variance_of_mean(terms)
+    centres = [sample.mean_reward, *([] if other_slopes or sample.has_amounts else [value])]
     spread = sample.skew(weights) / n
     slopes = [sample.skew(terms - value) / n, *other_slopes]
     slopes += [sample.reward_skew(centre) * spread for centre in centres]
@@ -97,7 +99,7 @@ def _mean(
 
     below, above = sample.unseen_tails(np.maximum(weights, 0))
     more_above, more_below = sample.unseen_tails(np.maximum(-weights, 0))
-    unknown = scores.unsupported * sample.reward_range
+    unknown = scores.unsupported * sample.worth_range
     return Estimate(
         value,
         value - reach(-min(slopes)) - below - more_below - unknown,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ulmc.evaluation.sample import Sample
+from ulmc.evaluation.sample import student_factor
 from ulmc.logs.fingerprints import row_hashes
 from ulmc.logs.log import Log
 from ulmc.policies.loading import Policy
@@ -20,31 +20,48 @@ TRAINING_FOLDS = (FOLDS - 1) // 2
 
 
 class Folds(NamedTuple):
-    """A log whose every row is in one fold. The `sample` is of its rows `sampled`."""
+    """A log whose every row is in one fold, and the single rewards that its rows stand for.
+
+    Each of the `rewards` comes `counts` times in the log's row `sampled`.
+    """
 
     log: Log
     folds: NDArray[np.int64]
-    sample: Sample
+    rewards: Floats
+    counts: Floats | None
     sampled: NDArray[np.intp]
 
 
-def deal(log: Log, counts: Floats | None, are_rates: bool, rng: np.random.Generator) -> Folds:
-    """Deal the rows into folds. A row of totals is dealt as the trials that it stands for."""
+def deal(
+    log: Log,
+    counts: Floats | None,
+    units: NDArray[np.intp] | None,
+    are_rates: bool,
+    rng: np.random.Generator,
+) -> Folds:
+    """Deal the rows into folds. A row of totals is dealt as the trials that it stands for.
+
+    A unit's rows stay together, or a policy would learn a unit's luck and be scored on it too.
+    """
+    of_rows = None if units is None else (rng.permutation(units.max() + 1) % FOLDS)[units]
     if counts is None or log.weights is None:
-        return Folds(log, rng.permutation(log.rows) % FOLDS, Sample(log.rewards), log.rows)
+        folds = rng.permutation(log.rows) % FOLDS if of_rows is None else of_rows
+        return Folds(log, folds, log.rewards, None, log.rows)
     values = _two_values(log, counts, are_rates)
     gap = values[1] - values[0]
     highs = counts * np.divide(log.rewards - values[0], gap, out=np.zeros(len(gap)), where=gap > 0)
     trials = np.maximum(np.stack([counts - highs, highs]).round(9), 0)
     dealt = rng.multinomial(trials.astype(np.int64), np.full(FOLDS, 1 / FOLDS)).astype(float)
     dealt += (trials % 1)[..., None] * np.eye(FOLDS)[rng.integers(FOLDS, size=len(counts))]
+    if of_rows is not None:
+        dealt = trials[..., None] * np.eye(FOLDS)[of_rows]
     rows, folds = np.nonzero(dealt.sum(axis=0))
     dealt, values = dealt[:, rows, folds], values[:, rows]
     sizes = dealt.sum(axis=0)
     means, weights = (dealt * values).sum(axis=0) / sizes, sizes * (log.weights / counts)[rows]
     side, sampled = np.nonzero(dealt)
-    sample = Sample(values[side, sampled], dealt[side, sampled])
-    return Folds(Log(rows, log.arms[rows], means, log.inputs, weights), folds, sample, sampled)
+    parts = Log(rows, log.arms[rows], means, log.inputs, weights)
+    return Folds(parts, folds, values[side, sampled], dealt[side, sampled], sampled)
 
 
 def _two_values(log: Log, counts: Floats, are_rates: bool) -> Floats:
@@ -82,7 +99,7 @@ def _variances(log: Log, counts: Floats) -> Floats:
     centres = np.bincount(groups, counts * log.rewards) / np.bincount(groups, counts)
     free = np.maximum(free, 1)
     variances = np.bincount(arms, counts * (log.rewards - centres[groups]) ** 2) / free
-    return np.asarray((variances * (1 + 1.2 / free + 2.4 / free**2) ** 2)[arms])
+    return np.asarray((variances * student_factor(free))[arms])
 
 
 def cross_fit(

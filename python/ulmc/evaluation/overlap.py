@@ -14,6 +14,7 @@ from ulmc.tables.notices import counted
 # Shares of a policy's choices that the log cannot speak for. The first is above the floor that
 # every policy spreads, and is ignored. From the second on, no verdict is given.
 _SLIGHT, _TOO_MUCH = 0.01, 0.05
+_FEWEST_UNITS = 5
 
 
 def with_deficit(scores: Scores, sample: Sample) -> Scores:
@@ -24,6 +25,8 @@ def with_deficit(scores: Scores, sample: Sample) -> Scores:
 
 def obstacle(scores: Scores, sample: Sample) -> str | None:
     """Return why the log can give no verdict on a policy, if it cannot."""
+    if (sample.unit_count or _FEWEST_UNITS) < _FEWEST_UNITS:
+        return "there are too few units"
     if scores.unsupported > _TOO_MUCH:
         return "the log has no rows for some of the choices, or its propensities are wrong"
     if _excess(scores, sample) > _TOO_MUCH:
@@ -72,7 +75,7 @@ def _poor_overlap(name: str, scores: Scores, sample: Sample) -> Iterator[str]:
         yield (
             f"poor overlap for {name}, or wrong propensities: its weights average "
             f"{sample.mean(scores.weights):.3g}, and would average 1 if the logging policy could "
-            "play all that it does. An uneven split needs a column of propensities"
+            "play all that it does. For an uneven split, give --propensity observed"
         )
 
 
@@ -89,5 +92,5 @@ def _agreeing(scores: Scores, sample: Sample) -> float:
 def _excess(scores: Scores, sample: Sample) -> float:
     """Return the weights' average less 1, if chance cannot explain it."""
     mean = sample.mean(scores.weights)
-    error = math.sqrt(sample.mean((scores.weights - mean) ** 2) / sample.size)
+    error = math.sqrt(sample.variance_of_mean(scores.weights))
     return mean - 1 if abs(mean - 1) > _SLIGHT + 4 * error else 0.0

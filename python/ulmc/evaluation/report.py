@@ -1,9 +1,10 @@
 """An evaluation's figures, and what they allow one to conclude."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,16 @@ import pandas as pd
 from ulmc.evaluation.estimators import ESTIMATORS, Estimate, Scores, difference
 from ulmc.evaluation.overlap import obstacle
 from ulmc.evaluation.sample import Sample
+from ulmc.features.spelling import listing
 from ulmc.tables.notices import counted
 
 _TITLES = {"ips": "inverse propensity", "snips": "self-normalised", "dr": "doubly robust"}
+_MEANINGS = {
+    "logging": "the decisions in the log as they were made, such as a service's own",
+    "uniform": "each arm equally often",
+    "ulmc": "a new policy, fitted on other rows of the log and then held fixed",
+    "policy": "the one that was given, held fixed",
+}
 _ALIKE = 0.01  # policies whose weights differ by so little differ by no more than a floor
 
 
@@ -64,7 +72,29 @@ class Evaluation:
             for cells in table
         ]
         caveat = [f"Read this with its {counted(len(self.warnings), 'warning')}."]
-        return "\n".join([*lines, "", *self.conclusions, *(caveat if self.warnings else ())])
+        names = self.estimates.index.get_level_values("policy")
+        legend = [f"{name}: {meaning}" for name, meaning in _MEANINGS.items() if name in names]
+        return "\n".join(
+            [*legend, "", *lines, "", *self.conclusions, *(caveat if self.warnings else ())]
+        )
+
+
+class Doubts(NamedTuple):
+    confounders: list[str]  # sentences, each of which rules a verdict out
+    uneven: Sequence[Any] = ()  # the features that differ by arm, and were left out
+
+
+def adjusted_estimate(plain: Any, adjusted: Any, singles: list[str], minimize: bool) -> str:
+    """Return the comparison that matters most, as the `adjusted` scores and sample have it."""
+    scores, sample = plain
+    pair = [list(scores)[-1], "logging"]
+    if singles:
+        means = {name: ESTIMATORS["dr"](scores[name], sample).value for name in singles}
+        pair = sorted(singles, key=means.__getitem__, reverse=not minimize)[:2]
+    scores, sample = adjusted
+    gain = difference(scores[pair[0]], scores[pair[1]], sample)
+    digits = _digits(gain)
+    return f"{pair[0]} less {pair[1]} is {gain.value:+z.{digits}f} ({_span(gain, digits)})"
 
 
 def report(
@@ -73,14 +103,14 @@ def report(
     singles: list[str],
     minimize: bool,
     warnings: list[str],
-    is_confounded: bool,
+    doubts: Doubts,
 ) -> Evaluation:
     """Return the evaluation of policies: "logging" first, and last the `singles`, each one arm."""
     estimates = {}
     for name, score in scores.items():
         for key, estimator in ESTIMATORS.items():
             value, low, high = estimator(score, sample)
-            if sample.is_binary and 0 <= value <= 1:
+            if sample.is_binary and not sample.has_amounts and 0 <= value <= 1:
                 low, high = max(low, 0), min(high, 1)
             estimates[name, key] = value, low, high, sample.effective_size(score.weights)
     differences = {
@@ -98,7 +128,7 @@ def report(
                 pairs[best, other] = difference(scores[best], scores[other], sample, among)
     digits = _digits(Estimate(*estimates["logging", "ips"][:3]))
     conclusions = (
-        _conclusion(pair, gain, scores, sample, minimize, is_confounded, digits)
+        _conclusion(pair, gain, scores, sample, minimize, doubts, digits)
         for pair, gain in pairs.items()
     )
     return Evaluation(
@@ -117,7 +147,7 @@ def _conclusion(
     scores: dict[str, Scores],
     sample: Sample,
     minimize: bool,
-    is_confounded: bool,
+    doubts: Doubts,
     digits: int,
 ) -> str:
     (name, baseline), evidence = pair, counted(round(sample.size), "row")
@@ -129,11 +159,12 @@ def _conclusion(
         return f"{name} and {baseline} are the same policy on this log."
     if why := obstacle(scores[name], sample) or obstacle(scores[baseline], sample):
         return f"{evidence} cannot tell {name} and {baseline} apart: {why}."
-    if is_confounded:
+    if doubts.confounders:
         return f"{evidence} cannot tell {name} and {baseline} apart: the arms met different rows."
     if gain.low > 0 or gain.high < 0:
         verb, side = "costs" if minimize else "earns", "more" if gain.low > 0 else "less"
-        return f"{name} {verb} {side} than {baseline} ({figures})."
+        proviso = f", but only if the split was random: {listing(doubts.uneven)} differs by arm"
+        return f"{name} {verb} {side} than {baseline} ({figures}){proviso * bool(doubts.uneven)}."
     return f"{evidence} cannot tell {name} and {baseline} apart ({figures})."
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ulmc.features.spelling import fold, is_missing, listing
 from ulmc.logs import fingerprints
 from ulmc.logs.log import Inputs, Log, arms_of, as_policy
+from ulmc.logs.offers import Offered
 from ulmc.policies.loading import Policy
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label, distinct
@@ -20,9 +21,23 @@ from ulmc.tables.notices import logger
 from ulmc.tables.reading import Source
 from ulmc.tables.table import Table
 
-# For some rows of the table: positions among the arms, and the chance of each. Both have a column
-# for each arm that the rule may choose in a row, and broadcast to a row for each.
-Rule: TypeAlias = Callable[[NDArray[np.intp]], tuple[NDArray[np.intp], Floats]]
+# Given some rows and what they offered, returns positions among the arms and the chance of each.
+# Both have a column for each arm that the rule may choose, and broadcast to a row for each row.
+Rule: TypeAlias = Callable[[NDArray[np.intp], Offered], tuple[NDArray[np.intp], Floats]]
+
+
+def of_policy(policy: Policy, inputs: Inputs, positions: NDArray[np.intp]) -> Rule:
+    """Return the rule of a policy whose arms are at these positions."""
+
+    def rule(rows: NDArray[np.intp], offered: Offered) -> tuple[NDArray[np.intp], Floats]:
+        eligible = offered.eligible[:, positions]
+        values, costs = (None if x is None else x[:, positions] for x in offered[1:])
+        if costs is not None and policy._minimizes:
+            costs = -costs  # the policy changes their sign itself
+        chances = inputs.probabilities(policy, rows, eligible, values=values, costs=costs)
+        return positions[None], chances
+
+    return rule
 
 
 def loaded(policies: Any, policy: Any, items: Source | None) -> dict[str, Any]:
@@ -54,17 +69,22 @@ class Rules:
 
     def uniform(self) -> Rule:
         positions = np.array([[self.arms[arm] for arm in self._logged]])
-        return lambda _: (positions, np.full(positions.shape, 1 / positions.size))
+
+        def rule(_: Any, offered: Offered) -> tuple[NDArray[np.intp], Floats]:
+            eligible = offered.eligible[:, positions[0]]
+            return positions, eligible / np.maximum(eligible.sum(axis=1, keepdims=True), 1)
+
+        return rule
 
     def of(self, name: str, given: Any) -> Rule:
         if isinstance(given, Policy):
             return self._policy(name, given)
         if callable(given):
             chosen = self._positions(name, self._choices(name, given))
-            return lambda rows: (chosen[rows, None], np.ones((1, 1)))
+            return lambda rows, _: (chosen[rows, None], np.ones((1, 1)))
         arm = known_label(self._logged)(str(self._label(given)), None)
         if arm is not None:
-            return lambda _: (np.array([[self.arms[arm]]]), np.ones((1, 1)))
+            return lambda *_: (np.array([[self.arms[arm]]]), np.ones((1, 1)))
         if isinstance(given, str) and os.path.isfile(given):
             return self._policy(name, as_policy(given, self._log.inputs.items))
         raise ValueError(
@@ -111,7 +131,7 @@ class Rules:
         log, table = self._log, self._table
         self.minimizes |= policy._minimizes
         arms = arms_of(policy, log.inputs.items)
-        positions = self._positions(name, arms)[None]
+        positions = self._positions(name, arms)
         inputs = Inputs.of(policy, table, self._taken, log.inputs.items, learning=False)
         spelled = known_label(arms)
         own = {arm: spelled(str(arm), arm) for arm in self._logged}
@@ -124,11 +144,11 @@ class Rules:
                 "good: evaluate it on another log, or leave it out to score each row with a "
                 "policy fitted on other rows"
             )
-        if "logs" not in policy._notes:
+        if not policy._notes.keys() & {"logs", "served"}:
             logger.warning(
                 f"{subject} was not made by fit: make sure it has not trained on this log"
             )
-        return lambda rows: (positions, inputs.probabilities(policy, rows))
+        return of_policy(policy, inputs, positions)
 
 
 def _typed(table: Table, name: str) -> Any:

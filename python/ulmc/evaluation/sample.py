@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ulmc.support.checks import Floats
 
@@ -33,13 +35,38 @@ class Tail:
         return cls(float(np.log(ordered[:count] / ordered[count]).mean()), ordered[count], count)
 
 
+def student_factor(free: Any) -> Any:
+    """Return (t / z)² at 95%, which widens a variance that has so few degrees of freedom."""
+    return (1 + 1.2 / free + 2.4 / free**2) ** 2
+
+
 class Sample:
-    def __init__(self, rewards: Floats, counts: Floats | None = None) -> None:
-        self.rewards, self._counts = rewards, counts
+    """A row earns value × reward - cost, if there are `amounts`.
+
+    The rewards of one of the `units` are not independent. `dispersion` multiplies variances.
+    """
+
+    def __init__(
+        self,
+        rewards: Floats,
+        counts: Floats | None = None,
+        units: NDArray[np.intp] | None = None,
+        dispersion: float = 1.0,
+        amounts: tuple[Floats | None, Floats | None] = (None, None),
+    ) -> None:
+        self.rewards = rewards
+        values, costs = amounts
+        self.has_amounts = values is not None or costs is not None
+        self.values = 1.0 if values is None else values
+        self.worth = self.values * rewards - (0 if costs is None else costs)
+        self._counts = counts
+        self._units = units
+        self._dispersion = dispersion
         self.size = float(len(rewards) if counts is None else counts.sum())
         self.mean_reward = self.mean(rewards)
         self.is_binary = bool(np.isin(rewards, (0, 1)).all())
-        self.reward_range = float(np.ptp(np.append(rewards, [0, self.is_binary])))
+        reward_range = np.ptp(np.append(rewards, [0, self.is_binary]))
+        self.worth_range = float(reward_range * np.max(np.abs(self.values)))
         excess = rewards - np.median(rewards)
         self._tails = Tail.of(-excess), Tail.of(excess)
 
@@ -49,6 +76,21 @@ class Sample:
 
     def mean(self, values: Floats) -> float:
         return float(np.average(values, weights=self._counts))
+
+    def variance_of_mean(self, values: Floats) -> float:
+        """With units, it is the larger of the rows' own and of the one from the units' totals."""
+        gaps = values - self.mean(values)
+        variance = self._dispersion * self.mean(gaps**2) / (self.size - 1)
+        if self._units is None:
+            return variance
+        totals = np.bincount(self._units, gaps if self._counts is None else gaps * self._counts)
+        free = max(len(totals) - 1, 1)
+        of_units = (totals**2).sum() / self.size**2 * len(totals) / free * student_factor(free)
+        return max(variance, float(of_units))
+
+    @property
+    def unit_count(self) -> int | None:
+        return None if self._units is None else int(self._units.max()) + 1
 
     def effective_size(self, weights: Floats) -> float:
         square = self.mean(weights**2)

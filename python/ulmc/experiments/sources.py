@@ -3,7 +3,8 @@
 import hashlib
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from ulmc.experiments import imports
 
@@ -23,11 +24,9 @@ def source_digest(path: str) -> str:
     if edited:
         # The running script cannot be imported again.
         for name in files.keys() - {"__main__", "__mp_main__"}:
-            module = sys.modules.pop(name)
-            # Bytecode would pass for current after an edit of equal size in the same second.
-            with suppress(AttributeError, OSError):
-                os.remove(module.__cached__)
-        files = _files(path)
+            del sys.modules[name]
+        with _without_bytecode():
+            files = _files(path)
     digest = _digests[tuple(files)] = _hash(files)
     return digest
 
@@ -51,6 +50,18 @@ def _files(path: str) -> dict[str, str]:
     if not all(map(os.path.isfile, files.values())):
         raise ValueError(f"{path!r} must be in a file, so that a sweep can tell when it changes")
     return files
+
+
+@contextmanager
+def _without_bytecode() -> Iterator[None]:
+    """Bytecode would pass for current after an edit of equal size in the same second."""
+    before = sys.pycache_prefix, sys.dont_write_bytecode
+    sys.pycache_prefix = os.devnull  # under which there is none
+    sys.dont_write_bytecode = True
+    try:
+        yield
+    finally:
+        sys.pycache_prefix, sys.dont_write_bytecode = before
 
 
 def _hash(files: dict[str, str]) -> str:

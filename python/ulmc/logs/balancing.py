@@ -8,13 +8,13 @@ used for a roll-out, or if the errors of a plain fit go with them.
 
 import copy
 from dataclasses import replace
-from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from ulmc.logs.log import Log, arms_of
+from ulmc.logs.suspicions import chi_square_tail
 from ulmc.policies.loading import Policy
 from ulmc.support.checks import Floats
 from ulmc.tables.notices import chunks, logger
@@ -92,6 +92,4 @@ def _p_value(log: Log, factors: Floats, counts: Floats, policy: Policy) -> float
     if not (free := int(tested.sum())):
         return 1.0
     chi_square = float((total(weights * errors)[tested] ** 2 / variances[tested]).sum())
-    # Wilson and Hilferty's normal approximation.
-    spread = 2 / (9 * free)
-    return 1 - NormalDist(1 - spread, spread**0.5).cdf((chi_square / free) ** (1 / 3))
+    return chi_square_tail(chi_square, free)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ulmc.features.spelling import listing
 from ulmc.logs.log import Inputs, PolicySource, arms_of, as_policy, names_of, read_items
+from ulmc.logs.offers import Amounts, Offers
 from ulmc.policies.answers import checked_floor
 from ulmc.policies.labels import label_index
 from ulmc.support import checks
@@ -27,6 +28,8 @@ def decide(
     arm: str | None = None,
     keep: Names = None,
     eligible: str | None = None,
+    values: Amounts = None,
+    costs: Amounts = None,
     k: int | None = None,
     floor: float | None = None,
     seed: int | None = None,
@@ -36,7 +39,8 @@ def decide(
     `policy` is a policy or its file, and is not changed. `contexts` is a path or a data frame,
     whose index is kept; its columns are matched by name. One seed gives the same draws for the
     same policy and contexts, and independent draws for others.
-    `floor` is the share of the probability that is spread evenly.
+    `floor` is the share of the probability that is spread evenly. `values` and `costs` map arms to
+    numbers, as for a policy.
 
     The columns named by `keep` come first in the result. The column `eligible` lists the arms that
     each row may get. With `k`, a context gets a row for each `slot` of a slate, from 0, whose
@@ -62,12 +66,16 @@ def decide(
     offers = read_offers(table, own[0], arms) if own else None
     inputs = Inputs.of(policy, table, [*own, *kept], catalogue, learning=False)
 
+    amounts = Offers(arms, values, costs, minimize=False)
     chosen, chance = np.empty((table.rows, slots), np.intp), np.empty((table.rows, slots))
     for rows in chunks(table.rows, "Deciding", inputs.batch_rows):
         features = inputs.contexts.encoded(rows, inputs.contexts.encoding).tobytes()
         offered = None if offers is None else _marked(offers[rows], len(arms))
+        _, own_values, own_costs = amounts.of(np.arange(*rows.indices(table.rows)), arms)
         for slot in range(slots):
-            probabilities = inputs.probabilities(policy, rows, offered, floor=floor)
+            probabilities = inputs.probabilities(
+                policy, rows, offered, floor=floor, values=own_values, costs=own_costs
+            )
             # The saved generator would deal the same numbers to every batch that is decided from
             # one file, so the stream depends on the batch.
             checksum = zlib.crc32(features + probabilities.tobytes())

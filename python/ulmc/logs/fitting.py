@@ -5,11 +5,13 @@ from datetime import timedelta
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ulmc.features.inputs import Features
 from ulmc.features.spelling import listing
-from ulmc.logs import fingerprints, ordering
+from ulmc.logs import fingerprints, ordering, served, suspicions
 from ulmc.logs.balancing import balanced
+from ulmc.logs.description import Bound, Description, Success
 from ulmc.logs.log import (
     ID_COLUMN,
     Inputs,
@@ -22,7 +24,8 @@ from ulmc.logs.log import (
     read_arms,
     read_items,
 )
-from ulmc.logs.outcomes import Roles, read_outcomes
+from ulmc.logs.outcomes import read_outcomes
+from ulmc.logs.refitting import fit_service
 from ulmc.policies.loading import Policy
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.support import checks, times
@@ -37,13 +40,17 @@ from ulmc.tables.times import read_times
 def fit(
     log: Source,
     *,
-    arm: str,
-    reward: str,
+    arm: str | None = None,
+    reward: str | None = None,
     propensity: str | float | None = None,
     weight: str | None = None,
+    out_of: str | None = None,
+    success: Success = None,
     default_reward: float | None = None,
     minimize: bool = False,
     time: str | None = None,
+    since: Bound = None,
+    until: Bound = None,
     features: Names = None,
     ignore: Names = None,
     categorical: Names = None,
@@ -54,12 +61,13 @@ def fit(
     policy: PolicySource | None = None,
     seed: int | None = 0,
 ) -> Any:
-    """Return a policy that has learned from a log, given as a path or a data frame.
+    """Return a policy that has learned from a log: a path, a data frame or a service's URL.
 
     `arm` and `reward` name columns. So does `propensity`, unless it is one number: if the fit needs
     it, each arm's rows are weighted to stand for the whole log. A row with a `weight` of w counts
-    as w with that mean reward. A row without a reward is skipped, unless there is a
-    `default_reward`. With `minimize` the rewards are costs, and the policy chooses the lowest.
+    as w with that mean reward, and with `out_of` the reward is their total. `success` names the
+    words that are a reward of 1, or is True for any filled cell. A row without a reward is skipped,
+    unless there is a `default_reward`. With `minimize` the policy chooses the lowest reward.
 
     The features are the other columns, narrowed by `features` and `ignore`. `categorical` names
     numbers to read as levels, and `text` columns to split into words. `model` is "logistic",
@@ -68,6 +76,7 @@ def fit(
 
     With the column `time`, the policy follows drift up to the log's end. Without it the rows have
     no order. `half_life` is the policy's: if it is a timedelta, `time` only gives each row's age.
+    Only the rows from `since` on, and before `until`, are learned.
 
     The policy is a `ThompsonSampling` or, with `items`, a `SharedThompsonSampling`. That table has
     a row for each item, with its id in a column named as `arm` is.
@@ -87,16 +96,27 @@ def fit(
             logger.warning(f"the policy keeps its own half-life, {learner.half_life}")
         learner = copy.deepcopy(learner) if learner is policy else learner
 
-    roles = Roles(arm, reward, propensity, weight, time)
     choice = Choice(features, ignore, categorical, text)
-    outcomes = read_outcomes(log, roles, default_reward, model, names_of(learner) + choice.spelled)
-    table, taken, rewards, model = outcomes[:4]
+    if served.is_url(log):
+        served.warn_of_unused(
+            arm=arm, reward=reward, propensity=propensity, weight=weight, time=time
+        )
+        settings = {"model": model, "half_life": half_life, "minimize": minimize, "seed": seed}
+        return fit_service(log, (since, until), choice, learner, settings)
+    if arm is None or reward is None:
+        raise ValueError("name the log's columns with --arm and --reward")
+    described = Description(
+        arm, reward, propensity, weight, out_of, success, default_reward, time, since, until
+    )
+    outcomes = read_outcomes(log, described, names_of(learner) + choice.spelled)
+    table, taken, rewards = outcomes.table, outcomes.taken, outcomes.rewards
+    model = outcomes.model(model)
     catalogue = read_items(items, learner, arm)
     arms = read_arms(table, taken[0], learner, catalogue)
     if learner is None:
         learner = new_policy(distinct(arms), catalogue, model, seed)
         learner.half_life = half_life
-    seconds = _read_times(table, None if time is None else taken[-1], learner)
+    seconds = _read_times(table, outcomes.names.get("time"), learner)
     if learner._context_features.width is None:
         learner._adopt(*choose_columns(learner, table, taken, catalogue, choice))
         if features is None:
@@ -108,7 +128,8 @@ def fit(
     if minimize:
         learner._change(minimize=True)
     inputs = Inputs.of(learner, table, taken, catalogue, learning=True)
-    for warning in outcomes.warnings(inputs) + outcomes.confounders(inputs, arms):
+    confounders = suspicions.of_comparison(outcomes, inputs, pd.factorize(arms)[0])
+    for warning in suspicions.of_fit(outcomes, inputs) + confounders:
         logger.warning(f"warning: {warning}")
     rows = Log(np.arange(table.rows), arms, rewards, inputs, outcomes.counts, seconds)
     if catalogue:

@@ -50,6 +50,11 @@ class Inputs(NamedTuple):
         candidates.encoded(slice(None), candidates.encoding)
         return cls(contexts, items, candidates)
 
+    def narrowed(self, policy: Policy) -> Self:
+        """Return the inputs for a policy that takes some of the same columns."""
+        encoding = policy._context_features.named or Encoding.numeric(())
+        return self._replace(contexts=self.contexts.narrowed(encoding))
+
     @property
     def batch_rows(self) -> int:
         items = len(self.items.ids) if self.items else 1

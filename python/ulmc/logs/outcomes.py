@@ -1,106 +1,120 @@
 """What a log says of each decision's outcome: its reward, its propensity and its weight."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from ulmc.logs.log import Inputs
-from ulmc.logs.suspicions import drift, leaks, stand_ins
-from ulmc.support import checks
+from ulmc.logs.description import OBSERVED, Description
+from ulmc.support import times
 from ulmc.support.checks import Floats, Label
+from ulmc.tables import rewards as reward_columns
+from ulmc.tables.labels import read_ids
 from ulmc.tables.notices import counted, logger
 from ulmc.tables.reading import Source, read_table
-from ulmc.tables.rewards import model_for, read_counts, read_propensities, rewarded
 from ulmc.tables.table import Table
-
-
-class Roles(NamedTuple):
-    """The columns that are not features. The propensity may be a number."""
-
-    arm: str
-    reward: str
-    propensity: str | float | None
-    weight: str | None
-    time: str | None = None
+from ulmc.tables.times import read_times
 
 
 class Outcomes(NamedTuple):
     table: Table  # of the rows that count
-    taken: list[str]  # the table's names for the roles that have a column, in their order
-    rewards: Floats
-    model: Any
+    names: dict[str, str]  # the table's column for each role that has one; the arm's first
+    rewards: Floats  # for totals, the mean of each row's decisions
+    counts: Floats | None  # the decisions in each row
     propensities: Floats | None
-    counts: Floats | None
-    unrewarded: int
+    unrewarded: int  # the rows that were skipped for want of a reward
 
-    def warnings(self, inputs: Inputs) -> list[str]:
-        """Return what could make a fit to these rows mislead."""
-        found = list(leaks(inputs.contexts.columns, self.rewards, self.counts))
-        if self.unrewarded > self.table.rows / 100:
-            found.append(
-                f"leaving out {counted(self.unrewarded, 'row')} without a reward biases the "
-                "result, unless they are like the others: if none means 0, give "
-                "--default-reward 0"
-            )
-        return found
+    @property
+    def taken(self) -> list[str]:
+        """The columns that cannot be features."""
+        return list(self.names.values())
 
-    def confounders(self, inputs: Inputs, arms: NDArray[Any]) -> list[str]:
-        """Return the signs that the arms did not meet the same kind of rows."""
-        codes = pd.factorize(arms)[0]
-        found = list(stand_ins(inputs.contexts.columns, codes))
-        if self.propensities is None or np.ptp(self.propensities) == 0:
-            found += drift(codes, self.rewards, self.counts)
-        return found
+    def model(self, given: Any) -> Any:
+        """Return the rewards' model, given as an object, a family's name or None."""
+        column = self.names["reward"]
+        are_totals = "out_of" in self.names
+        return reward_columns.model_for(
+            self.table, column, self.rewards, given, self.counts, are_totals
+        )
+
+    def has_fixed_split(self, arms: Any) -> bool:
+        """Return whether no arm's propensity varies, as far as the log says."""
+        if self.propensities is None:
+            return True
+        by_arm = pd.Series(self.propensities).groupby(pd.factorize(arms)[0])
+        return bool((by_arm.max() == by_arm.min()).all())
 
 
-def read_outcomes(
-    source: Source,
-    roles: Roles,
-    default_reward: float | None,
-    model: Any,
-    features: Sequence[Label],
-) -> Outcomes:
+def read_outcomes(source: Source, described: Description, features: Sequence[Label]) -> Outcomes:
     """Read a log, in which a policy will look for these `features`."""
-    if default_reward is not None:
-        default_reward = checks.amount("default_reward", default_reward)
-    whole = read_table(source, [*(name for name in roles if isinstance(name, str)), *features])
-    constant = _constant(roles.propensity, whole)
-    asked = roles._replace(propensity=None) if constant else roles
-    given = {role: name for role, name in asked._asdict().items() if name is not None}
-    names = dict(zip(given, whole.find(*given.values()), strict=True))
+    return outcomes_of(read_table(source, [*described.wanted, *features]), described)
 
-    if "weight" in names and (idle := read_counts(whole, names["weight"]) == 0).any():
-        if idle.all():
-            raise ValueError(f"{whole.name}: every weight in column {names['weight']!r} is 0")
-        logger.warning(f"skipped {counted(int(idle.sum()), 'row')} of weight 0")
-        whole = whole.take(~idle)
-    table, rewards = rewarded(whole, names["reward"], default_reward)
-    counts = read_counts(table, names["weight"]) if "weight" in names else None
-    propensities = np.full(table.rows, constant) if constant else None
+
+def outcomes_of(table: Table, described: Description) -> Outcomes:
+    names = described.columns_in(table)
+    count_column = names.get("weight") or names.get("out_of")
+    table = _in_period(table, names, described)
+    table = _with_arms(table, names["arm"])
+    if count_column is not None:
+        table = _with_decisions(table, names, count_column)
+
+    rows = table.rows
+    if described.successes is None:
+        table, rewards = reward_columns.rewarded(table, names["reward"], described.default_reward)
+    else:
+        rewards = reward_columns.successes(table, names["reward"], described.successes)
+    counts = None if count_column is None else reward_columns.read_counts(table, count_column)
+    if counts is not None and "out_of" in names:
+        rewards = rewards / counts
+    propensities = _propensities(table, names, described.stated_split(table), counts)
+    return Outcomes(table, names, rewards, counts, propensities, rows - table.rows)
+
+
+def _in_period(table: Table, names: dict[str, str], described: Description) -> Table:
+    if described.since is None and described.until is None:
+        return table
+    since = -np.inf if described.since is None else times.bound("since", described.since)
+    until = np.inf if described.until is None else times.bound("until", described.until)
+    seconds = read_times(table, names["time"])
+    is_within = (since <= seconds) & (seconds < until)
+    if not is_within.any():
+        raise ValueError(f"{table.name} has no rows in that period")
+    logger.info(f"left out {counted(int((~is_within).sum()), 'row')} outside the period")
+    return table.take(is_within)
+
+
+def _with_arms(table: Table, column: str) -> Table:
+    is_blank = np.asarray(table.categories(column) == "")
+    if not is_blank.any():
+        return table
+    # If many are blank, a blank more likely stands for an arm, such as the control.
+    table.refuse(column, is_blank & (is_blank.mean() > 0.2), "every row needs a value there")
+    rows = counted(int(is_blank.sum()), "row")
+    logger.warning(f"{table.describe(column, is_blank)}: skipped {rows} without an arm")
+    return table.take(~is_blank)
+
+
+def _with_decisions(table: Table, names: dict[str, str], column: str) -> Table:
+    is_idle = reward_columns.read_counts(table, column) == 0
+    if is_idle.all():
+        raise ValueError(f"{table.name}: every weight in column {column!r} is 0")
+    if not is_idle.any():
+        return table
+    if "out_of" in names:
+        has_total = np.abs(table.parse(names["reward"])[0]) > 0
+        table.refuse(column, is_idle & has_total, f"column {names['reward']!r} has a total there")
+    logger.warning(f"skipped {counted(int(is_idle.sum()), 'row')} of weight 0")
+    return table.take(~is_idle)
+
+
+def _propensities(
+    table: Table, names: dict[str, str], split: float | str | None, counts: Floats | None
+) -> Floats | None:
     if "propensity" in names:
-        propensities = read_propensities(table, names["propensity"])
-    model = model_for(table, names["reward"], rewards, model, counts)
-    unrewarded = whole.rows - table.rows
-    return Outcomes(table, [*names.values()], rewards, model, propensities, counts, unrewarded)
-
-
-def _constant(given: Any, table: Table) -> float | None:
-    """Return the propensity if it is a number, or text like 0.5 or 1/3 that names no column."""
-    if given is None or str(given) in table.columns:
-        return None
-    with suppress(ValueError, ZeroDivisionError):
-        if isinstance(given, str):
-            top, _, bottom = given.replace(",", ".").partition("/")
-            given = float(top) / float(bottom or 1)
-    if isinstance(given, str):
-        return None
-    if not isinstance(given, Real):
-        raise TypeError(f"propensity must be a column's name or a number, not {given!r:.60}")
-    if isinstance(given, bool) or not 1 / checks.LARGEST <= float(given) <= 1:
-        raise ValueError(f"a propensity must be in (0, 1], not {given}")
-    return float(given)
+        return reward_columns.read_propensities(table, names["propensity"])
+    if split != OBSERVED:
+        return None if split is None else np.full(table.rows, split, float)
+    arms = pd.factorize(read_ids(table, names["arm"]))[0]
+    sizes = np.bincount(arms, counts)
+    return np.asarray(sizes[arms] / sizes.sum())

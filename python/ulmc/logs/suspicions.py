@@ -1,5 +1,6 @@
 """Signs that a log is not what it seems: outcomes among the features, and unfair comparisons."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -7,13 +8,41 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ulmc.logs.log import Inputs
+from ulmc.logs.outcomes import Outcomes
 from ulmc.support.checks import Floats
+from ulmc.tables.notices import counted
 
 _SAMPLE_ROWS = 50_000
 _FEW = 20
 _CHANCE = 1e-7  # of a group so pure if the feature said nothing
 _CORRELATION = 0.95
 _SIGMAS = 3.5
+
+
+def of_fit(outcomes: Outcomes, inputs: Inputs) -> list[str]:
+    """Return what could make a fit to these rows mislead."""
+    found = list(leaks(inputs.contexts.columns, outcomes.rewards, outcomes.counts))
+    if outcomes.unrewarded > outcomes.table.rows / 100:
+        found.append(
+            f"leaving out {counted(outcomes.unrewarded, 'row')} without a reward biases the "
+            "result, unless they are like the others: if none means 0, give --default-reward 0"
+        )
+    return found
+
+
+def of_comparison(outcomes: Outcomes, inputs: Inputs, arms: NDArray[np.intp]) -> list[str]:
+    """Return the signs that the arms did not meet the same kind of rows."""
+    found = list(stand_ins(inputs.contexts.columns, arms))
+    if outcomes.has_fixed_split(arms):
+        found += drift(arms, outcomes.rewards, outcomes.counts)
+    return found
+
+
+def chi_square_tail(statistic: float, free: int) -> float:
+    """Return the chance of a larger value, by Wilson and Hilferty's normal approximation."""
+    spread = 2 / (9 * free)
+    return math.erfc(((statistic / free) ** (1 / 3) - 1 + spread) / math.sqrt(2 * spread)) / 2
 
 
 def leaks(

@@ -19,7 +19,7 @@ from ulmc.features.naming import Coefficients
 from ulmc.features.planning import Room
 from ulmc.features.rows import Rows
 from ulmc.models.base import MOST_FEATURES, Model, Spec, spec_of
-from ulmc.policies import forks, terms
+from ulmc.policies import terms
 from ulmc.policies.answers import FLOOR, Question
 from ulmc.policies.answers import Decision as Decision  # pickles name it here
 from ulmc.policies.layout import NO_CONTEXT, Layout, room_of
@@ -54,6 +54,7 @@ class ThompsonBase:
     # Those of the settings that every round asks for.
     _duration: timedelta | None = None
     _forgets = False
+    _is_unseeded = False
     _minimizes = False
     _arm_features: Floats | None = None
     explore = Setting[float | None]()
@@ -65,12 +66,12 @@ class ThompsonBase:
         self._model, self._spec = model, spec_of(model)
         self._sampler = resolve_sampler(sampler, self._spec)
         self._blank = self._spec.blank_context
-        self._lock = make_lock()
+        self._lock = make_lock(in_child=self._after_fork)
         self._layout = Layout()
         self._notes: dict[str, Any] = {}
         self._settings = settings
         self._change()
-        forks.watch(self, settings.seed is None)
+        self._is_unseeded = settings.seed is None
 
     @property
     def sampler(self) -> Sampler:
@@ -82,7 +83,12 @@ class ThompsonBase:
             self._settings = replace(self._settings, seed=(fresh := checks.seed(seed)))
             if self._layout.core is not None:
                 self._layout.core.reseed(fresh)
-            forks.watch(self, seed is None)
+            self._is_unseeded = seed is None
+
+    def _after_fork(self) -> None:
+        """An unseeded policy would repeat its parent's choices."""
+        if self._is_unseeded:
+            self.reseed()
 
     def _change(self, **changes: Any) -> None:
         with self._lock:
@@ -281,7 +287,7 @@ class ThompsonBase:
                 "encoding": own.encoding and own.encoding.to_json(),
                 "slots": layout.slots,
                 "notes": self._notes,
-                "unseeded": forks.is_watched(self),
+                "unseeded": self._is_unseeded,
             }
             if layout.is_crossed:
                 header["context"] = context.width, context.encoding and context.encoding.to_json()
@@ -292,7 +298,7 @@ class ThompsonBase:
         sampler = descriptions.sampler_from_json(header["sampler"])
         ThompsonBase.__init__(self, model, sampler, Settings.from_json(header["settings"]))
         self._notes = header["notes"]
-        forks.watch(self, header["unseeded"])
+        self._is_unseeded = header["unseeded"]
         own = self._features_from(header["features"], header["encoding"])
         self._layout = Layout(None, own)
         if header["features"] is not None:
@@ -337,6 +343,17 @@ class ThompsonBase:
         header, arrays = self._state()
         slim = _file_bytes(header, slimming.without_rows(arrays))
         return slim, _file_bytes(header, arrays) if whole else None
+
+    def _untaught(self) -> Self:
+        """Return a policy with the same arms, models and settings, which has learned nothing."""
+        header, arrays = self._state()
+        header |= {"features": None, "encoding": None, "notes": {}}
+        policy = object.__new__(type(self))
+        given = {name: arrays[name] for name in arrays.keys() & {"arm_features"}}
+        policy._restore(header, given, self._models_with_code)
+        if policy._arm_features is not None:
+            policy._layout = policy._layout_for(Features(policy._arm_features.shape[1]))
+        return policy
 
     def _adopt(self, columns: Sequence[Column], items: Sequence[Column] = ()) -> None:
         """Lay out a context's features from a table's columns, and a candidate's from `items`."""

@@ -12,9 +12,9 @@ from ulmc.policies.labels import label_index
 from ulmc.serving.choosing import candidate_key
 from ulmc.serving.database import Database
 from ulmc.serving.learner import CLOCK_SLACK
+from ulmc.serving.records import in_period
 from ulmc.serving.schema import WAITING, decisions
 from ulmc.serving.settings import ServiceSettings
-from ulmc.support import times
 from ulmc.support.times import Time
 
 
@@ -52,11 +52,8 @@ class History(NamedTuple):
 def read_history(
     database: Database, settings: ServiceSettings, since: Time | None, until: Time | None
 ) -> History:
-    query = decisions.select().order_by(decisions.c.time, decisions.c.slate, decisions.c.slot)
-    if since is not None:
-        query = query.where(decisions.c.time >= times.bound("since", since))
-    if until is not None:
-        query = query.where(decisions.c.time < times.bound("until", until))
+    order = decisions.c.time, decisions.c.slate, decisions.c.slot
+    query = decisions.select().where(*in_period(since, until)).order_by(*order)
     now = time.time()
     stored = pd.DataFrame(database.rows(query), columns=decisions.c.keys())
     is_open = stored["batch"] == WAITING

@@ -95,7 +95,7 @@ class Learner:
                 return learned
             if not rows or not (policy := self._take(version, stamp)):
                 continue
-            outcomes = self._teach(policy, rows)
+            outcomes = teach(policy, rows)
             marks = _marks(outcomes, version + 1, rows[-1].time)
             if self._publish(version, policy, marks, self._is_checkpoint_due(len(rows))):
                 learned += list(outcomes.values()).count("learned")
@@ -119,26 +119,8 @@ class Learner:
             policy = unpack(data, self._follower.like)
         for batch in range(reached + 1, version + 1):
             was_learned = decisions.c.batch == batch, decisions.c.outcome == "learned"
-            self._teach(policy, self._decisions(*was_learned))
+            teach(policy, self._decisions(*was_learned))
         return policy if reached <= version else None
-
-    def _teach(self, policy: Any, rows: Sequence[Any]) -> dict[str, str]:
-        """Return each decision's outcome."""
-        is_shared = isinstance(policy, SharedThompsonSampling)
-        outcomes, lessons, arms = {}, [], set(() if is_shared else policy.arms)
-        for row in rows:
-            reward = row.reward
-            try:
-                played = from_plain(json.loads(row.candidate if is_shared else row.arm))
-                if reward is None or not (is_shared or played in arms):
-                    outcomes[row.id] = "skipped" if reward is None else "arm_removed"
-                else:
-                    lessons.append(
-                        (row.id, played, reward, from_plain(json.loads(row.context)), row.time)
-                    )
-            except (ValueError, TypeError, LookupError):
-                outcomes[row.id] = "refused"
-        return outcomes | _learn_what_is_sound(policy, lessons)
 
     def _is_checkpoint_due(self, new_decisions: int) -> bool:
         size = sa.func.length(policies.c.data) + sa.cast(policies.c.parts, sa.Double) * PART_BYTES
@@ -168,6 +150,26 @@ class Learner:
         self._kept["state"] = version + 1, heads["published"]["stamp"], policy
         policy_files.drop_unused(self._database, version + 1)
         return True
+
+
+def teach(
+    policy: Any, rows: Sequence[Any], narrow: Callable[[Any], Any] = lambda context: context
+) -> dict[str, str]:
+    """Return each decision's outcome. The policy sees what `narrow` leaves of a context."""
+    is_shared = isinstance(policy, SharedThompsonSampling)
+    arms = set(() if is_shared else policy.arms)
+    outcomes, lessons = {}, []
+    for row in rows:
+        try:
+            played = from_plain(json.loads(row.candidate if is_shared else row.arm))
+            if row.reward is None or not (is_shared or played in arms):
+                outcomes[row.id] = "skipped" if row.reward is None else "arm_removed"
+            else:
+                context = narrow(from_plain(json.loads(row.context)))
+                lessons.append((row.id, played, row.reward, context, row.time))
+        except (ValueError, TypeError, LookupError):
+            outcomes[row.id] = "refused"
+    return outcomes | _learn_what_is_sound(policy, lessons)
 
 
 def loadable_files(policy: Any, checkpoint: bool) -> dict[str, bytes]:

@@ -15,6 +15,7 @@ from ulmc.serving.choosing import Choice, stored_candidate
 from ulmc.serving.database import Database
 from ulmc.serving.schema import WAITING, decisions
 from ulmc.serving.settings import ServiceSettings, as_amount, checked_reward
+from ulmc.support import times
 from ulmc.support.checks import Label
 
 _LONGEST_ID = 256
@@ -130,6 +131,12 @@ def add_reward(
         if connection.execute(_LATE, this).rowcount:
             return False
     raise UnknownDecision(given_id)
+
+
+def in_period(since: Any, until: Any) -> list[Any]:
+    """Return the conditions for the decisions from `since` on, and before `until`."""
+    conditions = [] if since is None else [decisions.c.time >= times.bound("since", since)]
+    return conditions + ([] if until is None else [decisions.c.time < times.bound("until", until)])
 
 
 def _can_be_stored(key: str) -> bool:

@@ -25,6 +25,7 @@ from ulmc.serving.database import Database
 from ulmc.serving.follower import Follower
 from ulmc.serving.learner import Learner, loadable_files
 from ulmc.serving.records import Record as Record  # pickles name it here
+from ulmc.serving.replay import FITTED_SPAN
 from ulmc.serving.schema import WAITING, decisions
 from ulmc.serving.settings import (
     SERVICE_NAMES,
@@ -38,9 +39,6 @@ from ulmc.serving.status import status_of
 from ulmc.support import checks
 from ulmc.support.checks import Label
 from ulmc.support.times import Time
-
-# In the notes of a policy that was fitted to a service's log: the ids of its first and last rows.
-FITTED_SPAN = "served"
 
 
 class _LeftOut:

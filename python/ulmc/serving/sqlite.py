@@ -8,9 +8,7 @@ checkpoint runs within a commit, so writers that hold the lock file rule that ou
 
 import fcntl
 import os
-import threading
 import time
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -18,14 +16,13 @@ from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
+from ulmc.support.locks import make_lock
+
 _SECONDS = 10
 _PAUSE = 0.0005  # between tries at the lock file
 
 # The seconds that a call may wait. An event loop sets none.
 patience: ContextVar[float] = ContextVar("patience", default=_SECONDS)
-
-_files: "weakref.WeakSet[SqliteFile]" = weakref.WeakSet()
-_held: "list[SqliteFile]" = []
 
 
 class SqliteFile:
@@ -37,7 +34,6 @@ class SqliteFile:
 
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
-        self._connection_lock = threading.RLock()
         self._connection: sa.Connection | None = None
         self._lock_file: int | None = None
         self._deadline = 0.0
@@ -48,8 +44,8 @@ class SqliteFile:
         in_memory = name == ":memory:" or engine.url.query.get("mode") == "memory"
         self.path = None if in_memory else os.path.realpath(name)
         sa.event.listen(engine, "connect", self._tune)
-        if self.path is not None:
-            _files.add(self)
+        # A child that inherits an open SQLite file has no lock on it, and can lose its writes.
+        self._connection_lock = make_lock(before=None if in_memory else self.close)
 
     @contextmanager
     def turn(self, writes: bool) -> Iterator[sa.Connection]:
@@ -113,19 +109,3 @@ class SqliteFile:
                     raise
                 time.sleep(_PAUSE)
         connection.execute("PRAGMA synchronous = NORMAL")
-
-
-def _before_fork() -> None:
-    """A child that inherits an open SQLite file has no lock on it, and can lose its writes."""
-    for file in list(_files):
-        file._connection_lock.acquire()
-        _held.append(file)
-        file.close()
-
-
-def _after_fork() -> None:
-    while _held:
-        _held.pop()._connection_lock.release()
-
-
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

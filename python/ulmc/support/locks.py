@@ -1,27 +1,43 @@
-"""Locks that are safe across fork."""
+"""Locks that are safe across fork. This is the one place that watches for a fork."""
 
 import os
 import threading
 import weakref
+from collections.abc import Callable
 
-_locks: "weakref.WeakSet[threading.RLock]" = weakref.WeakSet()
+Hook = Callable[[], object]
+
+# Each lock's hooks by name. They are held weakly, so that a lock does not keep its owner alive.
+_locks: "weakref.WeakKeyDictionary[threading.RLock, dict[str, weakref.WeakMethod[Hook]]]"
+_locks = weakref.WeakKeyDictionary()
 _registry = threading.RLock()
 _held: "list[threading.RLock]" = []
 
 
-def make_lock() -> "threading.RLock":
-    """Return a lock that fork waits for, so that no child inherits an update half made."""
+def make_lock(*, before: Hook | None = None, in_child: Hook | None = None) -> "threading.RLock":
+    """Return a lock that fork waits for, so that no child inherits an update half made.
+
+    The hooks are methods of its owner, which run while the fork holds the lock.
+    """
     lock = threading.RLock()
+    hooks = {"before": before, "in_child": in_child}
     with _registry:
-        _locks.add(lock)
+        _locks[lock] = {name: weakref.WeakMethod(hook) for name, hook in hooks.items() if hook}
     return lock
 
 
-def _acquire_all() -> None:
+def _run_hooks(name: str) -> None:
+    for lock in _held:
+        if (reference := _locks[lock].get(name)) and (hook := reference()):
+            hook()
+
+
+def _before_fork() -> None:
     _registry.acquire()
     for lock in list(_locks):
         lock.acquire()
         _held.append(lock)
+    _run_hooks("before")
 
 
 def _release_all() -> None:
@@ -30,4 +46,9 @@ def _release_all() -> None:
     _registry.release()
 
 
-os.register_at_fork(before=_acquire_all, after_in_parent=_release_all, after_in_child=_release_all)
+def _in_child() -> None:
+    _run_hooks("in_child")
+    _release_all()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_release_all, after_in_child=_in_child)

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 import time
 import warnings
 from contextlib import suppress
@@ -52,15 +53,19 @@ def seconds(value: Any) -> float:
     raise BadInput(f"the time is {value}, which is missing or out of range")
 
 
+def from_text(text: str) -> float:
+    """Return the Unix seconds of ISO 8601 text, which may also end in UTC or GMT."""
+    return datetime.fromisoformat(re.sub(r" ?(UTC|GMT)$", "Z", text.strip())).timestamp()
+
+
 def bound(name: str, value: Any) -> float:
     """Return one end of a period as Unix seconds. It may also be text, in ISO 8601 or seconds."""
     if not isinstance(value, str):
         return seconds(value)
-    text = value.strip().replace(" UTC", "Z")
-    with suppress(ValueError):
-        return seconds(datetime.fromisoformat(text))
-    with suppress(ValueError):
-        return seconds(float(text))
+    with suppress(ValueError, OverflowError):
+        # Ten digits are Unix seconds, though they might spell a date and an hour.
+        is_seconds = re.fullmatch(r"[0-9]{9,11}(\.[0-9]*)?", value)
+        return float(value) if is_seconds else from_text(value)
     raise ValueError(f"{name} must be a time like 2025-01-31 or 2025-01-31T12:00Z, not {value!r}")
 
 

@@ -9,10 +9,13 @@ import pyarrow as pa
 
 from ulmc.features.kinds import ID_NAME
 from ulmc.support.checks import Floats
+from ulmc.tables.cells import holds_numbers
 from ulmc.tables.table import Table, present
+from ulmc.tables.times import DIGITS, SPREADSHEET_DAYS, UNIX_TIMES
 
 FREE_TEXT = "it looks like free text"
 _ID = "it looks like an id"
+_TIME = "it looks like a timestamp"
 # With no more distinct values than this, a column is a set of groups and cannot be an id.
 _FEW = 20
 _TIME_NAME = re.compile(r"(?i:(^|[\W_])(date\w*|day|time\w*|ts|at|when))$|[a-z](At|Date|Time)$")
@@ -23,10 +26,6 @@ _TIME_TEXT = re.compile(
         | \d\d?:\d\d:\d\d(\.\d+)? ) ([t ,].*)?""",
     re.IGNORECASE | re.VERBOSE,
 )
-# The years 1990 to 2070: in seconds down to nanoseconds; as spreadsheets count days, as 20240131
-# and as 20240131235959.
-_UNIX_TIMES = [(6.3e8 * unit, 3.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)]
-_OTHER_DATES = [(32_800, 62_200), (1990e4, 2071e4), (1990e10, 2071e10)]
 _WITH_UNIT = re.compile(r"-?[\d.,]+ ?[^\d.,]{1,8}|[^\w.,]-?[\d.,]+")
 
 
@@ -44,6 +43,17 @@ def why_not(table: Table, name: str, is_text: bool) -> str | None:
     return _why_not_numbers(name, present(table.parse(name)[0]))
 
 
+def looks_like_id(table: Table, name: str) -> bool:
+    return why_not(table, name, not holds_numbers(table, name)) == _ID
+
+
+def looks_like_time(table: Table, name: str) -> bool:
+    kind = table.columns[name].type
+    if pa.types.is_temporal(kind) or table.holds_lists(name):
+        return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+    return why_not(table, name, not holds_numbers(table, name)) == _TIME
+
+
 def _is_id_name(name: str) -> bool:
     return bool(ID_NAME.search(name)) or name.lower() == "index"
 
@@ -53,7 +63,7 @@ def _why_not_text(name: str, counts: Any) -> str | None:
     if not filled:
         return "it is empty"
     if all(map(_TIME_TEXT.fullmatch, distinct[:1000])):
-        return "it looks like a timestamp"
+        return _TIME
     if len(distinct) > _FEW and all(map(_WITH_UNIT.fullmatch, distinct)):
         return f"it holds numbers with units, such as {distinct[0]!r}; remove the units"
     if _is_id_name(name):
@@ -69,11 +79,11 @@ def _why_not_numbers(name: str, values: Floats) -> str | None:
         return "it is empty"
     low, high = values.min(), values.max()
     in_order = bool(low < high and (values[:-1] <= values[1:]).all())
-    times = _UNIX_TIMES if in_order else []
+    times = [*UNIX_TIMES.values()] if in_order else []
     if _TIME_NAME.search(name):
-        times = _UNIX_TIMES + _OTHER_DATES
+        times = [*UNIX_TIMES.values(), SPREADSHEET_DAYS, *DIGITS.values()]
     if any(start <= low and high <= stop for start, stop in times):
-        return "it looks like a timestamp"
+        return _TIME
     if _is_id_name(name):
         is_id = len(pd.unique(values)) > min(_FEW, len(values) / 2)
     elif len(values) < _FEW:

@@ -96,6 +96,8 @@ def _describe(column: Column) -> str:
 
 
 def _why_left_out(table: Table, kind: Column, closed: bool) -> str | None:
+    if kind.name in table.bookkeeping:
+        return "it is a service's record of the decision"
     if type(kind) is Column:
         return lists.MIXED
     if not isinstance(kind, NumberColumn | TextColumn):

@@ -4,10 +4,12 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
 from functools import cache
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from ulmc.features.spelling import fold, is_missing, listing
@@ -39,7 +41,9 @@ def read_ids(table: Table, name: str, known: Sequence[Label] = ()) -> NDArray[An
     """
     cells = table.categories(name)
     table.refuse(name, np.asarray(cells == ""), "every row needs a value there")
-    texts = [_normalize(spelling) for spelling in cells.categories]
+    kind = table.columns[name].type
+    is_typed = pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    texts = [(_in_full if is_typed else _normalize)(spelling) for spelling in cells.categories]
     wholes = [_WHOLE.fullmatch(text) for text in texts]
     own: list[Label] = list(texts)
     if table.is_text or not table.holds_text(name):
@@ -126,6 +130,12 @@ def _value(text: str) -> str | None:
         return None
     whole, _, decimals = text.replace(",", ".").partition(".")
     return f"{whole}.{decimals.rstrip('0')}"
+
+
+def _in_full(number: str) -> str:
+    """pyarrow prints a long float as 4.006e+12, and a decimal as 0E-9 or with all its places."""
+    text = format(Decimal(number), "f") if "e" in number.lower() else number
+    return text.rstrip("0").rstrip(".") if re.search(r"\.\d{2,}0$", text) else text
 
 
 def _normalize(text: str) -> str:

@@ -1,5 +1,6 @@
 """A table's cells as the raw values that a policy reads, checked against its columns."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -55,6 +56,13 @@ class RawRows:
         if self._named:
             return batch
         return np.array(list(batch.columns.values())).reshape(len(self.columns), len(batch)).T
+
+    def narrowed(self, encoding: Encoding) -> "RawRows":
+        """Return the rows for an encoding that has some of the same columns."""
+        rows = copy.copy(self)
+        rows.encoding = encoding
+        rows.columns = {key: self.columns[key] for key in encoding.names}
+        return rows
 
     def encoded(self, rows: Selection, encoding: Encoding) -> Rows:
         """Return some rows' features, under an encoding of the same columns."""

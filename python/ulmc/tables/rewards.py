@@ -1,10 +1,12 @@
 """Reading rewards and propensities, and telling which family the rewards belong to."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
+from ulmc.features.spelling import MISSING, fold, level_key, listing
 from ulmc.models import Linear, Logistic, Network, Poisson, Revenue
 from ulmc.support import checks
 from ulmc.support.checks import Floats
@@ -25,6 +27,28 @@ def infer_model(rewards: Any, name: str | None = None, *, are_means: bool = Fals
     return FAMILIES[name]()
 
 
+def model_named(name: str, usual: Any) -> Any:
+    """Return a family by its name, or a "network" of the `usual` model's family."""
+    checks.choice("model", name, [*FAMILIES, "network"])
+    return Network(getattr(usual, "family", usual)) if name == "network" else FAMILIES[name]()
+
+
+def successes(table: Table, column: str, words: Sequence[Any]) -> Floats:
+    """Return 1 for the cells that are these words or, with none, for those that are filled."""
+    cells = table.categories(column)
+    if not words:
+        are_filled = [fold(cell) not in (*MISSING, "nat") for cell in cells.categories]
+        return np.asarray(np.array(are_filled, float)[cells.codes])
+    keys = list(map(level_key, cells.categories))
+    absent = [word for word in words if level_key(word) not in keys]
+    complaint = f"column {column!r} never holds {listing(absent)}, only {listing(cells.categories)}"
+    if len(absent) == len(words):
+        raise ValueError(f"{table.name}: {complaint}")
+    if absent:
+        logger.warning(complaint)
+    return np.asarray(np.isin(keys, list(map(level_key, words)))[cells.codes], float)
+
+
 def rewarded(table: Table, column: str, default: float | None = None) -> tuple[Table, Floats]:
     """Return the rows that have a reward, or all if there is a `default`, and their rewards."""
     rewards = _reward_values(table, column)
@@ -40,14 +64,20 @@ def rewarded(table: Table, column: str, default: float | None = None) -> tuple[T
     return table.take(~missing), rewards[~missing]
 
 
-def model_for(table: Table, column: str, rewards: Floats, model: Any, counts: Floats | None) -> Any:
+def model_for(
+    table: Table, column: str, rewards: Floats, model: Any, counts: Floats | None, are_totals: bool
+) -> Any:
     """Return the rewards' model, given as an object, a family's name or None, and check them.
 
-    With `counts`, each reward is the mean of so many.
+    With `counts`, each reward is the mean of so many. With `are_totals`, the column has sums.
     """
     are_means = counts is not None and counts.max() > 1
     if counts is not None and are_means:
-        model = _model_for_means(table, column, rewards, model, counts)
+        if not are_totals:
+            _check_means(table, column, rewards, model, counts)
+        if model in (None, "network") and rewards.max() <= 1 and _are_rates(rewards, counts):
+            logger.info("model: logistic, as the rewards look like rates (--model overrides it)")
+            model = Network(Logistic()) if model else Logistic()
     if model is None or isinstance(model, str):
         odd = (rewards != 0) & (rewards != 1)
         if model is None and odd.sum() <= max(1, table.rows // 1000) <= (rewards == 1).sum() / 5:
@@ -104,21 +134,17 @@ def _reward_values(table: Table, column: str) -> Floats:
         for yes, no in ("yn", "tf"):
             if np.isin(letters[stray], [yes, no]).all():
                 return np.where(stray, letters == yes, np.nan)
-    return table.numbers(column, missing=True)
+    return table.numbers(column, missing=True, advice=" (--success names the words that count)")
 
 
-def _model_for_means(table: Table, column: str, rewards: Floats, model: Any, counts: Floats) -> Any:
+def _check_means(table: Table, column: str, rewards: Floats, model: Any, counts: Floats) -> None:
     if (totals := rewards > 1).any() and not (rewards % 1).any():
-        rule = "beside a weight the reward is a mean, not a total: divide a count by the weight"
+        rule = "beside a weight the reward is a mean, not a total: for a count, use --out-of"
         if model in (None, "network", "logistic") or isinstance(model, Logistic):
             table.refuse(column, totals, f"{rule}, or choose another --model if these are means")
         logger.warning(f"{table.describe(column, totals)}; {rule}")
     mean = np.average(rewards, weights=counts)
     logger.info(f"each reward is read as a mean, not a total: {mean:.4g} a decision overall")
-    if model in (None, "network") and not totals.any() and _are_rates(rewards, counts):
-        logger.info("model: logistic, as the rewards look like rates (--model overrides it)")
-        return Network(Logistic()) if model else Logistic()
-    return model
 
 
 def _are_rates(means: Floats, counts: Floats) -> bool:

@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 _SAMPLE_ROWS = 1000
 _LISTS = (list, tuple, set, frozenset, np.ndarray, Mapping)
+_BOOKKEEPING = ("probabilities", "eligible", "values", "costs", "slate", "holdout", "candidate_key")
 _TEXT_TYPES = ("string", "large_string", "string_view")
 
 
@@ -65,6 +66,19 @@ class Table:
         table = cls.of(name, header, list(map(_from_pandas, series)), places, unit)
         table.series = dict(zip(table.columns, series, strict=True))
         return table
+
+    @classmethod
+    def of_arrow(cls, name: str, found: Any) -> Self:
+        table = cls.of(name, found.column_names, found.columns, np.arange(found.num_rows))
+        saved = (found.schema.pandas_metadata or {}).get("index_columns", ())
+        table.index = [column for column in saved if isinstance(column, str)]
+        return table
+
+    @property
+    def bookkeeping(self) -> list[str]:
+        """In a service's log, the columns that say what each decision was made of."""
+        is_served = {"id", "probability", "probabilities"} <= self.columns.keys()
+        return [name for name in _BOOKKEEPING if is_served and name in self.columns]
 
     @property
     def rows(self) -> int:

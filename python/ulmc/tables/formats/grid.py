@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,15 +19,13 @@ from ulmc.tables.table import Table
 HEAD_LINES = 100
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
-# The number of the line on which a row starts, and its cells.
-Row: TypeAlias = tuple[int, list[str]]
-
 
 class Block(NamedTuple):
     """Some rows, as a pyarrow array of trimmed text for each column."""
 
-    lines: NDArray[np.int64]
+    lines: NDArray[np.int64]  # on which each row starts
     columns: list[Any]
+    heights: NDArray[np.int64]  # the lines that each row takes
 
 
 class _Column:
@@ -82,7 +80,7 @@ class Grid:
     """The rows under the header, which is on `line` of the `head`."""
 
     def __init__(self, name: str, head: Mapping[int, list[str]], line: int, unit: str) -> None:
-        self._name, self._line, self._unit = name, line, unit
+        self.name, self._line, self._unit = name, line, unit
         self._header = [cell.strip() for cell in head.get(line, ())]
         if not any(self._header):
             raise ValueError(f"{name}, {unit} {line}: the header has no names")
@@ -95,13 +93,38 @@ class Grid:
             )
         self.width = len(self._header)
 
-    def blocks(self, rows: Iterable[Row]) -> Iterator[Block]:
-        """Yield rows in blocks, refusing any that does not fit under the header."""
-        fitted = map(self._fitted, rows)
-        while chunk := list(islice(fitted, CHUNK_ROWS)):
-            lines, cells = zip(*chunk, strict=True)
-            columns = [pa.array(column, pa.string()) for column in zip(*cells, strict=True)]
-            yield Block(np.array(lines), list(map(pc.utf8_trim_whitespace, columns)))
+    def blocks(self, rows: Iterator[list[str]], line: int) -> Iterator[Block]:
+        """Yield a sheet's rows, which are all of one width, from this `line` on."""
+        while chunk := list(islice(rows, CHUNK_ROWS)):
+            cells = (pa.array(column, pa.string()) for column in zip(*chunk, strict=True))
+            lines = np.arange(line, line + len(chunk))
+            columns = list(map(pc.utf8_trim_whitespace, cells))
+            yield self.fitted([Block(lines, columns, np.ones_like(lines))])
+            line += len(chunk)
+
+    def fitted(self, blocks: Sequence[Block]) -> Block:
+        """Return blocks of any widths as one under the header. Only empty cells may not fit."""
+        if len(blocks) == 1 and len(blocks[0].columns) == self.width:
+            return blocks[0]
+        misfits = []
+        for lines, columns, _ in blocks:
+            spare = columns[self.width :] if len(columns) >= self.width else columns
+            if spare and len(bad := np.flatnonzero(~_rows_like([""] * len(spare), spare))):
+                misfits.append((lines[bad[0]], [column[bad[0]].as_py() for column in columns]))
+        if misfits:
+            line, row = min(misfits)
+            raise ValueError(
+                f"{self.name}, {self._unit} {line} has {counted(len(row), 'cell')} but the header "
+                f"has {self.width}: {row!r:.100}"
+            )
+        lines = np.concatenate([block.lines for block in blocks])
+        order = np.argsort(lines)
+        # A short row is empty, so its last cell can stand for those that it lacks.
+        columns = [
+            pa.concat_arrays([b.columns[min(at, len(b.columns) - 1)] for b in blocks]).take(order)
+            for at in range(self.width)
+        ]
+        return Block(lines[order], columns, np.concatenate([b.heights for b in blocks])[order])
 
     def table(self, blocks: Iterable[Block], most_rows: int, wanted: Sequence[str]) -> Table:
         """Return the table, without empty rows, repeats of the header or a last row of totals."""
@@ -111,7 +134,7 @@ class Grid:
         kept = [
             _Column(most_rows, verbatim=fold_name(name).endswith(keys)) for name in self._header
         ]
-        for lines, columns in blocks:
+        for lines, columns, _ in blocks:
             for kind, cells in unwanted.items():
                 if (found := _rows_like(cells, columns)).any():
                     skipped[kind] += lines[found].tolist()
@@ -127,20 +150,9 @@ class Grid:
             logger.warning(f"skipped the row of totals on {self._unit} {lines[-1]}")
             lines, columns = lines[:-1], [column[:-1] for column in columns]
         names = [cell or f"column {index + 1}" for index, cell in enumerate(self._header)]
-        table = Table.of(self._name, names, columns, lines, self._unit)
+        table = Table.of(self.name, names, columns, lines, self._unit)
         table.is_text, table.header_line = True, self._line
         return table
-
-    def _fitted(self, numbered: Row) -> Row:
-        line, row = numbered
-        if len(row) == self.width:
-            return numbered
-        if "".join(row[self.width :] if len(row) > self.width else row).strip():
-            raise ValueError(
-                f"{self._name}, {self._unit} {line} has {counted(len(row), 'cell')} but the header "
-                f"has {self.width}: {row!r:.100}"
-            )
-        return line, (row + [""] * self.width)[: self.width]
 
 
 def _rows_like(cells: list[str], columns: list[Any]) -> NDArray[np.bool_]:

@@ -52,3 +52,7 @@ def _records(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
                 raise ValueError(f"{name}, line {line}: a record must be a JSON object")
             bar.update(end - bar.n)
             yield line, record
+    # Between records, brackets are only passed over.
+    opening = START.match(text)
+    if opening and opening[1] and "]" not in re.sub(_COMMENT, "", text[end:]):
+        raise ValueError(f"{name} is cut off: its array has no ] after the record on line {line}")

@@ -1,0 +1,83 @@
+"""The options that say what a log's columns mean. docs/logs.md lists them."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, TypeAlias
+
+from ulmc.support import checks, times
+from ulmc.tables.table import Table
+
+Success: TypeAlias = Iterable[Any] | str | bool | None
+Bound: TypeAlias = times.Time | str | None
+
+OBSERVED = "observed"
+_ROLES = ("arm", "reward", "propensity", "weight", "out_of", "time", "unit")
+
+
+@dataclass(frozen=True)
+class Description:
+    arm: str
+    reward: str
+    propensity: str | float | None = None
+    weight: str | None = None
+    out_of: str | None = None
+    success: Success = None
+    default_reward: float | None = None
+    time: str | None = None
+    since: Bound = None
+    until: Bound = None
+    unit: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.weight is not None and self.out_of is not None:
+            raise ValueError("give --out-of for a total or --weight for a mean, but not both")
+        if self.successes is not None and self.out_of is not None:
+            raise ValueError("--success makes each reward 0 or 1, which is no total for --out-of")
+        if self.time is None and not (self.since is None and self.until is None):
+            raise ValueError("--since and --until need the column --time")
+        if self.default_reward is not None:
+            checks.amount("default_reward", self.default_reward)
+
+    @property
+    def wanted(self) -> list[str]:
+        """The names that may be columns."""
+        given = (getattr(self, role) for role in _ROLES)
+        return [name for name in given if isinstance(name, str)]
+
+    @property
+    def successes(self) -> list[Any] | None:
+        """The cells that are a reward of 1: none listed for any filled one. None for numbers."""
+        if self.success is None or self.success is False:
+            return None
+        if self.success is True:
+            return []
+        is_one = isinstance(self.success, str) or not isinstance(self.success, Iterable)
+        return [self.success] if is_one else list(self.success)
+
+    def columns_in(self, table: Table) -> dict[str, str]:
+        """Return the table's own name for each role that has a column. The arm comes first."""
+        given = {role: getattr(self, role) for role in _ROLES if getattr(self, role) is not None}
+        if self.stated_split(table) is not None:
+            del given["propensity"]
+        return dict(zip(given, table.find(*given.values()), strict=True))
+
+    def stated_split(self, table: Table) -> float | str | None:
+        """Return the propensity if it names no column: a number, such as 1/3, or OBSERVED."""
+        given = self.propensity
+        if given is None or str(given) in table.columns:
+            return None
+        if isinstance(given, str):
+            if given.lower() == OBSERVED:
+                return OBSERVED
+            top, _, bottom = given.replace(",", ".").partition("/")
+            with suppress(ValueError, ZeroDivisionError):
+                given = float(top) / float(bottom or 1)
+        if isinstance(given, str):
+            return None
+        if not isinstance(given, Real):
+            raise TypeError(f"propensity must be a column's name or a number, not {given!r:.60}")
+        if isinstance(given, bool) or not 1 / checks.LARGEST <= float(given) <= 1:
+            raise ValueError(f"a propensity must be in (0, 1], not {given}")
+        return float(given)

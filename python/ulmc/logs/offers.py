@@ -1,0 +1,116 @@
+"""What each row of a log was offered: the eligible arms, and their values and costs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ulmc.features.spelling import listing
+from ulmc.support import checks
+from ulmc.support.checks import Floats, Label
+from ulmc.tables.labels import known_label
+
+Amounts = Mapping[Any, Any] | None
+
+
+class Offered(NamedTuple):
+    """Each has a row for each of some rows of the log, and a column for each arm."""
+
+    eligible: NDArray[np.bool_]
+    values: Floats | None
+    costs: Floats | None  # negative if rewards are to be minimised, as they then add up
+
+    def worth(self, rewards: Floats) -> Floats:
+        """Return value × reward - cost."""
+        gross = rewards if self.values is None else self.values * rewards
+        return gross if self.costs is None else gross - self.costs
+
+
+class Offers:
+    """`values` and `costs` hold for every row. `stored` has a service's own offer for each."""
+
+    def __init__(
+        self,
+        arms: Sequence[Label],
+        values: Amounts,
+        costs: Amounts,
+        minimize: bool,
+        stored: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        self._given = {
+            "values": by_arm("values", values, arms),
+            "costs": by_arm("costs", costs, arms),
+        }
+        self._cost_sign = -1.0 if minimize else 1.0
+        self._stored = stored
+        self._varying = {
+            name
+            for name in self._given
+            if self._given[name] is None and any(name in offer for offer in stored or ())
+        }
+
+    def of(self, rows: NDArray[np.intp], arms: Sequence[Label]) -> Offered:
+        positions = {arm: position for position, arm in enumerate(arms)}
+        shape = len(rows), len(arms)
+        offers = [self._stored[row] for row in rows] if self._stored else []
+        eligible = np.ones(shape, bool)
+        for flags, offer in zip(eligible, offers, strict=False):
+            if (listed := eligible_in(offer)) is not None:
+                flags[:] = False
+                flags[[positions[arm] for arm in listed if arm in positions]] = True
+
+        def amounts(name: str, default: float) -> Floats | None:
+            if (given := self._given[name]) is not None:
+                return np.broadcast_to([given.get(arm, default) for arm in arms], shape)
+            if name not in self._varying:
+                return None
+            found = np.full(shape, default)
+            for own, offer in zip(found, offers, strict=True):
+                for arm, amount in offer.get(name, ()):
+                    if arm in positions:
+                        own[positions[arm]] = amount
+            return found
+
+        costs = amounts("costs", 0.0)
+        return Offered(
+            eligible, amounts("values", 1.0), None if costs is None else self._cost_sign * costs
+        )
+
+    def of_played(self, played: NDArray[Any]) -> tuple[Floats | None, Floats | None]:
+        """Return the value and the cost of the arm that each row played."""
+
+        def amounts(name: str, default: float) -> Floats | None:
+            if (given := self._given[name]) is not None:
+                return np.array([given.get(arm, default) for arm in played])
+            if name not in self._varying or self._stored is None:
+                return None
+            pairs = zip(self._stored, played, strict=True)
+            return np.array([dict(offer.get(name, ())).get(arm, default) for offer, arm in pairs])
+
+        costs = amounts("costs", 0.0)
+        return amounts("values", 1.0), None if costs is None else self._cost_sign * costs
+
+
+def eligible_in(offer: Mapping[str, Any]) -> list[Any] | None:
+    """Return the arms that a service's decision chose among, or None if it does not list them."""
+    if "eligible" in offer:
+        return list(offer["eligible"])
+    is_whole = "probabilities" in offer and "more" not in offer
+    return [arm for arm, _ in offer["probabilities"]] if is_whole else None
+
+
+def by_arm(name: str, given: Amounts, arms: Sequence[Label]) -> dict[Label, float] | None:
+    """Return amounts under the arms' own labels, which may have been given as text."""
+    if given is None:
+        return None
+    if not hasattr(given, "items"):
+        raise TypeError(f"{name} must be a mapping from arms to numbers, not {given!r:.60}")
+    spelled = known_label(arms)
+    found = {}
+    for key, amount in given.items():
+        arm = key if key in arms else spelled(str(key), None)
+        if arm is None:
+            raise ValueError(f"{name}: unknown arm {key!r}; the arms are {listing(arms, 10)}")
+        found[arm] = checks.amount(f"the {name[:-1]} of arm {key!r}", amount)
+    return found

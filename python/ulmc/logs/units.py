@@ -1,0 +1,82 @@
+"""The units of a log, such as users, whose rows are not independent of each other."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ulmc.logs.outcomes import Outcomes
+from ulmc.tables.exclusions import looks_like_id, looks_like_time
+from ulmc.tables.notices import logger
+from ulmc.tables.table import Table
+
+_FEW = 20  # with no more values than this, a column is a set of groups
+_SAMPLE_ROWS = 100_000
+
+
+class Units(NamedTuple):
+    column: str
+    codes: NDArray[np.intp]  # from 0, one for each row
+
+
+def find_units(
+    outcomes: Outcomes, arms: NDArray[np.intp], kept: Collection[str] = ()
+) -> Units | None:
+    """Return the units that were named, or else those that a repeating id shows.
+
+    The columns that are `kept` were asked for as features.
+    """
+    table = outcomes.table
+    if "unit" in outcomes.names:
+        return Units(outcomes.names["unit"], _codes(table, outcomes.names["unit"]))
+    if outcomes.counts is not None:
+        return None
+    head = table.take(np.arange(table.rows) < _SAMPLE_ROWS) if table.rows > _SAMPLE_ROWS else table
+    is_fixed = outcomes.has_fixed_split(arms)
+    found = []
+    for name in table.columns:
+        if name in outcomes.taken or name in kept or not _may_be_ids(head, name):
+            continue
+        codes = _codes(head, name)
+        if not _FEW < (count := codes.max() + 1) < head.rows:
+            continue
+        # Under a fixed split, only the unit of the experiment keeps its rows on one arm.
+        keeps_arm = is_fixed and _keeps_arm(codes, arms[: head.rows])
+        if keeps_arm or looks_like_id(head, name):
+            found.append((not keeps_arm, count, name))
+    if not found:
+        return None
+    name = min(found)[2]
+    logger.warning(
+        f"column {name!r} repeats, so the rows of each of its values count as one unit, such as a "
+        "user (--unit names another column)"
+    )
+    return Units(name, _codes(table, name))
+
+
+def _may_be_ids(table: Table, name: str) -> bool:
+    kind = table.columns[name].type
+    if pa.types.is_floating(kind):  # as whole numbers with gaps come
+        return not (np.nan_to_num(table.parse(name)[0], posinf=0, neginf=0) % 1).any()
+    is_other = pa.types.is_temporal(kind) or table.holds_lists(name) or name in table.bookkeeping
+    return not is_other and not looks_like_time(table, name)
+
+
+def _codes(table: Table, name: str) -> NDArray[np.intp]:
+    """A row with an empty cell is a unit of its own."""
+    cells = table.categories(name)
+    return np.asarray(
+        pd.factorize(np.where(cells == "", -1 - np.arange(table.rows), cells.codes))[0]
+    )
+
+
+def _keeps_arm(codes: NDArray[np.intp], arms: NDArray[np.intp]) -> bool:
+    """Return whether rows of one value share their arm far more often than any two rows do."""
+    order = np.argsort(codes, kind="stable")
+    is_repeat = np.diff(codes[order]) == 0
+    chance = float(np.sum((np.bincount(arms) / len(arms)) ** 2))
+    is_same = np.diff(arms[order])[is_repeat] == 0
+    return bool(is_repeat.sum() >= _FEW and chance < 1 and 1 - is_same.mean() < (1 - chance) / 10)

@@ -1,0 +1,61 @@
+"""Teaching a policy a service's own decisions again, as its learner did."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from ulmc.serving.database import Database
+from ulmc.serving.learner import CLOCK_SLACK, teach
+from ulmc.serving.records import in_period
+from ulmc.serving.schema import WAITING, decisions
+from ulmc.serving.settings import ServiceSettings
+
+# In the notes of a policy that has been taught so: the ids of the first and last decisions.
+FITTED_SPAN = "served"
+
+# A batch is one moment. More of them follow faster drift, and take longer.
+_MOMENTS, _SMALLEST, _LARGEST = 200, 50, 5000
+
+
+def replay(
+    database: Database,
+    settings: ServiceSettings,
+    policy: Any,
+    period: tuple[Any, Any],
+    now: float,
+    narrow: Callable[[Any], Any],
+) -> dict[str, int]:
+    """Teach the decisions whose wait is over. Return how many had each outcome.
+
+    `narrow` is given each context, and returns what the policy is to see of it.
+    """
+    is_over = sa.or_(decisions.c.batch != WAITING, decisions.c.time <= now - settings.wait)
+    conditions = [is_over, decisions.c.time <= now + CLOCK_SLACK, *in_period(*period)]
+    counts: dict[str, int] = {}
+    first = None
+    for rows in _batches(database, settings, conditions):
+        for outcome in teach(policy, rows, narrow).values():
+            counts[outcome] = counts.get(outcome, 0) + 1
+        first = first or rows[0].id
+        policy._notes[FITTED_SPAN] = [first, rows[-1].id]
+    return counts
+
+
+def _batches(
+    database: Database, settings: ServiceSettings, conditions: list[Any]
+) -> Iterator[Sequence[Any]]:
+    ((total,),) = database.rows(
+        sa.select(sa.func.count()).select_from(decisions).where(*conditions)
+    )
+    size = min(max(total // _MOMENTS, _SMALLEST), _LARGEST)
+    default = sa.case((decisions.c.batch == WAITING, settings.default_reward))
+    reward = sa.func.coalesce(decisions.c.reward, sa.cast(default, sa.Double)).label("reward")
+    others = (column for column in decisions.c if column.name != "reward")
+    query = sa.select(reward, *others).where(*conditions).order_by(decisions.c.time, decisions.c.id)
+    rows = database.rows(query.limit(size))
+    while rows:
+        yield rows
+        last = rows[-1]
+        is_later = sa.or_(decisions.c.time > last.time, decisions.c.id > last.id)
+        rows = database.rows(query.where(decisions.c.time >= last.time, is_later).limit(size))

@@ -1,0 +1,34 @@
+"""From a file's bytes to its text."""
+
+import io
+import json
+import re
+
+from bs4.dammit import UnicodeDammit
+from xopen import xopen
+
+from ulmc.tables.notices import logger
+
+
+def decompressed(data: bytes, name: str) -> bytes:
+    try:
+        with xopen(io.BytesIO(data), "rb", threads=0) as file:
+            return bytes(file.read())
+    except MemoryError:
+        raise
+    except Exception as error:  # each codec has an error class of its own
+        raise ValueError(f"{name} is a damaged gzip or other compressed file: {error}") from None
+
+
+def decoded(data: bytes, name: str) -> str:
+    unicode = json.detect_encoding(data).removesuffix("-sig")  # which of the UTF encodings it is
+    found = UnicodeDammit(data, user_encodings=[unicode, "windows-1252"])
+    text = found.unicode_markup or ""
+    if re.search("[\x01-\x08]", text[:64]):
+        raise ValueError(f"{name} is not a table: it is not text, Parquet or a workbook")
+    if text and not str(found.original_encoding).startswith(unicode):
+        if (unicode, found.original_encoding) != ("utf-8", "windows-1252"):
+            raise ValueError(f"{name} is damaged or in an unknown encoding: save it as UTF-8")
+        logger.warning(f"{name} is not UTF-8, so it was read as Windows-1252")
+    # Fixed-width exports pad with NUL, and joined files keep their marks.
+    return text.replace("\0", "").replace("\ufeff", "")

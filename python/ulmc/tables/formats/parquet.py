@@ -1,0 +1,83 @@
+"""Reading Parquet: a file, or a folder of them."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ulmc.tables.table import Table
+
+MARKS = (b"PAR1\x15", b"PAR1P")
+
+# Such a table keeps its deleted and rewritten rows as files, and a log of which files count.
+_VERSIONED = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+
+
+def read_file(data: bytes, name: str) -> Table:
+    def read() -> Any:
+        # Under a cap on memory a thread may fail to start, which would look like damage.
+        file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False)
+        return _in_utc(file.read(use_threads=False), file.schema)
+
+    return _table(name, read, "is a damaged Parquet file")
+
+
+def read_folder(path: str) -> Table:
+    for _, folders, _ in os.walk(path):
+        if marks := _VERSIONED.keys() & set(folders):
+            mark = marks.pop()
+            raise ValueError(
+                f"{path} is a {_VERSIONED[mark]} table, as its {mark} shows, so its files also "
+                "hold deleted and rewritten rows: read it with that library, or export it"
+            )
+    return _table(path, lambda: _folder(path), "is not a folder of sound Parquet files")
+
+
+def _table(name: str, read: Callable[[], Any], fault: str) -> Table:
+    try:
+        return Table.of_arrow(name, read())
+    except MemoryError:  # pyarrow's own is an ArrowException too
+        raise
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"{name} {fault}: {error}") from None
+
+
+def _folder(path: str) -> Any:
+    """Folders named like arm=b give a column, unless the files have it. A file may lack one."""
+    import pyarrow.dataset as ds
+
+    found = ds.dataset(path)
+    if not found.files:
+        raise OSError("it is empty")
+    parts = list(found.get_fragments())
+    named = set(re.findall(r"([^/]+)=", "/".join(os.path.relpath(f, path) for f in found.files)))
+    # polars keeps such a column in the files too, with a type that the folders' names do not show.
+    is_named = not all(named <= set(part.physical_schema.names) for part in parts)
+    if is_named:
+        found = ds.dataset(path, partitioning="hive")
+    codes = set(re.findall(r"([^/]+)=0\d", "/".join(found.files))) if is_named else ()
+
+    def widened(field: Any) -> Any:
+        """The folder arm=007 holds text, as a category of text may in another part."""
+        is_text = getattr(field.type, "index_type", None) and field.type.value_type == pa.string()
+        return field.with_type(pa.string()) if is_text or field.name in codes else field
+
+    schemas = [found.schema, *(part.physical_schema for part in parts)]
+    schemas = [pa.schema(map(widened, schema), schema.metadata) for schema in schemas]
+    schema = pa.unify_schemas(schemas, promote_options="permissive")
+    hive = ds.partitioning(schema, flavor="hive") if is_named else None
+    table = ds.dataset(path, schema, partitioning=hive).to_table(use_threads=False)
+    return _in_utc(table, parts[0].metadata.schema)
+
+
+def _in_utc(table: Any, stored: Any) -> Any:
+    """Spark and Hive store an instant as INT96, which is in UTC but does not say so."""
+    for column in stored:
+        if column.physical_type == "INT96" and column.path in table.column_names:
+            cells = table[column.path]
+            cells = cells.cast(pa.timestamp(cells.type.unit, cells.type.tz or "UTC"))
+            table = table.set_column(table.column_names.index(column.path), column.path, cells)
+    return table

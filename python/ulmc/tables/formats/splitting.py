@@ -1,0 +1,108 @@
+"""Splitting delimited text into cells, with pyarrow, and keeping each row's line number."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from ulmc.tables.formats.grid import Block
+
+LINE_END = r"\r\n|\r|\n"
+
+
+class StrayQuote(Exception):
+    """A cell opens with a quotation mark, and does not end with one."""
+
+    def __init__(self, offset: int, is_unclosed: bool) -> None:
+        self.offset = offset  # in lines
+        self.is_unclosed = is_unclosed  # so more text may yet close it
+
+
+def split(text: str, separator: str, width: int, line: int, *, strict: bool) -> list[Block]:
+    """Return a block for each width of row that there is. The text starts on this `line`.
+
+    Most rows are expected to have `width` cells.
+    """
+    text = _tidied(text, separator, strict)
+    others: dict[int, dict[int, str]] = defaultdict(dict)
+
+    def set_aside(row: Any) -> str:
+        others[row.actual_columns][row.number - 1] = row.text
+        return "skip"
+
+    usual = _columns(text, separator, width, set_aside)
+    is_usual = np.ones(len(usual[0]) + sum(map(len, others.values())), bool)
+    groups = []
+    for own_width, rows in others.items():
+        is_usual[list(rows)] = False
+        groups.append((list(rows), _columns("\n".join(rows.values()), separator, own_width, None)))
+    groups.append((np.flatnonzero(is_usual), usual))  # type: ignore[arg-type]
+
+    # Only a quoted cell can hold a line break.
+    heights = np.ones(len(is_usual), np.int64)
+    if '"' in text and count_lines(text.rstrip("\r\n")) >= len(heights) - _blank_at_end(text):
+        for numbers, columns in groups:
+            breaks = (pc.count_substring_regex(column, LINE_END).to_numpy() for column in columns)
+            heights[numbers] += sum(breaks)
+    ends = line + heights.cumsum()
+    is_tight = text.isascii() and not any(space in text for space in {*' \t\v\f"'} - {separator})
+    return [
+        Block(
+            (ends - heights)[numbers],
+            columns if is_tight else list(map(pc.utf8_trim_whitespace, columns)),
+            heights[numbers],
+        )
+        for numbers, columns in groups
+    ]
+
+
+def count_lines(text: str) -> int:
+    """Return the number of line ends."""
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+
+
+def _blank_at_end(text: str) -> int:
+    return max(0, count_lines(text[len(text.rstrip("\r\n")) :]) - 1)
+
+
+def _columns(text: str, separator: str, width: int, on_other_width: Any) -> list[Any]:
+    names = list(map(str, range(width)))
+    data = text.encode()
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data if data.endswith((b"\n", b"\r")) else data + b"\n"),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 2, column_names=names),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_other_width,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    )
+    return [column.combine_chunks() for column in table.columns]
+
+
+def _tidied(text: str, separator: str, strict: bool) -> str:
+    """Drop the spaces before a cell, which would hide its quotes, and refuse a stray quote.
+
+    pyarrow would let such a quote swallow the rows after it.
+    """
+    ends = f"{re.escape(separator)}\r\n"
+    if separator != " ":
+        cell = f'(?:"(?:[^"]|"")*"|[^"{separator}\r\n]*)'
+        is_tidy = f"^(?:{cell}[{separator}\r\n])*{cell}$"
+        if '"' not in text or pc.match_substring_regex(text, is_tidy).as_py():
+            return text
+
+    def tidy(found: re.Match[str]) -> str:
+        is_stray = found["quoted"] and not (found["closed"] and found["ended"] is not None)
+        if strict and is_stray:
+            raise StrayQuote(count_lines(text[: found.start()]), not found["closed"])
+        return found["quoted"] or ""
+
+    quoted = rf'(?P<quoted>"(?:[^"]|"")*+(?P<closed>")?)(?P<ended>(?![^{ends}]))?'
+    return re.sub(rf"(?<![^{ends}])(?: *+{quoted}| +)", tidy, text)
