@@ -70,14 +70,40 @@ class RowReader {
     row.finish();
   }
 
-  // Appends row `index` of some columns, each of which is a list or an array of doubles.
-  void read_across(const py::dict& columns, Index index, bool learn, Written& out) const {
-    Row row(*this, columns, learn, out);
+  // A column of a batch: a list, or an array of doubles for a key that has a slot of numbers.
+  struct Source {
+    py::handle key, cells;
+    Values numbers = {};
+    Index position = -1;  // of that slot
+  };
+
+  std::vector<Source> sources_of(const py::dict& columns, Index count) const {
+    std::vector<Source> sources;
     for (const auto& [key, cells] : columns) {
-      if (PyList_Check(cells.ptr())) {
+      if (Index(py::len(cells)) != count) fail("the columns differ in length");
+      Source& source = sources.emplace_back(Source{key, cells});
+      if (PyList_Check(cells.ptr())) continue;
+      if (!Array<double>::check_(cells)) fail("a column must be a list or an array of doubles");
+      source.numbers = span_of(py::reinterpret_borrow<Array<double>>(cells));
+      for (const py::handle position : py::tuple(keys_[key])) {
+        if (slots_.at(position.cast<Index>()).form != Slot::kNumber) continue;
+        source.position = position.cast<Index>();
+      }
+    }
+    return sources;
+  }
+
+  // Appends row `index` of the columns.
+  void read_across(const py::dict& columns, std::span<const Source> sources, Index index,
+                   bool learn, Written& out) const {
+    Row row(*this, columns, learn, out);
+    for (const auto& [key, cells, numbers, position] : sources) {
+      if (numbers.empty()) {
         row.take(key, py::reinterpret_borrow<py::list>(cells)[index]);
+      } else if (position >= 0 && std::abs(numbers[index]) <= kLargestNumber) {
+        row.take_number(position, numbers[index]);
       } else {
-        row.take(key, py::float_(py::reinterpret_borrow<Array<double>>(cells).at(index)));
+        row.take(key, py::float_(numbers[index]));
       }
     }
     row.finish();
@@ -115,6 +141,11 @@ class RowReader {
       }
       if (!unusual_) unusual_ = py::dict();
       unusual_[key] = value;
+    }
+
+    void take_number(Index position, double number) {
+      put(reader_.slots_[position].place, number);
+      note_written(position);
     }
 
     void finish() {
@@ -328,7 +359,8 @@ inline py::tuple read_records(const RowReader& reader, const py::list& records, 
 
 inline py::tuple read_columns(const RowReader& reader, const py::dict& columns, Index count,
                               bool learn) {
+  const auto sources = reader.sources_of(columns, count);
   return read_each(reader, count, true, [&](Index index, Written& out) {
-    reader.read_across(columns, index, learn, out);
+    reader.read_across(columns, sources, index, learn, out);
   });
 }

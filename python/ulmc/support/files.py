@@ -1,9 +1,11 @@
 """Writing a file so that a crash leaves either the old one or the new one."""
 
+import fcntl
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from typing import BinaryIO
 
 
@@ -11,28 +13,56 @@ from typing import BinaryIO
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a binary file that replaces `path` only if the block ends without an error."""
     target = os.path.realpath(path)
-    temporary = f"{target}.saving-{os.urandom(4).hex()}.tmp"
     try:
         # Renaming would replace a device, a pipe, or a file that the shell appends to.
         if is_standard_output(path) or (os.path.exists(path) and not os.path.isfile(path)):
             with open(os.dup(1) if is_standard_output(path) else path, "wb") as file:
                 yield file
             return
-        with open(temporary, "xb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, temporary)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
+        with _temporary_for(target) as file:
+            try:
+                with suppress(FileNotFoundError):
+                    shutil.copymode(target, file.name)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+                os.replace(file.name, target)
+            except BaseException:
+                os.unlink(file.name)
+                raise
         _sync_folder(os.path.dirname(target))
     except OSError as error:
-        if error.errno and error.filename in (None, temporary):
+        if error.errno and str(error.filename or target).startswith(target):
             raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
         raise
-    finally:
-        with suppress(OSError):
-            os.unlink(temporary)
+
+
+def _temporary_for(target: str) -> BinaryIO:
+    """Return a new file beside the target, and remove those that killed writers have left.
+
+    A writer keeps its file locked, so one that is not locked has been left.
+    """
+    for slot in count():
+        name = f"{target}.saving-{slot}.tmp"
+        with suppress(OSError), open(name, "rb") as left:
+            fcntl.flock(left, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if _is_at(left, name):
+                os.unlink(name)
+        with suppress(FileExistsError):
+            file = open(name, "xb")  # noqa: SIM115
+            with suppress(OSError):  # where nothing can be locked, nothing is removed either
+                fcntl.flock(file, fcntl.LOCK_EX)
+            if _is_at(file, name):  # it looked left until it was locked
+                break
+            file.close()
+    return file
+
+
+def _is_at(file: BinaryIO, name: str) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), os.stat(name))
+    except FileNotFoundError:
+        return False
 
 
 def is_standard_output(path: str | os.PathLike[str]) -> bool:

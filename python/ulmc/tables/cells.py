@@ -29,8 +29,8 @@ def kind_of(table: Table, name: str, closed: bool = False) -> Column:
         return TextColumn(name)
     if holds_numbers(table, name) and not (closed and _are_many(table, name)):
         numbers = table.parse(name)[0]
-        are_whole = not (numbers[np.isfinite(numbers)] % 1).any()
-        return column_for(name, 1 if are_whole else 0.5)
+        has_fraction = (np.floor(numbers) < numbers).any()
+        return column_for(name, 0.5 if has_fraction else 1)
     if _holds_moments(table, name):
         return MomentColumn(name)
     if pa.types.is_temporal(table.columns[name].type):

@@ -27,7 +27,7 @@ def split(text: str, separator: str, width: int, line: int, *, strict: bool) -> 
 
     Most rows are expected to have `width` cells.
     """
-    text = _tidied(text, separator, strict)
+    text = _tidied(text if text.endswith(("\n", "\r")) else text + "\n", separator, strict)
     others: dict[int, dict[int, str]] = defaultdict(dict)
 
     def set_aside(row: Any) -> str:
@@ -39,17 +39,20 @@ def split(text: str, separator: str, width: int, line: int, *, strict: bool) -> 
     groups = []
     for own_width, rows in others.items():
         is_usual[list(rows)] = False
-        groups.append((list(rows), _columns("\n".join(rows.values()), separator, own_width, None)))
+        own_text = "".join(row + "\n" for row in rows.values())
+        groups.append((list(rows), _columns(own_text, separator, own_width, None)))
     groups.append((np.flatnonzero(is_usual), usual))  # type: ignore[arg-type]
 
     # Only a quoted cell can hold a line break.
     heights = np.ones(len(is_usual), np.int64)
-    if '"' in text and count_lines(text.rstrip("\r\n")) >= len(heights) - _blank_at_end(text):
+    has_breaks = '"' in text and count_lines(text) > len(heights)
+    if has_breaks:
         for numbers, columns in groups:
             breaks = (pc.count_substring_regex(column, LINE_END).to_numpy() for column in columns)
             heights[numbers] += sum(breaks)
     ends = line + heights.cumsum()
-    is_tight = text.isascii() and not any(space in text for space in {*' \t\v\f"'} - {separator})
+    has_spaces = any(space in text for space in {*" \t\v\f"} - {separator})
+    is_tight = text.isascii() and not (has_spaces or has_breaks)
     return [
         Block(
             (ends - heights)[numbers],
@@ -65,16 +68,12 @@ def count_lines(text: str) -> int:
     return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
 
 
-def _blank_at_end(text: str) -> int:
-    return max(0, count_lines(text[len(text.rstrip("\r\n")) :]) - 1)
-
-
 def _columns(text: str, separator: str, width: int, on_other_width: Any) -> list[Any]:
     names = list(map(str, range(width)))
     data = text.encode()
     table = pyarrow.csv.read_csv(
-        pa.BufferReader(data if data.endswith((b"\n", b"\r")) else data + b"\n"),
-        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 2, column_names=names),
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
             newlines_in_values=True,
