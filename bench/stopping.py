@@ -1,21 +1,23 @@
-"""Simulate experiments: how often intervals cover, and how often a stopping rule errs."""
+"""Simulate experiments: how often intervals cover, and how often a report names a winner."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 import ulmc
 from common import Rows, command_line, print_table, use_one_core
+from support import looks
 
-BATCH, LOOKS, RUNS = 2000, 10, 200
+BATCH, RUNS, LOOKED_RUNS = 2000, 200, 400
 
 
-def experiment(model: Any, means: Sequence[float], floor: float, seed: int, looks: int) -> Any:
+def experiment(model: Any, means: Sequence[float], floor: float, seed: int, days: int) -> Any:
     """Yield the policy after each batch of visitors."""
     rng, truth = np.random.default_rng(seed), np.array(means)
     policy = ulmc.ThompsonSampling(len(truth), model, seed=seed)
-    for _ in range(looks):
+    for _ in range(days):
         counts = rng.multinomial(BATCH, [*policy.probabilities(floor=floor).values()])
         arms = np.repeat(np.arange(len(truth)), counts)
         if isinstance(model, ulmc.Linear):
@@ -56,34 +58,34 @@ def coverage() -> Rows:
             ]
 
 
-def stopping() -> Rows:
-    for means in (
-        [0.05] * 2,
-        [0.05] * 3,
-        [0.05, 0.05, 0.055],
-        [0.05, 0.05, 0.06],
-        [0.05, 0.05, 0.07],
-    ):
-        stops: dict[float, list[bool]] = {0.95: [], 0.99: []}
-        for seed in range(RUNS):
-            pending = list(stops)
-            for policy in experiment(ulmc.Logistic(), means, 0.3, seed, LOOKS):
-                chances = policy.summary()["p_best"]
-                while pending and chances.max() >= pending[0]:
-                    stops[pending.pop(0)].append(means[chances.argmax()] > min(means))
-                if not pending:
-                    break
-        cells = []
-        for found in stops.values():
-            right = sum(found)
-            cells.append(f"{right / RUNS:.1%}, {(len(found) - right) / RUNS:.1%}")
-        yield [", ".join(f"{mean:.1%}" for mean in means), *cells]
+def _row(design: looks.Design) -> list[str]:
+    winners, covered = 0, 0
+    for seed in range(LOOKED_RUNS):
+        log = looks.run(design, seed)
+        found = looks.intervals(log)
+        truth = looks.true_lifts(design, log)
+        winners += looks.names_a_winner(found)
+        covered += ((found[..., 1] <= truth) & (truth <= found[..., 2])).all()
+    usual = vars(looks.Design())
+    name = ", ".join(f"{key} {x}" for key, x in vars(design).items() if x != usual[key])
+    return [name or "two flat arms", *(f"{n / LOOKED_RUNS:.1%}" for n in (winners, covered))]
+
+
+def reports() -> Rows:
+    """Thirty daily looks at `report`'s intervals, under our own policy's allocation."""
+    yield _row(looks.Design(base="rising", factor=1.2))
+    yield _row(looks.Design(base="rising", factor=1.2, floor=0.05))
+    for arms in (2, 5):
+        yield _row(looks.Design(arms, segments=True))
+        yield _row(looks.Design(arms, returning=True))
+    for revenue, floor, arms, base in product((False, True), (0.05, 0.3), (2, 5), looks.BASE_RATES):
+        yield _row(looks.Design(arms, base, floor, revenue))
 
 
 def main() -> None:
     parts = {
         "coverage": (["Model", "floor", "Means covered", "Lifts covered"], coverage),
-        "stopping": (["Click rates", "At 0.95: right, wrong", "At 0.99: right, wrong"], stopping),
+        "reports": (["Design", "Some look has a winner", "Every look covers"], reports),
     }
     args = command_line(__doc__, parts).parse_args()
     use_one_core()

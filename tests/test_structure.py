@@ -18,6 +18,7 @@ LAYERS += [
     "tables",
     "logs",
     "evaluation",
+    "reporting",
     "experiments",
     "cli",
 ]

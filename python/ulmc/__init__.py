@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from ulmc.experiments.comparison import run
     from ulmc.experiments.sweeping import sweep
     from ulmc.logs import decide, fit
+    from ulmc.reporting import report
     from ulmc.serving.service import Service as Service
 
 __version__ = VERSION
@@ -54,6 +55,7 @@ _LAZY = {
     "decide": "ulmc.logs",
     "evaluate": "ulmc.evaluation",
     "fit": "ulmc.logs",
+    "report": "ulmc.reporting",
     "run": "ulmc.experiments.comparison",
     "sweep": "ulmc.experiments.sweeping",
 }
@@ -95,6 +97,7 @@ __all__ = [
     "fit",
     "integrate",
     "load",
+    "report",
     "run",
     "sample",
     "simulate",

@@ -13,7 +13,7 @@ from importlib import import_module
 from ulmc._core import version as VERSION
 
 _COMMANDS = (
-    *("run", "fit", "decide", "evaluate", "summary"),
+    *("run", "fit", "decide", "evaluate", "report", "summary"),
     *("serve", "status", "configure", "learn"),
     *("sweep", "reproduce"),
 )

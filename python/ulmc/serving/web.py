@@ -2,13 +2,16 @@
 
 import asyncio
 import json
+import sys
 import time
+from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import HTMLResponse
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -92,6 +95,14 @@ def make_app(service: Service, observer: Database, token: str | None) -> ASGIApp
             found = None
         return Response(metrics.exposition(found), media_type=metrics.CONTENT_TYPE)
 
+    one_report = asyncio.Lock()
+
+    @app.get("/report", response_class=HTMLResponse)
+    async def report(_: Request) -> Response:
+        """What the experiment has shown, as a page."""
+        async with one_report:
+            return HTMLResponse(await _page_of(observer))
+
     app.add_exception_handler(HTTPException, _refuse)
     return partial(_answer, app, token, {route.path: route for route in app.routes})  # type: ignore[attr-defined]
 
@@ -110,6 +121,18 @@ def _choose(service: Service, fields: dict[str, Any]) -> list[Record]:
     for record in records:
         metrics.count_decision("candidate" if policy._SHARED else record.arm)
     return records
+
+
+async def _page_of(database: Database) -> bytes:
+    """A process of its own makes the page, since a thread would hold Python's lock for seconds."""
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", "ulmc.reporting"), stdin=PIPE, stdout=PIPE, stderr=DEVNULL
+    )
+    page, _ = await process.communicate(database.url.render_as_string(False).encode())
+    if process.returncode == 0:
+        return page
+    cause = page.decode() or "the report could not be made: `ulmc report` will say why"
+    raise ValueError(cause) if process.returncode == 2 else ConnectionError(cause)
 
 
 async def _at_once_if_free(

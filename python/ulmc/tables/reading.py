@@ -42,6 +42,19 @@ def read_table(
     return flattened(table, names)
 
 
+def read_sheets(path: str | os.PathLike[str], wanted: Sequence[str]) -> dict[str, Table]:
+    """Read each sheet of a workbook, by its title. Any other file is one sheet with no title."""
+    from ulmc.tables.formats import workbooks
+
+    name = os.fsdecode(path)
+    if os.path.isfile(name):
+        with open(name, "rb") as file:
+            if file.peek(8).startswith(workbooks.MARKS):
+                sheets = workbooks.read_each_sheet(file.read(), name, wanted)
+                return {title: table for title, table in sheets.items() if table.rows}
+    return {"": read_table(path, wanted)}
+
+
 def _read_path(path: str, wanted: list[str]) -> Table:
     # Their libraries take a third of a second to load, which a data frame does not need.
     from ulmc.tables.formats import decoding, delimited, parquet, records, workbooks

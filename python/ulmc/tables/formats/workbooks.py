@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from ulmc.features.spelling import listing
 from ulmc.tables.formats.grid import HEAD_LINES, Grid, find_header
 from ulmc.tables.notices import logger
 from ulmc.tables.table import Table
@@ -24,6 +25,18 @@ def read_workbook(data: bytes, name: str, wanted: Sequence[str]) -> Table:
     if len(sheets) > 1:
         logger.warning(f"{name}: reading the {'hidden ' * (title not in visible)}sheet {title!r}")
     return _table(sheets[title], name, wanted)
+
+
+def read_each_sheet(data: bytes, name: str, wanted: Sequence[str]) -> dict[str, Table]:
+    """Read the visible sheets that hold as many of the `wanted` columns as any does."""
+    sheets, visible = _sheets(data, name)
+    held = {title: find_header(_head(sheets[title]), wanted)[1] for title in visible}
+    titles = [title for title in visible if held[title] == max(held.values())]
+    if skipped := [title for title in sheets if title not in titles]:
+        logger.warning(
+            f"{name}: skipped the sheet {listing(skipped)}, as hidden or of another kind"
+        )
+    return {title: _table(sheets[title], f"{name}, sheet {title!r}", wanted) for title in titles}
 
 
 def _sheets(data: bytes, name: str) -> tuple[dict[str, Rows], list[str]]:

@@ -1,0 +1,113 @@
+"""A report's charts, as SVG. They hold no arm's name: the page has those, as text."""
+
+import io
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from ulmc.reporting import verdicts
+from ulmc.reporting.result import Findings
+from ulmc.support.checks import Label
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
+_CONTROL, _OTHERS = "#555555", "#cccccc"
+_MOST_BANDS = 3
+
+
+class Chart(NamedTuple):
+    title: str
+    note: str
+    svg: str
+    legend: list[tuple[str, str]]  # names with their colours
+
+
+def charts_of(found: Findings) -> list[Chart]:
+    """Return none if there is only one period."""
+    if found.periods is None or len(found.sizes) < 2:
+        return []
+    starts: Any = found.periods.starts
+    times = list(map(datetime.fromtimestamp, starts)) if found.periods.are_dates else list(starts)
+    # The arms with the best case so far get the colours.
+    ranked = sorted(
+        found.lifts, key=lambda arm: -verdicts.gains(found.lifts[arm], found.minimize)[0]
+    )
+    colours = {found.control: _CONTROL} | dict(zip(ranked, _COLOURS, strict=False))
+    bands = [arm for arm in ranked[:_MOST_BANDS] if np.isfinite(found.lifts[arm].low)]
+    charts = [_intervals(found, times, bands, colours)] if bands else []
+    return [*charts, _shares(found, times, colours), _rates(found, times, bands, colours)]
+
+
+def _intervals(found: Findings, times: list[Any], arms: Sequence[Label], colours: Any) -> Chart:
+    axes = _axes(times)
+    axes.axhline(0, color=_CONTROL, linewidth=1)
+    for arm in arms:
+        history = found.lifts[arm].history
+        periods, lift, low, high = history[np.isfinite(history[:, 2])].T
+        own_times = [times[int(period)] for period in periods]
+        axes.fill_between(own_times, low, high, color=colours[arm], alpha=0.18, linewidth=0)
+        axes.plot(own_times, lift, color=colours[arm])
+    # The first intervals are so wide that they would flatten the last ones.
+    ends = [0.0, *(end for arm in arms for end in found.lifts[arm][1:3])]
+    margin = max(ends) - min(ends)
+    axes.set_ylim(min(ends) - margin, max(ends) + margin)
+    note = "An arm is decided once its band no longer touches zero."
+    return Chart("The lift so far", note, _svg(axes), [(str(arm), colours[arm]) for arm in arms])
+
+
+def _shares(found: Findings, times: list[Any], colours: dict[Any, str]) -> Chart:
+    shares = found.sizes / found.sizes.sum(axis=1, keepdims=True)
+    layers = [shares[:, found.arms.index(arm)] for arm in colours]
+    legend = [(str(arm), colour) for arm, colour in colours.items()]
+    if rest := len(found.arms) - len(colours):
+        layers.append(np.maximum(1 - np.sum(layers, axis=0), 0))
+        legend.append((f"{rest} more", _OTHERS))
+    axes = _axes(times)
+    axes.stackplot(times, layers, colors=[colour for _, colour in legend], alpha=0.85)
+    axes.set_ylim(0, 1)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return Chart("The arms' shares", "Of each period's decisions.", _svg(axes), legend)
+
+
+def _rates(found: Findings, times: list[Any], arms: Sequence[Label], colours: Any) -> Chart:
+    axes = _axes(times)
+    shown = [found.control, *arms]
+    for arm in shown:
+        position = found.arms.index(arm)  # type: ignore[arg-type]
+        sizes = found.sizes[:, position]
+        means = found.totals[:, position] / np.where(sizes > 0, sizes, np.nan)
+        axes.plot(times, means, color=colours[arm], linewidth=0.8, alpha=0.8)
+    axes.plot(times, found.totals.sum(axis=1) / found.sizes.sum(axis=1), color="black", linewidth=2)
+    legend = [("all decisions", "#000000"), *((str(arm), colours[arm]) for arm in shown)]
+    return Chart("The reward rate", "Each period's mean reward a decision.", _svg(axes), legend)
+
+
+def _axes(times: list[Any]) -> Axes:
+    axes = Figure(figsize=(4.4, 2.5), layout="constrained").add_subplot()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_xlim(times[0], times[-1])
+    axes.yaxis.set_major_locator(MaxNLocator(5))
+    if isinstance(times[0], datetime):
+        locator = AutoDateLocator(minticks=2, maxticks=7)  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    return axes
+
+
+def _svg(axes: Axes) -> str:
+    """Return the element alone, without the prologue and the links that a file would have."""
+    text = io.StringIO()
+    with matplotlib.rc_context({"svg.hashsalt": "ulmc"}):
+        axes.figure.savefig(text, format="svg")  # type: ignore[union-attr]
+    svg = text.getvalue()
+    return re.sub(
+        r'(?s)<metadata>.*?</metadata>| xmlns(:\w+)?="[^"]*"', "", svg[svg.index("<svg") :]
+    )

@@ -1,0 +1,42 @@
+"""The periods of an experiment. Arms are only compared within a period."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ulmc.support.checks import Floats
+
+_HOUR, _DAY = 3600, 86_400
+_FEWEST = 3  # days or hours; a shorter experiment takes a finer unit
+_SLICES = 30  # of one that is shorter than that in hours
+_MOST_TIMES = 400
+_FIRST_DATE = 1e8  # a smaller time is a count, such as a day's number
+
+
+class Periods(NamedTuple):
+    codes: NDArray[np.intp]  # of the rows, from 0 and in order of time
+    starts: Floats | None = None  # each period's earliest time
+
+    @property
+    def are_dates(self) -> bool:
+        return self.starts is not None and bool(_FIRST_DATE < self.starts[0] < 100 * _FIRST_DATE)
+
+
+def periods_of(times: Floats | None, rows: int) -> Periods:
+    """Times that many rows share are the periods already. Others are cut into local days."""
+    if times is None:
+        return Periods(np.zeros(rows, np.intp))
+    distinct, codes = np.unique(times, return_inverse=True)
+    if len(distinct) > _MOST_TIMES or 2 * len(distinct) > rows:
+        span = distinct[-1] - distinct[0]
+        step = next((unit for unit in (_DAY, _HOUR) if span >= _FEWEST * unit), None)
+        if step is None:
+            slices = min(_SLICES, rows // 100 + 1)
+            keys = np.minimum((distinct - distinct[0]) * slices // (span or 1), slices - 1)
+        else:
+            keys = (distinct + time.localtime().tm_gmtoff) // step
+        _, firsts, coarse = np.unique(keys, return_index=True, return_inverse=True)
+        distinct, codes = distinct[firsts], coarse[codes]
+    return Periods(codes, distinct)

@@ -1,0 +1,144 @@
+"""`report`: read an experiment, compare its arms with the control, and say what that shows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ulmc.features.spelling import fold, listing
+from ulmc.logs import served
+from ulmc.logs.description import Bound, Description, Success
+from ulmc.logs.offers import Amounts, Offers
+from ulmc.reporting import cautions, experiment
+from ulmc.reporting.comparisons import Comparer
+from ulmc.reporting.experiment import Experiment
+from ulmc.reporting.result import Findings, Report
+from ulmc.reporting.sequences import Lift, lift_of
+from ulmc.support import checks
+from ulmc.support.checks import Label
+from ulmc.tables.features import Names
+from ulmc.tables.labels import known_label
+
+_MOST_ARMS = 1000
+
+
+def report(
+    log: Any,
+    *,
+    arm: str | None = None,
+    reward: str | None = None,
+    control: Label | None = None,
+    time: str | None = None,
+    propensity: str | float | None = None,
+    alpha: float = 0.05,
+    weight: str | None = None,
+    out_of: str | None = None,
+    success: Success = None,
+    default_reward: float | None = None,
+    minimize: bool = False,
+    values: Amounts = None,
+    costs: Amounts = None,
+    unit: str | None = None,
+    since: Bound = None,
+    until: Bound = None,
+    ignore: Names = None,
+) -> Report:
+    """Return what an experiment has shown: each arm's lift over the `control`, and a verdict.
+
+    The intervals all hold together at every look, with a chance of 1 − `alpha`, even if the base
+    rate and the split drift. So one may look every day, and stop as soon as there is a winner.
+
+    `log` is a path, a data frame or a service's URL. With no `arm`, it is a list of files, a
+    workbook or a dict of tables, of which each file, sheet or table is an arm. The other
+    arguments are those of `evaluate`. The default control is the service's, or the arm named
+    "control", or else the first.
+    """
+    alpha = checks.number("alpha", alpha, low=1e-12, high=0.5)
+    minimize = checks.flag("minimize", minimize)
+    status = None
+    if served.is_url(log):
+        from ulmc.serving.service import Service
+
+        served.warn_of_unused(arm=arm, reward=reward, propensity=propensity, weight=weight)
+        with Service(log) as service:
+            status = service.status()
+            try:
+                stored = served.served_by(service, since, until, unit)
+            except served.NothingFinal:
+                return Report(Findings(alpha=alpha, status=status), status["problems"])
+        rows = experiment.from_service(stored)
+        minimize |= stored.policy._minimizes
+        if control is None and stored.settings["control"] in rows.arms:
+            control = stored.settings["control"]
+    else:
+        if reward is None:
+            raise ValueError("name the column of rewards with --reward")
+        described = Description(
+            experiment.OWN_ARM if arm is None else arm,
+            *(
+                reward,
+                propensity,
+                weight,
+                out_of,
+                success,
+                default_reward,
+                time,
+                since,
+                until,
+                unit,
+            ),
+        )
+        if arm is None:
+            rows = experiment.from_tables(log, described)
+        else:
+            rows = experiment.from_log(log, described, ignore)
+    if len(rows.arms) > _MOST_ARMS:
+        raise ValueError(f"there are {len(rows.arms):,} arms, and a report takes {_MOST_ARMS:,}")
+    offers = Offers(rows.arms, values, costs, minimize, rows.offers or None)
+    findings, warnings = _compare(rows, offers, _control(rows.arms, control), alpha)
+    warnings += status["problems"] if status else []
+    return Report(replace(findings, minimize=minimize, status=status), warnings)
+
+
+def _compare(
+    rows: Experiment, offers: Offers, control: int, alpha: float
+) -> tuple[Findings, list[str]]:
+    comparer = Comparer(rows, offers)
+    variance = comparer.unit_variance()
+    others = [position for position in range(len(rows.arms)) if position != control]
+    lifts: dict[Label, Lift] = {}
+    lopsided = []
+    for position in others:
+        comparison = comparer.of_arms(position, control)
+        lifts[rows.arms[position]] = lift_of(comparison, alpha / len(others), variance)
+        lopsided += [rows.arms[position]] * cautions.is_lopsided(comparison)
+    warnings = [
+        *cautions.of_split(comparer, lopsided),
+        *cautions.of_traffic(comparer, lifts, control),
+    ]
+    if cautions.has_unknown_roll_out(comparer):
+        why = "the shares and the rewards both change along the log, so it needs --time"
+        lifts = {arm: lift._replace(obstacle=why) for arm, lift in lifts.items()}
+    holdout = None
+    if (against_holdout := comparer.of_holdout()) is not None:
+        holdout = lift_of(against_holdout, alpha, variance * max(len(rows.arms) / 2, 1))
+    findings = Findings(
+        rows.arms,
+        rows.arms[control],
+        lifts,
+        holdout,
+        comparer.periods,
+        comparer.sizes,
+        comparer.totals,
+        alpha,
+        proviso=" That holds only if the split was random." if rows.uneven else "",
+    )
+    return findings, warnings
+
+
+def _control(arms: Sequence[Label], given: Any) -> int:
+    if given is None:
+        return next((at for at, arm in enumerate(arms) if fold(arm) == "control"), 0)
+    label = given if given in arms else known_label(arms)(str(given), None)
+    if label is None:
+        raise ValueError(f"the control {given!r} is none of the arms, {listing(arms, 10)}")
+    return arms.index(label)

@@ -1,0 +1,142 @@
+"""A report, as its readers get it."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ulmc.policies.labels import label_index
+from ulmc.reporting import verdicts
+from ulmc.reporting.periods import Periods
+from ulmc.reporting.sequences import Lift
+from ulmc.support.checks import Floats, Label
+from ulmc.support.files import atomic_write
+
+_FIELDS = ["lift", "low", "high", "relative"]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`sizes` and `totals` have a row for each period, and a column for each arm."""
+
+    arms: list[Label] = field(default_factory=list)
+    control: Label | None = None
+    lifts: Mapping[Label, Lift] = field(default_factory=dict)
+    holdout: Lift | None = None
+    periods: Periods | None = None
+    sizes: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    totals: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    alpha: float = 0.05
+    minimize: bool = False
+    proviso: str = ""
+    status: dict[str, Any] | None = None  # of a service
+
+    def decisions_and_means(self) -> dict[Label, tuple[float, float]]:
+        sizes = self.sizes.sum(axis=0)
+        pairs = zip(sizes.tolist(), (self.totals.sum(axis=0) / sizes).tolist(), strict=True)
+        return dict(zip(self.arms, pairs, strict=True))
+
+
+class Report:
+    """What an experiment has shown so far. Print it, or `save` it as a page.
+
+    lifts: a data frame with a row for each arm but the control. `lift` is the arm's mean less the
+        control's, between `low` and `high`, and `relative` is its share of the control's mean.
+    winner: the arm that beats the control by the most for sure; the control if it beats all the
+        others; or else None.
+    holdout: the policy's lift over a service's holdout, with the same four fields, or None.
+    verdict, warnings: sentences.
+    """
+
+    def __init__(self, findings: Findings, warnings: list[str]) -> None:
+        self._findings = findings
+        lifts, control, minimize = findings.lifts, findings.control, findings.minimize
+        self.control = control
+        rows = list(map(_fields, lifts.values()))
+        self.lifts = pd.DataFrame(rows, label_index(list(lifts)), _FIELDS, float)
+        self.winner = verdicts.winner_of(lifts, control, minimize)
+        self.holdout = findings.holdout and pd.Series(_fields(findings.holdout), _FIELDS)
+        self.verdict = verdicts.verdict_of(lifts, control, minimize)
+        self.verdict += findings.proviso if self.winner is not None else ""
+        self.warnings = tuple(warnings)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return everything in a form that can be written as JSON. An infinite end is None."""
+
+        def finite(row: Any) -> dict[str, float | None]:
+            return {
+                name: float(row[name]) if math.isfinite(row[name]) else None for name in _FIELDS
+            }
+
+        arms = self._findings.decisions_and_means().items()
+        return {
+            "verdict": self.verdict,
+            "winner": self.winner,
+            "control": self.control,
+            "alpha": self._findings.alpha,
+            "arms": {str(arm): {"decisions": size, "mean": mean} for arm, (size, mean) in arms},
+            "lifts": {str(arm): finite(row) for arm, row in self.lifts.iterrows()},
+            "holdout": None if self.holdout is None else finite(self.holdout),
+            "warnings": list(self.warnings),
+        }
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the report as one HTML file, which needs nothing else."""
+        page = self._page()
+        with atomic_write(path) as file:
+            file.write(page)
+
+    def __repr__(self) -> str:
+        rows = [[row[name] for name in list(row)[:6]] for row in self._rows()]
+        header = ["arm", "decisions", "mean", "lift", self._interval_title(), "relative"]
+        table = pd.DataFrame(rows, columns=header).to_string(index=False) if rows else ""
+        caveats = [f"Warning: {warning}" for warning in self.warnings]
+        return "\n\n".join(filter(None, [self.verdict, table, "\n".join(caveats)]))
+
+    def _page(self) -> bytes:
+        from ulmc.reporting.page import render  # loads matplotlib
+
+        page = render(
+            self._findings, self.verdict, self.warnings, self._rows(), self._interval_title()
+        )
+        return page.encode(errors="replace")
+
+    def _interval_title(self) -> str:
+        return f"{100 * (1 - self._findings.alpha):g}% interval"
+
+    def _rows(self) -> list[dict[str, Any]]:
+        """Return the table's rows as text: the control, the arms from the best, and the holdout."""
+        found = self._findings
+        sign = 1 if found.minimize else -1
+        ranked = sorted(found.lifts, key=lambda arm: sign * found.lifts[arm].lift)
+        means = found.decisions_and_means()
+        rows = []
+        for arm in [found.control, *ranked] if found.control is not None else []:
+            size, mean = means[arm]
+            name = f"{arm} (control)" if arm == found.control else str(arm)
+            own = {"name": name, "decisions": f"{size:,.0f}", "mean": f"{mean:,.5g}"}
+            rows.append(own | _shown(found.lifts.get(arm)))
+        if found.holdout is not None:
+            own = {"name": "The policy over its holdout", "decisions": "", "mean": ""}
+            rows.append(own | _shown(found.holdout))
+        return rows
+
+
+def _fields(lift: Lift) -> list[float]:
+    return [lift.lift, lift.low, lift.high, verdicts.relative(lift.lift, lift)]
+
+
+def _shown(lift: Lift | None) -> dict[str, Any]:
+    if lift is None:
+        return {"lift": "", "interval": "", "relative": "", "found": None}
+    figure = verdicts.figure
+    return {
+        "lift": figure(lift.lift, "+"),
+        "interval": f"{figure(lift.low)} to {figure(lift.high)}",
+        "relative": f"{verdicts.relative(lift.lift, lift):+z.1%}" if lift.base else "",
+        "found": lift,
+    }
