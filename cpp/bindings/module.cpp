@@ -177,6 +177,7 @@ PYBIND11_MODULE(_core, module) {
                          long_call(&policy, [&] { return policy.draws(arm, seed); }, cancel)};
           },
           py::keep_alive<0, 1>())
+      .def("optimistic_worth", asking(&Policy::optimistic_worth, &array_of))
       .def("observations", asking(&Policy::observations, &array_of))
       .def("sparse_names", [](const Policy& policy) { return array_of(policy.sparse_names()); })
       .def("free_forgotten",

@@ -112,6 +112,9 @@ class Policy:
     def expected_rewards(
         self, features: Rows, eligible: _Eligible, terms: _Terms, /
     ) -> _Floats: ...
+    def optimistic_worth(
+        self, features: Rows, eligible: _Eligible, terms: _Terms, /
+    ) -> _Floats: ...
     def observations(self, features: Rows, eligible: _Eligible, terms: _Terms, /) -> _Floats: ...
     def worth_draws(
         self, features: Rows, eligible: _Eligible, terms: _Terms, draws: int, /

@@ -1,5 +1,7 @@
 """The core's coefficients as the user knows them: one for each feature, by name."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ulmc.features import rows
@@ -9,18 +11,24 @@ from ulmc.support.checks import Floats
 
 
 class Coefficients:
-    """`sparse` is the core's `sparse_names`. A shared policy's `context` comes before `own`."""
+    """`sparse` is the core's `sparse_names`. A shared policy's `context` comes before `own`.
 
-    def __init__(self, spec: Spec, own: Features, context: Features, sparse: Floats) -> None:
+    `last` names any further dense features.
+    """
+
+    def __init__(
+        self, spec: Spec, own: Features, context: Features, sparse: Floats, last: Sequence[str] = ()
+    ) -> None:
         self._own, self._context = own, context
-        dense = spec.names(len(spec.blank_context), context.names() + own.names())
+        self._last = tuple(last)
+        dense = spec.names(len(spec.blank_context), context.names() + own.names() + self._last)
         ids = sparse.astype(np.int64).reshape(-1, 2)
         names = [*dense, *(self._name(*pair) for pair in ids.tolist())]
         order = list(range(len(names)))
         if context.is_sorted or own.is_sorted:
             start = len(context.names())
             slopes = [*context.given_positions, *(start + at for at in own.given_positions)]
-            order[spec.intercept : len(dense)] = [spec.intercept + at for at in slopes]
+            order[spec.intercept : len(dense) - len(last)] = [spec.intercept + at for at in slopes]
         # A spare dense feature that no level has taken is left out.
         self._kept, self._count = [at for at in order if names[at] != ""], len(names)
         self.names = tuple(names[at] for at in self._kept)
@@ -33,6 +41,8 @@ class Coefficients:
     def _name(self, entry: int, times: int = -1) -> str:
         features = self._context if entry & rows.OF_CONTEXT else self._own
         column, _, index = rows.split_id(entry)
-        is_dense = column < 0 or features.encoding is None
-        name = features.names()[index] if is_dense else features.encoding.name_of(entry)  # type: ignore[union-attr]
+        if column < 0 or features.encoding is None:
+            name = (features.names() + self._last)[index]
+        else:
+            name = features.encoding.name_of(entry)
         return name if times < 0 else f"{self._name(times)} × {name}"

@@ -95,6 +95,12 @@ def dense_part(rows: Rows) -> Floats:
     return rows.dense if isinstance(rows, SparseRows) else rows
 
 
+def as_batch(row: Rows) -> Rows:
+    if isinstance(row, SparseRows):
+        return SparseRows(row.dense[None], row.ids, row.values, np.array([0, len(row.ids)]))
+    return row[None]
+
+
 def beside_context(context: Rows, candidates: Rows) -> SparseRows:
     """Return the candidates of one decision, each after its context's dense features."""
     dense, shared = dense_part(candidates), dense_part(context)

@@ -3,9 +3,11 @@
 import io
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
+from types import MappingProxyType
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -17,17 +19,21 @@ from ulmc.features.encoding import Encoding
 from ulmc.features.inputs import Features
 from ulmc.features.naming import Coefficients
 from ulmc.features.planning import Room
-from ulmc.features.rows import Rows
+from ulmc.features.rows import Rows, as_batch
 from ulmc.models.base import MOST_FEATURES, Model, Spec, spec_of
 from ulmc.policies import terms
-from ulmc.policies.answers import FLOOR, Question
+from ulmc.policies.answers import FLOOR, Question, checked_floor, probabilities
 from ulmc.policies.answers import Decision as Decision  # pickles name it here
 from ulmc.policies.layout import NO_CONTEXT, Layout, room_of
+from ulmc.policies.limited import Limited
+from ulmc.policies.limits import USAGE, Budget, Usage, checked_limits, checked_usage, checked_usages
 from ulmc.policies.settings import Setting, Settings
-from ulmc.posterior.cores import make_core
+from ulmc.policies.slots import TopSlot, checked_slots, with_slots
+from ulmc.posterior.cores import feed, make_core
 from ulmc.posterior.draws import Posterior, check_draws, collect
 from ulmc.samplers import ULMC, Exact, Laplace, Sampler, resolve_sampler, sampler_settings
 from ulmc.storage import container, descriptions, slimming
+from ulmc.storage.widening import widened
 from ulmc.support import checks, times
 from ulmc.support.checks import Floats
 from ulmc.support.files import atomic_write
@@ -57,6 +63,7 @@ class ThompsonBase:
     _is_unseeded = False
     _minimizes = False
     _arm_features: Floats | None = None
+    _budget: Budget | None = None  # once there has been a limit
     explore = Setting[float | None]()
     drift = Setting[bool | None]()
     half_life = Setting[times.HalfLife | None]()
@@ -76,6 +83,33 @@ class ThompsonBase:
     @property
     def sampler(self) -> Sampler:
         return self._sampler
+
+    @property
+    def limits(self) -> Mapping[str, float] | None:
+        """The most that a decision may use on average, by name. Assign a dict to change them."""
+        return (
+            MappingProxyType(self._budget.limits) if self._budget and self._budget.limits else None
+        )
+
+    @limits.setter
+    def limits(self, limits: Mapping[str, float] | None) -> None:
+        checked = checked_limits(limits)
+        with self._lock:
+            if checked or self._budget:
+                self._budget = self._budget or Budget()
+                self._budget.set_limits(checked)
+                if self._layout.core is not None:
+                    self._layout = self._completed(self._layout)
+
+    def spending(self) -> Any:
+        """Return a data frame with a row for each limit: the `limit`, the `mean` that a decision
+        has used so far, and the `price`, which is the worth that one more unit of it would buy.
+        """
+        import pandas as pd
+
+        with self._lock:
+            found = self._budget.statement() if self._budget else {}
+        return pd.DataFrame(list(found.values()), list(found), ["limit", "mean", "price"], float)
 
     def reseed(self, seed: int | None = None) -> None:
         """Start a new random stream, from the system's entropy unless there is a `seed`."""
@@ -106,6 +140,8 @@ class ThompsonBase:
             self._minimizes = settings.minimize
             if self._layout.core is not None:
                 self._layout.core.configure(self._options(self._layout))
+                for core in self._usage_cores:
+                    core.configure(self._usage_options(self._layout))
 
     def _question(
         self, asked: Any, eligible: Any, values: Any, costs: Any
@@ -130,7 +166,7 @@ class ThompsonBase:
     ) -> T:
         with self._lock:
             layout, question = self._question(asked, eligible, values, costs)
-            result = answer(layout.core, question, option)
+            result = answer(self._answering(layout, not look), question, option)
             if not look:
                 self._layout = layout
             return result
@@ -140,10 +176,101 @@ class ThompsonBase:
     ) -> list[T]:
         with self._lock:
             layout, questions = self._questions(batch, eligible, values, costs)
-            results = [answer(layout.core, question, option) for question in questions]
+            core = self._answering(layout, True)
+            results = [answer(core, question, option) for question in questions]
             if results:
                 self._layout = layout
             return results
+
+    def _answering(self, layout: Layout, decides: bool) -> Any:
+        """Return the core as it answers: for the top slot, and within the limits."""
+        core = TopSlot(layout.core) if layout.has_slots else layout.core
+        if self._budget and self._budget.limits:
+            return Limited(core, self._budget, self._settings.seed or 0, decides)
+        return core
+
+    def _learn_row(
+        self,
+        layout: Layout,
+        position: int,
+        row: Rows,
+        reward: Any,
+        *,
+        weight: float,
+        seconds: float,
+        usage: Usage,
+        slot: Any,
+    ) -> Layout:
+        known = checked_usage(usage, self._usage_names)
+        if slot is not None and checks.count("slot", slot, low=0):
+            layout = self._with_slots(layout)
+        wide = with_slots(row, slot or 0) if layout.has_slots else row
+        layout.core.update(position, reward, None, wide, weight, seconds)
+        if self._budget:
+            batch = np.array([position]), as_batch(row), np.array([weight]), np.array([seconds])
+            self._budget.learn([known], batch, partial(self._usage_core, layout))
+        return layout
+
+    def _learn_rows(
+        self,
+        layout: Layout,
+        positions: Any,
+        rows: Rows,
+        rewards: Any,
+        *,
+        weights: Any,
+        times: Any,
+        usages: Any,
+        slots: Any,
+    ) -> Layout:
+        count = len(rows)
+        known = checked_usages(usages, self._usage_names, count)
+        if slots is not None and (slots := checked_slots(slots, count)).any():
+            layout = self._with_slots(layout)
+        wide = with_slots(rows, 0 if slots is None else slots) if layout.has_slots else rows
+        seconds = self._each_seconds(times, count)
+        feed(layout.core, self._spec, positions, rewards, wide, weights, seconds)
+        if self._budget and count:
+            weights = np.ones(count) if weights is None else checks.floats("weights", weights)
+            batch = positions, rows, weights, seconds
+            self._budget.learn(known or [{}] * count, batch, partial(self._usage_core, layout))
+        return layout if count else self._layout
+
+    def _with_slots(self, layout: Layout) -> Layout:
+        """Return the layout with a copy of its core that has the slots' features too."""
+        if layout.has_slots:
+            return layout
+        if not self._takes_slots:
+            raise ValueError(
+                f"this {self._spec.family} model cannot learn a slot's effect: that needs "
+                "Logistic, Poisson, Linear, Revenue or a CustomModel, with scalar priors"
+            )
+        wide = self._completed(layout._replace(core=None, has_slots=True))
+        more = len(wide.slot_names)
+        wide.core.restore(widened(layout.core.save(), wide.core.save(), layout.width, more))
+        return wide
+
+    @property
+    def _usage_names(self) -> list[str]:
+        return list(self._budget.accounts) if self._budget else []
+
+    @property
+    def _usage_cores(self) -> list[_core.Policy]:
+        return list(self._budget.cores.values()) if self._budget else []
+
+    def _usage_options(self, layout: Layout) -> dict[str, Any]:
+        """Only a usage's mean is asked for, so its regression needs no chain."""
+        options = self._options(layout._replace(has_slots=False))
+        own = {"temperature": None, "explore": None, "smoothing": False, "drift": None}
+        return options | own | sampler_settings(Laplace())
+
+    def _usage_core(self, layout: Layout) -> _core.Policy:
+        arms = sum(count for _, count in self._runs())
+        features = layout.width or len(self._blank)
+        return make_core([(USAGE, arms)], features, 0, self._usage_options(layout))
+
+    def _core_width(self, layout: Layout) -> int:
+        return (layout.width or len(self._blank)) + len(layout.slot_names)
 
     def _teach(self, learn: Callable[..., Layout], *arguments: Any) -> None:
         """Call `learn`. If it refuses a row, forget the levels and tokens that it met."""
@@ -160,7 +287,7 @@ class ThompsonBase:
 
     def _options(self, layout: Layout) -> dict[str, Any]:
         """Return the core's settings that do not depend on the model."""
-        shape = {"shared": self._SHARED, "features": layout.width or len(self._blank)}
+        shape = {"shared": self._SHARED, "features": self._core_width(layout)}
         options = vars(self._settings) | sampler_settings(self._sampler) | shape | {"seed": None}
         options |= layout.options()
         if self._duration is not None:
@@ -195,23 +322,27 @@ class ThompsonBase:
         if own == current.own and context == current.context:
             return current
         # Names have come to a policy whose first row had none.
-        layout = Layout(current.core, own, context, current.slots)
+        layout = current._replace(own=own, context=context)
         if layout.is_crossed == current.is_crossed:
             return self._completed(layout)
         layout = self._completed(layout._replace(core=None))
         layout.core.restore(current.core.save())
+        for name, core in self._budget.cores.items() if self._budget else ():
+            crossed = self._usage_core(layout)
+            crossed.restore(core.save())
+            self._budget.cores[name] = crossed  # type: ignore[union-attr]
         return layout
 
     def _completed(self, layout: Layout) -> Layout:
         """Return the layout with a core, and with what that can be given unread."""
         core, own = layout.core, layout.own
         if core is None:
-            features = layout.width or len(self._blank)
+            features = self._core_width(layout)
             core = make_core(
                 self._runs(), features, self._settings.seed or 0, self._options(layout)
             )
-        if layout.is_crossed or self._arm_features is not None:
-            return layout._replace(core=core)
+        if layout.is_crossed or layout.has_slots or self._budget or self._arm_features is not None:
+            return layout._replace(core=core, shape=None, reader=None)
         is_plain = own.width and own.takes_arrays and not own.is_sorted
         # A model that observes vectors is shown a blank context in place of an empty one.
         named = own.named if layout.width or not self._spec.vector_rewards else None
@@ -247,13 +378,14 @@ class ThompsonBase:
 
     def _posterior(self, position: int, draws: int) -> Posterior:
         self._spec.require_coefficients()
-        core, own, context = self._layout_for(self._layout.own, self._layout.context)[:3]
+        layout = self._layout_for(self._layout.own, self._layout.context)
+        core, own, context = layout[:3]
         if own.encoding and own.encoding.is_unnamed and not len(core.sparse_names()):
             # No row has yet given a wide array's coefficients their cells.
             own = Features(min(own.array_length or 0, MOST_FEATURES))
             layout = Layout(None, own, context)
             core = make_core(self._runs(), layout.width, 0, self._options(layout))
-        named = Coefficients(self._spec, own, context, core.sparse_names())
+        named = Coefficients(self._spec, own, context, core.sparse_names(), layout.slot_names)
         draws = check_draws(draws, 1, len(named.names))
         chain = core.chain(position, None, None)
         return collect(lambda *run: named.of(chain.draw(*run, None)), draws, 1, named.names)
@@ -285,13 +417,18 @@ class ThompsonBase:
                 "settings": self._settings.to_json(),
                 "features": None if core is None else own.width,
                 "encoding": own.encoding and own.encoding.to_json(),
-                "slots": layout.slots,
+                "slots": layout.sparse_inputs,
+                "has_slots": layout.has_slots,
                 "notes": self._notes,
                 "unseeded": self._is_unseeded,
             }
             if layout.is_crossed:
                 header["context"] = context.width, context.encoding and context.encoding.to_json()
-            return header, {} if core is None else core.save()
+            arrays = {} if core is None else core.save()
+            if self._budget:
+                header["budget"], of_budget = self._budget.state()
+                arrays |= of_budget
+            return header, arrays
 
     def _restore(self, header: dict[str, Any], arrays: dict[str, Floats], model: Any) -> None:
         model = descriptions.model_from_json(header["model"], model)
@@ -301,10 +438,18 @@ class ThompsonBase:
         self._is_unseeded = header["unseeded"]
         own = self._features_from(header["features"], header["encoding"])
         self._layout = Layout(None, own)
+        of_budget = {name: arrays.pop(name) for name in list(arrays) if name.startswith("limits.")}
+        self._budget = Budget() if "budget" in header else None
         if header["features"] is not None:
             context = self._features_from(*header.get("context", (0, None)))
-            self._layout = self._completed(Layout(None, own, context, header["slots"]))
+            has_slots = header.get("has_slots", False)
+            layout = Layout(None, own, context, header["slots"], has_slots=has_slots)
+            self._layout = self._completed(layout)
             self._layout.core.restore(arrays)
+        if self._budget:
+            self._budget.restore(
+                header["budget"], of_budget, partial(self._usage_core, self._layout)
+            )
 
     def _features_from(self, width: Any, encoding: Any) -> Features:
         if encoding is not None:
@@ -334,6 +479,28 @@ class ThompsonBase:
         return self._layout.own
 
     @property
+    def _takes_slots(self) -> bool:
+        return all(spec.settings["kind"] == "glm" and not spec.lengths for spec, _ in self._runs())
+
+    def _offer(self, asked: Any, options: Mapping[str, Any]) -> dict[Any, float]:
+        """Return `probabilities` to a caller that draws by them. Limits count it as a decision."""
+        if not self.limits:
+            return self.probabilities(asked, **options)  # type: ignore[attr-defined, no-any-return]
+        others = dict(options)
+        floor = checked_floor(others.pop("floor", None))
+        asked = (asked, others.pop("context", None)) if self._SHARED else asked
+        choice = [others.pop(name, None) for name in ("eligible", "values", "costs")]
+        if others:
+            raise TypeError(f"a decision has no option {next(iter(others))!r}")
+        return self._ask(probabilities, floor, asked, *choice)
+
+    def _go_on_from(self, older: "ThompsonBase") -> None:
+        """Take over the recent decisions that an older policy has solved its prices on."""
+        if self._budget and older._budget:
+            with older._lock:
+                self._budget.take_over(older._budget)
+
+    @property
     def _is_closed(self) -> bool:
         """Whether the model takes dense features only."""
         return not self._room().sparse
@@ -348,9 +515,11 @@ class ThompsonBase:
         """Return a policy with the same arms, models and settings, which has learned nothing."""
         header, arrays = self._state()
         header |= {"features": None, "encoding": None, "notes": {}}
+        header.pop("budget", None)
         policy = object.__new__(type(self))
         given = {name: arrays[name] for name in arrays.keys() & {"arm_features"}}
         policy._restore(header, given, self._models_with_code)
+        policy.limits = self.limits
         if policy._arm_features is not None:
             policy._layout = policy._layout_for(Features(policy._arm_features.shape[1]))
         return policy
@@ -362,8 +531,8 @@ class ThompsonBase:
     def _planned(self, columns: Sequence[Column]) -> Features:
         return Features.of(Encoding.planned(columns, self._room(), strict=False))
 
-    def _read_batch(self, contexts: Any, candidates: Any) -> tuple[_core.Policy, Rows, Offer]:
-        """Return the core, the contexts' rows, and what the core is asked about for one of them."""
+    def _read_batch(self, contexts: Any, candidates: Any) -> tuple[Layout, Rows, Offer]:
+        """Return the layout, the contexts' rows, and what the core is asked about for one."""
         raise NotImplementedError
 
     def _reward_table(self, contexts: Any, candidates: Any = None) -> Floats:
@@ -405,7 +574,8 @@ class ThompsonBase:
         known: dict[bytes, Floats] = {}  # Logs repeat their contexts.
         found = []
         with self._lock:
-            core, rows, offer = self._read_batch(contexts, candidates)
+            layout, rows, offer = self._read_batch(contexts, candidates)
+            core = self._answering(layout, False)
             for index in range(len(rows)):
                 row = rows[index]
                 own = [None if option is None else option[index] for option in options]

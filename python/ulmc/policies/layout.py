@@ -9,6 +9,7 @@ from ulmc.features.inputs import Features
 from ulmc.features.planning import WIDEST, Room
 from ulmc.features.rows import OF_CONTEXT
 from ulmc.models.base import MOST_FEATURES, Spec
+from ulmc.policies.slots import NAMES as SLOT_NAMES
 
 NO_CONTEXT = Features(0)
 _FLOAT64 = np.dtype(np.float64)
@@ -18,14 +19,19 @@ class Layout(NamedTuple):
     core: Any = None
     own: Features = Features()  # of a context or, in a shared policy, of a candidate
     context: Features = Features()  # of a shared policy
-    slots: int = 0  # a network's inputs for sparse entries
+    sparse_inputs: int = 0  # that a network has for sparse entries
     # What the core can be given unread: an array of this shape, or a dict with this reader.
     shape: tuple[int | None, ...] | None = None
     reader: Any = None
+    has_slots: bool = False  # whether the core has the features of slots.py after the others
 
     @property
     def width(self) -> int:
         return (self.own.width or 0) + (self.context.width or 0)
+
+    @property
+    def slot_names(self) -> tuple[str, ...]:
+        return SLOT_NAMES if self.has_slots else ()
 
     @property
     def is_crossed(self) -> bool:
@@ -36,7 +42,8 @@ class Layout(NamedTuple):
         encoding = self.own.encoding
         return {
             "sparse": bool(encoding and encoding.columns and not encoding.closed),
-            "slots": self.slots,
+            "slots": self.sparse_inputs,
+            "slot_features": len(self.slot_names),
             "context_features": self.context.width if self.is_crossed else None,
         }
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ulmc import _core
 from ulmc.features.columns import Column
 from ulmc.features.inputs import Features
 from ulmc.features.rows import Rows, after_contexts, beside_context, dense_part
@@ -15,9 +14,9 @@ from ulmc.policies.answers import Decision, Question, checked_floor
 from ulmc.policies.base import Offer, ThompsonBase
 from ulmc.policies.catalogue import Catalogue, Encoded
 from ulmc.policies.layout import NO_CONTEXT, Layout, is_array
+from ulmc.policies.limits import Usage
 from ulmc.policies.settings import Setting, Settings
 from ulmc.policies.summary import summary
-from ulmc.posterior.cores import feed
 from ulmc.posterior.draws import Posterior
 from ulmc.samplers import Sampler
 from ulmc.support import checks
@@ -47,12 +46,14 @@ class SharedThompsonSampling(ThompsonBase):
         drift: bool | None = None,
         half_life: HalfLife | None = None,
         max_history: int | None = None,
+        limits: Mapping[str, float] | None = None,
         seed: int | None = None,
     ) -> None:
         settings = Settings(temperature, explore, False, half_life, max_history, seed, drift=drift)
         super().__init__(model, sampler, settings)
         if self._spec.vector_rewards:
             raise ValueError(f"SharedThompsonSampling cannot use {self._spec.family}: use Linear")
+        self.limits = limits
 
     def __repr__(self) -> str:
         return f"<SharedThompsonSampling: {self._model}{', minimizing' * self._minimizes}>"
@@ -168,11 +169,14 @@ class SharedThompsonSampling(ThompsonBase):
         context: Any = None,
         weight: float = 1.0,
         time: Time | None = None,
+        usage: Usage = None,
+        slot: int | None = None,
     ) -> None:
         """Learn from the reward of the candidate with these features.
 
         A weight w counts as w observations with that mean reward. `time` is when it happened, now
-        by default, for a `half_life` that is a timedelta: a datetime or Unix seconds.
+        by default, for a `half_life` that is a timedelta: a datetime or Unix seconds. `usage` is
+        what the decision used of each limit, and `slot` where on a slate it was shown, from 0.
         """
         if type(weight) is not float:
             weight = checks.positive("weight", weight)
@@ -180,10 +184,12 @@ class SharedThompsonSampling(ThompsonBase):
         with self._lock:
             layout = self._layout
             seconds = 0.0 if time is None and self._duration is None else self._seconds(time)
-            if context is None and is_array(features, layout.shape):
+            is_bare = context is None and usage is None and slot is None
+            if is_bare and is_array(features, layout.shape):
                 layout.core.update(0, reward, None, features, weight, seconds)
             else:
-                self._teach(self._learn_one, features, reward, context, weight, seconds)
+                more = {"weight": weight, "seconds": seconds, "usage": usage, "slot": slot}
+                self._teach(self._learn_one, features, reward, context, more)
 
     def update_many(
         self,
@@ -193,12 +199,15 @@ class SharedThompsonSampling(ThompsonBase):
         contexts: Any = None,
         weights: Any = None,
         times: Any = None,
+        usages: Any = None,
+        slots: Any = None,
     ) -> None:
         """Learn from a batch, such as a log. If any row is refused, none is learned.
 
         The rows are one moment and have no order, unless `half_life` counts updates.
         """
-        self._teach(self._learn_many, features, rewards, contexts, weights, times)
+        more = {"weights": weights, "times": times, "usages": usages, "slots": slots}
+        self._teach(self._learn_many, features, rewards, contexts, more)
 
     def probabilities(
         self,
@@ -294,17 +303,14 @@ class SharedThompsonSampling(ThompsonBase):
         context, rows = read(given, "contexts" if many else "the context", self._room, learn)
         return self._layout_for(own, context), rows
 
-    def _learn_one(
-        self, features: Any, reward: Any, context: Any, weight: float, seconds: float
-    ) -> Layout:
+    def _learn_one(self, features: Any, reward: Any, context: Any, more: dict[str, Any]) -> Layout:
         own, row = self._layout.own.read_row(features, "the features", self._room, True)
         layout, user = self._context(own, context, True)
         row = row if user is None else after_contexts(user, row)
-        layout.core.update(0, reward, None, row, weight, seconds)
-        return layout
+        return self._learn_row(layout, 0, row, reward, **more)
 
     def _learn_many(
-        self, features: Any, rewards: Any, contexts: Any, weights: Any, times: Any
+        self, features: Any, rewards: Any, contexts: Any, more: dict[str, Any]
     ) -> Layout:
         own, rows = self._layout.own.read_rows(features, "features", self._room, True)
         contexts = [None] * len(rows) if contexts is None else contexts
@@ -313,9 +319,7 @@ class SharedThompsonSampling(ThompsonBase):
             if len(users) != len(rows):
                 raise ValueError(f"there are {len(users)} contexts for {len(rows)} rows")
             rows = after_contexts(users, rows)
-        arms, seconds = np.zeros(len(rows), np.int64), self._each_seconds(times, len(rows))
-        feed(layout.core, self._spec, arms, rewards, rows, weights, seconds)
-        return layout if len(rows) else self._layout
+        return self._learn_rows(layout, np.zeros(len(rows), np.int64), rows, rewards, **more)
 
     def _question(
         self, asked: Any, eligible: Any, values: Any, costs: Any
@@ -368,13 +372,13 @@ class SharedThompsonSampling(ThompsonBase):
         context = self._planned(columns) if columns else NO_CONTEXT
         self._layout = layout._replace(own=own, context=context)
 
-    def _read_batch(self, contexts: Any, candidates: Any) -> tuple[_core.Policy, Rows, Offer]:
+    def _read_batch(self, contexts: Any, candidates: Any) -> tuple[Layout, Rows, Offer]:
         own, offered = self._candidates(candidates)
         given = contexts if self._layout.is_crossed else None
         layout, users = self._context(own, given, False, many=True)
         if users is None:
-            return layout.core, np.empty((len(contexts), 0)), lambda _: offered
-        return layout.core, users, lambda user: beside_context(user, offered)
+            return layout, np.empty((len(contexts), 0)), lambda _: offered
+        return layout, users, lambda user: beside_context(user, offered)
 
 
 def _generation(features: Features) -> int:

@@ -19,9 +19,9 @@ from ulmc.policies.answers import FLOOR, Decision, Question, checked_floor
 from ulmc.policies.base import Offer, ThompsonBase
 from ulmc.policies.labels import position_of
 from ulmc.policies.layout import NO_CONTEXT, Layout, is_array
+from ulmc.policies.limits import USAGE, Usage
 from ulmc.policies.settings import Setting, Settings
 from ulmc.policies.summary import summary
-from ulmc.posterior.cores import feed
 from ulmc.posterior.draws import Posterior
 from ulmc.samplers import Sampler
 from ulmc.storage import descriptions
@@ -51,6 +51,8 @@ class ThompsonSampling(ThompsonBase):
     half_life: the timedelta, or the number of the policy's updates, after which an observation
         counts for half.
     max_history: the rows kept for an arm; older ones live on in its Gaussian part.
+    limits: the most that a decision may use on average, such as {"dollars": 0.001}. Report what
+        it did use as `update`'s `usage`.
 
     A context is a dict or a data frame's row of numbers, strings, token lists and vectors, or an
     array, or a sparse row. `values` and
@@ -75,6 +77,7 @@ class ThompsonSampling(ThompsonBase):
         drift: bool | None = None,
         half_life: HalfLife | None = None,
         max_history: int | None = None,
+        limits: Mapping[str, float] | None = None,
         seed: int | None = None,
     ) -> None:
         self._set_arms(checks.labels(arms))
@@ -86,6 +89,7 @@ class ThompsonSampling(ThompsonBase):
         super().__init__(model, sampler, settings)
         per_arm.require_alike(self._spec, self._own_models.values())
         self._set_temperature(temperature)
+        self.limits = limits
         if arm_features is not None:
             features = checks.finite("arm_features", arm_features, ndim=2)
             if len(features) != len(self._arms) or features.size == 0:
@@ -200,10 +204,8 @@ class ThompsonSampling(ThompsonBase):
         """Return what `select` would for each row in turn. Without contexts, pass a count."""
         with self._lock:
             layout, rows = self._contexts(contexts)
-            if isinstance(rows, SparseRows):
-                _, *among = self._among(rows, eligible, values, costs)
-                self._layout, each = layout, (rows[index] for index in range(len(rows)))
-                return [answers.select(layout.core, (row, *among), None) for row in each]  # type: ignore[arg-type]
+            if isinstance(rows, SparseRows) or layout.has_slots or self._budget:
+                return self._ask_each(answers.select, None, contexts, eligible, values, costs)
             features, positions, worth, labels = self._among(rows[:, None], eligible, values, costs)
             if len(rows) == 0:
                 return []
@@ -234,11 +236,14 @@ class ThompsonSampling(ThompsonBase):
         *,
         weight: float = 1.0,
         time: Time | None = None,
+        usage: Usage = None,
+        slot: int | None = None,
     ) -> None:
         """Learn from one reward, for any arm, at any time after the decision.
 
         A weight w counts as w observations with that mean reward. `time` is when it happened, now
-        by default, for a `half_life` that is a timedelta: a datetime or Unix seconds.
+        by default, for a `half_life` that is a timedelta: a datetime or Unix seconds. `usage` is
+        what the decision used of each limit, and `slot` where on a slate the arm was shown, from 0.
         """
         if type(weight) is not float:
             weight = checks.positive("weight", weight)
@@ -248,8 +253,13 @@ class ThompsonSampling(ThompsonBase):
             position, layout = position_of(self._positions, arm), self._layout
             seconds = 0.0 if time is None and self._duration is None else self._seconds(time)
             reader = layout.reader if type(context) is dict else None
-            if not (reader or is_array(context, layout.shape)):
-                self._teach(self._learn_one, position, reward, context, weight, seconds)
+            if (
+                slot is not None
+                or usage is not None
+                or not (reader or is_array(context, layout.shape))
+            ):
+                more = {"weight": weight, "seconds": seconds, "usage": usage, "slot": slot}
+                self._teach(self._learn_one, position, reward, context, more)
                 return
             # This is `_teach` without its calls, which would add a tenth to a round's time.
             try:
@@ -270,6 +280,8 @@ class ThompsonSampling(ThompsonBase):
         *,
         weights: Any = None,
         times: Any = None,
+        usages: Any = None,
+        slots: Any = None,
     ) -> None:
         """Learn from a batch, such as a log. If any row is refused, none is learned.
 
@@ -281,7 +293,8 @@ class ThompsonSampling(ThompsonBase):
         with self._lock:
             found = map(position_of, repeat(self._positions), played, count())
             positions = np.fromiter(found, np.int64)
-            self._teach(self._learn_many, positions, rewards, contexts, weights, times)
+            more = {"weights": weights, "times": times, "usages": usages, "slots": slots}
+            self._teach(self._learn_many, positions, rewards, contexts, more)
 
     def probabilities(
         self,
@@ -361,9 +374,9 @@ class ThompsonSampling(ThompsonBase):
                 table = np.vstack([table, row])
             if self._layout.core is not None:
                 spec = self._spec if model is None else spec_of(model)
-                self._layout.core.add_arms(
-                    spec.describe(self._layout.width or len(self._blank), 1), 1
-                )
+                self._layout.core.add_arms(spec.describe(self._core_width(self._layout), 1), 1)
+                for core in self._usage_cores:
+                    core.add_arms(USAGE.describe(self._layout.width or len(self._blank), 1), 1)
             self._arm_features = table
             self._positions[label] = len(self._arms)
             self._arms += (label,)
@@ -381,7 +394,8 @@ class ThompsonSampling(ThompsonBase):
             if len(self._arms) == 1:
                 raise ValueError(f"{label!r} is the last arm, and a policy needs at least one")
             if self._layout.core is not None:
-                self._layout.core.remove_arm(position)
+                for core in (self._layout.core, *self._usage_cores):
+                    core.remove_arm(position)
             if self._arm_features is not None:
                 self._arm_features = np.delete(self._arm_features, position, axis=0)
             self._set_arms(self._arms[:position] + self._arms[position + 1 :])
@@ -391,25 +405,19 @@ class ThompsonSampling(ThompsonBase):
                 self._own_temperatures = {arm: own[arm] for arm in own if arm != label}
                 self._change()
 
-    def _learn_one(
-        self, position: int, reward: Any, context: Any, weight: float, seconds: float
-    ) -> Layout:
+    def _learn_one(self, position: int, reward: Any, context: Any, more: dict[str, Any]) -> Layout:
         layout, row = self._context(context, True)
         row = row if self._arm_features is None else row[position]
-        layout.core.update(position, reward, None, row, weight, seconds)
-        return layout
+        return self._learn_row(layout, position, row, reward, **more)
 
     def _learn_many(
-        self, positions: Any, rewards: Any, contexts: Any, weights: Any, times: Any
+        self, positions: Any, rewards: Any, contexts: Any, more: dict[str, Any]
     ) -> Layout:
-        layout, rows = self._contexts(
-            (len(positions) or []) if contexts is None else contexts, True
-        )
+        given = (len(positions) or []) if contexts is None else contexts
+        layout, rows = self._contexts(given, True)
         if self._arm_features is not None:
             rows = self._arm_features[positions]
-        seconds = self._each_seconds(times, len(rows))
-        feed(layout.core, self._spec, positions, rewards, rows, weights, seconds)
-        return layout if len(positions) else self._layout
+        return self._learn_rows(layout, positions, rows, rewards, **more)
 
     def _options(self, layout: Layout) -> dict[str, Any]:
         options = super()._options(layout)
@@ -511,10 +519,10 @@ class ThompsonSampling(ThompsonBase):
     def _adopt(self, columns: Sequence[Column], items: Sequence[Column] = ()) -> None:
         self._layout = self._layout._replace(own=self._planned(columns))
 
-    def _read_batch(self, contexts: Any, candidates: Any) -> tuple[_core.Policy, Rows, Offer]:
+    def _read_batch(self, contexts: Any, candidates: Any) -> tuple[Layout, Rows, Offer]:
         layout, rows = self._contexts(contexts)
         fixed = self._arm_features
-        return layout.core, rows, lambda row: row if fixed is None else fixed
+        return layout, rows, lambda row: row if fixed is None else fixed
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
         with self._lock:

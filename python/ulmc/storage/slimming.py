@@ -8,8 +8,8 @@ from ulmc.support.checks import Floats
 
 # Numbers of rows that stay. Few rows are where the Gaussian part alone is furthest out.
 _KEPT = 2**16
-# Revenue has a second regression, of its amounts.
-_ARM = r"((?:amount\.)?arms\.\d+\.)"
+# Revenue has a second regression, of its amounts, and so has each limit.
+_ARM = r"((?:limits\.\d+\.)?(?:amount\.)?arms\.\d+\.)"
 _OF_ROWS = ("data.offsets.", "fit.importance.", "upkeep.refit.", "upkeep.probe.", "epoch.gaussian.")
 
 

@@ -94,6 +94,8 @@ class Policy {
   virtual std::pair<Index, double> decide(const Question& question) = 0;
   virtual Values probabilities(const Question& question) const = 0;
   virtual Values expected_rewards(const Question& question) const = 0;
+  // Each entry's worth at the point that the default exploration draws around.
+  virtual Values optimistic_worth(const Question& question) const = 0;
   virtual Values observations(const Question& question) const = 0;
   // `draws` posterior draws of each entry's worth in turn. `draws` is a power of two.
   virtual std::vector<double> worth_draws(const Question& question, Index draws) const = 0;

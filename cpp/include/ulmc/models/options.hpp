@@ -10,6 +10,7 @@ struct Options {
       : sampler(settings),
         warn(settings.functions.at("warn")),
         features(*settings.number("features")),
+        slot_features(settings.number("slot_features").value_or(0)),
         shared(settings.number("shared").value_or(false)),
         sparse(settings.number("sparse").value_or(false)),
         smoothing(settings.number("smoothing").value_or(false)),
@@ -33,6 +34,7 @@ struct Options {
   Sampler sampler;
   Callback warn;  // of a step size, and a safer one
   Index features;
+  Index slot_features;  // how many of the last features say where on a slate the arm was
   bool shared, sparse, smoothing;
   std::vector<double> temperatures;  // one for all arms, or one for each
   std::optional<double> explore;

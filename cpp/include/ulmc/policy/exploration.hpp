@@ -17,10 +17,15 @@
 namespace ulmc {
 
 struct Exploration {
-  // Adds the optimism to the scores' centres.
   static Exploration apply(const Options& options, const Candidates& candidates,
                            double observations, Scores& scores) {
     if (options.explore) return {*options.explore, 1, 1};
+    return add_optimism(options, candidates, observations, scores);
+  }
+
+  // Raises the scores' centres, and narrows their deviations.
+  static Exploration add_optimism(const Options& options, const Candidates& candidates,
+                                  double observations, Scores& scores) {
     double least = INFINITY;
     for (Index i = 0; i < scores.size(); ++i) {
       const double variance = scores[i].variance();

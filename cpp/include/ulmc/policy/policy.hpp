@@ -61,6 +61,18 @@ class PolicyOf final : public Policy {
     return rewards;
   }
 
+  Values optimistic_worth(const Question& question) const override {
+    const Candidates candidates = candidates_of(question);
+    model().describe(candidates, Detail::kSpread, round_.scores);
+    Exploration::add_optimism(options(), candidates, thompson_.observations(candidates),
+                              round_.scores);
+    std::vector<double>& worth = round_.values;
+    worth.resize(candidates.size);
+    for (Index i = 0; i < candidates.size; ++i) worth[i] = round_.scores[i].centre;
+    to_worth(model(), question, round_.scores, worth);
+    return worth;
+  }
+
   Values observations(const Question& question) const override {
     const Candidates candidates = candidates_of(question);
     std::vector<double>& counts = round_.values;

@@ -46,14 +46,18 @@ struct Thompson {
   void open(const Candidates& candidates, bool needs_spread, Round& round) const {
     const Detail detail = needs_spread || !options().explore ? Detail::kSpread : Detail::kDraws;
     model.describe(candidates, detail, round.scores);
-    const auto& arms = model.chains().arms;
-    double observations = 0;
-    for (Index group = 0; group < candidates.groups(); ++group) {
-      observations += arms.observations(candidates.arm(group));
-    }
-    round.exploration = Exploration::apply(options(), candidates, observations, round.scores);
+    round.exploration =
+        Exploration::apply(options(), candidates, observations(candidates), round.scores);
     round.contenders.resize(candidates.groups());
     std::iota(round.contenders.begin(), round.contenders.end(), 0);
+  }
+
+  double observations(const Candidates& candidates) const {
+    double total = 0;
+    for (Index group = 0; group < candidates.groups(); ++group) {
+      total += model.chains().arms.observations(candidates.arm(group));
+    }
+    return total;
   }
 
   // A cooled draw stays within a few of its sds. An arm whose best case is below another's worst

@@ -21,8 +21,7 @@ class GlmArms {
       : options(settings),
         likelihood_(family_of(settings)),
         is_policy_(settings.number("is_policy").value_or(true)),
-        priors_({{options.features, *settings.number("intercept") != 0}, likelihood_},
-                !options.shared),
+        priors_({{options.features, *settings.number("intercept") != 0}, likelihood_}, options),
         first_rows_(options.features),
         upkeep_(dimension()),
         z_(dimension()) {
@@ -210,7 +209,7 @@ class GlmArms {
 
   // Drops all data, and moves the origin to these rows.
   void start_from(std::span<const Observation> rows) {
-    priors_ = Priors(frame_around(rows), !options.shared);
+    priors_ = Priors(frame_around(rows), options);
     for (GlmArm& arm : arms_) priors_.reset(arm);
   }
 

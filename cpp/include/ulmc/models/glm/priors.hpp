@@ -4,12 +4,14 @@
 #include "ulmc/models/glm/hierarchy/dispersion.hpp"
 #include "ulmc/models/glm/hierarchy/hierarchy.hpp"
 #include "ulmc/models/glm/plain_prior.hpp"
+#include "ulmc/models/options.hpp"
 
 namespace ulmc {
 
 class Priors {
  public:
-  Priors(Frame measured, bool pools) : frame(std::move(measured)), hierarchy(frame, pools) {}
+  Priors(Frame measured, const Options& options)
+      : frame(std::move(measured)), hierarchy(frame, !options.shared, options.slot_features) {}
 
   // Starts an arm from its prior.
   void reset(GlmArm& arm) const {

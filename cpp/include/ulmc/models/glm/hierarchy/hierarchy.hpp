@@ -16,14 +16,16 @@ namespace ulmc {
 
 class Hierarchy {
  public:
-  Hierarchy(const Frame& frame, bool pools)
+  Hierarchy(const Frame& frame, bool pools, Index slot_features)
       : pools_(pools),
+        slot_features_(slot_features),
         shared_(frame.dimension()),
         scales_(Eigen::ArrayXd::Ones(frame.coordinates.features())) {}
 
   Prior prior(const GlmArm& arm, const Frame& frame) const {
     const double level = pools_ ? level_variance(arm.unusual) : square(defaults::kWideLevelSd);
-    Prior prior = frame.prior(level, slopes_.own * shares(frame));
+    const Eigen::ArrayXd own = slopes_.own * shares(frame);
+    Prior prior = frame.prior(level, pools_ ? own : with_wide_slots(own));
     prior.mean = shared_;
     if (frame.coordinates.has_intercept()) prior.mean[0] += frame.level;
     return prior;
@@ -34,7 +36,8 @@ class Hierarchy {
   std::optional<Gaussian> shared_posterior(std::span<const GlmArm> arms, const Frame& frame) const {
     if (!pools_) return std::nullopt;
     const Index size = frame.dimension();
-    const Prior top = frame.prior(square(defaults::kWideLevelSd), slopes_.shared * shares(frame));
+    const Prior top = frame.prior(square(defaults::kWideLevelSd),
+                                  with_wide_slots(slopes_.shared * shares(frame)));
     Matrix precision = Matrix::Zero(size, size);
     top.add_precision(precision);
     Vector pull(size), base(size), mean(size);
@@ -85,6 +88,12 @@ class Hierarchy {
   // Each slope's share of its group's variance: s_j / d.
   Eigen::ArrayXd shares(const Frame& frame) const {
     return scales_ / std::max(1.0, frame.energy());
+  }
+
+  // A slot is known to matter, however useless the other features have proved.
+  Eigen::ArrayXd with_wide_slots(Eigen::ArrayXd variances) const {
+    variances.tail(slot_features_) = variances.tail(slot_features_).max(1.0);
+    return variances;
   }
 
   // Takes R Rᵀ from the lower triangle of `total`.
@@ -174,6 +183,7 @@ class Hierarchy {
   }
 
   bool pools_;
+  Index slot_features_;
   Vector shared_;  // as θ, less the frame's level
   double level_variance_ = 1;
   GroupVariances slopes_;

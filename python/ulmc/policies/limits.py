@@ -1,0 +1,318 @@
+"""Limits on what a decision may use on average, such as dollars or refusals.
+
+Each limit has a regression of its own for the usage, on the policy's features. Prices are solved on
+recent decisions (pricing.py) so that their expected usage meets a target. The target is the limit,
+less an instalment of the debt: what has been used beyond the limit so far.
+"""
+
+import logging
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ulmc.features import frames
+from ulmc.features.rows import Rows
+from ulmc.features.spelling import listing
+from ulmc.models import Revenue
+from ulmc.models.base import spec_of
+from ulmc.policies.pricing import Decisions, Prices, least_usage, solve
+from ulmc.support import checks, notices
+from ulmc.support.checks import Floats
+from ulmc.support.errors import BadInput
+
+# The decisions that prices are solved on, and the most choices among them all.
+_RECENT, _RECENT_CHOICES, _FEWEST_RECENT = 256, 20_000, 16
+_SOLVED_EVERY = 8  # decisions
+# A debt is repaid over this share of the decisions so far, and over at least so many. Quicker
+# repayment would swing when usage is reported late.
+_REPAYMENT_SHARE, _SHORTEST_REPAYMENT = 0.1, 150
+_MOST_CREDIT = 0.1  # by which unspent budget may raise the target, as a share of the limit
+_SURE = 100  # reports of usage, before a limit is said to be out of reach
+# After so many decisions, it is a problem to have no report, or to be over by this share.
+_LONG, _OVERSPENT = 1000, 0.1
+
+# A usage is often 0, and otherwise an amount in any unit.
+USAGE = spec_of(Revenue())
+
+Usage = Mapping[str, Any] | None
+
+
+@dataclass
+class Account:
+    """One name's usage. Decisions are counted when they are learned, by their weights."""
+
+    limit: float | None  # None once it has been lifted
+    total: float = 0.0
+    decisions: float = 0.0
+    reports: int = 0
+    unreported: float = 0.0  # decisions, while there has been no report
+    # These start again when the limit changes.
+    debt: float = 0.0
+    counted: float = 0.0
+    is_announced: bool = False
+
+    def add(self, used: float, decisions: float) -> None:
+        self.total += used
+        self.decisions += decisions
+        if self.limit is not None:
+            self.counted += decisions
+            credit = _MOST_CREDIT * self.limit * self._repayment()
+            self.debt = max(self.debt + used - self.limit * decisions, -credit)
+
+    def target(self) -> float:
+        return (self.limit or 0.0) - self.debt / self._repayment()
+
+    def mean(self) -> float:
+        return self.total / (self.decisions or 1)
+
+    def problem(self) -> str | None:
+        if self.unreported >= _LONG:
+            return "has had no usage reported, so it has no effect"
+        if self.counted >= _LONG and self.debt > _OVERSPENT * (self.limit or 0) * self.counted:
+            excess = self.debt / self.counted
+            return f"is not met: a decision has used {excess:.3g} more than that"
+        return None
+
+    def _repayment(self) -> float:
+        return max(_SHORTEST_REPAYMENT, _REPAYMENT_SHARE * self.counted)
+
+
+def checked_limits(limits: Any) -> dict[str, float]:
+    if limits is not None and not isinstance(limits, Mapping):
+        raise TypeError(f"limits must be a mapping from names to numbers, not {limits!r:.60}")
+    if not all(isinstance(name, str) for name in limits or ()):
+        raise TypeError("a limit's name must be a str")
+    return {
+        str.__str__(name): checks.number(
+            f"the limit {name!r}", checks.amount(f"the limit {name!r}", x), low=0
+        )
+        for name, x in (limits or {}).items()
+    }
+
+
+def checked_usage(usage: Usage, names: Sequence[str]) -> dict[str, float]:
+    """Return the usage that is known. None and NaN stand for an unknown one."""
+    if usage is None:
+        return {}
+    if not hasattr(usage, "items"):
+        raise TypeError(f"usage must be a mapping from limits' names to numbers, not {usage!r:.60}")
+    found = {}
+    for name, amount in usage.items():
+        if name not in names:
+            raise ValueError(f"usage: there is no limit {name!r}; the limits are {listing(names)}")
+        if amount is not None and not (isinstance(amount, float) and math.isnan(amount)):
+            is_flag = isinstance(amount, bool | np.bool_)
+            found[name] = checks.amount(
+                f"the usage of {name!r}", int(amount) if is_flag else amount
+            )
+    return found
+
+
+def checked_usages(usages: Any, names: Sequence[str], count: int) -> list[dict[str, float]]:
+    """Return each row's usage, given a sequence of them, a data frame or a dict of columns."""
+    if usages is None:
+        return []
+    columns = frames.columns_of(usages) if frames.is_frame(usages) else usages
+    if isinstance(columns, Mapping):
+        if any(len(column) != count for column in columns.values()):
+            raise ValueError(f"each column of usages must have {count} numbers")
+        cells = zip(*columns.values(), strict=True) if columns else [()] * count
+        usages = [dict(zip(columns, row, strict=True)) for row in cells]
+    found = []
+    for row, usage in enumerate(usages):
+        try:
+            found.append(checked_usage(usage, names))
+        except (ValueError, TypeError) as error:
+            raise BadInput(str(error), row) from None
+    if len(found) != count:
+        raise ValueError(f"there are {len(found)} usages for {count} rows")
+    return found
+
+
+class Budget:
+    """A policy's accounts, their regressions, and the prices that follow."""
+
+    def __init__(self) -> None:
+        self.accounts: dict[str, Account] = {}
+        self.cores: dict[str, Any] = {}  # from a name's first report on
+        self.limits: dict[str, float] = {}
+        self._recent: list[tuple[Floats, Floats, float]] = []
+        self.prices = Prices(np.zeros(0), 1.0)
+        self.count = 0  # of the decisions that were recorded
+
+    def set_limits(self, limits: dict[str, float]) -> None:
+        for name in [*self.accounts, *limits]:
+            old = self.accounts.get(name, Account(None))
+            if old.limit != limits.get(name):
+                self.accounts[name] = Account(
+                    limits.get(name), old.total, old.decisions, old.reports
+                )
+        is_same = list(limits) == list(self.limits)
+        self.limits = limits
+        if is_same:
+            self._solve()
+        else:
+            self._forget_decisions()
+
+    def learn(
+        self,
+        usages: Sequence[Mapping[str, float]],
+        batch: tuple[Any, Rows, Floats, Floats],
+        new_core: Callable[[], Any],
+    ) -> None:
+        """`batch` has the arms' positions, the rows, the weights and the times."""
+        arms, rows, weights, times = batch
+        for name, account in self.accounts.items():
+            used = np.array([usage.get(name, math.nan) for usage in usages])
+            if len(known := np.flatnonzero(~np.isnan(used))):
+                core = self.cores[name] = self.cores.get(name) or new_core()
+                own = rows if len(known) == len(used) else rows[known]
+                with notices.muted():
+                    core.update_many(arms[known], used[known], own, weights[known], times[known])
+                core.free_forgotten()
+                account.reports += len(known)
+                account.unreported = 0.0
+            if name not in self.cores:
+                account.unreported += float(weights.sum())
+                continue
+            # A decision whose usage never comes counts as what was to be expected.
+            for row in np.flatnonzero(np.isnan(used)):
+                (used[row],) = self.cores[name].expected_rewards(rows[row], [int(arms[row])], None)
+            account.add(float(used @ weights), float(weights.sum()))
+
+    def usage(self, features: Rows, positions: Any, choices: int) -> Floats:
+        """Return a row for each choice, and a column for each limit."""
+        found = np.zeros((choices, len(self.limits)))
+        for column, name in enumerate(self.limits):
+            if name in self.cores:
+                found[:, column] = self.cores[name].expected_rewards(features, positions, None)
+        return found
+
+    def prices_for(self, worth: Floats, usage: Floats, floor: float) -> Prices:
+        """With no recent decision, as in a new worker, this one stands for all."""
+        if self._recent:
+            return self.prices
+        return self._solved(Decisions(worth[None], usage[None], np.array([floor])))
+
+    def record(self, worth: Floats, usage: Floats, floor: float) -> None:
+        """Take a decision in among the recent ones."""
+        self._recent.append((worth, usage, floor))
+        most = min(_RECENT, max(_RECENT_CHOICES // len(worth), _FEWEST_RECENT))
+        del self._recent[:-most]
+        self.count += 1
+        # A choice that would use far more than the limit cannot wait for the next turn.
+        planned = self.prices.chances(worth, usage) @ usage
+        is_urgent = (planned > _SOLVED_EVERY * self._scales(usage)).any()
+        if is_urgent or len(self._recent) < _FEWEST_RECENT or self.count % _SOLVED_EVERY == 0:
+            self._solve()
+
+    def take_over(self, other: "Budget") -> None:
+        """Go on from the recent decisions of the policy that this one replaces."""
+        if list(other.limits) == list(self.limits):
+            self._recent = other._recent[:]
+            self.prices = other.prices
+            self.count = other.count
+            self._solve()
+
+    def price_list(self) -> dict[str, float]:
+        return dict(zip(self.limits, self.prices.prices.tolist(), strict=True))
+
+    def statement(self) -> dict[str, dict[str, Any]]:
+        found = {}
+        for name, price in self.price_list().items():
+            account = self.accounts[name]
+            found[name] = {
+                "limit": account.limit,
+                "mean": account.mean(),
+                "price": price,
+                "problem": account.problem(),
+            }
+        return found
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
+        header = {
+            "accounts": {name: asdict(account) for name, account in self.accounts.items()},
+            "limits": self.limits,
+            "learned": list(self.cores),
+            "count": self.count,
+        }
+        arrays = {"limits.prices": np.append(*self.prices)}
+        for index, core in enumerate(self.cores.values()):
+            arrays |= {f"limits.{index}.{name}": values for name, values in core.save().items()}
+        rows = (np.append([len(x[0]), x[2]], np.column_stack(x[:2])) for x in self._recent)
+        return header, arrays | {"limits.recent": np.concatenate([[], *rows])}
+
+    def restore(
+        self, header: dict[str, Any], arrays: dict[str, Floats], new_core: Callable[[], Any]
+    ) -> None:
+        self.accounts = {name: Account(**saved) for name, saved in header["accounts"].items()}
+        self.limits = header["limits"]
+        self._forget_decisions()
+        if not arrays:  # of a policy that is to start again
+            return
+        self.count = header["count"]
+        *prices, softness = arrays["limits.prices"].tolist()
+        self.prices = Prices(np.array(prices), softness)
+        for index, name in enumerate(header["learned"]):
+            prefix = f"limits.{index}."
+            own = {key[len(prefix) :]: x for key, x in arrays.items() if key.startswith(prefix)}
+            self.cores[name] = new_core()
+            self.cores[name].restore(own)
+        rest = arrays["limits.recent"].copy()
+        while len(rest):
+            end = 2 + int(rest[0]) * (1 + len(self.limits))
+            table = rest[2:end].reshape(int(rest[0]), -1)
+            self._recent.append((table[:, 0], table[:, 1:], float(rest[1])))
+            rest = rest[end:]
+
+    def _forget_decisions(self) -> None:
+        self._recent = []
+        self.prices = Prices(np.zeros(len(self.limits)), 1.0)
+
+    def _scales(self, usage: Floats) -> Floats:
+        """A limit of 0 has no size of its own."""
+        largest = np.abs(usage).reshape(-1, len(self.limits)).max(axis=0)
+        return np.asarray(
+            np.maximum(list(self.limits.values()), np.maximum(1e-4 * largest, 1e-100))
+        )
+
+    def _solved(self, recent: Decisions) -> Prices:
+        targets = np.array([self.accounts[name].target() for name in self.limits])
+        return solve(recent, targets, self._scales(recent.usage), self.prices.prices)
+
+    def _solve(self) -> None:
+        if not self._recent:
+            return
+        recent = _stacked(self._recent)
+        self.prices = self._solved(recent)
+        if self.count % _RECENT == 0:
+            self._announce(least_usage(recent))
+
+    def _announce(self, least: Floats) -> None:
+        for (name, limit), amount in zip(self.limits.items(), least, strict=True):
+            account = self.accounts[name]
+            if (
+                amount > limit
+                and account.debt > 0
+                and account.reports >= _SURE
+                and not account.is_announced
+            ):
+                account.is_announced = True
+                logging.getLogger("ulmc").warning(
+                    f"the limit on {name!r}, {limit:g}, cannot be met: the policy uses as little "
+                    f"as it can, about {amount:.3g} a decision"
+                )
+
+
+def _stacked(recent: Sequence[tuple[Floats, Floats, float]]) -> Decisions:
+    worths, usages, floors = zip(*recent, strict=True)
+    sizes = np.fromiter(map(len, worths), np.intp)
+    is_choice = np.arange(sizes.max()) < sizes[:, None]
+    worth = np.full(is_choice.shape, -np.inf)
+    usage = np.zeros((*is_choice.shape, usages[0].shape[1]))
+    worth[is_choice] = np.concatenate(worths)
+    usage[is_choice] = np.concatenate(usages)
+    return Decisions(worth, usage, np.array(floors))

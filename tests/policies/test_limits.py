@@ -1,0 +1,136 @@
+"""Limits on mean usage, against the linear programme that knows the truth."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+import ulmc
+from support import rationing
+from support.rationing import DOLLARS, LIMITS, optimum, policy, run
+
+HARD = {"kind": "hard"}
+
+
+@pytest.fixture(scope="module")
+def trained():
+    learner = policy()
+    return learner, run(learner, 6000, batch=10)
+
+
+def test_two_limits_that_both_bind_earn_nearly_the_optimum(trained):
+    learner, rounds = trained
+    best = optimum(*LIMITS.values())
+    assert best < min(optimum(1, 0.05), optimum(0.0008, 1)) - 0.01
+    quality, dollars, refusals = rounds.mean(axis=0)
+    assert quality > 0.95 * best
+    assert dollars < 1.03 * LIMITS["dollars"]
+    # The policy answers to the refusals that happened, whose mean has a standard error of 0.003.
+    assert refusals < LIMITS["refusals"] + 0.009
+    spending = learner.spending()
+    assert list(spending) == ["limit", "mean", "price"]
+    assert (spending["mean"] < 1.03 * spending["limit"]).all()
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e9])
+def test_the_unit_does_not_matter(unit):
+    rng = np.random.default_rng(0)
+    learner = ulmc.ThompsonSampling(2, ulmc.Logistic(), limits={"x": 2 * unit}, seed=0)
+    arms = []
+    for _ in range(100):
+        chosen = np.array([learner.decide().arm for _ in range(10)])
+        rewards = rng.random(10) < 0.2 + 0.6 * chosen
+        learner.update_many(chosen, rewards, usages={"x": (1 + 4 * chosen) * unit})
+        arms += list(chosen)
+    assert np.mean(arms) == pytest.approx(0.25, abs=0.02)
+
+
+def test_usage_may_come_late_or_never():
+    rounds = run(policy({"dollars": 0.0006}), 6000, batch=200, reported=0.3)
+    assert rounds[:, 1].mean() == pytest.approx(0.0006, rel=0.07)
+
+
+def test_a_limit_that_does_not_bind_changes_no_decision():
+    assert (run(policy({"dollars": 1}), 400, batch=5) == run(policy(None), 400, batch=5)).all()
+
+
+def test_a_limit_out_of_reach_gives_the_least_usage_and_one_notice(caplog):
+    rounds = run(policy({"dollars": 1e-5}), 1500, batch=10)
+    assert rounds[-500:, 1].mean() < 1.2 * DOLLARS[:, 0].mean()
+    assert caplog.text.count("cannot be met") == 1
+
+
+def test_a_changed_limit_takes_effect_without_a_burst():
+    learner = policy({"dollars": 1})
+    run(learner, 1000, batch=10)
+    for limit in (0.0004, 0.0007):
+        learner.limits = {"dollars": limit}
+        assert run(learner, 400, batch=10)[:, 1].mean() == pytest.approx(limit, rel=0.15)
+    learner.limits = None
+    assert learner.spending().empty
+    assert run(learner, 200, batch=10)[:, 1].mean() > 0.0012
+
+
+def test_a_decision_is_drawn_with_the_probability_that_it_reports(trained):
+    learner = copy.deepcopy(trained[0])
+    options = {"eligible": [0, 1, 3], "costs": {3: 0.01}, "floor": 0.1}
+    surprise, variance = np.zeros(3), np.zeros(3)
+    for _ in range(1500):
+        chances = learner.probabilities(HARD, **options)
+        arm, probability = learner.decide(HARD, **options)
+        assert probability == chances[arm]
+        own = np.array(list(chances.values()))
+        surprise += np.equal(list(chances), arm) - own
+        variance += own * (1 - own)
+    assert (np.abs(surprise) < 4 * np.sqrt(variance)).all()
+
+
+def test_a_saved_policy_goes_on_alike(trained):
+    learner = copy.deepcopy(trained[0])
+    twin = pickle.loads(pickle.dumps(learner))
+    assert twin.limits == LIMITS
+    assert (run(learner, 100, batch=5) == run(twin, 100, batch=5)).all()
+
+
+def test_arms_come_and_go(trained):
+    learner = copy.deepcopy(trained[0])
+    learner.remove_arm(0)
+    learner.add_arm("free")
+    for _ in range(100):
+        learner.update("free", 1, HARD, usage={"dollars": 0, "refusals": False})
+    assert learner.probabilities(HARD)["free"] > 0.9
+
+
+def test_a_shared_policy_learns_a_candidates_usage():
+    rng = np.random.default_rng(0)
+    learner = ulmc.SharedThompsonSampling(ulmc.Logistic(), limits={"dollars": 3}, seed=0)
+    sizes = []
+    for _ in range(1000):
+        candidates = [{"size": size} for size in rng.uniform(0, 2, 5)]
+        chosen = candidates[learner.decide(candidates, context=HARD).arm]
+        sizes.append(chosen["size"])
+        usage = {"dollars": np.exp(sizes[-1])}
+        learner.update(chosen, rng.random() < sizes[-1] / 2, context=HARD, usage=usage)
+    assert np.exp(sizes).mean() == pytest.approx(3, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("usage", "cause"),
+    [({"dolars": 1}, "no limit 'dolars'"), ({"dollars": np.inf}, "dollars"), (3, "mapping")],
+)
+def test_bad_usage_changes_nothing(usage, cause):
+    learner = rationing.policy()
+    run(learner, 20)
+    before = pickle.dumps(learner)
+    with pytest.raises((ValueError, TypeError), match=cause):
+        learner.update(0, 1, HARD, usage=usage)
+    with pytest.raises(ValueError, match=cause):
+        learner.update_many([0, 1], [1, 1], [HARD] * 2, usages=[None, usage])
+    assert pickle.dumps(learner) == before
+
+
+@pytest.mark.parametrize("limits", [{"x": -1}, {"x": np.nan}, {1: 1}, 0.5])
+def test_bad_limits_are_refused(limits):
+    with pytest.raises((ValueError, TypeError), match="limit"):
+        policy(limits)
