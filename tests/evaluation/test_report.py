@@ -190,3 +190,38 @@ def test_in_a_browser_the_page_fits_its_width(page, width, tmp_path):
     command = ["chromium", *flags, (tmp_path / "frame.html").as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     assert f"<title>{width}</title>" in shown
+
+
+def rolled_out():
+    """Equal arms, of which one gains traffic as the rate rises. One day lacks it."""
+    days = np.repeat(np.arange(1, 21), 2)
+    share = np.linspace(0.1, 0.9, 20)
+    views = (10_000 * np.column_stack([1 - share, share])).round().ravel()
+    clicks = np.random.default_rng(0).binomial(views.astype(int), 0.04 + days / 1000)
+    log = {"day": days, "arm": ["control", "new"] * 20, "views": views, "r": clicks}
+    return pd.DataFrame(log).drop(1)
+
+
+def unfair(kind):
+    """Return a log of equal arms that seems to have a winner, and its options."""
+    rng = np.random.default_rng(0)
+    is_new = np.arange(6000) >= 5500 if kind == "one unit" else np.arange(6000) % 2 == 1
+    log = pd.DataFrame({"arm": np.where(is_new, "new", "control"), "store": np.arange(6000) // 500})
+    return {
+        "a missing day": (rolled_out(), {"out_of": "views", "time": "day"}),
+        "sorted totals": (rolled_out().sort_values(["arm", "day"]), {"out_of": "views"}),
+        "no sale yet": (log.assign(r=np.arange(6000) == 0), {"costs": {"new": 0.05}}),
+        "one unit": (log.assign(r=rng.normal(is_new)), {"unit": "store"}),
+        "no chance": (log.assign(r=rng.normal(is_new)), {"propensity": 1}),
+        "revenue": (log[:2].assign(r=[8822.15, 11874.4], n=20_000), {"out_of": "n"}),
+    }[kind]
+
+
+@pytest.mark.parametrize(
+    "kind", ["a missing day", "sorted totals", "no sale yet", "one unit", "no chance", "revenue"]
+)
+def test_what_only_seems_to_be_evidence_gives_no_winner(kind):
+    log, options = unfair(kind)
+    found = ulmc.report(log, arm="arm", reward="r", **options)
+    assert found.winner is None
+    assert found.lifts.low["new"] < 0 < found.lifts.high["new"]

@@ -1,29 +1,38 @@
 """What a report has to warn of: a split that is not as stated, and arms that starve."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ulmc.features.spelling import listing
 from ulmc.logs.suspicions import chi_square_tail, drift
 from ulmc.reporting.comparisons import Comparer
-from ulmc.reporting.sequences import Comparison, Lift
+from ulmc.reporting.sequences import Lift
 from ulmc.support.checks import Label
 
-_SIGMAS = 4.0  # by which a split has to be off; it is looked at again and again
 _CHANCE = 1e-4
 _STARVED = 0.1  # of an even share
 _ADVISED_FLOOR, _ADVISED_HOLDOUT = 0.3, 0.1
 
 
-def has_unknown_roll_out(comparer: Comparer) -> bool:
-    """Return whether shares and rewards both move along a log with no times and no propensities."""
+def obstacle_to_all(comparer: Comparer) -> str | None:
+    """Return why no arm can be judged, if none can."""
     experiment = comparer.experiment
-    if experiment.times is not None or comparer.has_own_propensities:
-        return False
-    return any(drift(experiment.played, comparer.worth, experiment.counts))
+    if experiment.propensities is not None and (experiment.propensities == 1).all():
+        return "every propensity is 1, so the arms were not chosen at random"
+    if len(comparer.sizes) > 1 or comparer.has_own_propensities:
+        return None
+    orders = [np.arange(len(experiment.played))]
+    if comparer.are_totals:  # each arm's rows may be together, and in the order of the days
+        places = pd.Series(experiment.played).groupby(experiment.played).cumcount()
+        orders.append(np.argsort(places.to_numpy(), kind="stable"))
+    for order in orders:
+        counts = None if experiment.counts is None else experiment.counts[order]
+        if any(drift(experiment.played[order], comparer.worth[order], counts)):
+            return "the shares and the rewards both change along the log, so it needs --time"
+    return None
 
 
 def of_split(comparer: Comparer, lopsided: Sequence[Label]) -> Iterator[str]:
@@ -32,8 +41,9 @@ def of_split(comparer: Comparer, lopsided: Sequence[Label]) -> Iterator[str]:
     if comparer.has_own_propensities:
         if lopsided:
             yield (
-                f"The split between {listing(lopsided)} and the control is not what the propensities "
-                "say: some rows may be missing, or the propensities wrong."
+                f"The split between {listing(lopsided)} and the control is not what the "
+                "propensities say: some rows may be missing, the propensities wrong, or an arm not "
+                "on offer to everyone."
             )
     elif experiment.propensities is not None and _contradicts_fixed_split(comparer):
         shares = comparer.sizes.sum(axis=0) / comparer.sizes.sum()
@@ -59,7 +69,7 @@ def of_split(comparer: Comparer, lopsided: Sequence[Label]) -> Iterator[str]:
     if comparer.has_one_total_an_arm:
         yield (
             "There is one total for each arm, so nothing shows how the days differ, and the "
-            "intervals take all the decisions to be independent. A row for each day is better."
+            "intervals take the rewards to be independent, and 0 or 1. Give a row a day."
         )
 
 
@@ -69,6 +79,7 @@ def of_traffic(comparer: Comparer, lifts: Mapping[Label, Lift], control: int) ->
     recent = comparer.sizes[2 * len(comparer.sizes) // 3 :].sum(axis=0)
     shares = dict(zip(arms, recent / recent.sum(), strict=True))
     undecided = [arm for arm, lift in lifts.items() if lift.low <= 0 <= lift.high]
+    undecided = [arm for arm in undecided if arm not in comparer.experiment.removed]
     least = _STARVED / len(arms)
     floor = f"floor={_ADVISED_FLOOR} would give each arm {_ADVISED_FLOOR / len(arms):.1%}"
     if undecided and shares[arms[control]] < least:
@@ -80,17 +91,8 @@ def of_traffic(comparer: Comparer, lifts: Mapping[Label, Lift], control: int) ->
         most = max(shares[arm] for arm in starved)
         yield (
             f"Too little traffic goes to {listing(starved, 5)} for a verdict ever to come, at most "
-            f"{most:.1%} lately: {floor}."
+            f"{most:.1%} lately. If it is still on offer, {floor}."
         )
-
-
-def is_lopsided(rows: Comparison) -> bool:
-    """With the right π, the contrasts add up to about zero."""
-    contrasts = rows.counts * rows.contrast
-    variance = contrasts @ rows.contrast
-    if rows.groups is not None:
-        variance = max(variance, (np.bincount(rows.groups, contrasts) ** 2).sum())
-    return bool(abs(contrasts.sum()) > _SIGMAS * math.sqrt(variance))
 
 
 def _contradicts_fixed_split(comparer: Comparer) -> bool:

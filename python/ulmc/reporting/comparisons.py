@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ulmc.logs.offers import Offers, eligible_in
 from ulmc.reporting.experiment import Experiment
 from ulmc.reporting.periods import periods_of
-from ulmc.reporting.sequences import Comparison
+from ulmc.reporting.sequences import Comparison, is_lopsided
 from ulmc.support.checks import Floats
 
 # The bound is tuned on the first rows that have so many decisions, and so many unusual rewards.
@@ -28,11 +28,13 @@ class Comparer:
         self.periods = periods_of(experiment.times, len(rewards))
         self.counts = np.ones(len(rewards)) if experiment.counts is None else experiment.counts
         values, costs = offers.of_played(np.array(experiment.arms, object)[played])
-        self.has_amounts = values is not None or costs is not None
         self._values = np.ones(len(rewards)) if values is None else values
         self.worth = self._values * rewards - (0 if costs is None else costs)
 
         self.are_rates = bool(rewards.min() >= 0 and rewards.max() <= 1)
+        if experiment.are_sums:  # revenue can be under 1 a visitor too, but it has cents
+            sums = rewards * self.counts
+            self.are_rates &= bool(np.allclose(sums, sums.round(), rtol=1e-9, atol=1e-6))
         # Equal rows that were only counted up are no totals.
         self.are_totals = bool(self.counts.max() > 1 and not np.isin(rewards, (0, 1)).all())
         is_binomial = self.are_rates and self.are_totals
@@ -64,12 +66,12 @@ class Comparer:
         decisions = np.bincount(codes, self.counts).cumsum()
         unusual = np.bincount(codes, is_unusual * self.counts).cumsum()
         is_enough = (decisions >= _FIRST_DECISIONS) & (unusual >= _FIRST_REWARDS)
-        if self.are_totals and not self.are_rates:  # their spread shows only between rows
+        are_means = self.are_totals and not self.are_rates
+        if are_means:  # their spread shows only between rows
             is_enough &= np.bincount(codes).cumsum() >= 10
         first = codes <= (is_enough.argmax() if is_enough.any() else codes.max())
         counts, worth = self.counts[first], self.worth[first]
         squares = counts * ((worth - np.average(worth, weights=counts)) ** 2 + self._spreads[first])
-        are_means = self.are_totals and not self.are_rates
         variance = squares.mean() if are_means else squares.sum() / counts.sum()
         # Two of the arms get 2 / K of the decisions, and π(1 - π) is a quarter.
         return float(variance) / (2 * max(len(self._rows), 2))
@@ -107,7 +109,17 @@ class Comparer:
         ):
             groups = periods if len(self.sizes) > 1 else rows
         arrays = (self.worth[rows], self.counts[rows], self._spreads[rows])
-        return Comparison(is_treated, contrast, *arrays, periods, groups)
+        return Comparison(
+            is_treated, contrast, *arrays, periods, groups, unusual=self._unusual(rows)
+        )
+
+    def _unusual(self, rows: NDArray[np.intp]) -> float:
+        """Costs make every row look like evidence, even before the first sale."""
+        rewards, counts = self.experiment.rewards[rows], self.counts[rows]
+        if self.are_totals and self.are_rates:
+            return float(min(counts @ rewards, counts @ (1 - rewards)))
+        commonest = np.bincount(np.unique(rewards, return_inverse=True)[1], counts).max()
+        return float(counts.sum() - commonest)
 
     def _contrast(self, rows: NDArray[np.intp], is_treated: Any, arm: int, control: int) -> Floats:
         """Return x - π."""
@@ -122,7 +134,10 @@ class Comparer:
         assert self.experiment.propensities is not None
         propensities = self.experiment.propensities[rows]
         if len(self._rows) == 2 and not self.experiment.offers:
-            return np.where(is_treated, 1 - propensities, propensities - 1)
+            # The other arm had all the remaining chance, unless a third was left out of the log.
+            contrast = np.where(is_treated, 1 - propensities, propensities - 1)
+            if not is_lopsided(self._comparison(rows, is_treated, contrast)):
+                return contrast
         # The other arm's chance is unknown. Inverse weights make each arm's rows stand for the
         # whole period, and the period then counts as its observed shares would make it.
         own_sizes = np.where(is_treated, sizes[:, 0], sizes[:, 1])

@@ -1,7 +1,7 @@
 """An experiment's rows, from a log, from a table for each arm, or from a service."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -43,11 +43,13 @@ class Experiment:
     propensities: Floats | None = None
     times: Floats | None = None
     units: NDArray[np.intp] | None = None
-    # Columns that differ by arm, in a log that says nothing of its split.
+    are_sums: bool = False  # whether the log gave totals, and not their means
+    # Columns that differ by arm, in a log whose propensities do not account for that.
     uneven: Sequence[Any] = ()
     # Of a service: what each decision was made of, and whether its holdout made it.
     offers: list[dict[str, Any]] = field(default_factory=list)
     is_holdout: NDArray[np.bool_] | None = None
+    removed: Collection[Label] = ()
 
 
 def from_log(log: Any, described: Description, ignore: Names) -> Experiment:
@@ -57,7 +59,7 @@ def from_log(log: Any, described: Description, ignore: Names) -> Experiment:
     played = pd.Index(arms, dtype=object).get_indexer(labels)
     units = find_units(outcomes, played)
     uneven = []
-    if outcomes.propensities is None and outcomes.counts is None:
+    if outcomes.has_fixed_split(played) and outcomes.counts is None:
         uneven = Split(outcomes, played, units).uneven_features(_others(outcomes, units, ignore))
     return replace(_experiment(arms, played, outcomes, units), uneven=uneven)
 
@@ -76,6 +78,12 @@ def from_tables(sources: Any, described: Description) -> Experiment:
         arrays = [getattr(part, name) for part in parts]
         return None if any(array is None for array in arrays) else np.concatenate(arrays)
 
+    undated = [arm for arm, part in zip(tables, parts, strict=True) if part.times is None]
+    if 0 < len(undated) < len(parts):
+        raise ValueError(
+            f"no column of {listing(undated)} reads as the time, though the other tables have one: "
+            "name it with --time"
+        )
     units = None
     if any(part.units is not None for part in parts):
         own = [np.arange(len(part.played)) if part.units is None else part.units for part in parts]
@@ -83,8 +91,8 @@ def from_tables(sources: Any, described: Description) -> Experiment:
     # A share of one table's rows says nothing of the split.
     is_stated = str(described.propensity).lower() != "observed"
     propensities = joined("propensities") if is_stated else None
-    arrays = joined("played"), joined("rewards"), joined("counts"), propensities, joined("times")
-    return Experiment(list(tables), *arrays, units)
+    columns = {name: joined(name) for name in ("played", "rewards", "counts", "times")}
+    return replace(parts[0], arms=list(tables), propensities=propensities, units=units, **columns)
 
 
 def from_service(served: Served) -> Experiment:
@@ -96,7 +104,9 @@ def from_service(served: Served) -> Experiment:
     arms = [*current, *distinct(logged.difference(current))]
     played = pd.Index(arms, dtype=object).get_indexer(labels)
     found = _experiment(arms, played, outcomes, find_units(outcomes, played))
-    return replace(found, offers=served.offers, is_holdout=served.own["holdout"].to_numpy())
+    removed = arms[len(current) :] if current else ()
+    is_holdout = served.own["holdout"].to_numpy()
+    return replace(found, offers=served.offers, is_holdout=is_holdout, removed=removed)
 
 
 def _experiment(
@@ -106,7 +116,14 @@ def _experiment(
     times = None if time is None else read_times(outcomes.table, time)
     codes = None if units is None else units.codes
     return Experiment(
-        arms, played, outcomes.rewards, outcomes.counts, outcomes.propensities, times, codes
+        arms,
+        played,
+        outcomes.rewards,
+        outcomes.counts,
+        outcomes.propensities,
+        times,
+        codes,
+        "out_of" in outcomes.names,
     )
 
 
@@ -126,7 +143,7 @@ def _outcomes(table: Table, described: Description) -> Outcomes:
 
 def _is_time(table: Table, name: str) -> bool:
     try:
-        return looks_like_time(table, name) and len(read_times(table, name)) > 0
+        return looks_like_time(table, name) and bool(np.ptp(read_times(table, name)) > 0)
     except ValueError:
         return False
 

@@ -25,18 +25,21 @@ class Periods(NamedTuple):
 
 
 def periods_of(times: Floats | None, rows: int) -> Periods:
-    """Times that many rows share are the periods already. Others are cut into local days."""
+    """The periods are local days or, in a short experiment, hours or slices.
+
+    Times that are only counts, such as the days' numbers, are the periods already.
+    """
     if times is None:
         return Periods(np.zeros(rows, np.intp))
     distinct, codes = np.unique(times, return_inverse=True)
-    if len(distinct) > _MOST_TIMES or 2 * len(distinct) > rows:
-        span = distinct[-1] - distinct[0]
-        step = next((unit for unit in (_DAY, _HOUR) if span >= _FEWEST * unit), None)
-        if step is None:
-            slices = min(_SLICES, rows // 100 + 1)
-            keys = np.minimum((distinct - distinct[0]) * slices // (span or 1), slices - 1)
-        else:
-            keys = (distinct + time.localtime().tm_gmtoff) // step
-        _, firsts, coarse = np.unique(keys, return_index=True, return_inverse=True)
-        distinct, codes = distinct[firsts], coarse[codes]
-    return Periods(codes, distinct)
+    span = distinct[-1] - distinct[0]
+    step = next((unit for unit in (_DAY, _HOUR) if span >= _FEWEST * unit), None)
+    if step is not None:
+        keys = (distinct + time.localtime().tm_gmtoff) // step
+    elif len(distinct) <= min(_MOST_TIMES, 0.9 * rows):
+        keys = distinct
+    else:
+        slices = min(_SLICES, rows // 100 + 1)
+        keys = np.minimum((distinct - distinct[0]) * slices // (span or 1), slices - 1)
+    _, firsts, coarse = np.unique(keys, return_index=True, return_inverse=True)
+    return Periods(coarse[codes], distinct[firsts])

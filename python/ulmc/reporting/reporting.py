@@ -12,7 +12,7 @@ from ulmc.reporting import cautions, experiment
 from ulmc.reporting.comparisons import Comparer
 from ulmc.reporting.experiment import Experiment
 from ulmc.reporting.result import Findings, Report
-from ulmc.reporting.sequences import Lift, lift_of
+from ulmc.reporting.sequences import Lift, is_lopsided, lift_of
 from ulmc.support import checks
 from ulmc.support.checks import Label
 from ulmc.tables.features import Names
@@ -54,11 +54,19 @@ def report(
     """
     alpha = checks.number("alpha", alpha, low=1e-12, high=0.5)
     minimize = checks.flag("minimize", minimize)
+    roles: dict[str, Any] = {
+        "propensity": propensity,
+        "weight": weight,
+        "out_of": out_of,
+        "success": success,
+        "default_reward": default_reward,
+        "time": time,
+    }
     status = None
     if served.is_url(log):
         from ulmc.serving.service import Service
 
-        served.warn_of_unused(arm=arm, reward=reward, propensity=propensity, weight=weight)
+        served.warn_of_unused(arm=arm, reward=reward, **roles)
         with Service(log) as service:
             status = service.status()
             try:
@@ -72,21 +80,8 @@ def report(
     else:
         if reward is None:
             raise ValueError("name the column of rewards with --reward")
-        described = Description(
-            experiment.OWN_ARM if arm is None else arm,
-            *(
-                reward,
-                propensity,
-                weight,
-                out_of,
-                success,
-                default_reward,
-                time,
-                since,
-                until,
-                unit,
-            ),
-        )
+        own_arm = experiment.OWN_ARM if arm is None else arm
+        described = Description(own_arm, reward, since=since, until=until, unit=unit, **roles)
         if arm is None:
             rows = experiment.from_tables(log, described)
         else:
@@ -107,17 +102,18 @@ def _compare(
     others = [position for position in range(len(rows.arms)) if position != control]
     lifts: dict[Label, Lift] = {}
     lopsided = []
+    obstacle = cautions.obstacle_to_all(comparer)
     for position in others:
         comparison = comparer.of_arms(position, control)
-        lifts[rows.arms[position]] = lift_of(comparison, alpha / len(others), variance)
-        lopsided += [rows.arms[position]] * cautions.is_lopsided(comparison)
+        lift = lift_of(comparison, alpha / len(others), variance)
+        if comparer.has_own_propensities and is_lopsided(comparison):
+            lopsided.append(rows.arms[position])
+            lift = lift.withheld("their split is not what the propensities say")
+        lifts[rows.arms[position]] = lift.withheld(obstacle)
     warnings = [
         *cautions.of_split(comparer, lopsided),
         *cautions.of_traffic(comparer, lifts, control),
     ]
-    if cautions.has_unknown_roll_out(comparer):
-        why = "the shares and the rewards both change along the log, so it needs --time"
-        lifts = {arm: lift._replace(obstacle=why) for arm, lift in lifts.items()}
     holdout = None
     if (against_holdout := comparer.of_holdout()) is not None:
         holdout = lift_of(against_holdout, alpha, variance * max(len(rows.arms) / 2, 1))

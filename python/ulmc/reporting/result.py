@@ -62,6 +62,7 @@ class Report:
         self.holdout = findings.holdout and pd.Series(_fields(findings.holdout), _FIELDS)
         self.verdict = verdicts.verdict_of(lifts, control, minimize)
         self.verdict += findings.proviso if self.winner is not None else ""
+        self.verdict += verdicts.of_holdout(findings.holdout, minimize)
         self.warnings = tuple(warnings)
 
     def to_dict(self) -> dict[str, Any]:
@@ -91,7 +92,8 @@ class Report:
             file.write(page)
 
     def __repr__(self) -> str:
-        rows = [[row[name] for name in list(row)[:6]] for row in self._rows()]
+        names = ["name", "decisions", "mean", "lift", "interval", "relative"]
+        rows = [[row[name] for name in names] for row in self._rows()]
         header = ["arm", "decisions", "mean", "lift", self._interval_title(), "relative"]
         table = pd.DataFrame(rows, columns=header).to_string(index=False) if rows else ""
         caveats = [f"Warning: {warning}" for warning in self.warnings]

@@ -22,9 +22,12 @@ from ulmc.support.checks import Floats
 
 # The bound is tightest after so many evenly split decisions, for this share of α. The second lets a
 # small experiment with a large lift end too.
-_TUNINGS = ((20_000, 0.85), (200, 0.15))
+_TUNINGS = ((20_000, 0.95), (200, 0.05))
 FEWEST_GROUPS = 5
 _FEW_REWARDS = 3  # if so few make up half of V, the normal approximation does not hold yet
+_FEWEST_UNUSUAL = 10
+_LEAST_SHARE = 0.8  # of the V that equal sides would have
+_SIGMAS = 4.0  # by which a split has to be off; it is looked at again and again
 _MOST_LOOKS = 60  # that are drawn
 
 
@@ -40,6 +43,7 @@ class Comparison:
     periods: NDArray[np.intp]
     groups: NDArray[np.intp] | None  # rows of one group are not independent
     leverage: Floats | float = 1.0  # how much more a reward would vary on the other side
+    unusual: float = math.inf  # how many rewards differ from the commonest, before any costs
 
 
 class Lift(NamedTuple):
@@ -49,8 +53,12 @@ class Lift(NamedTuple):
     low: float
     high: float
     base: float  # the untreated side's mean
-    obstacle: str | None  # why no verdict may rest on it
+    obstacle: str | None  # why the interval is infinite
     history: Floats  # a row for some periods: the period, the lift so far, and its two ends
+
+    def withheld(self, why: str | None) -> "Lift":
+        """Return the lift without an interval, if there is a reason `why`."""
+        return self._replace(low=-math.inf, high=math.inf, obstacle=why) if why else self
 
 
 def lift_of(rows: Comparison, alpha: float, unit_variance: float) -> Lift:
@@ -65,9 +73,9 @@ def lift_of(rows: Comparison, alpha: float, unit_variance: float) -> Lift:
         return np.bincount(rows.periods, values).cumsum()
 
     total, information = so_far(terms), so_far(weights)
-    # A rare side that has had no large reward yet would seem certain. So V is at least what the
-    # rewards of both sides would give, if each row's side were drawn again.
-    redrawn = _redrawn(rows) * squares * rows.leverage
+    # A rare side that has had no large reward yet would seem certain. So V is at least most of
+    # what the rewards of both sides would give, if each row's side were drawn again.
+    redrawn = _LEAST_SHARE * _redrawn(rows) * squares * rows.leverage
     variance = np.maximum(so_far(rows.contrast**2 * squares), so_far(redrawn))
 
     history = []
@@ -84,7 +92,23 @@ def lift_of(rows: Comparison, alpha: float, unit_variance: float) -> Lift:
         gap = _mean(rows, rows.is_treated) - base
         return Lift(gap, -math.inf, math.inf, base, "they never ran side by side", np.empty((0, 4)))
     _, lift, low, high = history[-1]
-    return Lift(lift, low, high, base, _obstacle(rows, rewards, variance[-1]), np.array(history))
+    found = Lift(lift, low, high, base, None, np.array(history))
+    if math.isinf(grouped):
+        return found.withheld(
+            f"each needs {FEWEST_GROUPS} units, or {FEWEST_GROUPS} rows of totals"
+        )
+    if math.isinf(high):
+        return found.withheld("the rewards do not differ")
+    return found.withheld(_obstacle(rows, rewards, variance[-1]))
+
+
+def is_lopsided(rows: Comparison) -> bool:
+    """With the right π, the contrasts add up to about zero."""
+    contrasts = rows.counts * rows.contrast
+    variance = contrasts @ rows.contrast
+    if rows.groups is not None:
+        variance = max(variance, (np.bincount(rows.groups, contrasts) ** 2).sum())
+    return bool(abs(contrasts.sum()) > _SIGMAS * math.sqrt(variance))
 
 
 def _centred(values: Floats, rows: Comparison) -> Floats:
@@ -109,13 +133,16 @@ def _grouped(
     groups = np.unique(rows.groups, return_inverse=True)[1]
     stages = np.searchsorted(looks, rows.periods)
     order = np.argsort(stages, kind="stable")
-    sums = np.zeros((3, groups.max() + 1))
+    sums = np.zeros((4, groups.max() + 1))
+    sides = [np.abs(weights) * (rows.is_treated == side) for side in (True, False)]
     found = []
     for new in np.split(order, np.searchsorted(stages[order], np.arange(1, len(looks)))):
-        for row, values in zip(sums, (terms, weights, np.abs(weights)), strict=True):
+        for row, values in zip(sums, (terms, weights, *sides), strict=True):
             np.add.at(row, groups[new], values[new])
-        count = np.count_nonzero(sums[2])
-        if count < FEWEST_GROUPS or sums[1].sum() <= 0:
+        # The side with fewer groups limits what is known of their spread.
+        fewest = np.count_nonzero(sums[2:], axis=1).min()
+        count = min(np.count_nonzero(sums[2] + sums[3]), 2 * fewest)
+        if fewest < FEWEST_GROUPS or sums[1].sum() <= 0:
             found.append(math.inf)
             continue
         residuals = sums[0] - sums[0].sum() / sums[1].sum() * sums[1]
@@ -145,6 +172,8 @@ def _mean(rows: Comparison, side: NDArray[np.bool_]) -> float:
 
 def _obstacle(rows: Comparison, rewards: Floats, variance: float) -> str | None:
     """A row of totals shows no single reward, so only single rows can be too large."""
+    if rows.unusual < _FEWEST_UNUSUAL:
+        return "hardly any reward differs from the others"
     squares = (rows.contrast * rewards)[rows.counts <= 1] ** 2
     largest = (
         np.partition(squares, -_FEW_REWARDS)[-_FEW_REWARDS:]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from ulmc.features.spelling import listing
+from ulmc.features.spelling import fold, listing
 from ulmc.reporting.sequences import Lift
 from ulmc.support.checks import Label
 
@@ -14,11 +14,11 @@ def gains(lift: Lift, minimize: bool) -> tuple[float, float]:
 
 
 def is_better(lift: Lift, minimize: bool) -> bool:
-    return lift.obstacle is None and gains(lift, minimize)[0] > 0
+    return gains(lift, minimize)[0] > 0
 
 
 def is_worse(lift: Lift, minimize: bool) -> bool:
-    return lift.obstacle is None and gains(lift, minimize)[1] < 0
+    return gains(lift, minimize)[1] < 0
 
 
 def winner_of(lifts: Mapping[Label, Lift], control: Label | None, minimize: bool) -> Label | None:
@@ -38,13 +38,12 @@ def verdict_of(lifts: Mapping[Label, Lift], control: Label | None, minimize: boo
         closest = max(lifts.values(), key=lambda lift: gains(lift, minimize)[1])
         others = next(iter(lifts)) if len(lifts) == 1 else "every other arm"
         least = _amount(-gains(closest, minimize)[1], closest)
-        return f"The control, {control}, wins: it {more} than {others}, by at least {least}."
+        return f"T{_the(control)[1:]} wins: it {more} than {others}, by at least {least}."
     lift = lifts[winner]
     about = _amount(abs(lift.lift), lift)
     least = _amount(gains(lift, minimize)[0], lift)
     sentence = (
-        f"{winner} wins: it {more} than the control, {control}, by about {about}, and by at least "
-        f"{least}."
+        f"{winner} wins: it {more} than {_the(control)} by about {about}, and by at least {least}."
     )
     if others_too := [arm for arm in lifts if arm != winner and is_better(lifts[arm], minimize)]:
         sentence += f" The control is beaten by {listing(others_too, 5)} too, perhaps by more."
@@ -62,28 +61,49 @@ def figure(amount: float, sign: str = "") -> str:
     """Return three digits, without an exponent."""
     if not math.isfinite(amount):
         return "−∞" if amount < 0 else "∞"
-    decimals = min(12, max(0, 2 - math.floor(math.log10(abs(amount))))) if amount else 0
+    is_noise = abs(amount) < 1e-12
+    decimals = 0 if is_noise else min(12, max(0, 2 - math.floor(math.log10(abs(amount)))))
     return f"{amount:{sign}z,.{decimals}f}"
 
 
+def of_holdout(lift: Lift | None, minimize: bool) -> str:
+    """Return a sentence once the policy has been shown to differ from its holdout."""
+    if lift is None or lift.low <= 0 <= lift.high:
+        return ""
+    verb = "beats" if is_better(lift, minimize) else "trails"
+    return f" The policy {verb} its holdout by about {_amount(abs(lift.lift), lift)}."
+
+
 def _ruled_out(lifts: Mapping[Label, Lift], control: Label | None, minimize: bool) -> str:
+    judged = {arm: lift for arm, lift in lifts.items() if lift.obstacle is None}
+    sentences = [_bounds(judged, control, minimize, len(judged) == len(lifts))] if judged else []
+    for why in dict.fromkeys(lift.obstacle for lift in lifts.values() if lift.obstacle):
+        arms = [arm for arm, lift in lifts.items() if lift.obstacle == why]
+        subject = str(arms[0]) if len(arms) == 1 else listing(arms, 5)
+        sentences.append(f"{subject} cannot be compared with {_the(control).rstrip(',')}: {why}.")
+    return " ".join(sentences)
+
+
+def _bounds(
+    lifts: Mapping[Label, Lift], control: Label | None, minimize: bool, is_all: bool
+) -> str:
     hopeful = max(lifts, key=lambda arm: gains(lifts[arm], minimize)[1])
     lift = lifts[hopeful]
     least, most = gains(lift, minimize)
-    if lift.obstacle is not None or math.isinf(most):
-        why = lift.obstacle or "there are too few days, units or different rewards"
-        return f"{hopeful} cannot be compared with the control, {control}: {why}."
-    if len(lifts) == 1:
-        return (
-            f"The data rule out that {hopeful} beats the control, {control}, by more than "
-            f"{_amount(most, lift)}, or trails it by more than {_amount(-least, lift)}."
-        )
-    sentence = (
-        f"The data rule out that any arm beats the control, {control}, by more than "
-        f"{_amount(most, lift)}"
-    )
     worse = [arm for arm in lifts if is_worse(lifts[arm], minimize)]
-    return sentence + (f", and show it to beat {listing(worse, 5)}." if worse else ".")
+    if most < 0:
+        return f"The data show that {_the(control)} beats {listing(worse, 5)}."
+    subject = hopeful if len(lifts) == 1 else "any arm" if is_all else "any of " + listing(lifts, 5)
+    sentence = (
+        f"The data rule out that {subject} beats {_the(control)} by more than {_amount(most, lift)}"
+    )
+    if len(lifts) == 1:
+        return f"{sentence}, or trails it by more than {_amount(-least, lift)}."
+    return sentence + (f", and show the control to beat {listing(worse, 5)}." if worse else ".")
+
+
+def _the(control: Label | None) -> str:
+    return "the control" if fold(control) == "control" else f"the control, {control},"
 
 
 def _amount(amount: float, lift: Lift) -> str:
