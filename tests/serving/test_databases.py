@@ -84,6 +84,7 @@ def test_schema_2_goes_on(tmp_path):
         assert log.id.tolist() == ["ann", "page/0", "page/1"]
         assert (log.reward[0], log["values"][0]) == (5, {"coat": 2})
         assert (service.settings["control"], service.decide(id="ann").arm) == ("hat", "coat")
+        assert service.status()["limits"]["dollars"]["mean"] == log.usage[0]["dollars"] == 3
         assert (service.learn(), observations(service)) == (2, pytest.approx(3))
 
 

@@ -239,3 +239,51 @@ def test_the_commands_change_a_service_and_summarize_it(file_url, tmp_path, caps
     assert "arms: 2, 3\nwait: 7200.0\ndefault-reward: none" in capsys.readouterr().out
     with ulmc.Service(file_url) as service:
         assert (service.settings["control"], service.policy.half_life.days) == (3, 7)
+
+
+def test_a_refused_command_changes_nothing(file_url, capsys):
+    ulmc.Service(file_url, policy()).close()
+    assert main(["configure", file_url, "--add-arm", "d", "--holdout", "0.1"]) == 2
+    assert "needs a `control`" in capsys.readouterr().err
+    with ulmc.Service(file_url) as service:
+        assert service.policy.arms == ("a", "b", "c")
+
+
+def test_losing_the_control_gets_a_warning(file_url, caplog):
+    with ulmc.Service(file_url, policy(), control="a", holdout=0.1) as service:
+        service.remove_arm("a")
+    assert "nothing is held out" in caplog.text
+
+
+@pytest.fixture
+def zoned(file_url):
+    """A service in which only the nested key geo.zone tells the rewards apart."""
+    with ulmc.Service(file_url, policy(["a"])) as service:
+        for row in range(60):
+            context = {"geo": {"zone": "xy"[row % 2]}, "size": {"cm": row % 5}}
+            service.reward(service.decide(context).id, row % 2)
+        service.decide({"size.cm": 3})
+        end_the_wait(file_url)
+        return file_url, service.log().time
+
+
+def test_a_fit_chooses_among_nested_keys(zoned):
+    def gap(**choice):
+        fitted = ulmc.fit(zoned[0], **choice)
+        x, y = (fitted.expected_rewards({"geo": {"zone": zone}})["a"] for zone in "xy")
+        return y - x
+
+    assert min(gap(features=["geo.zone"]), gap(features=["geo"])) > 0.5
+    assert gap(ignore=["geo.zone"]) == 0
+    with pytest.raises(ValueError, match="has the key 'citty'"):
+        gap(features=["citty"])
+
+
+def test_a_policy_is_not_scored_on_any_part_of_what_it_learned(zoned, caplog):
+    url, times = zoned
+    with pytest.raises(ValueError, match="was trained on"):
+        ulmc.evaluate(url, policy=ulmc.fit(url), since=times[10], until=times[50])
+    # The later decisions spell one key in two ways.
+    earlier = ulmc.fit(url, until=times[20])
+    assert ulmc.evaluate(url, policy=earlier, since=times[21], success=True).rows == 40
+    assert "--success has no effect" in caplog.text

@@ -1,6 +1,7 @@
 """Change a running service for all its workers, and print its settings."""
 
 import argparse
+from typing import Any
 
 from ulmc.cli.service_options import add_settings, add_url, given_settings, label_of
 
@@ -15,20 +16,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from ulmc.policies.loading import load
+    from ulmc.policies.answers import FLOOR
     from ulmc.serving.service import Service
+    from ulmc.support import notices
 
     with Service(args.url) as service:
-        if args.publish:
-            service.publish(load(args.publish))
-        for text in args.add_arm:
-            service.add_arm(label_of(text, getattr(service.policy, "arms", ())))
-        arms = getattr(service.policy, "arms", ())
-        own, of_policy = given_settings(args, arms)
-        service.configure(**own, **of_policy)
-        for text in args.remove_arm:
-            service.remove_arm(label_of(text, arms))
-        if arms:
-            print(f"arms: {', '.join(map(str, service.policy.arms))}")
-        for name, value in service.settings.items():
-            print(f"{name.replace('_', '-')}: {'none' if value is None else value}")
+        # A trial on a copy comes first, so that a refused flag changes nothing.
+        with service._copy() as trial, notices.muted():
+            _change(trial, args)
+        _change(service, args)
+        if arms := getattr(service.policy, "arms", ()):
+            print(f"arms: {', '.join(map(str, arms))}")
+        settings = service.settings
+    if settings["floor"] is None:
+        settings["floor"] = FLOOR
+    for name, value in settings.items():
+        print(f"{name.replace('_', '-')}: {'none' if value is None else value}")
+
+
+def _change(service: Any, args: argparse.Namespace) -> None:
+    from ulmc.policies.loading import load
+
+    if args.publish:
+        service.publish(load(args.publish))
+    for text in args.add_arm:
+        service.add_arm(label_of(text, getattr(service.policy, "arms", ())))
+    arms = getattr(service.policy, "arms", ())
+    own, of_policy = given_settings(args, arms)
+    service.configure(**own, **of_policy)
+    for text in args.remove_arm:
+        service.remove_arm(label_of(text, arms))

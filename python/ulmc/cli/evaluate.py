@@ -25,6 +25,7 @@ from ulmc.cli.table_options import (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_log_options(parser)
+    parser.add_argument("--slate", metavar="COLUMN", help="the page that the row was shown on")
     add_unit(parser)
     add_amounts(parser)
     parser.add_argument("--policy", help="a saved policy that has not learned from this log")
@@ -51,9 +52,8 @@ def main(args: argparse.Namespace) -> None:
     rules = None if args.policies is None else dict(map(_named_rule, args.policies))
     if rules is not None and len(rules) < len(args.policies):
         raise ValueError("two of --policies have one name")
-    evaluation = evaluate(
-        args.log, policies=rules, unit=args.unit, **amounts(args), **log_options(args)
-    )
+    options = amounts(args) | log_options(args)
+    evaluation = evaluate(args.log, policies=rules, unit=args.unit, slate=args.slate, **options)
     if args.plot:
         table = evaluation.estimates.xs("dr", level="estimator")
         page, axes = plots.bars(table["value"], table["low"], table["high"])

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
+from ulmc.cli.table_options import numbers_by_name
+
 DEFAULT_URL = "sqlite:///ulmc.db"
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -40,6 +42,14 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     add("--temperature", float, "NUMBER", "scales the variance of each draw")
     add("--explore", float, "CHANCE", "of a whole draw; 1 is textbook Thompson sampling")
     add("--drift", _yes_or_no, "yes|no", "whether to follow changes in the rates")
+    group.add_argument(
+        "--limits",
+        nargs="+",
+        action="extend",
+        default=argparse.SUPPRESS,
+        metavar="NAME=NUMBER",
+        help="the most that a decision may use on average; replaces all the earlier limits",
+    )
 
 
 def given_settings(args: argparse.Namespace, arms: Any) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -52,6 +62,9 @@ def given_settings(args: argparse.Namespace, arms: Any) -> tuple[dict[str, Any],
     )
     if own.get("control") is not None:
         own["control"] = label_of(own["control"], arms)
+    if pairs := of_policy.get("limits"):
+        is_unset = [pair.lower() for pair in pairs] == ["none"]
+        of_policy["limits"] = None if is_unset else numbers_by_name("limits", pairs)
     return own, of_policy
 
 

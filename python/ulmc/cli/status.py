@@ -38,4 +38,7 @@ def _lines(status: dict[str, Any]) -> list[str]:
             shares = ", ".join(f"{arm} {share:.0%}" for arm, share in period["shares"].items())
             lines.append(f"{name.capitalize()}, {period['decisions']:,} since {period['since']}:")
             lines.append(f"  mean reward {rate}; {shares}")
+    for name, account in status["limits"].items():
+        figures = (f"{key} {account[key]:.4g}" for key in ("limit", "mean", "price"))
+        lines.append(f"Usage of {name}: {', '.join(figures)}")
     return lines

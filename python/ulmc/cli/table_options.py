@@ -66,14 +66,19 @@ def add_amounts(parser: argparse.ArgumentParser) -> None:
 
 def amounts(args: argparse.Namespace) -> dict[str, Any]:
     """Return the keyword arguments `values` and `costs`, with the arms as text."""
-    found: dict[str, Any] = {}
-    for name in ("values", "costs"):
-        for pair in getattr(args, name) or ():
-            arm, equals, number = pair.rpartition("=")
-            try:
-                found.setdefault(name, {})[arm] = float(number if equals else "")
-            except ValueError:
-                raise ValueError(f"--{name} takes pairs like hat=4.99, not {pair!r}") from None
+    given = {name: getattr(args, name) for name in ("values", "costs")}
+    return {name: numbers_by_name(name, pairs) for name, pairs in given.items() if pairs}
+
+
+def numbers_by_name(flag: str, pairs: list[str]) -> dict[str, float]:
+    found = {}
+    for pair in pairs:
+        name, equals, number = pair.rpartition("=")
+        try:
+            found[name] = float(number if equals else "")
+        except ValueError:
+            example = "dollars=0.001" if flag == "limits" else "hat=4.99"
+            raise ValueError(f"--{flag} takes pairs like {example}, not {pair!r}") from None
     return found
 
 
@@ -92,6 +97,7 @@ def add_log_options(parser: argparse.ArgumentParser) -> None:
         help="delimited text, JSON Lines, a workbook, Parquet or a service's URL",
     )
     add_description(parser)
+    parser.add_argument("--slot", metavar="COLUMN", help="the row's place on its slate")
     add_column_options(parser)
     parser.add_argument(
         "--text", nargs="*", action="extend", metavar="COLUMN", help="split these into words"
@@ -113,7 +119,7 @@ def add_log_options(parser: argparse.ArgumentParser) -> None:
 
 def log_options(args: argparse.Namespace) -> dict[str, Any]:
     """Return the keyword arguments that `fit` and `evaluate` share."""
-    names = ["policy", "model", "seed", "text", "items", *_COLUMN_OPTIONS]
+    names = ["policy", "model", "seed", "text", "items", "slot", *_COLUMN_OPTIONS]
     return description(args) | {name: getattr(args, name) for name in names}
 
 

@@ -1,5 +1,5 @@
 """Estimating from a log what other policies would have earned."""
 
-from ulmc.evaluation.evaluating import evaluate
+from ulmc.evaluation.scoring import evaluate
 
 __all__ = ["evaluate"]

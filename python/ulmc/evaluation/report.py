@@ -41,6 +41,7 @@ class Evaluation:
     conclusions: tuple[str, ...]
     warnings: tuple[str, ...]
     _singles: tuple[str, ...] = ()
+    _is_by_page: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything in a form that can be written as JSON."""
@@ -58,11 +59,13 @@ class Evaluation:
 
     def __repr__(self) -> str:
         digits = _digits(self.estimates.loc["logging", "ips"])
-        table = [["policy", "estimator", "mean reward", "95% interval", "effective sample size"]]
+        measure = "reward a page" if self._is_by_page else "mean reward"
+        titles = {"dr": "position-based"} if self._is_by_page else _TITLES
+        table = [["policy", "estimator", measure, "95% interval", "effective sample size"]]
         for (policy, estimator), row in self.estimates.iterrows():
-            only = "ips" if policy == "logging" else "dr" if policy in self._singles else estimator
-            if estimator == only:
-                title = "observed" if policy == "logging" else _TITLES[estimator]
+            has_one_line = self._is_by_page or policy == "logging" or policy in self._singles
+            if estimator == "dr" or not has_one_line:
+                title = "observed" if policy == "logging" else titles[estimator]
                 value = f"{row.value:z.{digits}f}"
                 table.append([policy, title, value, _span(row, digits), f"{row.ess:,.0f}"])
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
@@ -141,6 +144,32 @@ def report(
     )
 
 
+def report_of_pages(
+    rows: int,
+    pages: int,
+    estimates: dict[tuple[str, str], Any],
+    differences: dict[tuple[str, str], Estimate],
+    obstacles: dict[str, str | None],
+    minimize: bool,
+) -> Evaluation:
+    """Return the evaluation of rankers. One that has an obstacle gets no verdict."""
+    digits = _digits(Estimate(*estimates["logging", "dr"][:3]))
+    conclusions = []
+    for (name, baseline), gain in differences.items():
+        why = obstacles.get(name) or obstacles.get(baseline)
+        conclusions.append(
+            _verdict((name, baseline), gain, why, counted(pages, "page"), minimize, digits)
+        )
+    return Evaluation(
+        rows,
+        _frame(estimates, ["policy", "estimator"], [*Estimate._fields, "ess"]),
+        _frame(differences, ["policy", "baseline"], list(Estimate._fields)),
+        tuple(conclusions),
+        tuple(f"the log cannot judge {name}: {why}" for name, why in obstacles.items() if why),
+        _is_by_page=True,
+    )
+
+
 def _conclusion(
     pair: tuple[str, str],
     gain: Estimate,
@@ -154,17 +183,34 @@ def _conclusion(
     if sample.is_binary:
         positive = counted(round(sample.mean_reward * sample.size), "positive reward")
         evidence = f"{positive} in {evidence}"
-    figures = f"difference {gain.value:+z.{digits}f}, 95% interval {_span(gain, digits)}"
     if sample.mean(np.abs(scores[name].weights - scores[baseline].weights)) <= _ALIKE:
         return f"{name} and {baseline} are the same policy on this log."
-    if why := obstacle(scores[name], sample) or obstacle(scores[baseline], sample):
-        return f"{evidence} cannot tell {name} and {baseline} apart: {why}."
+    why = obstacle(scores[name], sample) or obstacle(scores[baseline], sample)
     if doubts.confounders:
-        return f"{evidence} cannot tell {name} and {baseline} apart: the arms met different rows."
-    if gain.low > 0 or gain.high < 0:
-        verb, side = "costs" if minimize else "earns", "more" if gain.low > 0 else "less"
+        why = why or "the arms met different rows"
+    proviso = ""
+    if doubts.uneven:
         proviso = f", but only if the split was random: {listing(doubts.uneven)} differs by arm"
-        return f"{name} {verb} {side} than {baseline} ({figures}){proviso * bool(doubts.uneven)}."
+    return _verdict(pair, gain, why, evidence, minimize, digits, proviso)
+
+
+def _verdict(
+    pair: tuple[str, str],
+    gain: Estimate,
+    why_none: str | None,
+    evidence: str,
+    minimize: bool,
+    digits: int,
+    proviso: str = "",
+) -> str:
+    name, baseline = pair
+    if why_none:
+        return f"{evidence} cannot tell {name} and {baseline} apart: {why_none}."
+    figures = f"difference {gain.value:+z.{digits}f}, 95% interval {_span(gain, digits)}"
+    if gain.low > 0 or gain.high < 0:
+        verb = "costs" if minimize else "earns"
+        side = "more" if gain.low > 0 else "less"
+        return f"{name} {verb} {side} than {baseline} ({figures}){proviso}."
     return f"{evidence} cannot tell {name} and {baseline} apart ({figures})."
 
 

@@ -54,6 +54,10 @@ def loaded(policies: Any, policy: Any, items: Source | None) -> dict[str, Any]:
     }
 
 
+class NoSlates(ValueError):
+    """A rule gives single arms, where a list for each page is needed."""
+
+
 class Rules:
     """Makes rules for a log. `arms` gains any that a rule may choose and the log never played."""
 
@@ -91,6 +95,29 @@ class Rules:
             f"{given!r} is no policy's file, and none of the log's arms, {listing(self._logged)}"
         )
 
+    def of_pages(self, name: str, given: Any, pages: NDArray[np.intp], slots: int) -> Any:
+        """Return a policy's rule, or else each page's arms, with -1 in any slot that is left.
+
+        `pages` has one row of the log for each.
+        """
+        if isinstance(given, Policy) or (isinstance(given, str) and os.path.isfile(given)):
+            return self.of(name, given)
+        slates = self._called(given, pages) if callable(given) else [given] * len(pages)
+        slates = slates.to_numpy(object) if isinstance(slates, pd.DataFrame) else slates
+        is_list = pd.api.types.is_list_like
+        if not is_list(slates) or not all(map(is_list, slates := list(slates))):
+            raise NoSlates(f"{name} must give a list of arms for each page, the top slot's first")
+        if len(slates) != len(pages):
+            raise ValueError(f"{name} gave {len(slates):,} lists for {len(pages):,} pages")
+        lengths = np.fromiter(map(len, slates), np.intp)
+        arms = np.full((len(pages), max(slots, lengths.max())), -1)
+        labels = [self._label(arm) for slate in slates for arm in slate]
+        arms[np.arange(arms.shape[1]) < lengths[:, None]] = self._positions(name, labels)
+        ordered = np.sort(arms, axis=1)
+        if (twice := ((np.diff(ordered) == 0) & (ordered[:, 1:] >= 0)).any(axis=1)).any():
+            raise ValueError(f"{self._table.place(pages[twice.argmax()])}: {name} repeats an arm")
+        return arms
+
     def _label(self, given: Any) -> Label:
         if isinstance(given, bool | np.bool_):  # which a table has as text, or as 0 and 1
             return next((arm for arm in self._logged if fold(arm) == fold(given)), int(given))
@@ -108,15 +135,20 @@ class Rules:
             self.arms.setdefault(arm, len(self.arms))
         return np.array([self.arms[own[label]] for label in labels])
 
-    def _choices(self, name: str, function: Callable[[Any], Any]) -> list[Label]:
+    def _called(self, function: Callable[[Any], Any], rows: NDArray[np.intp]) -> Any:
         """A function sees every column but the arm, the reward and the like."""
         table = self._table
-        columns = {name: _typed(table, name) for name in table.columns if name not in self._taken}
-        found = function(pd.DataFrame(columns, index=range(table.rows)))
-        if isinstance(found, pd.Series) and found.index.sort_values().equals(
-            pd.RangeIndex(table.rows)
-        ):
-            found = found.sort_index()
+        names = [name for name in table.columns if name not in self._taken]
+        columns = {name: _typed(table, name)[rows] for name in names}
+        found = function(pd.DataFrame(columns, index=range(len(rows))))
+        is_series = isinstance(found, pd.Series)
+        if is_series and found.index.sort_values().equals(pd.RangeIndex(len(rows))):
+            return found.sort_index()
+        return found
+
+    def _choices(self, name: str, function: Callable[[Any], Any]) -> list[Label]:
+        table = self._table
+        found = self._called(function, np.arange(table.rows))
         chosen = np.asarray(found, dtype=object)
         if chosen.shape != (table.rows,):
             raise ValueError(

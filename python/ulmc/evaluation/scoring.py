@@ -1,115 +1,264 @@
-"""Scoring each row of a log for each policy, with a reward model that has not learned from it."""
+"""Estimating from a log what other policies would have earned: read, choose, score, conclude."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from ulmc.evaluation import overlap
-from ulmc.evaluation.estimators import Scores
-from ulmc.evaluation.folds import Folds, cross_fit, deal
-from ulmc.evaluation.rules import Rule, of_policy
-from ulmc.evaluation.sample import Sample, student_factor
-from ulmc.logs.balancing import balanced
-from ulmc.logs.log import Log
-from ulmc.logs.offers import Offers
+from ulmc.evaluation.report import Doubts, Evaluation, adjusted_estimate, report
+from ulmc.evaluation.rules import NoSlates, Rules, loaded
+from ulmc.evaluation.scorer import Scorer
+from ulmc.evaluation.slates import evaluate_pages, pages_of
+from ulmc.evaluation.split import Split
+from ulmc.features.columns import Column
+from ulmc.features.spelling import listing
+from ulmc.logs import served, suspicions
+from ulmc.logs.description import Bound, Description, Success
+from ulmc.logs.log import (
+    Inputs,
+    Log,
+    PolicySource,
+    arms_of,
+    choose_columns,
+    names_of,
+    new_policy,
+    read_arms,
+    read_items,
+)
+from ulmc.logs.offers import Amounts, Offers
+from ulmc.logs.outcomes import Outcomes, read_outcomes
+from ulmc.logs.units import Units, find_units
 from ulmc.policies.loading import Policy
-from ulmc.support.checks import Floats, Label
+from ulmc.support import checks
+from ulmc.support.checks import distinct
+from ulmc.tables.features import Choice, Names
+from ulmc.tables.notices import logger
+from ulmc.tables.reading import Source
+
+_FEW_ARMS = 8
 
 
-class Scored(NamedTuple):
-    scores: dict[str, Scores]  # of "logging", and then of the rules
-    sample: Sample
+def evaluate(
+    log: Source,
+    *,
+    arm: str | None = None,
+    reward: str | None = None,
+    propensity: str | float | None = None,
+    weight: str | None = None,
+    out_of: str | None = None,
+    success: Success = None,
+    default_reward: float | None = None,
+    minimize: bool = False,
+    values: Amounts = None,
+    costs: Amounts = None,
+    unit: str | None = None,
+    slate: str | None = None,
+    slot: str | None = None,
+    time: str | None = None,
+    since: Bound = None,
+    until: Bound = None,
+    policy: PolicySource | None = None,
+    policies: Mapping[Any, Any] | None = None,
+    features: Names = None,
+    ignore: Names = None,
+    categorical: Names = None,
+    text: Names = None,
+    items: Source | None = None,
+    model: Any = None,
+    seed: int | None = 0,
+) -> Evaluation:
+    """Estimate what policies would have earned on a log: a path, a data frame or a service's URL.
+
+    `propensity` is the probability that the logging policy gave the logged arm: a column, one
+    number, or "observed" for a fixed split with the log's own shares. With `values` and `costs`,
+    a row earns value × reward − cost. The rows of one `unit`, such as a user, are not independent.
+
+    The report has "logging", "uniform" over the log's arms, and either the given "policy"
+    or "ulmc", which is fitted for each fifth of the rows on two others. Then come the `policies`,
+    by name, or else each single arm if there are few. Each of those is a policy or its file, an
+    arm's label, or a function from a data frame of contexts to an arm a row.
+
+    The reward model is always fitted as "ulmc" is; the other arguments are those of `fit`. A policy
+    that `fit` has taught rows of this log is refused. With `items`, the policies and the reward
+    model are shared ones over that catalogue. The URL of a `Service` needs no column named.
+
+    With the columns `slate` and `slot`, which are a row's page and its place on it, whole pages are
+    scored. A rule is then a policy, a list of arms, or a function that gives a list for each page.
+    """
+    minimize = checks.flag("minimize", minimize)
+    roles: dict[str, Any] = {
+        "propensity": propensity,
+        "weight": weight,
+        "out_of": out_of,
+        "success": success,
+        "default_reward": default_reward,
+        "time": time,
+        "slate": slate,
+        "slot": slot,
+    }
+    choice = Choice(features, ignore, categorical, text)
+    task = _Task(policy, policies, choice, model, values, costs, minimize, checks.seed(seed))
+    if served.is_url(log):
+        from ulmc.serving.service import Service
+
+        served.warn_of_unused(arm=arm, reward=reward, **roles)
+        with Service(log) as service:
+            try:
+                return _of_service(served.served_by(service, since, until, unit, True), task)
+            except NoSlates:
+                logger.warning("a rule gives single arms, so only the slates' top slots are scored")
+                return _of_service(served.served_by(service, since, until, unit), task)
+    if arm is None or reward is None or propensity is None:
+        raise ValueError(
+            "name the log's columns with --arm, --reward and --propensity, which may also be a "
+            "number, such as 0.5 for an even A/B test, or 'observed' for an uneven one"
+        )
+    if (slate is None) != (slot is None):
+        raise ValueError("a log of slates needs both --slate and --slot")
+    described = Description(arm, reward, since=since, until=until, unit=unit, **roles)
+    return _of_table(log, described, items, task, None)
 
 
-@dataclass(frozen=True)
-class Scorer:
-    """A rule of None stands for the policies that are fitted to the other folds."""
+class _Task(NamedTuple):
+    """What `evaluate` was asked, apart from the log."""
 
-    rules: Mapping[str, Rule | None]
-    labels: Sequence[Label]  # every arm that a rule may choose
-    propensities: Floats
-    offers: Offers
-    units: NDArray[np.intp] | None
+    policy: PolicySource | None
+    policies: Mapping[Any, Any] | None
+    choice: Choice
+    model: Any
+    values: Amounts
+    costs: Amounts
+    minimize: bool
     seed: int
 
-    def score(self, log: Log, untaught: Callable[[int], Policy]) -> Scored:
-        rng = np.random.default_rng(self.seed)
-        blank = untaught(0)
-        are_rates = blank._spec.rewards == (0, 1)
-        dealt = deal(
-            balanced(log, self.propensities, blank), log.weights, self.units, are_rates, rng
+
+def _of_service(service: served.Served, task: _Task) -> Evaluation:
+    own = service.policy
+    task = task._replace(model=task.model or own._model, minimize=task.minimize or own._minimizes)
+    return _of_table(service.log, service.description, service.items, task, service)
+
+
+def _of_table(
+    log: Source,
+    described: Description,
+    items: Source | None,
+    task: _Task,
+    service: served.Served | None,
+) -> Evaluation:
+    policy, policies, choice, model, values, costs, minimize, seed = task
+    given = loaded(policies, policy, items)
+    saved = [rule for rule in given.values() if isinstance(rule, Policy)]
+    first = next(iter(saved), None)
+
+    # Read the log.
+    outcomes = read_outcomes(log, described, names_of(*saved) + choice.spelled)
+    table, propensities = outcomes.table, outcomes.propensities
+    assert propensities is not None
+    model = outcomes.model(model)
+    _require_two_rows(outcomes)
+    catalogue = read_items(items, first, described.arm)
+    if service is None:
+        arms = read_arms(table, outcomes.names["arm"], first, catalogue)
+    else:
+        arms = service.own["arm"].to_numpy(object)
+        service.refuse_trained(saved)
+    logged = distinct(arms)
+    codes = pd.factorize(arms)[0]
+
+    # Choose the units and the features.
+    asked = [name for names in choice._replace(ignore=None).listed(table) for name in names]
+    units = find_units(outcomes, codes, asked)
+    taken = list(dict.fromkeys([*outcomes.taken, *([units.column] if units else [])]))
+    blank = new_policy(logged, catalogue, model, 0)
+    context, of_items = choose_columns(blank, table, taken, catalogue, choice)
+    blank._adopt(context, of_items)
+    inputs = Inputs.of(blank, table, taken, catalogue, learning=True)
+    rows = Log(
+        np.arange(table.rows), arms, outcomes.rewards, inputs, outcomes.counts, slots=outcomes.slots
+    )
+
+    # Make the rules.
+    pages = None if outcomes.slots is None else pages_of(outcomes)
+    visible = ("time", "unit", "slate")
+    hidden = [name for role, name in outcomes.names.items() if role not in visible]
+    maker = Rules(rows, table, hidden, arms_of(blank, catalogue))
+    singles = {}
+    if policies is None and pages is None and 1 < len(logged) <= _FEW_ARMS:
+        singles = {f"always {label}": label for label in logged}
+    rules: dict[str, Any] = {"uniform": maker.uniform()}
+    rules |= {"ulmc": None} if policy is None else {}
+    for name, rule in (given | singles).items():
+        if pages is None:
+            rules[name] = maker.of(name, rule)
+        else:
+            rules[name] = maker.of_pages(name, rule, pages.firsts, pages.is_filled.shape[1])
+    minimize |= maker.minimizes
+    labels = list(maker.arms)
+    offers = Offers(labels, values, costs, minimize, service.offers if service else None)
+    scorer = Scorer(rules, labels, propensities, offers, units.codes if units else None, seed)
+
+    def untaught(columns: Sequence[Column]) -> Callable[[int], Policy]:
+        def make(own_seed: int) -> Policy:
+            fresh = new_policy(logged, catalogue, model, own_seed)
+            fresh._adopt(columns, of_items)
+            fresh._change(minimize=minimize)
+            return fresh
+
+        return make
+
+    if pages is not None:
+        evaluation = evaluate_pages(rows, pages, scorer, untaught(context), minimize)
+        warnings = [*suspicions.of_fit(outcomes, inputs), *evaluation.warnings]
+        return replace(evaluation, warnings=_announced(warnings))
+
+    # Score the rules.
+    doubts = _doubts(outcomes, inputs, codes, units)
+    earlier = untaught([column for column in context if column.name not in doubts.uneven])
+    scored = scorer.score(replace(rows, inputs=inputs.narrowed(earlier(0))), earlier)
+
+    # Conclude.
+    warnings = suspicions.of_fit(outcomes, inputs)
+    warnings += overlap.warnings(*scored, maker.unplayed(), propensities)
+    warnings += doubts.confounders
+    if doubts.uneven:
+        adjusted = adjusted_estimate(
+            scored, scorer.score(rows, untaught(context)), list(singles), minimize
         )
-        terms, predicted = self._terms(dealt, untaught, rng)
-
-        rows = dealt.log.rows[dealt.sampled]
-        values, costs = (None if x is None else x[rows] for x in self.offers.of_played(log.arms))
-        is_overdispersed = are_rates and log.weights is not None and self.units is None
-        sample = Sample(
-            dealt.rewards,
-            dealt.counts,
-            None if self.units is None else self.units[rows],
-            _dispersion(log, dealt, predicted) if is_overdispersed else 1.0,
-            (values, costs),
+        warnings.append(
+            f"column {listing(doubts.uneven)} differs by arm. If the split was random, it is an "
+            "outcome that came after the choice, so it was left out. If the split was not, go by "
+            f"the estimate that adjusts for it: {adjusted}"
         )
-        scores = {"logging": Scores(np.ones(len(rows)), np.zeros(len(rows)))}
-        for name, found in terms.items():
-            weights, modelled, unsupported = found[:, dealt.sampled]
-            own = Scores(weights, modelled, sample.mean(unsupported))
-            scores[name] = overlap.with_deficit(own, sample)
-        return Scored(scores, sample)
-
-    def _terms(
-        self, dealt: Folds, untaught: Callable[[int], Policy], rng: np.random.Generator
-    ) -> tuple[dict[str, Floats], Floats]:
-        """Return each rule's Scores for each row, and the reward that the model predicts there."""
-        log, labels = dealt.log, self.labels
-        played = pd.Index(labels, dtype=object).get_indexer(log.arms)
-        is_logged = np.bincount(played, minlength=len(labels)) > 0
-        found = {name: np.empty((3, len(played))) for name in self.rules}
-        predicted = np.empty(len(played))
-        for fitted, batch in cross_fit(dealt, untaught, rng):
-            rows, arms = log.rows[batch], played[batch, None]
-            propensities = self.propensities[rows]
-            offered = self.offers.of(rows, labels)
-            rewards = log.inputs.expected_rewards(fitted, rows)
-            known = rewards.shape[1]
-            # A rule may choose an arm that the reward model does not know.
-            rewards = np.pad(rewards, [(0, 0), (0, len(labels) - known)], "mean")
-            predicted[batch] = np.take_along_axis(rewards, arms, 1)[:, 0]
-            expected = offered.worth(rewards)
-            of_logged = np.take_along_axis(expected, arms, 1)[:, 0]
-            for name, rule in self.rules.items():
-                rule = rule or of_policy(fitted, log.inputs, np.arange(known))
-                positions, chances = rule(rows, offered)
-                chances = chances * np.take_along_axis(offered.eligible, positions, 1)
-                agreement = (chances * (positions == arms)).sum(axis=1)
-                weights = agreement / propensities
-                modelled = (chances * np.take_along_axis(expected, positions, 1)).sum(axis=1)
-                modelled -= weights * of_logged
-                unlogged = (chances * ~is_logged[positions]).sum(axis=1)
-                # Where its choice was not eligible, a rule does as the logging policy did.
-                is_barred = chances.sum(axis=1) == 0
-                weights[is_barred] = 1
-                unsupported = np.where(propensities == 1, 1 - agreement, unlogged) * ~is_barred
-                found[name][:, batch] = weights, modelled, unsupported
-        return found, predicted
+    _announced(warnings)
+    return report(*scored, list(singles), minimize, warnings, doubts)
 
 
-def _dispersion(log: Log, dealt: Folds, predicted: Floats) -> float:
-    """Return how many times more the rows of totals vary about the model than binomials would."""
-    assert log.weights is not None
-    counts = log.weights
-    free = len(counts) - len(set(log.arms))
-    if free < 1 or counts.max() <= 1:
-        return 1.0
-    sizes = np.bincount(dealt.sampled, dealt.counts)
-    rates = np.bincount(dealt.log.rows, sizes * predicted) / counts
-    squares = counts * (log.rewards - rates) ** 2
-    pearson = squares.sum() / np.maximum(rates * (1 - rates), 1e-12).sum() * len(counts) / free
-    # Equal rows that were only added up are no less certain than they were one by one.
-    is_mixed = ((log.rewards > 0) & (log.rewards < 1)).any()
-    return max(1.0, float(pearson) * student_factor(free)) if is_mixed else 1.0
+def _announced(warnings: list[str]) -> tuple[str, ...]:
+    for warning in warnings:
+        logger.warning(f"warning: {warning}")
+    return tuple(warnings)
+
+
+def _require_two_rows(outcomes: Outcomes) -> None:
+    table, counts = outcomes.table, outcomes.counts
+    if (table.rows if counts is None else counts.sum()) < 2:
+        extent = "one row" if counts is None else "weights that add up to under 2"
+        raise ValueError(f"{table.name} has {extent}, which is too few for an interval")
+
+
+def _doubts(outcomes: Outcomes, inputs: Inputs, arms: Any, units: Units | None) -> Doubts:
+    confounders = suspicions.of_comparison(outcomes, inputs, arms)
+    if confounders or not outcomes.has_fixed_split(arms):
+        return Doubts(confounders)
+    split = Split(outcomes, arms, units)
+    if dates := split.uneven_dates():
+        return Doubts(
+            [
+                f"the arms' shares change with column {dates[0]!r}, so the arms met different "
+                "times: give each row's propensity, or use `ulmc report`, which allows for that"
+            ]
+        )
+    return Doubts([], split.uneven_features(inputs.contexts.columns))

@@ -13,7 +13,7 @@ Success: TypeAlias = Iterable[Any] | str | bool | None
 Bound: TypeAlias = times.Time | str | None
 
 OBSERVED = "observed"
-_ROLES = ("arm", "reward", "propensity", "weight", "out_of", "time", "unit")
+_ROLES = ("arm", "reward", "propensity", "weight", "out_of", "time", "unit", "slate", "slot")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Description:
     since: Bound = None
     until: Bound = None
     unit: str | None = None
+    slate: str | None = None
+    slot: str | None = None
 
     def __post_init__(self) -> None:
         if self.weight is not None and self.out_of is not None:

@@ -48,6 +48,7 @@ def fit(
     success: Success = None,
     default_reward: float | None = None,
     minimize: bool = False,
+    slot: str | None = None,
     time: str | None = None,
     since: Bound = None,
     until: Bound = None,
@@ -68,6 +69,7 @@ def fit(
     as w with that mean reward, and with `out_of` the reward is their total. `success` names the
     words that are a reward of 1, or is True for any filled cell. A row without a reward is skipped,
     unless there is a `default_reward`. With `minimize` the policy chooses the lowest reward.
+    `slot` names the column with each row's place on a slate, whose effect is then learned apart.
 
     The features are the other columns, narrowed by `features` and `ignore`. `categorical` names
     numbers to read as levels, and `text` columns to split into words. `model` is "logistic",
@@ -97,17 +99,22 @@ def fit(
         learner = copy.deepcopy(learner) if learner is policy else learner
 
     choice = Choice(features, ignore, categorical, text)
+    roles: dict[str, Any] = {
+        "propensity": propensity,
+        "weight": weight,
+        "out_of": out_of,
+        "success": success,
+        "default_reward": default_reward,
+        "time": time,
+        "slot": slot,
+    }
     if served.is_url(log):
-        served.warn_of_unused(
-            arm=arm, reward=reward, propensity=propensity, weight=weight, time=time
-        )
+        served.warn_of_unused(arm=arm, reward=reward, **roles)
         settings = {"model": model, "half_life": half_life, "minimize": minimize, "seed": seed}
         return fit_service(log, (since, until), choice, learner, settings)
     if arm is None or reward is None:
         raise ValueError("name the log's columns with --arm and --reward")
-    described = Description(
-        arm, reward, propensity, weight, out_of, success, default_reward, time, since, until
-    )
+    described = Description(arm, reward, since=since, until=until, **roles)
     outcomes = read_outcomes(log, described, names_of(learner) + choice.spelled)
     table, taken, rewards = outcomes.table, outcomes.taken, outcomes.rewards
     model = outcomes.model(model)
@@ -131,7 +138,9 @@ def fit(
     confounders = suspicions.of_comparison(outcomes, inputs, pd.factorize(arms)[0])
     for warning in suspicions.of_fit(outcomes, inputs) + confounders:
         logger.warning(f"warning: {warning}")
-    rows = Log(np.arange(table.rows), arms, rewards, inputs, outcomes.counts, seconds)
+    rows = Log(
+        np.arange(table.rows), arms, rewards, inputs, outcomes.counts, seconds, outcomes.slots
+    )
     if catalogue:
         learner._notes[ID_COLUMN] = catalogue.column
     if isinstance(learner, ThompsonSampling):
@@ -140,12 +149,14 @@ def fit(
     hashes = fingerprints.row_hashes(rows)
     if fingerprints.remember(learner, hashes):
         logger.warning(f"the policy has learned rows of {table.name} before: they now count twice")
-    if certain := int(np.sum(outcomes.propensities == 1)):
+    # A lower slot's propensity holds only given the slots above it, so it makes no weight.
+    propensities = outcomes.propensities if slot is None else None
+    if certain := int(np.sum(propensities == 1)):
         logger.warning(
             f"the propensity is 1 in {counted(certain, 'row')}: nothing shows what other arms "
             "would have earned there"
         )
-    rows = balanced(rows, outcomes.propensities, learner)
+    rows = balanced(rows, propensities, learner)
     with progress("Fitting", table.rows) as bar:
         for batch in ordering.batches(rows, hashes.whole, learner.half_life):
             rows.teach(learner, batch)

@@ -94,6 +94,7 @@ class Log:
     inputs: Inputs
     weights: Floats | None = None
     times: Floats | None = None
+    slots: NDArray[np.intp] | None = None
 
     def teach(self, policy: Policy, rows: Selection) -> None:
         """Update a policy. If it refuses a value, name that by its place in the table."""
@@ -105,8 +106,8 @@ class Log:
         at = self.rows[rows]
         has_context = items is None or policy._layout.is_crossed
         given = contexts[at] if has_context else None
-        # A subclass may take neither weights nor times.
-        columns = {"weights": self.weights, "times": self.times}
+        # A subclass may take none of these.
+        columns = {"weights": self.weights, "times": self.times, "slots": self.slots}
         options = {name: values[rows] for name, values in columns.items() if values is not None}
         # Outlying rewards were named by their rows when the table was read.
         with contexts.placing(at, names), notices.muted():

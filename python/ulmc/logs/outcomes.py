@@ -24,6 +24,7 @@ class Outcomes(NamedTuple):
     counts: Floats | None  # the decisions in each row
     propensities: Floats | None
     unrewarded: int  # the rows that were skipped for want of a reward
+    slots: Any = None  # whole numbers from 0, if a column has them
 
     @property
     def taken(self) -> list[str]:
@@ -59,6 +60,7 @@ def outcomes_of(table: Table, described: Description) -> Outcomes:
     if count_column is not None:
         table = _with_decisions(table, names, count_column)
 
+    first_slot = _first_slot(table, names["slot"]) if "slot" in names else 0
     rows = table.rows
     if described.successes is None:
         table, rewards = reward_columns.rewarded(table, names["reward"], described.default_reward)
@@ -68,7 +70,18 @@ def outcomes_of(table: Table, described: Description) -> Outcomes:
     if counts is not None and "out_of" in names:
         rewards = rewards / counts
     propensities = _propensities(table, names, described.stated_split(table), counts)
-    return Outcomes(table, names, rewards, counts, propensities, rows - table.rows)
+    slots = table.numbers(names["slot"]).astype(np.intp) - first_slot if "slot" in names else None
+    return Outcomes(table, names, rewards, counts, propensities, rows - table.rows, slots)
+
+
+def _first_slot(table: Table, column: str) -> int:
+    """Return the number of the top slot, since many logs count from 1."""
+    slots = table.numbers(column)
+    is_bad = (slots < 0) | (slots > 1e9) | (slots % 1 != 0)
+    table.refuse(column, is_bad, "a slot must be a whole number from 0")
+    if slots.min() > 0:
+        logger.warning(f"column {column!r} starts at {slots.min():g}: taking that as the top slot")
+    return int(slots.min())
 
 
 def _in_period(table: Table, names: dict[str, str], described: Description) -> Table:

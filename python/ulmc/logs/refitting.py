@@ -1,10 +1,10 @@
 """`fit` on a service's URL. The decisions are learned as they were stored, and not as a table."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from ulmc.features.spelling import fold_name
+from ulmc.features.spelling import fold_name, listing
 from ulmc.logs.description import Bound
 from ulmc.policies.loading import Policy
 from ulmc.policies.shared import SharedThompsonSampling
@@ -35,15 +35,18 @@ def fit_service(
         raise ValueError(
             "a service's values keep their kinds: fit its log() to read them otherwise"
         )
+    narrow = _Narrowing(choice)
     with Service(url) as service:
         policy = learner or _blank(service.policy, **settings)
         stored = service._follower.settings
-        counts = replay(service._database, stored, policy, period, time.time(), _narrowing(choice))
+        counts = replay(service._database, stored, policy, period, time.time(), narrow)
     for outcome, reason in _REASONS.items():
         if outcome in counts:
             logger.warning(f"skipped {counted(counts[outcome], 'decision')} {reason}")
     if "learned" not in counts:
         raise ValueError("the service has no decision with a final reward to learn in that period")
+    if narrow.unseen:
+        raise ValueError(f"no context of the service has the key {listing(narrow.unseen.values())}")
     logger.info(f"learned from {counted(counts['learned'], 'decision')}")
     return policy
 
@@ -62,16 +65,28 @@ def _blank(served: Policy, model: Any, half_life: Any, minimize: bool, seed: int
     return policy
 
 
-def _narrowing(choice: Choice) -> Callable[[Any], Any]:
-    asked, ignored = ({*map(fold_name, names)} for names in choice.listed()[:2])
+class _Narrowing:
+    """Leaves a context the keys that were chosen. A nested key is named as in "user.city"."""
 
-    def is_kept(key: Any) -> bool:
-        name = fold_name(key)
-        return name not in ignored and (choice.features is None or name in asked)
+    def __init__(self, choice: Choice) -> None:
+        asked, ignored = choice.listed()[:2]
+        self._takes_all = choice.features is None
+        self._asked = set(map(fold_name, asked))
+        self._ignored = set(map(fold_name, ignored))
+        self.unseen = {fold_name(name): name for name in (*asked, *ignored)}
 
-    def narrow(context: Any) -> Any:
-        if not isinstance(context, dict):
-            return context
-        return {key: value for key, value in context.items() if is_kept(key)}
+    def __call__(self, context: Any) -> Any:
+        return self._kept(context, "", self._takes_all) if isinstance(context, dict) else context
 
-    return narrow
+    def _kept(self, cells: dict[Any, Any], prefix: str, is_asked: bool) -> dict[Any, Any]:
+        kept = {}
+        for key, value in cells.items():
+            name = fold_name(f"{prefix}{key}")
+            self.unseen.pop(name, None)
+            is_kept = is_asked or name in self._asked
+            if isinstance(value, dict):
+                value = self._kept(value, f"{prefix}{key}.", is_kept)
+                is_kept = is_kept or bool(value)
+            if is_kept and name not in self._ignored:
+                kept[key] = value
+        return kept

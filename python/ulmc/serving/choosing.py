@@ -11,6 +11,7 @@ policy's candidate by `candidate_key`.
     values, costs  pairs of an arm and its number, if they were given
     holdout        the share of such decisions that the holdout got; absent if none
     slots          the length of its slate; absent if it is on none
+    prices         each limit's price in that worker; absent if there are no limits
 """
 
 import heapq
@@ -46,18 +47,20 @@ def choose(
     """Return one choice, or one for each of a slate's `slots`, among those that are left."""
     if options.get("floor") is None:
         options = options | {"floor": settings.floor}
-    chances = policy.probabilities(asked, **options)
+    chances = policy._offer(asked, options)
     if slots is not None and slots > len(chances):
         raise ValueError(f"k is {slots}, but there are only {len(chances)} eligible choices")
     names = _Names(policy, asked)
     offer = _offer(names, list(chances), options) | ({} if slots is None else {"slots": slots})
+    if policy.limits:
+        offer["prices"] = policy._budget.price_list()
     holdout = settings.holdout if settings.control in chances else 0
     is_holdout = holdout > 0 and _random.random() < holdout
     choices: list[Choice] = []
     for slot in range(slots or 1):
         if slot > 0:
             left = [arm for arm in chances if arm != choices[-1].arm]
-            chances = policy.probabilities(asked, **options | {"eligible": left})
+            chances = policy._offer(asked, options | {"eligible": left})
         (arm,) = _random.choices(list(chances), list(chances.values()))
         if slot == 0 and holdout:
             arm = settings.control if is_holdout else arm

@@ -79,6 +79,8 @@ class Follower:
         file = policy_files.read(self._database, "published")
         policy = unpack(file.data, self.like)
         policy.reseed()
+        if self.published.file.version >= 0:
+            policy._go_on_from(self.published.policy)
         self.published = Published(file, policy)
 
     def _load_aside(self) -> None:

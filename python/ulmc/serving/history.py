@@ -26,6 +26,7 @@ class History(NamedTuple):
     offers: Any  # dicts, as choosing.py describes; empty for a decision of schema 1
     is_final: Any  # its wait is over, and the policy did not refuse it
     is_late: Any  # a reward came after its wait
+    usages: Any  # dicts, by limit
 
     def frame(self) -> Any:
         """Return one table, without the columns that say nothing.
@@ -41,6 +42,8 @@ class History(NamedTuple):
             # The one probability of a lone arm has a column already.
             if any(len(cell) > (name == "probabilities") for cell in cells if cell):
                 frame[name] = cells if name == "eligible" else [x and dict(x) for x in cells]
+        if any(self.usages):
+            frame["usage"] = self.usages
         if "probabilities" in frame and len(self.candidates.columns):
             frame["candidate_key"] = self.keys
         for side, part in (("context", self.contexts), ("candidate", self.candidates)):
@@ -88,6 +91,7 @@ def read_history(
         pd.Series(offers, own.index, object),
         ~is_waiting & is_sound,
         stored["late_rewards"] > 0,
+        [json.loads(usage) if isinstance(usage, str) else {} for usage in stored["usage"]],
     )
 
 

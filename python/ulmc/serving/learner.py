@@ -108,9 +108,8 @@ class Learner:
 
     def _take(self, version: int, stamp: str) -> Any:
         """Return the whole policy at this version, or None if that is already out of date."""
-        reached, own_stamp, policy = self._kept.pop(
-            "state", (-1, "", None)
-        )  # it is about to change
+        # It is taken out, since it is about to change.
+        reached, own_stamp, policy = self._kept.pop("state", (-1, "", None))
         if (reached, own_stamp) == (version, stamp):
             return policy
         # A kept policy that is not behind the database is from before a backup was restored.
@@ -138,6 +137,7 @@ class Learner:
             name: policy_files.stage(self._database, data, version + 1)
             for name, data in files.items()
         }
+        heads["published"] |= spending_of(policy)
         with self._database.writing() as connection:
             newest = policies.update().filter_by(name="published", version=version)
             if not connection.execute(newest.values(heads["published"])).rowcount:
@@ -158,6 +158,7 @@ def teach(
     """Return each decision's outcome. The policy sees what `narrow` leaves of a context."""
     is_shared = isinstance(policy, SharedThompsonSampling)
     arms = set(() if is_shared else policy.arms)
+    names, takes_slots = policy._usage_names, policy._takes_slots
     outcomes, lessons = {}, []
     for row in rows:
         try:
@@ -166,7 +167,11 @@ def teach(
                 outcomes[row.id] = "skipped" if row.reward is None else "arm_removed"
             else:
                 context = narrow(from_plain(json.loads(row.context)))
-                lessons.append((row.id, played, row.reward, context, row.time))
+                # A policy that was published since may lack a limit, or take no slots.
+                used = json.loads(row.usage or "{}")
+                usage = {name: used[name] for name in names if name in used}
+                slot = row.slot if takes_slots else 0
+                lessons.append((row.id, played, row.reward, context, row.time, usage, slot))
         except (ValueError, TypeError, LookupError):
             outcomes[row.id] = "refused"
     return outcomes | _learn_what_is_sound(policy, lessons)
@@ -184,6 +189,11 @@ def loadable_files(policy: Any, checkpoint: bool) -> dict[str, bytes]:
                 f"the policy was not published, as it cannot be loaded: {error}"
             ) from None
     return files
+
+
+def spending_of(policy: Any) -> dict[str, str | None]:
+    """Return the column from which `status` reads the limits, without loading the policy."""
+    return {"spending": json.dumps(policy._budget.statement()) if policy.limits else None}
 
 
 def _marks(outcomes: dict[str, str], version: int, latest: float) -> list[Any]:
@@ -213,10 +223,12 @@ def _learn_what_is_sound(policy: Any, lessons: list[Any]) -> dict[str, str]:
     refusals = BadInput if policy._spec.holds_code else (ValueError, TypeError, ArithmeticError)
     outcomes: dict[str, str] = {}
     while lessons:
-        ids, played, rewards, contexts, times = map(list, zip(*lessons, strict=True))
+        ids, played, rewards, contexts, times, usages, slots = map(list, zip(*lessons, strict=True))
+        # A subclass may take neither usages nor slots.
+        more = {name: x for name, x in (("usages", usages), ("slots", slots)) if any(x)}
         try:
             given = None if all(context is None for context in contexts) else contexts
-            policy.update_many(played, rewards, contexts=given, times=times)
+            policy.update_many(played, rewards, contexts=given, times=times, **more)
             return outcomes | dict.fromkeys(ids, "learned")
         except refusals as error:
             row = 0 if len(lessons) == 1 else getattr(error, "row", None)

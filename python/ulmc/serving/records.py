@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from ulmc.features.plain import to_plain
+from ulmc.policies.limits import Usage, checked_usage
 from ulmc.serving.choosing import Choice, stored_candidate
 from ulmc.serving.database import Database
 from ulmc.serving.schema import WAITING, decisions
 from ulmc.serving.settings import ServiceSettings, as_amount, checked_reward
-from ulmc.support import times
+from ulmc.support import checks, times
 from ulmc.support.checks import Label
 
 _LONGEST_ID = 256
@@ -27,7 +28,10 @@ _REWARD = decisions.update().where(_THIS, *_IS_IN_TIME).values(reward_time=sa.bi
 _SET = _REWARD.values(reward=sa.bindparam("value"))
 _ADD = _REWARD.values(reward=sa.func.coalesce(decisions.c.reward, 0.0) + sa.bindparam("value"))
 _TOTAL = sa.select(decisions.c.reward).where(_THIS)
-_LATE = decisions.update().where(_THIS).values(late_rewards=decisions.c.late_rewards + 1)
+_LOCK = decisions.update().where(_THIS, *_IS_IN_TIME).values(usage=decisions.c.usage)
+_USAGE = sa.select(decisions.c.usage).where(_THIS)
+_MORE_LATE = decisions.c.late_rewards + sa.bindparam("late")
+_LATE = decisions.update().where(_THIS).values(late_rewards=_MORE_LATE)
 
 
 class Record(NamedTuple):
@@ -111,26 +115,52 @@ def store(
 
 
 def add_reward(
-    database: Database, settings: ServiceSettings, policy: Any, given_id: Any, value: Any
+    database: Database,
+    settings: ServiceSettings,
+    policy: Any,
+    given_id: Any,
+    value: Any,
+    usage: Usage,
 ) -> bool:
     """Return whether the reward came in time. Of summed ones, only the total has to be possible."""
     is_summed = settings.rewards == "sum"
-    name = "the reward"
-    value = as_amount(name, value) if is_summed else checked_reward(name, value, policy)
+    used = checked_usage(usage, policy._usage_names)
+    is_reward = value is not None or usage is None
+    if is_reward:
+        name = "the reward"
+        value = as_amount(name, value) if is_summed else checked_reward(name, value, policy)
     key = str(given_id) if isinstance(given_id, numbers.Integral | uuid.UUID) else given_id
     if not (isinstance(key, str) and _can_be_stored(key)):
         raise UnknownDecision(given_id)
     now = time.time()
     this = {"key": str.__str__(key)}
-    parameters = this | {"value": value, "now": now, "earliest": now - settings.wait}
+    in_time = this | {"earliest": now - settings.wait}
     with database.writing() as connection:
-        if connection.execute(_ADD if is_summed else _SET, parameters).rowcount:
-            if is_summed:  # an error here undoes the addition
+        if is_reward:
+            statement = _ADD if is_summed else _SET
+            changed = connection.execute(statement, in_time | {"value": value, "now": now})
+        else:
+            changed = connection.execute(_LOCK, in_time)
+        if changed.rowcount:
+            if is_reward and is_summed:  # an error here undoes the addition
                 checked_reward("the sum of the rewards", connection.scalar(_TOTAL, this), policy)
+            if used:
+                _add_usage(connection, this, used, is_summed)
             return True
-        if connection.execute(_LATE, this).rowcount:
+        if connection.execute(_LATE, this | {"late": int(is_reward)}).rowcount:
             return False
     raise UnknownDecision(given_id)
+
+
+def _add_usage(
+    connection: sa.Connection, this: dict[str, str], used: dict[str, float], is_summed: bool
+) -> None:
+    """The decision's row is locked already, so no other report can come between."""
+    stored = json.loads(connection.scalar(_USAGE, this) or "{}")
+    for name, amount in used.items():
+        earlier = stored.get(name, 0) if is_summed else 0
+        stored[name] = checks.amount(f"the usage of {name!r}", earlier + amount)
+    connection.execute(decisions.update().where(_THIS).values(usage=json.dumps(stored)), this)
 
 
 def in_period(since: Any, until: Any) -> list[Any]:

@@ -33,13 +33,23 @@ def replay(
     is_over = sa.or_(decisions.c.batch != WAITING, decisions.c.time <= now - settings.wait)
     conditions = [is_over, decisions.c.time <= now + CLOCK_SLACK, *in_period(*period)]
     counts: dict[str, int] = {}
-    first = None
+    first, _ = policy._notes.get(FITTED_SPAN, (None, None))
     for rows in _batches(database, settings, conditions):
         for outcome in teach(policy, rows, narrow).values():
             counts[outcome] = counts.get(outcome, 0) + 1
         first = first or rows[0].id
         policy._notes[FITTED_SPAN] = [first, rows[-1].id]
     return counts
+
+
+def was_fitted(policy: Any) -> sa.ColumnElement[bool]:
+    """Return the condition for the decisions that `replay` has taught a policy."""
+    first, last = (
+        sa.select(decisions.c.time).filter_by(id=key).scalar_subquery()
+        for key in policy._notes.get(FITTED_SPAN, ("", ""))
+    )
+    # The first may have been pruned. If the last has, so have all the others.
+    return decisions.c.time.between(sa.func.coalesce(first, 0.0), last)
 
 
 def _batches(

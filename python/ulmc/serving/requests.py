@@ -36,8 +36,12 @@ DECIDE: dict[str, Any] = {
 }
 SLATE = {"properties": DECIDE["properties"] | {"k": {"type": ["integer"]}}, "required": ["k"]}
 REWARD = {
-    "properties": {"id": _ID, "value": {"type": ["number", "boolean"]}},
-    "required": ["id", "value"],
+    "properties": {
+        "id": _ID,
+        "value": {"description": "Needed unless there is `usage`", "type": ["number", "boolean"]},
+        "usage": {"description": "What the decision used of each limit", "type": ["object"]},
+    },
+    "required": ["id"],
 }
 
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer"}

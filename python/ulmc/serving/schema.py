@@ -37,6 +37,7 @@ policies = sa.Table(
     Column("parts", Integer, nullable=False, server_default="0"),  # how many more it has
     Column("stamp", String(32), nullable=False, server_default=""),  # new for each file
     Column("time", Double),
+    Column("spending", Text),  # by limit, as `status` shows it
 )
 
 parts = sa.Table(
@@ -66,6 +67,7 @@ decisions = sa.Table(
     Column("slate", Text),  # the id that the slots of one slate share
     Column("holdout", Boolean, nullable=False, server_default=sa.false()),
     Column("offer", Text),  # what it was chosen from, as choosing.py describes
+    Column("usage", Text),  # by limit, as far as it was reported
     sa.Index("ulmc_decisions_by_batch", "batch", "time"),
     sa.Index("ulmc_decisions_by_time", "time"),
 )

@@ -12,9 +12,10 @@ import socket
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 from contextlib import closing
-from multiprocessing.connection import wait
+from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
@@ -30,9 +31,8 @@ _GRACE = 20  # seconds for the requests in hand, which is more than any waits fo
 def listen(host: str, port: int) -> socket.socket:
     """Return a listening socket. Any address but loopback needs a token."""
     try:
-        family, *_, address = socket.getaddrinfo(host or "0.0.0.0", port, type=socket.SOCK_STREAM)[
-            0
-        ]
+        found = socket.getaddrinfo(host or "0.0.0.0", port, type=socket.SOCK_STREAM)
+        family, *_, address = found[0]
         if not (ipaddress.ip_address(address[0]).is_loopback or _token()):
             raise ValueError(
                 f"other machines could call a server on {host or 'every address'}: set ULMC_TOKEN "
@@ -61,23 +61,27 @@ def serve(
         signal.signal(number, lambda number, _: signals.append(number))
     learner = threading.Thread(target=_learn, args=(service, every, stop), name="ulmc learner")
     context = multiprocessing.get_context("spawn")
+    is_up, says_up = context.Pipe(duplex=False)
 
-    def start() -> BaseProcess:
-        process = context.Process(target=_work, args=(url, listener), name="ulmc worker")
+    def start(*first: Connection) -> BaseProcess:
+        process = context.Process(target=_work, args=(url, listener, *first), name="ulmc worker")
         process.start()
         return process
 
     with tempfile.TemporaryDirectory(prefix="ulmc-metrics-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        processes = [start() for _ in range(workers)]
+        processes = [start(says_up) for _ in range(workers)]
         learner.start()
         try:
+            if is_up not in wait([is_up, *(process.sentinel for process in processes)]):
+                raise OSError("a worker could not start")
             ready()
             while not signals:
                 wait([process.sentinel for process in processes], _PAUSE)
                 for index, process in enumerate(processes):
                     if not process.is_alive() and not signals:
                         logger.warning("warning: a worker has ended: starting another")
+                        time.sleep(_PAUSE)
                         processes[index] = start()
         finally:
             stop.set()
@@ -102,7 +106,7 @@ def _learn(service: Service, every: float, stop: threading.Event) -> None:
         stop.wait(every)
 
 
-def _work(url: str, listener: socket.socket) -> None:
+def _work(url: str, listener: socket.socket, says_up: Connection | None = None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on, as SIGTERM
     import uvicorn
 
@@ -128,6 +132,8 @@ def _work(url: str, listener: socket.socket) -> None:
         )
         server = uvicorn.Server(config)
         threading.Thread(target=_end_with_parent, args=(server,), daemon=True).start()
+        if says_up is not None:
+            says_up.send(True)
         server.run([listener])
 
 

@@ -18,14 +18,15 @@ except ImportError as error:
 
 from ulmc.features.spelling import listing
 from ulmc.policies.base import ThompsonBase
+from ulmc.policies.limits import Usage
 from ulmc.policies.loading import unpack
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.serving import choosing, migration, policy_files, records, schema
 from ulmc.serving.database import Database
 from ulmc.serving.follower import Follower
-from ulmc.serving.learner import Learner, loadable_files
+from ulmc.serving.learner import Learner, loadable_files, spending_of
 from ulmc.serving.records import Record as Record  # pickles name it here
-from ulmc.serving.replay import FITTED_SPAN
+from ulmc.serving.replay import was_fitted
 from ulmc.serving.schema import WAITING, decisions
 from ulmc.serving.settings import (
     SERVICE_NAMES,
@@ -34,6 +35,7 @@ from ulmc.serving.settings import (
     policy_settings,
     seconds_of,
     warn_of_differences,
+    warn_of_lost_control,
 )
 from ulmc.serving.status import status_of
 from ulmc.support import checks
@@ -113,6 +115,7 @@ class Service:
         self._follower.refresh()
         policy = unpack(self._follower.published.file.data, self._follower.like)
         policy.reseed()
+        policy._go_on_from(self._policy)
         return policy
 
     @property
@@ -141,10 +144,14 @@ class Service:
         """Return `k` different choices. Each has its own reward, and its own id: ID/0, ID/1, ..."""
         return self._choose(context_or_candidates, options, id, checks.count("k", k))
 
-    def reward(self, id: str | int, value: float) -> bool:
-        """Report a decision's reward. Return False if it comes too late to count."""
+    def reward(self, id: str | int, value: float | None = None, *, usage: Usage = None) -> bool:
+        """Report a decision's reward, its `usage` of the limits, or both.
+
+        Return False if that comes too late to count.
+        """
         self._follower.poll()
-        return records.add_reward(self._database, self._follower.settings, self._policy, id, value)
+        settings = self._follower.settings
+        return records.add_reward(self._database, settings, self._policy, id, value, usage)
 
     def learn(self) -> int:
         """Learn each decision whose wait is over, publish the policy, and return how many."""
@@ -161,6 +168,7 @@ class Service:
         """Remove an arm for every worker. `learn` passes over decisions whose arm is gone."""
         self._require_arms()
         self._edit(lambda policy: policy.remove_arm(label))
+        warn_of_lost_control(self._follower.settings, self._policy)
 
     def configure(self, **settings: Any) -> None:
         """Change some of the `settings` for every worker. If one is refused, none changes."""
@@ -169,7 +177,9 @@ class Service:
             raise TypeError(f"there is no setting {unknown[0]!r}; there are {listing(names)}")
         own = {name: settings.pop(name) for name in SERVICE_NAMES if name in settings}
         row = replace(self._follower.settings, **own).checked(self._policy, own).to_row()
-        updates = [schema.settings.update().values({name: row[name] for name in own})] * bool(own)
+        updates = []
+        if own:
+            updates.append(schema.settings.update().values({name: row[name] for name in own}))
 
         def assign(policy: Any) -> None:
             for name, value in settings.items():
@@ -189,14 +199,10 @@ class Service:
             kinds = "a shared policy" if self._policy._SHARED else "a policy with arms"
             raise ValueError(f"the service's decisions can only teach {kinds}, so publish one")
         self._follower.settings.checked(policy, changed=())
-        first, last = (
-            sa.select(decisions.c.time).filter_by(id=key).scalar_subquery()
-            for key in policy._notes.get(FITTED_SPAN, ("", ""))
-        )
-        was_fitted = decisions.c.time.between(first, last)
-        self._learner.replace(copy.deepcopy(policy), was_fitted)
+        self._learner.replace(copy.deepcopy(policy), was_fitted(policy))
         self._follower.like = policy
         self._follower.refresh()
+        warn_of_lost_control(self._follower.settings, self._policy)
 
     def status(self) -> dict[str, Any]:
         """Return how the service is doing. Its `problems` are sentences, and none if it is well."""
@@ -233,6 +239,12 @@ class Service:
             self._database.give_way()
         return deleted
 
+    def _copy(self) -> "Service":
+        """Return a service in memory, with this one's policy and settings and no decisions."""
+        twin = Service("sqlite://", self.policy)
+        twin._database.change(schema.settings.update().values(self._follower.settings.to_row()))
+        return twin
+
     def _ping(self) -> None:
         self._database.rows(sa.select(decisions.c.slot).limit(1))
 
@@ -241,6 +253,13 @@ class Service:
 
         self._follower.refresh()
         return read_history(self._database, self._follower.settings, since, until)
+
+    def _has_taught(self, policy: Any, since: Time | None, until: Time | None) -> bool:
+        """Return whether a policy was fitted on decisions of this period."""
+        within = sa.select(decisions.c.id).where(
+            was_fitted(policy), *records.in_period(since, until)
+        )
+        return bool(self._database.rows(within.limit(1)))
 
     @property
     def _policy(self) -> Any:
@@ -298,7 +317,9 @@ def _starter(policy: Any, given: dict[str, Any]) -> Callable[[sa.Connection], No
         )
         for name, data in loadable_files(policy, checkpoint=True).items():
             head, rest = policy_files.split(data, 0)
-            connection.execute(schema.policies.insert(), head | {"name": name})
+            connection.execute(
+                schema.policies.insert(), head | {"name": name} | spending_of(policy)
+            )
             for part in rest:
                 connection.execute(schema.parts.insert(), part)
 

@@ -10,10 +10,10 @@ from typing import Any, Self
 from ulmc.features.spelling import listing
 from ulmc.policies.loading import Policy
 from ulmc.policies.thompson import ThompsonSampling
-from ulmc.support import checks
+from ulmc.support import checks, notices
 from ulmc.support.checks import Label
 
-POLICY_NAMES = ("temperature", "explore", "drift", "half_life", "max_history")
+POLICY_NAMES = ("temperature", "explore", "drift", "half_life", "max_history", "limits")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ SERVICE_NAMES = tuple(field.name for field in fields(ServiceSettings))
 
 def policy_settings(policy: Policy) -> dict[str, Any]:
     """Return the policy's settings that can be assigned."""
-    names = POLICY_NAMES + ("smoothing",) * isinstance(policy, ThompsonSampling)
+    names = (*POLICY_NAMES, "smoothing") if isinstance(policy, ThompsonSampling) else POLICY_NAMES
     values = {name: getattr(policy, name) for name in names}
     return {name: dict(x) if isinstance(x, Mapping) else x for name, x in values.items()}
 
@@ -77,6 +77,14 @@ def warn_of_differences(given: Mapping[str, Any], stored: Mapping[str, Any]) -> 
                 f"warning: the database keeps its {name}, {stored.get(name)!r:.200}, and not "
                 f"{value!r:.200}: use {advice.get(name, 'configure')}, or `ulmc configure`"
             )
+
+
+def warn_of_lost_control(settings: ServiceSettings, policy: Policy) -> None:
+    if settings.control is not None and settings.control not in getattr(policy, "arms", ()):
+        notices.say(
+            f"warning: the control, {settings.control!r}, is no longer an arm, so nothing is held "
+            "out: configure another control"
+        )
 
 
 def described(policy: Policy) -> dict[str, Any]:

@@ -39,7 +39,9 @@ def status_of(database: Database) -> dict[str, Any]:
         waiting, overdue = connection.execute(counts.where(decisions.c.batch <= WAITING)).one()
         last_decision = connection.scalar(sa.select(sa.func.max(_time)))
         last_rewarded = connection.scalar(sa.select(sa.func.max(_time)).where(IS_REWARDED))
-        published = connection.scalar(sa.select(policies.c.time).filter_by(name="published"))
+        heading = sa.select(policies.c.time, policies.c.spending).filter_by(name="published")
+        published, spending = connection.execute(heading).one()
+        limits = _limits(connection, json.loads(spending or "{}"))
         newest = _newest(connection, _LATELY + _BEFORE, _time <= ended)
         lately = newest[: min(_LATELY, (len(newest) + 1) // 2)]
         status = {
@@ -52,12 +54,14 @@ def status_of(database: Database) -> dict[str, Any]:
             "refused": _count(connection, IS_REFUSED),
             "lately": _period(lately, settings.default_reward),
             "before": _period(newest[len(lately) :], settings.default_reward),
+            "limits": limits,
         }
         problems = [
             *_dead_feed(connection, last_rewarded, ended),
             *_stopped_learner(status),
             *_jumped_clock(now, last_decision, settings.learner_time),
             *_refusals(lately),
+            *_broken_limits(limits),
         ]
     return {"problems": problems} | status
 
@@ -96,6 +100,19 @@ def _period(rows: Sequence[Any], default_reward: float | None) -> dict[str, Any]
         "reward_rate": sum(rewards) / len(rewards) if rewards else None,
         "shares": {str(json.loads(arm)): count / len(rows) for arm, count in arms},
     }
+
+
+def _limits(connection: sa.Connection, accounts: dict[str, Any]) -> dict[str, Any]:
+    """Each worker has its own prices. These are the ones of the newest decision."""
+    offer = connection.scalar(sa.select(decisions.c.offer).order_by(_time.desc()).limit(1))
+    prices = json.loads(offer or "{}").get("prices", {})
+    return {name: account | {"price": prices.get(name, 0.0)} for name, account in accounts.items()}
+
+
+def _broken_limits(limits: dict[str, Any]) -> Iterator[str]:
+    for name, account in limits.items():
+        if account["problem"]:
+            yield f"The limit on {name!r}, {account['limit']:g}, {account['problem']}."
 
 
 def _dead_feed(connection: sa.Connection, last: float | None, ended: float) -> Iterator[str]:

@@ -68,6 +68,8 @@ def make_app(service: Service, observer: Database, token: str | None) -> ASGIApp
     async def reward(request: Request) -> Response:
         """Report a decision's reward. It is not counted if the wait is over."""
         fields = await requests.read_body(request, requests.REWARD)
+        if not fields.keys() & {"value", "usage"}:
+            raise ValueError("the body lacks the field 'value'")
         counted = await call_service(partial(service.reward, **fields))
         metrics.count_reward(counted)
         return _json({"counted": counted})
