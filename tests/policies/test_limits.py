@@ -46,6 +46,37 @@ def test_the_unit_does_not_matter(unit):
     assert np.mean(arms) == pytest.approx(0.25, abs=0.02)
 
 
+@pytest.mark.parametrize("has_usages", [False, True])
+def test_after_a_warm_start_the_cheap_arms_are_found_and_no_debt_is_owed(has_usages):
+    rng = np.random.default_rng(0)
+    costs, rates = np.geomspace(0.1, 50, 18), np.linspace(0.4, 0.9, 18)
+    learner = ulmc.ThompsonSampling(18, ulmc.Logistic(), limits={"x": 1}, seed=0)
+    arms = rng.integers(18, size=3000)
+    usages = {"x": costs[arms]} if has_usages else None
+    learner.update_many(arms, rng.random(3000) < rates[arms], usages=usages)
+    spent = []
+    for _ in range(1000):
+        arm = learner.decide().arm
+        learner.update(arm, rng.random() < rates[arm], usage={"x": costs[arm]})
+        spent.append(costs[arm])
+    assert np.mean(spent) == pytest.approx(1, abs=0.1)
+
+
+def test_an_arm_whose_usage_never_comes_gets_a_notice(caplog):
+    learner = policy({"dollars": 1})
+    learner.update(0, 1, usage={"dollars": 1})
+    learner.update_many([1] * 1000, [1] * 1000, usages={"dollars": np.full(1000, np.nan, "f4")})
+    assert caplog.text.count("no usage reported for the arms in use") == 1
+
+
+def test_a_hopeless_arm_does_not_blur_the_choice_among_the_others():
+    learner = policy({"x": 3})
+    learner.update_many(
+        range(4), [0.3, 0.6, 0.9, 0.5], weights=[1e4] * 4, usages={"x": [1, 2, 9, 1]}
+    )
+    assert learner.probabilities(costs={3: 100})[0] < 0.01
+
+
 def test_usage_may_come_late_or_never():
     rounds = run(policy({"dollars": 0.0006}), 6000, batch=200, reported=0.3)
     assert rounds[:, 1].mean() == pytest.approx(0.0006, rel=0.07)

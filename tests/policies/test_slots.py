@@ -53,10 +53,9 @@ def test_a_policy_that_has_learned_takes_slots_later(is_shared, model, kind, ear
     policy.update(arms[0], 0, context=context(0), slot=1, weight=1e-6)
     if earlier > 100:
         assert means(policy) == pytest.approx(before, abs=0.05)
-    slots = rng.integers(3, size=3000)
     contexts = None if kind == "none" else [context(row) for row in range(3000)]
-    rewards = rng.random(3000) < 0.5 * ATTENTION[slots]
-    for _ in range(2):
+    for slots in rng.integers(3, size=(2, 3000)):
+        rewards = rng.random(3000) < 0.5 * ATTENTION[slots]
         policy.update_many(arms * 1500, rewards, contexts=contexts, slots=slots)
     # Without slots, the mean would be about 0.3.
     assert means(policy) == pytest.approx([0.5, 0.5], abs=0.1)

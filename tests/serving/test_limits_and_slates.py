@@ -27,7 +27,7 @@ def test_workers_keep_to_one_budget(tmp_path):
             assert second.settings["limits"] == {"dollars": 2}
         status = first.status()
         spent = np.mean([usage["dollars"] for usage in first.log().usage])
-    # The workers draw from the system's entropy. A debt of 0.15 × 1,500 is seven of its sds.
+    # The workers draw from the system's entropy. The mean's sd over runs is 0.025.
     assert spent == pytest.approx(2, abs=0.15)
     account = status["limits"]["dollars"]
     assert (account["limit"], account["mean"]) == (2, pytest.approx(spent))
@@ -49,9 +49,22 @@ def test_usage_may_come_apart_from_the_reward(url, rewards, total):
         assert (service.log().reward[0], service.policy.spending()["mean"].item()) == (1, total)
 
 
+def test_a_decision_without_a_reward_still_counts_against_a_limit(tmp_path):
+    url = f"sqlite:///{tmp_path}/s.db"
+    with ulmc.Service(url, limited(), default_reward=None) as service:
+        service.reward(service.decide().id, 1, usage={"dollars": 1})
+        service.reward(service.decide().id, usage={"dollars": 5})
+        end_the_wait(url)
+        assert service.learn() == service.counts()["skipped"] == 1
+    with ulmc.Service(url) as service:
+        service.configure(explore=1)  # a new learner has to rebuild the policy
+        assert service.status()["limits"]["dollars"]["mean"] == 3
+
+
 def test_the_status_names_a_limit_that_is_not_met(tmp_path):
     url, policy = f"sqlite:///{tmp_path}/s.db", limited()
     policy.limits = {"dollars": 2, "refusals": 0.1}
+    policy.decide()
     policy.update("cheap", 1, weight=2000, usage={"dollars": 3})
     with ulmc.Service(url, policy) as service:
         overspent, silent = service.status()["problems"]

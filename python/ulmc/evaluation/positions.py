@@ -21,9 +21,10 @@ from ulmc.support.checks import Floats
 
 Indices = NDArray[np.intp]
 
-_HEAVIEST = 10  # times an arm's median weight
+_HEAVIEST = 30  # times an arm's median weight
 _MOST_STEPS, _TOLERANCE = 5000, 1e-7
-_FEWEST_ROWS = 5  # effective ones, for an arm to be corrected
+# An arm needs so many effective rows. One that a policy starved had bad luck in its few.
+_FEWEST_ROWS = 30
 _FEWEST_SHARED = 20  # rows of arms that were seen in both of two slots, to compare those slots
 
 

@@ -110,6 +110,8 @@ class Rules:
         if len(slates) != len(pages):
             raise ValueError(f"{name} gave {len(slates):,} lists for {len(pages):,} pages")
         lengths = np.fromiter(map(len, slates), np.intp)
+        if not lengths.any():
+            raise ValueError(f"{name} gave no arm for any page")
         arms = np.full((len(pages), max(slots, lengths.max())), -1)
         labels = [self._label(arm) for slate in slates for arm in slate]
         arms[np.arange(arms.shape[1]) < lengths[:, None]] = self._positions(name, labels)

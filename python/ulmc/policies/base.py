@@ -40,6 +40,8 @@ from ulmc.support.files import atomic_write
 from ulmc.support.locks import make_lock
 
 _SCALARS = (float, bool, np.bool_, np.integer, np.floating)
+# In place of a batch's rewards, for decisions of which only the usage is to be learned.
+NO_REWARDS = object()
 
 T = TypeVar("T")
 Answer = Callable[[_core.Policy, Question, Any], T]
@@ -229,7 +231,8 @@ class ThompsonBase:
             layout = self._with_slots(layout)
         wide = with_slots(rows, 0 if slots is None else slots) if layout.has_slots else rows
         seconds = self._each_seconds(times, count)
-        feed(layout.core, self._spec, positions, rewards, wide, weights, seconds)
+        if rewards is not NO_REWARDS:
+            feed(layout.core, self._spec, positions, rewards, wide, weights, seconds)
         if self._budget and count:
             weights = np.ones(count) if weights is None else checks.floats("weights", weights)
             batch = positions, rows, weights, seconds

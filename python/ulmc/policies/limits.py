@@ -8,14 +8,14 @@ less an instalment of the debt: what has been used beyond the limit so far.
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ulmc.features import frames
 from ulmc.features.rows import Rows
-from ulmc.features.spelling import listing
+from ulmc.features.spelling import is_missing, listing
 from ulmc.models import Revenue
 from ulmc.models.base import spec_of
 from ulmc.policies.pricing import Decisions, Prices, least_usage, solve
@@ -29,7 +29,9 @@ _SOLVED_EVERY = 8  # decisions
 # A debt is repaid over this share of the decisions so far, and over at least so many. Quicker
 # repayment would swing when usage is reported late.
 _REPAYMENT_SHARE, _SHORTEST_REPAYMENT = 0.1, 150
-_MOST_CREDIT = 0.1  # by which unspent budget may raise the target, as a share of the limit
+_MOST_CREDIT = 0.25  # by which unspent budget may raise the target, as a share of the limit
+_MOST_RESERVE = 0.04  # as a share of the budget so far
+_FREE_REPORTS = 0.3  # of no usage, which each arm is taken to start with
 _SURE = 100  # reports of usage, before a limit is said to be out of reach
 # After so many decisions, it is a problem to have no report, or to be over by this share.
 _LONG, _OVERSPENT = 1000, 0.1
@@ -48,33 +50,38 @@ class Account:
     total: float = 0.0
     decisions: float = 0.0
     reports: int = 0
-    unreported: float = 0.0  # decisions, while there has been no report
+    largest: float = 0.0  # of the reports
+    unreported: float = 0.0  # the latest decisions, if their arms have never had a report
     # These start again when the limit changes.
     debt: float = 0.0
     counted: float = 0.0
     is_announced: bool = False
 
-    def add(self, used: float, decisions: float) -> None:
+    def add(self, used: float, decisions: float, is_charged: bool) -> None:
         self.total += used
         self.decisions += decisions
-        if self.limit is not None:
+        if self.limit is not None and is_charged:
             self.counted += decisions
-            credit = _MOST_CREDIT * self.limit * self._repayment()
+            credit = _MOST_CREDIT * self.limit * self._repayment() + self._reserve()
             self.debt = max(self.debt + used - self.limit * decisions, -credit)
 
     def target(self) -> float:
-        return (self.limit or 0.0) - self.debt / self._repayment()
+        return (self.limit or 0.0) - (self.debt + self._reserve()) / self._repayment()
 
     def mean(self) -> float:
         return self.total / (self.decisions or 1)
 
     def problem(self) -> str | None:
         if self.unreported >= _LONG:
-            return "has had no usage reported, so it has no effect"
+            return "has had no usage reported for the arms in use, so it has no effect"
         if self.counted >= _LONG and self.debt > _OVERSPENT * (self.limit or 0) * self.counted:
             excess = self.debt / self.counted
             return f"is not met: a decision has used {excess:.3g} more than that"
         return None
+
+    def _reserve(self) -> float:
+        """Enough is kept back for the next large usage."""
+        return min(self.largest, _MOST_RESERVE * (self.limit or 0.0) * self.counted)
 
     def _repayment(self) -> float:
         return max(_SHORTEST_REPAYMENT, _REPAYMENT_SHARE * self.counted)
@@ -103,7 +110,7 @@ def checked_usage(usage: Usage, names: Sequence[str]) -> dict[str, float]:
     for name, amount in usage.items():
         if name not in names:
             raise ValueError(f"usage: there is no limit {name!r}; the limits are {listing(names)}")
-        if amount is not None and not (isinstance(amount, float) and math.isnan(amount)):
+        if isinstance(amount, str) or not is_missing(amount):
             is_flag = isinstance(amount, bool | np.bool_)
             found[name] = checks.amount(
                 f"the usage of {name!r}", int(amount) if is_flag else amount
@@ -117,7 +124,7 @@ def checked_usages(usages: Any, names: Sequence[str], count: int) -> list[dict[s
         return []
     columns = frames.columns_of(usages) if frames.is_frame(usages) else usages
     if isinstance(columns, Mapping):
-        if any(len(column) != count for column in columns.values()):
+        if any(np.shape(column) != (count,) for column in columns.values()):
             raise ValueError(f"each column of usages must have {count} numbers")
         cells = zip(*columns.values(), strict=True) if columns else [()] * count
         usages = [dict(zip(columns, row, strict=True)) for row in cells]
@@ -147,8 +154,8 @@ class Budget:
         for name in [*self.accounts, *limits]:
             old = self.accounts.get(name, Account(None))
             if old.limit != limits.get(name):
-                self.accounts[name] = Account(
-                    limits.get(name), old.total, old.decisions, old.reports
+                self.accounts[name] = replace(
+                    old, limit=limits.get(name), debt=0.0, counted=0.0, is_announced=False
                 )
         is_same = list(limits) == list(self.limits)
         self.limits = limits
@@ -174,21 +181,46 @@ class Budget:
                     core.update_many(arms[known], used[known], own, weights[known], times[known])
                 core.free_forgotten()
                 account.reports += len(known)
-                account.unreported = 0.0
-            if name not in self.cores:
-                account.unreported += float(weights.sum())
-                continue
-            # A decision whose usage never comes counts as what was to be expected.
-            for row in np.flatnonzero(np.isnan(used)):
-                (used[row],) = self.cores[name].expected_rewards(rows[row], [int(arms[row])], None)
-            account.add(float(used @ weights), float(weights.sum()))
+                account.largest = max(account.largest, float(used[known].max()))
+            blind = float(weights.sum())
+            if name in self.cores:
+                blind = self._fill_in(name, used, batch)
+                # Rows from before the first decision are a warm start, and not this policy's doing.
+                account.add(float(used @ weights), float(weights.sum()), is_charged=self.count > 0)
+            was_short = account.unreported < _LONG
+            account.unreported = account.unreported + blind if blind else 0.0
+            if was_short and account.unreported >= _LONG and account.limit is not None:
+                notices.say(f"the limit on {name!r} {account.problem()}")
+
+    def _fill_in(self, name: str, used: Floats, batch: tuple[Any, Rows, Floats, Floats]) -> float:
+        """Put what was to be expected in place of each unknown usage.
+
+        Return the weight of the rows whose arms have never had a report.
+        """
+        arms, rows, weights, _ = batch
+        core = self.cores[name]
+        blind = 0.0
+        for row in np.flatnonzero(np.isnan(used)):
+            question = rows[row], [int(arms[row])], None
+            (used[row],) = core.expected_rewards(*question)
+            if not core.observations(*question).any():
+                blind += float(weights[row])
+        return blind
 
     def usage(self, features: Rows, positions: Any, choices: int) -> Floats:
-        """Return a row for each choice, and a column for each limit."""
+        """Return a row for each choice, and a column for each limit.
+
+        A little-known usage is taken to be low, as a little-known reward is taken to be high.
+        Otherwise a cheap arm that had not been tried would seem as dear as the others for ever.
+        """
         found = np.zeros((choices, len(self.limits)))
+        as_costs = np.repeat([[-1.0], [0.0]], choices, axis=1)  # values of -1 turn optimism round
         for column, name in enumerate(self.limits):
             if name in self.cores:
-                found[:, column] = self.cores[name].expected_rewards(features, positions, None)
+                core = self.cores[name]
+                least = -core.optimistic_worth(features, positions, as_costs)
+                reports = core.observations(features, positions, None)
+                found[:, column] = least * reports / (reports + _FREE_REPORTS)
         return found
 
     def prices_for(self, worth: Floats, usage: Floats, floor: float) -> Prices:
@@ -200,7 +232,8 @@ class Budget:
     def record(self, worth: Floats, usage: Floats, floor: float) -> None:
         """Take a decision in among the recent ones."""
         self._recent.append((worth, usage, floor))
-        most = min(_RECENT, max(_RECENT_CHOICES // len(worth), _FEWEST_RECENT))
+        # A young policy's beliefs move quickly, so its older decisions say little.
+        most = max(min(_RECENT, _RECENT_CHOICES // len(worth), self.count // 8), _FEWEST_RECENT)
         del self._recent[:-most]
         self.count += 1
         # A choice that would use far more than the limit cannot wait for the next turn.
@@ -295,7 +328,7 @@ class Budget:
         for (name, limit), amount in zip(self.limits.items(), least, strict=True):
             account = self.accounts[name]
             if (
-                amount > limit
+                amount > 1.05 * limit
                 and account.debt > 0
                 and account.reports >= _SURE
                 and not account.is_announced

@@ -18,7 +18,7 @@ import numpy as np
 
 from ulmc.support.checks import Floats
 
-_SOFTNESS = 0.02  # τ, over the usual gap between a decision's best and worst choices
+_SOFTNESS = 0.02  # τ, over the usual gap between a decision's best and middling choices
 # At the highest price, a limit's worth of usage outweighs so many such gaps.
 _HIGHEST = 1e4
 _TOLERANCE = 0.002  # of a limit
@@ -47,7 +47,8 @@ def solve(recent: Decisions, targets: Floats, scales: Floats, start: Floats) -> 
     """Return the prices, by Newton's method from `start`. `scales` are the limits' sizes."""
     is_choice = np.isfinite(recent.worth)
     best = recent.worth.max(axis=1, keepdims=True)
-    gaps = np.where(is_choice, best - recent.worth, 0).max(axis=1)
+    middle = is_choice.sum(axis=1, keepdims=True) // 2
+    gaps = np.take_along_axis(np.sort(best - recent.worth, axis=1), middle, axis=1)
     # Choices that are all alike still need a scale.
     unit = max(float(gaps.mean()), 1e-3 * float(np.abs(best).mean()), 1e-100)
 

@@ -15,6 +15,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ulmc.features.plain import from_plain
+from ulmc.policies.base import NO_REWARDS
 from ulmc.policies.loading import unpack
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.serving import policy_files, schema
@@ -117,8 +118,8 @@ class Learner:
             reached, _, data = policy_files.read(self._database, "checkpoint")
             policy = unpack(data, self._follower.like)
         for batch in range(reached + 1, version + 1):
-            was_learned = decisions.c.batch == batch, decisions.c.outcome == "learned"
-            teach(policy, self._decisions(*was_learned))
+            was_taught = decisions.c.outcome.in_(["learned", "skipped"])
+            teach(policy, self._decisions(decisions.c.batch == batch, was_taught))
         return policy if reached <= version else None
 
     def _is_checkpoint_due(self, new_decisions: int) -> bool:
@@ -159,22 +160,30 @@ def teach(
     is_shared = isinstance(policy, SharedThompsonSampling)
     arms = set(() if is_shared else policy.arms)
     names, takes_slots = policy._usage_names, policy._takes_slots
-    outcomes, lessons = {}, []
+    outcomes = {}
+    lessons: list[Any] = []
+    unrewarded: list[Any] = []
     for row in rows:
         try:
             played = from_plain(json.loads(row.candidate if is_shared else row.arm))
-            if row.reward is None or not (is_shared or played in arms):
+            is_known = is_shared or played in arms
+            if row.reward is None or not is_known:
                 outcomes[row.id] = "skipped" if row.reward is None else "arm_removed"
-            else:
+            if is_known and (row.reward is not None or names):
                 context = narrow(from_plain(json.loads(row.context)))
                 # A policy that was published since may lack a limit, or take no slots.
                 used = json.loads(row.usage or "{}")
                 usage = {name: used[name] for name in names if name in used}
                 slot = row.slot if takes_slots else 0
-                lessons.append((row.id, played, row.reward, context, row.time, usage, slot))
+                lesson = row.id, played, row.reward, context, row.time, usage, slot
+                (unrewarded if row.reward is None else lessons).append(lesson)
         except (ValueError, TypeError, LookupError):
             outcomes[row.id] = "refused"
-    return outcomes | _learn_what_is_sound(policy, lessons)
+    if names:
+        policy._budget.count += len(rows)  # the workers decided these in its name
+    outcomes |= _learn_what_is_sound(policy, lessons)
+    # A decision without a reward has used something all the same.
+    return _learn_what_is_sound(policy, unrewarded) | outcomes
 
 
 def loadable_files(policy: Any, checkpoint: bool) -> dict[str, bytes]:
@@ -228,7 +237,8 @@ def _learn_what_is_sound(policy: Any, lessons: list[Any]) -> dict[str, str]:
         more = {name: x for name, x in (("usages", usages), ("slots", slots)) if any(x)}
         try:
             given = None if all(context is None for context in contexts) else contexts
-            policy.update_many(played, rewards, contexts=given, times=times, **more)
+            known = NO_REWARDS if rewards[0] is None else rewards
+            policy.update_many(played, known, contexts=given, times=times, **more)
             return outcomes | dict.fromkeys(ids, "learned")
         except refusals as error:
             row = 0 if len(lessons) == 1 else getattr(error, "row", None)
