@@ -14,6 +14,7 @@ from ulmc.features.inputs import Features
 from ulmc.features.spelling import listing
 from ulmc.policies.loading import Policy, load
 from ulmc.policies.shared import SharedThompsonSampling
+from ulmc.policies.tabulating import probability_table, reward_table
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.support import notices
 from ulmc.support.checks import Floats, Label
@@ -63,7 +64,7 @@ class Inputs(NamedTuple):
     def expected_rewards(self, policy: Policy, rows: Selection) -> Floats:
         """Return a row for each of these contexts, and a column for each arm or item."""
         with self.contexts.placing(rows):
-            return policy._reward_table(self.contexts[rows], self._offered)
+            return reward_table(policy, self.contexts[rows], self._offered)
 
     def probabilities(
         self,
@@ -77,7 +78,7 @@ class Inputs(NamedTuple):
         if eligible is None:
             eligible = np.ones((len(contexts), len(arms_of(policy, self.items))), bool)
         with self.contexts.placing(rows):
-            return policy._probability_table(contexts, self._offered, eligible, **options)
+            return probability_table(policy, contexts, self._offered, eligible, **options)
 
     @property
     def _offered(self) -> Any:

@@ -11,7 +11,6 @@ from types import MappingProxyType
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ulmc import _core
 from ulmc.features.columns import Column
@@ -21,14 +20,14 @@ from ulmc.features.naming import Coefficients
 from ulmc.features.planning import Room
 from ulmc.features.rows import Rows, as_batch
 from ulmc.models.base import MOST_FEATURES, Model, Spec, spec_of
-from ulmc.policies import terms
-from ulmc.policies.answers import FLOOR, Question, checked_floor, probabilities
 from ulmc.policies.answers import Decision as Decision  # pickles name it here
+from ulmc.policies.answers import Question, checked_floor, probabilities
 from ulmc.policies.layout import NO_CONTEXT, Layout, room_of
 from ulmc.policies.limited import Limited
-from ulmc.policies.limits import USAGE, Budget, Usage, checked_limits, checked_usage, checked_usages
+from ulmc.policies.limits import USAGE, Budget
 from ulmc.policies.settings import Setting, Settings
 from ulmc.policies.slots import TopSlot, checked_slots, with_slots
+from ulmc.policies.usages import Usage, checked_limits, checked_usage, checked_usages
 from ulmc.posterior.cores import feed, make_core
 from ulmc.posterior.draws import Posterior, check_draws, collect
 from ulmc.samplers import ULMC, Exact, Laplace, Sampler, resolve_sampler, sampler_settings
@@ -537,56 +536,6 @@ class ThompsonBase:
     def _read_batch(self, contexts: Any, candidates: Any) -> tuple[Layout, Rows, Offer]:
         """Return the layout, the contexts' rows, and what the core is asked about for one."""
         raise NotImplementedError
-
-    def _reward_table(self, contexts: Any, candidates: Any = None) -> Floats:
-        """Return `expected_rewards` with a row for each context and a column for each choice."""
-        return self._table(
-            lambda core, features: core.expected_rewards(features, None, None), contexts, candidates
-        )
-
-    def _probability_table(
-        self,
-        contexts: Any,
-        candidates: Any,
-        eligible: NDArray[np.bool_],
-        floor: float = FLOOR,
-        values: Floats | None = None,
-        costs: Floats | None = None,
-    ) -> Floats:
-        """Return `probabilities` likewise. `eligible`, `values` and `costs` have that shape too."""
-
-        def ask(core: _core.Policy, features: Rows, among: Any, values: Any, costs: Any) -> Floats:
-            found = np.zeros(len(among))
-            positions = np.flatnonzero(among)
-            if not len(positions):
-                return found
-            worth = terms.for_candidates(len(among), values, costs, self._minimizes)
-            if len(positions) == len(among):
-                return core.probabilities(features, None, worth, floor)
-            features = features[positions] if features.ndim == 2 else features
-            worth = None if worth is None else worth[:, positions]
-            found[positions] = core.probabilities(features, positions.tolist(), worth, floor)
-            return found
-
-        return self._table(ask, contexts, candidates, eligible, values, costs)
-
-    def _table(
-        self, ask: Callable[..., Floats], contexts: Any, candidates: Any, *options: Any
-    ) -> Floats:
-        """Ask about each context, with its own row of each option that is not None."""
-        known: dict[bytes, Floats] = {}  # Logs repeat their contexts.
-        found = []
-        with self._lock:
-            layout, rows, offer = self._read_batch(contexts, candidates)
-            core = self._answering(layout, False)
-            for index in range(len(rows)):
-                row = rows[index]
-                own = [None if option is None else option[index] for option in options]
-                key = b"".join(part.tobytes() for part in (row, *own) if part is not None)
-                if key not in known:
-                    known[key] = ask(core, offer(row), *own)
-                found.append(known[key])
-        return np.array(found)
 
 
 def _file_bytes(header: dict[str, Any], arrays: dict[str, Floats]) -> bytes:

@@ -1,142 +1,33 @@
 """Limits on what a decision may use on average, such as dollars or refusals.
 
 Each limit has a regression of its own for the usage, on the policy's features. Prices are solved on
-recent decisions (pricing.py) so that their expected usage meets a target. The target is the limit,
-less an instalment of the debt: what has been used beyond the limit so far.
+recent decisions (pricing.py) so that their expected usage meets a target (accounts.py).
 """
 
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
-from ulmc.features import frames
 from ulmc.features.rows import Rows
-from ulmc.features.spelling import is_missing, listing
 from ulmc.models import Revenue
 from ulmc.models.base import spec_of
+from ulmc.policies.accounts import LONG, Account
 from ulmc.policies.pricing import Decisions, Prices, least_usage, solve
-from ulmc.support import checks, notices
+from ulmc.support import notices
 from ulmc.support.checks import Floats
-from ulmc.support.errors import BadInput
 
 # The decisions that prices are solved on, and the most choices among them all.
 _RECENT, _RECENT_CHOICES, _FEWEST_RECENT = 256, 20_000, 16
 _SOLVED_EVERY = 8  # decisions
-# A debt is repaid over this share of the decisions so far, and over at least so many. Quicker
-# repayment would swing when usage is reported late.
-_REPAYMENT_SHARE, _SHORTEST_REPAYMENT = 0.1, 150
-_MOST_CREDIT = 0.25  # by which unspent budget may raise the target, as a share of the limit
-_MOST_RESERVE = 0.04  # as a share of the budget so far
 _FREE_REPORTS = 0.3  # of no usage, which each arm is taken to start with
 _SURE = 100  # reports of usage, before a limit is said to be out of reach
-# After so many decisions, it is a problem to have no report, or to be over by this share.
-_LONG, _OVERSPENT = 1000, 0.1
 
 # A usage is often 0, and otherwise an amount in any unit.
 USAGE = spec_of(Revenue())
-
-Usage = Mapping[str, Any] | None
-
-
-@dataclass
-class Account:
-    """One name's usage. Decisions are counted when they are learned, by their weights."""
-
-    limit: float | None  # None once it has been lifted
-    total: float = 0.0
-    decisions: float = 0.0
-    reports: int = 0
-    largest: float = 0.0  # of the reports
-    unreported: float = 0.0  # the latest decisions, if their arms have never had a report
-    # These start again when the limit changes.
-    debt: float = 0.0
-    counted: float = 0.0
-    is_announced: bool = False
-
-    def add(self, used: float, decisions: float, is_charged: bool) -> None:
-        self.total += used
-        self.decisions += decisions
-        if self.limit is not None and is_charged:
-            self.counted += decisions
-            credit = _MOST_CREDIT * self.limit * self._repayment() + self._reserve()
-            self.debt = max(self.debt + used - self.limit * decisions, -credit)
-
-    def target(self) -> float:
-        return (self.limit or 0.0) - (self.debt + self._reserve()) / self._repayment()
-
-    def mean(self) -> float:
-        return self.total / (self.decisions or 1)
-
-    def problem(self) -> str | None:
-        if self.unreported >= _LONG:
-            return "has had no usage reported for the arms in use, so it has no effect"
-        if self.counted >= _LONG and self.debt > _OVERSPENT * (self.limit or 0) * self.counted:
-            excess = self.debt / self.counted
-            return f"is not met: a decision has used {excess:.3g} more than that"
-        return None
-
-    def _reserve(self) -> float:
-        """Enough is kept back for the next large usage."""
-        return min(self.largest, _MOST_RESERVE * (self.limit or 0.0) * self.counted)
-
-    def _repayment(self) -> float:
-        return max(_SHORTEST_REPAYMENT, _REPAYMENT_SHARE * self.counted)
-
-
-def checked_limits(limits: Any) -> dict[str, float]:
-    if limits is not None and not isinstance(limits, Mapping):
-        raise TypeError(f"limits must be a mapping from names to numbers, not {limits!r:.60}")
-    if not all(isinstance(name, str) for name in limits or ()):
-        raise TypeError("a limit's name must be a str")
-    return {
-        str.__str__(name): checks.number(
-            f"the limit {name!r}", checks.amount(f"the limit {name!r}", x), low=0
-        )
-        for name, x in (limits or {}).items()
-    }
-
-
-def checked_usage(usage: Usage, names: Sequence[str]) -> dict[str, float]:
-    """Return the usage that is known. None and NaN stand for an unknown one."""
-    if usage is None:
-        return {}
-    if not hasattr(usage, "items"):
-        raise TypeError(f"usage must be a mapping from limits' names to numbers, not {usage!r:.60}")
-    found = {}
-    for name, amount in usage.items():
-        if name not in names:
-            raise ValueError(f"usage: there is no limit {name!r}; the limits are {listing(names)}")
-        if isinstance(amount, str) or not is_missing(amount):
-            is_flag = isinstance(amount, bool | np.bool_)
-            found[name] = checks.amount(
-                f"the usage of {name!r}", int(amount) if is_flag else amount
-            )
-    return found
-
-
-def checked_usages(usages: Any, names: Sequence[str], count: int) -> list[dict[str, float]]:
-    """Return each row's usage, given a sequence of them, a data frame or a dict of columns."""
-    if usages is None:
-        return []
-    columns = frames.columns_of(usages) if frames.is_frame(usages) else usages
-    if isinstance(columns, Mapping):
-        if any(np.shape(column) != (count,) for column in columns.values()):
-            raise ValueError(f"each column of usages must have {count} numbers")
-        cells = zip(*columns.values(), strict=True) if columns else [()] * count
-        usages = [dict(zip(columns, row, strict=True)) for row in cells]
-    found = []
-    for row, usage in enumerate(usages):
-        try:
-            found.append(checked_usage(usage, names))
-        except (ValueError, TypeError) as error:
-            raise BadInput(str(error), row) from None
-    if len(found) != count:
-        raise ValueError(f"there are {len(found)} usages for {count} rows")
-    return found
 
 
 class Budget:
@@ -187,9 +78,9 @@ class Budget:
                 blind = self._fill_in(name, used, batch)
                 # Rows from before the first decision are a warm start, and not this policy's doing.
                 account.add(float(used @ weights), float(weights.sum()), is_charged=self.count > 0)
-            was_short = account.unreported < _LONG
+            was_short = account.unreported < LONG
             account.unreported = account.unreported + blind if blind else 0.0
-            if was_short and account.unreported >= _LONG and account.limit is not None:
+            if was_short and account.unreported >= LONG and account.limit is not None:
                 notices.say(f"the limit on {name!r} {account.problem()}")
 
     def _fill_in(self, name: str, used: Floats, batch: tuple[Any, Rows, Floats, Floats]) -> float:

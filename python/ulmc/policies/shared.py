@@ -14,9 +14,9 @@ from ulmc.policies.answers import Decision, Question, checked_floor
 from ulmc.policies.base import Offer, ThompsonBase
 from ulmc.policies.catalogue import Catalogue, Encoded
 from ulmc.policies.layout import NO_CONTEXT, Layout, is_array
-from ulmc.policies.limits import Usage
 from ulmc.policies.settings import Setting, Settings
 from ulmc.policies.summary import summary
+from ulmc.policies.usages import Usage
 from ulmc.posterior.draws import Posterior
 from ulmc.samplers import Sampler
 from ulmc.support import checks

@@ -19,9 +19,10 @@ from ulmc.policies.answers import FLOOR, Decision, Question, checked_floor
 from ulmc.policies.base import Offer, ThompsonBase
 from ulmc.policies.labels import position_of
 from ulmc.policies.layout import NO_CONTEXT, Layout, is_array
-from ulmc.policies.limits import USAGE, Usage
+from ulmc.policies.limits import USAGE
 from ulmc.policies.settings import Setting, Settings
 from ulmc.policies.summary import summary
+from ulmc.policies.usages import Usage
 from ulmc.posterior.draws import Posterior
 from ulmc.samplers import Sampler
 from ulmc.storage import descriptions

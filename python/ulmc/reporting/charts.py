@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ulmc.reporting import verdicts
-from ulmc.reporting.result import Findings
+from ulmc.reporting.findings import Findings
 from ulmc.support.checks import Label
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

@@ -9,7 +9,7 @@ import jinja2
 
 from ulmc.reporting import verdicts
 from ulmc.reporting.charts import charts_of
-from ulmc.reporting.result import Findings
+from ulmc.reporting.findings import Findings
 from ulmc.reporting.sequences import Lift
 
 _TEMPLATES = jinja2.Environment(

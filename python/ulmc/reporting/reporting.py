@@ -11,7 +11,8 @@ from ulmc.logs.offers import Amounts, Offers
 from ulmc.reporting import cautions, experiment
 from ulmc.reporting.comparisons import Comparer
 from ulmc.reporting.experiment import Experiment
-from ulmc.reporting.result import Findings, Report
+from ulmc.reporting.findings import Findings
+from ulmc.reporting.result import Report
 from ulmc.reporting.sequences import Lift, is_lopsided, lift_of
 from ulmc.support import checks
 from ulmc.support.checks import Label

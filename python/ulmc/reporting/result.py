@@ -2,43 +2,17 @@
 
 import math
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ulmc.policies.labels import label_index
 from ulmc.reporting import verdicts
-from ulmc.reporting.periods import Periods
+from ulmc.reporting.findings import Findings
 from ulmc.reporting.sequences import Lift
-from ulmc.support.checks import Floats, Label
 from ulmc.support.files import atomic_write
 
 _FIELDS = ["lift", "low", "high", "relative"]
-
-
-@dataclass(frozen=True)
-class Findings:
-    """`sizes` and `totals` have a row for each period, and a column for each arm."""
-
-    arms: list[Label] = field(default_factory=list)
-    control: Label | None = None
-    lifts: Mapping[Label, Lift] = field(default_factory=dict)
-    holdout: Lift | None = None
-    periods: Periods | None = None
-    sizes: Floats = field(default_factory=lambda: np.zeros((0, 0)))
-    totals: Floats = field(default_factory=lambda: np.zeros((0, 0)))
-    alpha: float = 0.05
-    minimize: bool = False
-    proviso: str = ""
-    status: dict[str, Any] | None = None  # of a service
-
-    def decisions_and_means(self) -> dict[Label, tuple[float, float]]:
-        sizes = self.sizes.sum(axis=0)
-        pairs = zip(sizes.tolist(), (self.totals.sum(axis=0) / sizes).tolist(), strict=True)
-        return dict(zip(self.arms, pairs, strict=True))
 
 
 class Report:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from ulmc.features.plain import to_plain
-from ulmc.policies.limits import Usage, checked_usage
+from ulmc.policies.usages import Usage, checked_usage
 from ulmc.serving.choosing import Choice, stored_candidate
 from ulmc.serving.database import Database
 from ulmc.serving.schema import WAITING, decisions

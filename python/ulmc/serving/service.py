@@ -18,9 +18,9 @@ except ImportError as error:
 
 from ulmc.features.spelling import listing
 from ulmc.policies.base import ThompsonBase
-from ulmc.policies.limits import Usage
 from ulmc.policies.loading import unpack
 from ulmc.policies.shared import SharedThompsonSampling
+from ulmc.policies.usages import Usage
 from ulmc.serving import choosing, migration, policy_files, records, schema
 from ulmc.serving.database import Database
 from ulmc.serving.follower import Follower

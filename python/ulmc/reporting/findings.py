@@ -1,0 +1,33 @@
+"""What a report has found, before it is put into words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ulmc.reporting.periods import Periods
+from ulmc.reporting.sequences import Lift
+from ulmc.support.checks import Floats, Label
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`sizes` and `totals` have a row for each period, and a column for each arm."""
+
+    arms: list[Label] = field(default_factory=list)
+    control: Label | None = None
+    lifts: Mapping[Label, Lift] = field(default_factory=dict)
+    holdout: Lift | None = None
+    periods: Periods | None = None
+    sizes: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    totals: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    alpha: float = 0.05
+    minimize: bool = False
+    proviso: str = ""
+    status: dict[str, Any] | None = None  # of a service
+
+    def decisions_and_means(self) -> dict[Label, tuple[float, float]]:
+        sizes = self.sizes.sum(axis=0)
+        pairs = zip(sizes.tolist(), (self.totals.sum(axis=0) / sizes).tolist(), strict=True)
+        return dict(zip(self.arms, pairs, strict=True))
