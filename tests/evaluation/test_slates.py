@@ -25,12 +25,14 @@ def test_a_good_top_item_does_not_hide_a_bad_tail():
 
 
 def test_intervals_cover_the_truth():
-    hits = []
+    hits, errors = [], []
     for seed in range(20):
-        found = ulmc.evaluate(make_log(1000, seed), **ROLES, policies=RULES).estimates
-        own = [(name, "dr") for name in RULES]
-        hits += [found.low[key] < truth(key[0]) < found.high[key] for key in own]
+        found = ulmc.evaluate(make_log(3000, seed), **ROLES, policies=RULES)
+        own = found.estimates.xs("dr", level="estimator")
+        hits += [own.low[name] < truth(name) < own.high[name] for name in RULES]
+        errors.append([own.value[name] - truth(name) for name in RULES])
     assert sum(hits) >= 35  # of 40; at 95%, fewer has a chance of 1.4%
+    assert (np.abs(np.mean(errors, axis=0)) < 3.5 * np.std(errors, axis=0) / np.sqrt(20)).all()
 
 
 def test_values_and_costs_count_in_each_slot():
