@@ -81,7 +81,8 @@ def _from_numbers(table: Table, name: str, numbers: Floats) -> Floats:
         return times.each_seconds(dates.to_numpy())
     for pattern, limits in DIGITS.items():
         if is_form("dates like 20250131", *limits):
-            dates = pd.to_datetime(numbers.astype(np.int64), format=pattern, errors="coerce")
+            digits = numbers.astype(np.int64).astype(str)
+            dates = pd.to_datetime(digits, format=pattern, errors="coerce")
             table.refuse(name, np.asarray(dates.isna()), "that is no date")
             return times.each_seconds(dates.to_numpy())
     for unit, limits in UNIX_TIMES.items():
