@@ -13,23 +13,23 @@ from ulmc.tables.notices import counted
 
 # Shares of a policy's choices that the log cannot speak for. The first is above the floor that
 # every policy spreads, and is ignored. From the second on, no verdict is given.
-_SLIGHT, _TOO_MUCH = 0.01, 0.05
+SLIGHT, TOO_MUCH = 0.01, 0.05
 _FEWEST_UNITS = 5
 
 
 def with_deficit(scores: Scores, sample: Sample) -> Scores:
     """Count as unsupported what the weights plainly lack of an average of 1."""
     share = max(scores.unsupported, -_excess(scores, sample))
-    return scores._replace(unsupported=min(share, 1) if share > _SLIGHT else 0.0)
+    return scores._replace(unsupported=min(share, 1) if share > SLIGHT else 0.0)
 
 
 def obstacle(scores: Scores, sample: Sample) -> str | None:
     """Return why the log can give no verdict on a policy, if it cannot."""
     if (sample.unit_count or _FEWEST_UNITS) < _FEWEST_UNITS:
         return "there are too few units"
-    if scores.unsupported > _TOO_MUCH:
+    if scores.unsupported > TOO_MUCH:
         return "the log has no rows for some of the choices, or its propensities are wrong"
-    if _excess(scores, sample) > _TOO_MUCH:
+    if _excess(scores, sample) > TOO_MUCH:
         return "the propensities seem to be wrong"
     return "poor overlap" if _rests_on_few(scores, sample) else None
 
@@ -93,4 +93,4 @@ def _excess(scores: Scores, sample: Sample) -> float:
     """Return the weights' average less 1, if chance cannot explain it."""
     mean = sample.mean(scores.weights)
     error = math.sqrt(sample.variance_of_mean(scores.weights))
-    return mean - 1 if abs(mean - 1) > _SLIGHT + 4 * error else 0.0
+    return mean - 1 if abs(mean - 1) > SLIGHT + 4 * error else 0.0

@@ -11,6 +11,7 @@ import pandas as pd
 from ulmc.evaluation import positions
 from ulmc.evaluation.estimators import ESTIMATORS, Estimate
 from ulmc.evaluation.folds import cross_fit, deal
+from ulmc.evaluation.overlap import SLIGHT, TOO_MUCH
 from ulmc.evaluation.positions import Indices, Ranking, Shown
 from ulmc.evaluation.report import Evaluation, report_of_pages
 from ulmc.evaluation.rules import Rule, of_policy
@@ -25,7 +26,6 @@ _MOST_SLOTS = 100
 # The jackknife leaves out one of so many groups of pages at a time. Student's t goes with that.
 _GROUPS, _T = 30, 2.045
 _FEWEST_EFFECTIVE = 100
-_SLIGHT, _TOO_MUCH = 0.01, 0.05  # shares of a ranker's attention that the log cannot speak for
 
 
 class Pages(NamedTuple):
@@ -80,11 +80,12 @@ def evaluate_pages(
             found[name].append(positions.earnings(shown, ranking, attention, is_kept))
 
     figures = {name: np.array([each.value for each in own]) for name, own in found.items()}
-    obstacles = {name: _obstacle(found[name][0], shown, groups) for name in rankings}
+    of_log = _obstacle_to_all(shown, groups)
+    obstacles = {name: of_log or _obstacle(found[name][0]) for name in rankings}
     # An arm that the log cannot speak for may earn anything, in each of the slots.
     extent = float(np.ptp(np.append(worth, 0))) * pages.is_filled.sum(axis=1).mean()
     unknown = {
-        name: extent * own[0].unsupported * (own[0].unsupported > _SLIGHT)
+        name: extent * own[0].unsupported * (own[0].unsupported > SLIGHT)
         for name, own in found.items()
     }
     estimates = {
@@ -172,11 +173,15 @@ def _jackknife(figures: Floats, unknown: float) -> Estimate:
     return Estimate(value, value - reach, value + reach)
 
 
-def _obstacle(found: positions.Earnings, shown: Shown, groups: Indices) -> str | None:
+def _obstacle_to_all(shown: Shown, groups: Indices) -> str | None:
     if groups.max() + 1 < _GROUPS:
         return "there are too few pages or units"
     if not positions.comparable_slots(shown)[shown.slots].all():
         return "the arms hardly ever change slots, so a slot's effect is unknown"
-    if found.unsupported > _TOO_MUCH:
+    return None
+
+
+def _obstacle(found: positions.Earnings) -> str | None:
+    if found.unsupported > TOO_MUCH:
         return "the log has too few rows for some of the arms that are chosen"
     return "poor overlap" if found.effective_size < _FEWEST_EFFECTIVE else None

@@ -175,8 +175,6 @@ class Budget:
         self.accounts = {name: Account(**saved) for name, saved in header["accounts"].items()}
         self.limits = header["limits"]
         self._forget_decisions()
-        if not arrays:  # of a policy that is to start again
-            return
         self.count = header["count"]
         *prices, softness = arrays["limits.prices"].tolist()
         self.prices = Prices(np.array(prices), softness)

@@ -37,10 +37,7 @@ def checked_usage(usage: Usage, names: Sequence[str]) -> dict[str, float]:
         if name not in names:
             raise ValueError(f"usage: there is no limit {name!r}; the limits are {listing(names)}")
         if isinstance(amount, str) or not is_missing(amount):
-            is_flag = isinstance(amount, bool | np.bool_)
-            found[name] = checks.amount(
-                f"the usage of {name!r}", int(amount) if is_flag else amount
-            )
+            found[name] = checks.amount_or_flag(f"the usage of {name!r}", amount)
     return found
 
 

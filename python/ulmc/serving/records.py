@@ -15,7 +15,7 @@ from ulmc.policies.usages import Usage, checked_usage
 from ulmc.serving.choosing import Choice, stored_candidate
 from ulmc.serving.database import Database
 from ulmc.serving.schema import WAITING, decisions
-from ulmc.serving.settings import ServiceSettings, as_amount, checked_reward
+from ulmc.serving.settings import ServiceSettings, checked_reward
 from ulmc.support import checks, times
 from ulmc.support.checks import Label
 
@@ -128,7 +128,9 @@ def add_reward(
     is_reward = value is not None or usage is None
     if is_reward:
         name = "the reward"
-        value = as_amount(name, value) if is_summed else checked_reward(name, value, policy)
+        value = (
+            checks.amount_or_flag(name, value) if is_summed else checked_reward(name, value, policy)
+        )
     key = str(given_id) if isinstance(given_id, numbers.Integral | uuid.UUID) else given_id
     if not (isinstance(key, str) and _can_be_stored(key)):
         raise UnknownDecision(given_id)

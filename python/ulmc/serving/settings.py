@@ -101,12 +101,7 @@ def seconds_of(name: str, value: Any) -> float:
 
 def checked_reward(name: str, value: Any, policy: Policy) -> float:
     low, high = policy._spec.rewards
-    return checks.number(name, as_amount(name, value), low=low, high=high)
-
-
-def as_amount(name: str, value: Any) -> float:
-    is_flag = type(value).__name__ == "bool"  # NumPy's too
-    return checks.amount(name, int(value) if is_flag else value)
+    return checks.number(name, checks.amount_or_flag(name, value), low=low, high=high)
 
 
 def _checked_control(control: Any, policy: Policy) -> Label:

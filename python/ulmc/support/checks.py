@@ -27,6 +27,11 @@ def number(name: str, value: Any, *, low: float = -LARGEST, high: float = LARGES
     return float(value)
 
 
+def amount_or_flag(name: str, value: Any) -> float:
+    """Return an `amount`, where True is 1 and False is 0."""
+    return amount(name, int(value) if isinstance(value, bool | np.bool_) else value)
+
+
 def amount(name: str, value: Any) -> float:
     """Return a finite number, such as a price held as a Decimal, as a float."""
     is_decimal = isinstance(value, numbers.Number) and not isinstance(value, numbers.Complex)
