@@ -40,16 +40,21 @@ class ULMC(_Langevin):
     The paper's sampler is `ULMC(integrator="exponential", gradient="full", precondition=False)`, or
     the same with `gradient="minibatch"`. Without the preconditioner, `noise_amplitude` defaults to
     1 / L_n, the inverse of a bound on the curvature. `steps` are taken for each decision.
+    `friction="auto"` follows the flattest curvature, which makes "ubu" and "baoab" much quicker
+    without the preconditioner.
     """
 
     integrator: Integrator = "split"
-    friction: float = 2.0
+    friction: float | Literal["auto"] = 2.0
     noise_amplitude: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.choice("integrator", self.integrator, get_args(Integrator))
-        object.__setattr__(self, "friction", checks.positive("friction", self.friction))
+        if not isinstance(self.friction, str):
+            object.__setattr__(self, "friction", checks.positive("friction", self.friction))
+        elif self.friction != "auto":
+            raise ValueError(f'friction must be a positive number or "auto", not {self.friction!r}')
         self._normalise(checks.positive, "noise_amplitude")
         if self.integrator == "split" and not self.precondition:
             raise ValueError(

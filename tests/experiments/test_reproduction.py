@@ -4,7 +4,7 @@ import pytest
 
 import ulmc
 from ulmc.cli import main
-from ulmc.experiments import paper
+from ulmc.experiments import conditioning, paper
 from ulmc.experiments.moments import squared_distances
 from ulmc.experiments.panels import Lab, fitted_slope
 
@@ -37,6 +37,18 @@ def test_a_fitted_slope_has_the_spread_that_it_reports():
     assert errors.mean() == pytest.approx(slopes.std(), rel=4 / 600**0.5)
 
 
+@pytest.mark.parametrize("kappa", [10, 1000, 10_000])
+def test_the_automatic_friction_is_within_a_factor_of_two_of_the_best(kappa):
+    def efficiency(friction):
+        sampler = conditioning.underdamped(friction, steps=int(kappa**0.5))
+        return conditioning.efficiency(sampler, kappa, draws=8000, seed=0)
+
+    # With over 300 effective draws, each figure is known to about a fifth.
+    best = max(efficiency(each / kappa**0.5) for each in (0.25, 0.5, 1, 2, 4))
+    assert efficiency("auto") > best / 2
+    assert efficiency("auto") > kappa**0.5 / 5 * efficiency(2)
+
+
 def test_tuning_keeps_the_best_step_and_notes_one_that_diverges(tmp_path):
     lab = Lab(tmp_path, quick=False)
     tuned = paper.underdamped(step_size=[1e-4, 0.5, 1e4], steps=[5, 10])
@@ -55,7 +67,8 @@ def test_every_experiment_writes_a_figure_its_curves_and_its_part_of_the_report(
     ratings.write_text("restaurant,rating\na,5\na,4\nb,2\nb,4\n")
     assert main(["reproduce", "--out", str(tmp_path), "--quick", "--ratings", str(ratings)]) == 0
     report = (tmp_path / "report.md").read_text()
-    for name in ["regret", "dimension", "settings", "priors", "rates", "long_run", "restaurants"]:
+    names = "regret dimension settings priors rates conditioning long_run restaurants"
+    for name in names.split():
         curves = pd.read_csv(tmp_path / f"{name}.csv")
         assert np.isfinite(curves[["x", "value_mean", "value_se"]]).all(axis=None)
         assert all(f"| {curve} |" in report for curve in curves["curve"])

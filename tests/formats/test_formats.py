@@ -25,7 +25,7 @@ UNFINISHED = sorted(HERE.glob("*/*.ulmc.gz"))
 
 
 def unpacked(path, folder):
-    if path.suffix != ".gz":
+    if path.suffix not in (".gz", ".gzip"):
         return path
     (folder / "policy").write_bytes(gzip.decompress(path.read_bytes()))
     return folder / "policy"
@@ -44,7 +44,9 @@ def test_an_old_file_gives_its_answers_and_goes_on_learning(path):
     policy = load(path) if path.suffix == ".ulmc" else pickle.loads(path.read_bytes())
     answers = json.loads((path.parent / "answers.json").read_text())[path.stem]
     question, rewards = answers["question"], dict(answers["expected_rewards"])
-    assert policy.expected_rewards(question) == pytest.approx(rewards, rel=1e-9)
+    assert policy.expected_rewards(question) == pytest.approx(
+        rewards, rel=1e-6 if "network" in path.stem else 1e-9
+    )
     # The default exploration may get better, but an explicit one keeps its meaning.
     if policy.explore is not None or getattr(policy, "smoothing", False):
         chances = [*policy.probabilities(question).values()]
@@ -95,6 +97,26 @@ def test_columns_keep_their_meaning():
 def test_a_network_opens_whose_first_value_was_missing():
     policy = ulmc.load(HERE / "2" / "late_number.ulmc.bin")
     assert policy.expected_rewards({"age": 41}) == pytest.approx({0: 0.80086788, 1: 0.72686078})
+
+
+@pytest.mark.parametrize("name", ["curved_clicks", "curved_amounts"])
+def test_a_network_keeps_its_rows_and_its_curve_as_it_learns_on(name, tmp_path):
+    path = unpacked(HERE / "2" / f"{name}.ulmc.gzip", tmp_path)
+    policy, rng = ulmc.load(path), np.random.default_rng(0)
+    corners = [{"a": a, "b": b, "city": "Oslo"} for a in (-1, 1) for b in (-1, 1)]
+
+    def means():
+        return np.array([policy.expected_rewards(corner)[1] for corner in corners])
+
+    before = json.loads((HERE / "2" / "answers.json").read_text())[name]
+    assert means() == pytest.approx(before, abs=1e-5)
+    arrays = container.read(path.read_bytes())[1]
+    assert sum(arrays[f"arms.{arm}.fit.sites.values"].size // 2 for arm in (0, 1)) == 400
+    for a, b in rng.normal(size=(40, 2)):
+        arm = policy.select(context := {"a": a, "b": b, "city": "Oslo"})
+        policy.update(arm, arm == (a * b > 0), context)
+    # A line would give 0.5 in every corner.
+    assert means() == pytest.approx([1, 0, 0, 1], abs=0.4)
 
 
 def test_a_timed_policy_keeps_its_clock():

@@ -101,6 +101,80 @@ def test_it_follows_features_that_start_as_placeholders():
     assert np.mean(play(policy, 5000)[4000:]) > 0.8
 
 
+def test_it_finds_a_curve_in_features_that_come_late():
+    policy = make(False, ulmc.Network(ulmc.Logistic()))
+    policy.update(0, 1)
+    assert np.mean(play(policy, 3000)[2000:]) > 0.8
+    assert play(copy.copy(policy), 50, seed=1) == play(policy, 50, seed=1)
+
+
+def noisy_run(model, curved, seed):
+    """Return a policy that has seen noisy clicks, some new contexts, and their true chances."""
+    rng, policy = np.random.default_rng(seed), ulmc.ThompsonSampling(2, model, seed=seed)
+    contexts = rng.normal(size=(3030, 3))
+    effect = np.cos(1.5 * contexts[:, 0] + seed) if curved else contexts[:, 0] / 2
+    chances = expit(np.outer(effect, [1, -1]) - 0.5)
+    for context, row in zip(contexts[:3000], chances, strict=False):
+        arm = policy.decide(context, floor=0.2).arm
+        policy.update(arm, rng.random() < row[arm], context)
+    return policy, contexts[3000:], chances[3000:]
+
+
+@pytest.mark.parametrize("curved", [False, True])
+def test_the_data_decide_how_much_curvature_there_is(curved):
+    def error(model, seed):
+        policy, contexts, chances = noisy_run(model, curved, seed)
+        return np.abs([[*policy.expected_rewards(x).values()] for x in contexts] - chances).mean()
+
+    network, plain = (
+        np.mean([error(model, seed) for seed in range(4)])
+        for model in (ulmc.Network(ulmc.Logistic()), ulmc.Logistic())
+    )
+    assert network < plain * (0.5 if curved else 1.6)
+
+
+def test_its_intervals_hold_the_true_means():
+    inside = []
+    for seed in range(6):
+        policy, contexts, chances = noisy_run(ulmc.Network(ulmc.Logistic()), True, seed)
+        for context, row in zip(contexts, chances, strict=True):
+            summary = policy.summary(context)
+            inside += list((summary.low <= row) & (row <= summary.high))
+    # A run has about ten independent errors, so the share has a standard error of 0.03.
+    assert np.mean(inside) > 0.85
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_its_first_means_are_near_the_rewards(seed):
+    rng = np.random.default_rng(seed)
+    policy = ulmc.ThompsonSampling(2, ulmc.Network(ulmc.Linear()), seed=seed)
+    for _ in range(10):
+        context = rng.normal(size=1)
+        policy.update(policy.select(context), rng.normal(5, 0.1), context)
+        assert [*policy.expected_rewards(context).values()] == pytest.approx([5, 5], abs=1.5)
+
+
+@pytest.mark.parametrize("family", [ulmc.Logistic(), ulmc.Linear(), ulmc.Revenue()], ids=repr)
+def test_it_takes_slots_and_limits_once_it_has_learned(family):
+    rng = np.random.default_rng(0)
+    policy = ulmc.ThompsonSampling(2, ulmc.Network(family), limits={"cost": 5}, seed=0)
+    for index, (a, b) in enumerate(rng.normal(size=(3000, 2))):
+        arm, slot = index % 2, index % 3 * (index > 500)
+        click = rng.random() < (0.1 + 0.7 * (arm == (a * b > 0))) / (1 + slot)
+        policy.update(arm, click, {"a": a, "b": b, "c": "x"}, slot=slot, usage={"cost": 1})
+    means = copy.copy(policy).expected_rewards({"a": 1, "b": 1, "c": "x"})
+    # Without the slots' effect, the better arm would seem to earn 0.54.
+    assert means[1] > 0.62 > 0.3 > means[0]
+    assert policy.decide({"a": 1, "b": 1, "c": "x"}).arm == 1
+
+
+def test_it_follows_a_base_rate_that_drifts():
+    rng, policy = np.random.default_rng(0), make(False, ulmc.Network(ulmc.Logistic()))
+    for index, context in enumerate(rng.normal(size=(5000, 2))):
+        policy.update(index % 2, rng.random() < (0.1 if index < 4500 else 0.7), context)
+    assert policy.expected_rewards([0, 0])[0] > 0.5
+
+
 def test_it_forgets():
     policy = make(False, ulmc.Network(ulmc.Logistic()), half_life=300)
     play(policy, 3000)

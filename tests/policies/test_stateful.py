@@ -34,6 +34,11 @@ raw_contexts = st.fixed_dictionaries(
 rewards = st.sampled_from([0.0, 0.25, 1.0])
 weights = st.sampled_from([0.01, 1.0, 50.0])
 PRIORS = [{}, {"prior_sd": 0.5}, {"intercept_mean": -1, "intercept_sd": 0.3}]
+SETTINGS = policies.SETTINGS | {
+    "network": {"model": ulmc.Network(ulmc.Logistic(), hidden=8), "half_life": 60},
+    "network of amounts": {"model": ulmc.Network(ulmc.Linear(), hidden=8), "max_history": 20},
+    "network of revenue": {"model": ulmc.Network(ulmc.Revenue(), hidden=8)},
+}
 
 
 def eligible(data, arms):
@@ -47,11 +52,9 @@ class Machine(RuleBasedStateMachine):
 
     contexts = contexts
 
-    @initialize(
-        data=st.data(), name=st.sampled_from(list(policies.SETTINGS)), seed=st.integers(0, 2**64)
-    )
+    @initialize(data=st.data(), name=st.sampled_from(list(SETTINGS)), seed=st.integers(0, 2**64))
     def start(self, data, name, seed):
-        self.settings_given = policies.SETTINGS[name]
+        self.settings_given = SETTINGS[name]
         self.policy, self.twin = (self.make(seed=seed, **self.settings_given) for _ in range(2))
         self.arms = list(policies.ARMS)
         asked = self.question(data)[0]
@@ -105,7 +108,8 @@ class Machine(RuleBasedStateMachine):
         assert np.isfinite(
             list(self.policy.expected_rewards(self.question(data)[0]).values())
         ).all()
-        assert np.isfinite(policies.posterior(self.policy, self.arm(data), draws=5).draws).all()
+        if not isinstance(self.policy.model, ulmc.Network):
+            assert np.isfinite(policies.posterior(self.policy, self.arm(data), draws=5).draws).all()
 
     @rule(clone=st.sampled_from([copy.deepcopy, lambda policy: pickle.loads(pickle.dumps(policy))]))
     def copy(self, clone):
@@ -140,7 +144,11 @@ class Separate(Machine):
 
     @rule(label=st.integers(0, 5) | st.sampled_from("abc"), prior=st.sampled_from(PRIORS))
     def add_arm(self, label, prior):
-        model = replace(self.settings_given["model"], **prior)
+        model = self.settings_given["model"]
+        if isinstance(model, ulmc.Network):
+            model = replace(model, family=replace(model.family, **prior))
+        else:
+            model = replace(model, **prior)
         if label in self.arms:
             with pytest.raises(ValueError, match=repr(label)):
                 self.policy.add_arm(label)
@@ -171,7 +179,7 @@ class SharedSparse(Shared):
 @pytest.mark.parametrize("machine", [Separate, Shared, SeparateSparse, SharedSparse])
 def test_any_sequence_of_calls(machine):
     seeded = settings(
-        max_examples=40,
+        max_examples=50,
         stateful_step_count=40,
         derandomize=True,
         database=None,

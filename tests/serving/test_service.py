@@ -166,6 +166,22 @@ def test_workers_get_few_rows_and_a_new_learner_replays_what_no_checkpoint_has(u
         assert (service.learn(), observations(service, row)) == (1, 20_004)
 
 
+def test_a_served_network_learns_a_curve_across_restarts(url):
+    rng = np.random.default_rng(0)
+    ulmc.Service(url, policy(2, ulmc.Network(ulmc.Logistic()))).close()
+    for _ in range(4):
+        with ulmc.Service(url) as service:
+            for a, b in rng.normal(size=(150, 2)):
+                decision = service.decide({"a": a, "b": b, "city": "Oslo"})
+                service.reward(decision.id, decision.arm == (a * b > 0))
+            end_the_wait(url)
+            assert service.learn() == 150
+    with ulmc.Service(url) as service:
+        for a, b in [(1, 1), (1, -1), (-1, 1), (-1, -1)]:
+            means = service.policy.expected_rewards({"a": a, "b": b, "city": "Oslo"})
+            assert means[a * b > 0] > 0.7 > means[a * b < 0]
+
+
 def test_a_learner_that_comes_second_learns_nothing_twice(url, monkeypatch):
     with ulmc.Service(url, policy()) as slow, ulmc.Service(url) as quick:
         for _ in range(5):

@@ -10,6 +10,7 @@ import pandas as pd
 from ulmc import tables
 from ulmc._core import version as VERSION
 from ulmc.experiments import paper, rates
+from ulmc.experiments.conditioning import conditioning
 from ulmc.experiments.panels import Lab, Panel, fitted_slope
 from ulmc.simulation.regret import estimate, summarise
 from ulmc.support import plots
@@ -37,7 +38,9 @@ def reproduce(
     `where` holds `sweep`'s choice of workers or scheduler.
     """
     experiments = [paper.regret, paper.dimension, paper.settings, paper.priors, rates.rates]
-    experiments += [paper.long_run] if ratings is None else [paper.long_run, paper.restaurants]
+    experiments += [conditioning, paper.long_run]
+    if ratings is not None:
+        experiments.append(paper.restaurants)
     recorded = {"file": ratings, "arm": "restaurant", "reward": "rating"}
     if ratings is not None:
         # A bad file is better refused now than after everything else has run.

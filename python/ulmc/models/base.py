@@ -41,11 +41,13 @@ class Spec:
         return any(map(callable, self.settings.values()))
 
     @property
+    def is_regression(self) -> bool:
+        return self.settings["kind"] in ("glm", "network")
+
+    @property
     def takes_sparse(self) -> bool:
         """Whether features may appear that no prior was written for."""
-        return (
-            self.settings["kind"] in ("glm", "network") and not self.lengths and not self.holds_code
-        )
+        return self.is_regression and not self.lengths and not self.holds_code
 
     @property
     def blank_context(self) -> Floats:
@@ -55,7 +57,7 @@ class Spec:
     def require_coefficients(self) -> None:
         if not self.has_coefficients:
             raise ValueError(
-                f"a {self.family}'s weights mean nothing one by one, and its chain is tempered: "
+                f"a {self.family}'s weights mean nothing one by one, and their chain is tempered: "
                 "use a policy's summary or expected_rewards"
             )
 

@@ -36,6 +36,6 @@ class Network(Model):
             | {"kind": "network", "hidden": self.hidden, "family": inner.family},
             common=inner.common | {"family": inner.family, "hidden": self.hidden},
             conjugate=False,
-            extra_bytes=40_000 + 48 * (self.hidden or 0),
+            extra_bytes=120_000 + 48 * (self.hidden or 0),
             has_coefficients=False,
         )

@@ -32,7 +32,7 @@ from ulmc.posterior.cores import feed, make_core
 from ulmc.posterior.draws import Posterior, check_draws, collect
 from ulmc.samplers import ULMC, Exact, Laplace, Sampler, resolve_sampler, sampler_settings
 from ulmc.storage import container, descriptions, slimming
-from ulmc.storage.widening import widened
+from ulmc.storage.widening import regressions, widened
 from ulmc.support import checks, times
 from ulmc.support.checks import Floats
 from ulmc.support.files import atomic_write
@@ -245,11 +245,15 @@ class ThompsonBase:
         if not self._takes_slots:
             raise ValueError(
                 f"this {self._spec.family} model cannot learn a slot's effect: that needs "
-                "Logistic, Poisson, Linear, Revenue or a CustomModel, with scalar priors"
+                "Logistic, Poisson, Linear, Revenue, a Network or a CustomModel, with scalar priors"
             )
         wide = self._completed(layout._replace(core=None, has_slots=True))
-        more = len(wide.slot_names)
-        wide.core.restore(widened(layout.core.save(), wide.core.save(), layout.width, more))
+        arrays = layout.core.save()
+        for model in regressions(arrays):
+            # Revenue's further regressions always have an intercept.
+            intercept = self._spec.intercept or model != ""
+            arrays = widened(arrays, model, intercept, layout.width, len(wide.slot_names))
+        wide.core.restore(arrays)
         return wide
 
     @property
@@ -482,7 +486,7 @@ class ThompsonBase:
 
     @property
     def _takes_slots(self) -> bool:
-        return all(spec.settings["kind"] == "glm" and not spec.lengths for spec, _ in self._runs())
+        return all(spec.is_regression and not spec.lengths for spec, _ in self._runs())
 
     def _offer(self, asked: Any, options: Mapping[str, Any]) -> dict[Any, float]:
         """Return `probabilities` to a caller that draws by them. Limits count it as a decision."""

@@ -42,7 +42,7 @@ class Layout(NamedTuple):
         encoding = self.own.encoding
         return {
             "sparse": bool(encoding and encoding.columns and not encoding.closed),
-            "slots": self.sparse_inputs,
+            "hashed_inputs": self.sparse_inputs,
             "slot_features": len(self.slot_names),
             "context_features": self.context.width if self.is_crossed else None,
         }

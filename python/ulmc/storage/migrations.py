@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ulmc.storage.hierarchy_migration import from_2
+from ulmc.storage.network_migration import from_4
 from ulmc.support.checks import Floats
 
 _DERIVED = r"(.*\.)?has_\w+|exploration\.continuous|.*_limits\.overall|.*\.scales\.scale"
@@ -80,4 +81,4 @@ def _from_3(header: dict[str, Any], arrays: dict[str, Floats]) -> dict[str, Floa
     return arrays
 
 
-MIGRATIONS = {1: _from_1, 2: from_2, 3: _from_3}
+MIGRATIONS = {1: _from_1, 2: from_2, 3: _from_3, 4: from_4}

@@ -1,56 +1,97 @@
-"""A regression's saved arrays, with more dense features after its own. They were 0 in every row."""
+"""Adds dense features to a regression's saved arrays. The features were 0 in every stored row."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
 from ulmc.support.checks import Floats
 
+Arrays = dict[str, Floats]
+
+_ARM = r"arms\.\d+\."
 # Upkeep that is under way, and what it has cached, is simply done again.
-_DROPPED = re.compile(r".*(upkeep\.(refit|probe)|epoch\.gaussian|fit\.importance)\..*")
-# Tables, by how many numbers follow the features in a row.
-_TABLES = {"data.rows.values": 2, "first_rows.values": 3, "scales.sample.values": 1}
+_DROPPED = _ARM + r"(upkeep\.(refit|probe)|epoch\.gaussian|fit\.importance)\..*"
+# The vectors that have a number for the intercept, and then one for each feature.
+_VECTORS = (
+    _ARM + r"(chain\.[xv]|data\.prior\.\w+|.*\.linear|fit\.(centre|point))"
+    r"|pooled\.(origin|hierarchy\.shared|scales\.(range|centre|scale|energy|reach))"
+)
+_TRIANGLES = _ARM + r"(.*\.hessian|fit\.root)"
 
 
-def widened(
-    arrays: dict[str, Floats], blank: dict[str, Floats], features: int, more: int
-) -> dict[str, Floats]:
-    """`blank` has the arrays of the same policy with `more` features, before it has any rows.
+def regressions(arrays: Arrays) -> list[str]:
+    """Return the prefix of each regression's names. Revenue has three."""
+    return [model for model in ("", "amount.", "refund.") if f"{model}pooled.origin" in arrays]
 
-    The new features are independent of the others, so their part of a vector or of a triangle is
-    the blank one's.
+
+def widened(arrays: Arrays, model: str, intercept: bool, before: int, more: int) -> Arrays:
+    """Return the arrays with `more` features after the first `before` of one regression.
+
+    The new coefficients are independent of the others, and have an sd of one unit of η.
     """
-    found = {}
-    for name, values in arrays.items():
-        model = re.match(r"(amount\.|refund\.)?", name)[0]  # type: ignore[index]
-        table = next((ending for ending in _TABLES if name.endswith(ending)), None)
-        like = blank.get(name.replace("data.folded.", "fit.total."), values)
-        if _DROPPED.fullmatch(name):
-            continue
-        if table is not None:
-            # These rows are as they were passed, and the others have the intercept's 1 too.
-            own = features if "first" in table else len(arrays[f"{model}pooled.origin"])
-            rows = values.reshape(-1, own + _TABLES[table])
-            found[name] = np.insert(rows, [own] * more, 0, axis=1).ravel()
-        elif name.endswith("sparse.rows"):
-            found[name] = _sparse_rows(values, features, more)
-        elif name.endswith("next_adaptation"):  # so that the new features get their priors soon
-            found[name] = np.zeros(1)
-        elif name.startswith("random.") or len(like) <= len(values):
-            found[name] = values
-        elif ".scales." in name:  # the reward's column is the last
-            found[name] = np.concatenate([values[:-1], like[len(values) - 1 : -1], values[-1:]])
-        else:
-            found[name] = np.concatenate([values, like[len(values) :]])
-    return found
+    size = len(arrays[f"{model}pooled.origin"])
+    features = size - intercept
+    unit = arrays[f"{model}pooled.unit"][0]
+    places = [intercept + before] * more
+    fills = {"precision": unit**-2, "root": unit, "scale": 1.0}
+
+    def widen(name: str, values: Floats) -> Floats:
+        fill = fills.get(name.rpartition(".")[2], 0.0)
+        if re.fullmatch(_VECTORS, name):
+            return np.insert(values, places, fill)
+        if re.fullmatch(_TRIANGLES, name):
+            matrix = np.insert(np.insert(unpacked(values), places, 0, axis=0), places, 0, axis=1)
+            added = np.arange(more) + intercept + before
+            matrix[added, added] = fill
+            return packed(matrix)
+        if name == "pooled.hierarchy.scales":
+            return np.insert(values, [before] * more, 1)
+        if re.fullmatch(_ARM + r"data\.rows\.values", name):  # z, the reward and the weight
+            return _with_columns(values, size + 2, places)
+        if name == "pooled.scales.sample.values":  # z and the reward
+            return _with_columns(values, size + 1, places)
+        if name == "pooled.first_rows.values":  # the features, the reward, the weight and the arm
+            return _with_columns(values, features + 3, [before] * more)
+        if name == "sparse.rows":
+            starts = np.array([start for start, _ in sparse_rows(values, features)], int)
+            return np.insert(values, np.repeat(starts + 6 + before, more), 0)
+        if name == "pooled.next_adaptation":  # so that the new features get their priors soon
+            return np.zeros(1)
+        return values
+
+    return {
+        name: widen(name.removeprefix(model), values) if name.startswith(model) else values
+        for name, values in arrays.items()
+        if not re.fullmatch(re.escape(model) + _DROPPED, name)
+    }
 
 
-def _sparse_rows(values: Floats, features: int, more: int) -> Floats:
-    """A row is six numbers, of which the last counts its entries; its dense features; and four
-    numbers for each entry.
+def unpacked(triangle: Floats) -> Floats:
+    """Return the upper triangular matrix whose columns are saved one after another."""
+    size = int((2 * len(triangle)) ** 0.5)
+    matrix = np.zeros((size, size))
+    matrix.T[np.tril_indices(size)] = triangle
+    return matrix
+
+
+def packed(matrix: Floats) -> Floats:
+    """Return a matrix's upper triangle, as it is saved."""
+    return matrix.T[np.tril_indices(len(matrix))]
+
+
+def sparse_rows(values: Floats, features: int) -> Iterator[tuple[int, int]]:
+    """Yield where each stored sparse row starts and ends.
+
+    A row is six numbers, of which the last counts its entries. Then come its dense features, and
+    four numbers for each entry.
     """
-    ends, start = [], 0
+    start = 0
     while start < len(values):
-        ends.append(start + 6 + features)
-        start = ends[-1] + 4 * int(values[start + 5])
-    return np.insert(values, np.repeat(ends, more).astype(int), 0)
+        end = start + 6 + features + 4 * int(values[start + 5])
+        yield start, end
+        start = end
+
+
+def _with_columns(values: Floats, width: int, places: list[int]) -> Floats:
+    return np.insert(values.reshape(-1, width), places, 0, axis=1).ravel()

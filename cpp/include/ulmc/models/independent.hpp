@@ -20,6 +20,8 @@ class Independent {
   void remove_arm(Index arm) { chains_.remove_arm(arm); }
   void learn(const Observations& batch) { chains_.arms.learn(batch); }
 
+  Candidates expand(const Candidates& asked) const { return asked; }
+
   void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
     chains_.describe(candidates, detail, scores);
   }

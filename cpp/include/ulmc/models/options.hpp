@@ -11,6 +11,7 @@ struct Options {
         warn(settings.functions.at("warn")),
         features(*settings.number("features")),
         slot_features(settings.number("slot_features").value_or(0)),
+        network_features(settings.number("network_features").value_or(0)),
         shared(settings.number("shared").value_or(false)),
         sparse(settings.number("sparse").value_or(false)),
         smoothing(settings.number("smoothing").value_or(false)),
@@ -23,6 +24,8 @@ struct Options {
     if (const auto given = settings.number("drift")) drift = *given != 0;
   }
 
+  Index given_features() const { return features - network_features; }
+
   double temperature(Index arm) const {
     return temperatures[std::min(arm, std::ssize(temperatures) - 1)];
   }
@@ -34,7 +37,8 @@ struct Options {
   Sampler sampler;
   Callback warn;  // of a step size, and a safer one
   Index features;
-  Index slot_features;  // how many of the last features say where on a slate the arm was
+  // The last of those say where on a slate the arm was, and then come any that a network made.
+  Index slot_features, network_features;
   bool shared, sparse, smoothing;
   std::vector<double> temperatures;  // one for all arms, or one for each
   std::optional<double> explore;

@@ -51,6 +51,8 @@ class Regression {
     drift_.remove_arm(arm);
   }
 
+  Candidates expand(const Candidates& asked) const { return asked; }
+
   void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
     chains_.describe(candidates, detail, scores);
     scores.unit = dense().frame().unit;

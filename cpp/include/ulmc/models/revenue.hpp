@@ -41,11 +41,14 @@ class Revenue {
     refund_.remove_arm(arm);
   }
 
+  Candidates expand(const Candidates& asked) const { return chance_.expand(asked); }
+
   void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
     chance_.describe(candidates, std::max(detail, Detail::kSpread), scores);
-    amount_.describe_as_normal(candidates, detail, sizes_);
+    const Candidates asked{*candidates.asked, candidates.size, candidates.shared};
+    amount_.describe_as_normal(asked, detail, sizes_);
     refunds_.reset(candidates.size);
-    if (has_refunds_) refund_.describe_as_normal(candidates, detail, refunds_);
+    if (has_refunds_) refund_.describe_as_normal(asked, detail, refunds_);
 
     const std::vector<double> of_chances = scores.whole_variances();
     const std::vector<double> of_sizes = sizes_.whole_variances();

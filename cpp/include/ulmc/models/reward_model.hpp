@@ -10,7 +10,8 @@ namespace ulmc {
 template <class M>
 concept Scorer = requires(M& model, const M& view, const Candidates& candidates, Scores& scores,
                           std::span<double> values) {
-  view.describe(candidates, Detail::kDraws, scores);  // which also checks the features
+  { view.expand(candidates) } -> std::same_as<Candidates>;  // with any features that it makes
+  view.describe(candidates, Detail::kDraws, scores);        // which also checks the features
   view.to_rewards(values);
   requires PosteriorArms<decltype(model.chains().arms)>;
   view.chains();

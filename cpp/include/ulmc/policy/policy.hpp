@@ -24,7 +24,7 @@ class PolicyOf final : public Policy {
     require_features();
     batch.check_each([&](const Observation& row) {
       checked(row.arm);
-      check_values("context", row.context, options().features);
+      check_values("context", row.context, options().given_features());
       if (!(row.weight >= 1 / kLargest && row.weight <= kLargest)) {
         fail("the weight must be positive and finite, not ", row.weight);
       }
@@ -140,7 +140,7 @@ class PolicyOf final : public Policy {
   const Options& options() const { return thompson_.options(); }
 
   void require_features() const {
-    if (options().shared && !options().features && !options().sparse)
+    if (options().shared && !options().given_features() && !options().sparse)
       fail("a candidate needs at least one feature");
   }
 
@@ -156,7 +156,7 @@ class PolicyOf final : public Policy {
     Heartbeat::report(question.features.size() + 100.0 * count);
     const Index size = options().shared ? question.rows : count;
     if (!question.values.empty()) check_values("list of values", question.values, size);
-    return {question, size, options().shared};
+    return model().expand({question, size, options().shared, &question});
   }
 
   Thompson<Model> thompson_;

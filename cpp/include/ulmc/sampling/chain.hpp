@@ -28,8 +28,10 @@ class Chain {
     const double before =
         std::exchange(scale_, std::sqrt(tuning.noise_amplitude * tuning.temperature));
     if (!sampler.precondition && before != scale_) phase_.x *= before / scale_;
-    if (std::exchange(step_size_, tuning.step_size) != step_size_) {
-      integrator_ = make_integrator(sampler.scheme, {step_size_, sampler.friction});
+    if (tuning.step_size != step_size_ || tuning.friction != friction_) {
+      step_size_ = tuning.step_size;
+      friction_ = tuning.friction;
+      integrator_ = make_integrator(sampler.scheme, {step_size_, friction_});
     }
     const auto potential = potential_of(posterior, sampler, tuning.batch_size, work, random);
     const auto travel = [&](const Preconditioner auto& map) {
@@ -74,8 +76,8 @@ class Chain {
   static constexpr double kFarthest = 1e15;  // sds; a step there is lost in rounding
 
   Phase phase_;
-  double scale_ = 1, step_size_ = 0;
-  std::optional<Integrator> integrator_;  // for step_size_
+  double scale_ = 1, step_size_ = 0, friction_ = 0;
+  std::optional<Integrator> integrator_;  // for that step size and friction
 };
 
 }  // namespace ulmc

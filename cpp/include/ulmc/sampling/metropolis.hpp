@@ -20,12 +20,12 @@ concept HasDensity = requires(P posterior, const Vector& theta, Workspace& work)
 class MetropolisChain {
  public:
   // Whether exact draws are affordable, or subsampling would be too noisy to save much.
-  static bool suits(const Sampler& sampler, const Shape& shape, double step_size) {
+  static bool suits(const Sampler& sampler, const Shape& shape, const Tuning& tuning) {
     if (sampler.scheme != Scheme::kSplit || sampler.step_size || sampler.steps || shape.is_gaussian)
       return false;
     if (!sampler.automatic || sampler.batch_size) return sampler.full;
     return shape.rows * (shape.dimension + 16) < 200'000 ||
-           8 * quiet_batch(shape, step_size) > shape.rows;
+           8 * quiet_batch(shape, tuning.step_size, tuning.friction) > shape.rows;
   }
 
   MetropolisChain(const HasDensity auto& posterior, double friction, double step_size,

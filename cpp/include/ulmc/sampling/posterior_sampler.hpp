@@ -25,12 +25,13 @@ class PosteriorSampler final : public Draws {
     chain_.restart(posterior_, sampler, random_);
     const Shape shape = posterior_.shape();
     if constexpr (HasDensity<P>) {
-      if (MetropolisChain::suits(sampler, shape, tuning_.step_size)) {
-        adjusted_.emplace(posterior_, sampler.friction, tuning_.step_size, work_, random_);
+      if (MetropolisChain::suits(sampler, shape, tuning_)) {
+        adjusted_.emplace(posterior_, tuning_.friction, tuning_.step_size, work_, random_);
       }
     }
     if (!sampler.batch_size && !sampler.plain && tuning_.batch_size != kAllRows) {
-      tuning_.batch_size = std::min<double>(2 * quiet_batch(shape, tuning_.step_size), shape.rows);
+      const double quiet = quiet_batch(shape, tuning_.step_size, tuning_.friction);
+      tuning_.batch_size = std::min<double>(2 * quiet, shape.rows);
     }
   }
 

@@ -6,6 +6,9 @@
 
 namespace ulmc {
 
+// The paper's friction. It damps a direction of curvature 1 critically.
+inline constexpr double kUsualFriction = 2;
+
 struct Sampler {
   explicit Sampler(const Settings& settings)
       : scheme(scheme_named(settings.words.at("integrator"))),
@@ -13,11 +16,13 @@ struct Sampler {
         full(settings.words.at("gradient") == "full"),
         automatic(settings.words.at("gradient") == "automatic"),
         precondition(settings.number("precondition").value_or(true)),
-        friction(settings.number("friction").value_or(2)),
+        friction(settings.number("friction").value_or(kUsualFriction)),
         step_size(settings.number("step_size")),
         noise_amplitude(settings.number("noise_amplitude")),
         steps(settings.number("steps")),
-        batch_size(settings.number("batch_size")) {}
+        batch_size(settings.number("batch_size")) {
+    if (settings.words.contains("friction")) friction.reset();  // The word is "auto".
+  }
 
   // Whether its draws are exactly those of the Gaussian part.
   bool draws_gaussian(const Shape& shape) const {
@@ -36,8 +41,7 @@ struct Sampler {
   Scheme scheme;
   bool plain, full, automatic;  // a plain minibatch has no control variate
   bool precondition;
-  double friction;
-  std::optional<double> step_size, noise_amplitude;
+  std::optional<double> friction, step_size, noise_amplitude;
   std::optional<Index> steps, batch_size;
 };
 
@@ -49,37 +53,53 @@ inline Settings with_sampler(Settings settings, const char* integrator) {
        {"precondition", "friction", "step_size", "noise_amplitude", "steps", "batch_size"}) {
     settings.numbers.erase(name);
   }
+  settings.words.erase("friction");
   return settings;
 }
 
 struct Tuning {
-  double step_size, noise_amplitude, temperature;
+  double step_size, friction, noise_amplitude, temperature;
   Index batch_size;
   Index steps;       // for each decision
   Index relaxation;  // steps after which a draw is nearly independent of the last
 };
 
-// The batch whose noise adds about 2% to the variance of the draws.
-inline double quiet_batch(Roughness roughness, double step_size) {
-  return 8 + step_size * roughness.noise;
+// The batch whose noise adds about 2% to the variance of the draws. It is the friction that takes
+// that noise out again.
+inline double quiet_batch(Roughness roughness, double step_size, double friction) {
+  return 8 + step_size * roughness.noise * std::max(1.0, kUsualFriction / friction);
 }
 
-inline Index choose_batch(const Sampler& sampler, const Shape& shape, double step_size) {
+inline Index choose_batch(const Sampler& sampler, const Shape& shape, double step_size,
+                          double friction) {
   if (sampler.full) return kAllRows;
   if (sampler.batch_size || sampler.plain) return sampler.batch_size.value_or(32);
   // The cap bounds a step's cost. Rows read in order are four times cheaper than drawn ones.
   const double cap = 64 + 30000.0 / (shape.dimension + 16);
-  const auto batch = static_cast<Index>(std::min(cap, quiet_batch(shape, step_size)));
+  const auto batch = static_cast<Index>(std::min(cap, quiet_batch(shape, step_size, friction)));
   return shape.rows <= 4 * batch ? kAllRows : batch;
 }
 
 // A step that leaves the sd within about 3%, where the largest curvature is `top`.
-inline double safe_step(const Sampler& sampler, double top) {
+inline double safe_step(const Sampler& sampler, double friction, double top) {
   if (sampler.scheme == Scheme::kOverdamped) return 0.125 / top;
-  const double damping = sampler.friction / 2;
+  const double damping = friction / 2;
   if (sampler.scheme == Scheme::kExponential) return 0.25 * std::min(1.0, damping) / std::sqrt(top);
   const bool exact_flow = sampler.scheme == Scheme::kSplit && !sampler.plain;
   return (exact_flow ? 1.5 : 0.5) * std::min(1.0, 1 / damping) / std::sqrt(top);
+}
+
+// The friction for curvatures from `bottom` up. Along the flattest direction, the mean forgets
+// in the time 2γ / bottom and the variance in γ / bottom + 1 / γ. A friction near √bottom makes
+// both short, so a draw takes about √κ steps where the overdamped sampler needs κ.
+inline double friction_for(double bottom) { return 1.5 * std::sqrt(bottom); }
+
+inline double choose_friction(const Sampler& sampler, double bottom, double top) {
+  if (sampler.friction) return *sampler.friction;
+  if (sampler.scheme != Scheme::kExponential) return friction_for(bottom);
+  // The paper's step heats the chain by h top / 2γ, so it needs more friction the longer it is.
+  const double step = sampler.step_size.value_or(safe_step(sampler, kUsualFriction, top));
+  return std::max(friction_for(bottom), 8 * step * top);
 }
 
 Tuning tune(const Sampler& sampler, const Posterior auto& posterior, double temperature) {
@@ -89,13 +109,14 @@ Tuning tune(const Sampler& sampler, const Posterior auto& posterior, double temp
                                   : posterior.curvature();
   const double u = sampler.noise_amplitude.value_or(sampler.precondition ? 1 : 1 / curvature.most);
   const double bottom = u * curvature.least;
-  const double relaxation_time =
-      sampler.scheme == Scheme::kOverdamped
-          ? 2 / bottom
-          : std::max(2 * sampler.friction / bottom, 8 / sampler.friction);
+  const double top = u * curvature.most;
+  const double friction = choose_friction(sampler, bottom, top);
+  const double relaxation_time = sampler.scheme == Scheme::kOverdamped
+                                     ? 2 / bottom
+                                     : std::max(2 * friction / bottom, 8 / friction);
   // Where the flow alone is exact, one step can go all the way.
   const double step = sampler.step_size.value_or(
-      sampler.draws_gaussian(shape) ? 2 * relaxation_time : safe_step(sampler, u * curvature.most));
+      sampler.draws_gaussian(shape) ? 2 * relaxation_time : safe_step(sampler, friction, top));
   const auto steps_for = [&](double time, double most) {
     return static_cast<Index>(std::clamp(std::ceil(time / step - 1e-9), 1.0, most));
   };
@@ -104,9 +125,10 @@ Tuning tune(const Sampler& sampler, const Posterior auto& posterior, double temp
                           ? steps_for(relaxation_time / 4, 4)
                           : steps_for(relaxation_time * 0.625, sampler.precondition ? 32 : 250);
   return {step,
+          friction,
           u,
           temperature,
-          choose_batch(sampler, shape, step),
+          choose_batch(sampler, shape, step, friction),
           sampler.steps.value_or(steps),
           steps_for(relaxation_time, 250)};
 }

@@ -16,7 +16,8 @@ std::optional<double> safer_step(const Sampler& sampler, const Posterior auto& p
   if (*sampler.step_size <= kMargin * tuning.step_size) return {};
   if (sampler.precondition) return tuning.step_size;
   // The bound L_n can be loose, so the curvature at the mode has the last word.
-  const double safe = safe_step(sampler, tuning.noise_amplitude * steepest(posterior.gaussian()));
+  const double top = tuning.noise_amplitude * steepest(posterior.gaussian());
+  const double safe = safe_step(sampler, tuning.friction, top);
   return *sampler.step_size > kMargin * safe ? std::optional(safe) : std::nullopt;
 }
 

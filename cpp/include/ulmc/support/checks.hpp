@@ -21,6 +21,10 @@ inline bool within(const Vector& vector, double limit) {
   return within(Values(vector.data(), padded(vector.size())), limit);
 }
 
+inline void check_entries(Entries entries) {
+  if (!within(entries.values, kLargest)) fail("a feature must be finite and at most 1e+50 in size");
+}
+
 inline void check_values(const char* name, Values values, Index size) {
   if (std::ssize(values) != size) {
     fail("the ", name, " has ", values.size(), " values, but this policy takes ", size);

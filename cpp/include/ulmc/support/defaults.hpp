@@ -30,6 +30,11 @@ inline constexpr double kPooledRows = 300;
 // honest tails; higher lets a typo bend the slopes.
 inline constexpr double kReach = 3;
 
+// The first variance of a network's waves. Lower finds curves late; higher explores for longer.
+inline constexpr double kWaveVariance = 0.3;
+// The first variance of an arm's own slope on a network's output. Higher lets luck choose the arms.
+inline constexpr double kOwnOutputVariance = 0.1;
+
 // Drift (models/drift/).
 
 // The shortest time scale, in observations. Shorter follows noise; longer misses quick swings.

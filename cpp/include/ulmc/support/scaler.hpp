@@ -77,6 +77,17 @@ class Scaler {
     }
   }
 
+  // A column's median in the sample, and the median size of its non-zero deviations from that, or
+  // 0. Unlike `scale`, these are not moved by a large minority of far values.
+  std::pair<double, double> medians(Index column) const {
+    std::vector<double> values;
+    for (Index i = 0; i < sample_.size(); ++i) values.push_back(sample_[i][column]);
+    const double middle = median(values);
+    std::erase(values, middle);
+    for (double& value : values) value = std::abs(value - middle);
+    return {middle, median(values)};
+  }
+
   // The largest distance from a centre in the columns below `end`, in reaches, and at least 1.
   double largest_excess(const Vector& row, Index end) const {
     const auto reach = reach_.head(end).array();

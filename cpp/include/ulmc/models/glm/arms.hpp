@@ -21,7 +21,10 @@ class GlmArms {
       : options(settings),
         likelihood_(family_of(settings)),
         is_policy_(settings.number("is_policy").value_or(true)),
-        priors_({{options.features, *settings.number("intercept") != 0}, likelihood_}, options),
+        priors_({{options.features, *settings.number("intercept") != 0},
+                 likelihood_,
+                 options.network_features},
+                options),
         first_rows_(options.features),
         upkeep_(dimension()),
         z_(dimension()) {
@@ -204,7 +207,7 @@ class GlmArms {
   Frame frame_around(std::span<const Observation> rows) const {
     Coordinates coordinates(options.features, frame().coordinates.has_intercept());
     if (options.sampler.precondition) coordinates.centre_on(rows, likelihood_->is_gaussian());
-    return {coordinates, likelihood_};
+    return {coordinates, likelihood_, options.network_features};
   }
 
   // Drops all data, and moves the origin to these rows.
@@ -217,7 +220,7 @@ class GlmArms {
   double feature_excess(const Observation& row, const Frame& measured) const {
     if (!is_policy_) return 1;
     const double slack = arms_[row.arm].in_hierarchy ? 1 : 1e5;
-    return measured.scaler.largest_excess(measured.columns_of(row), dimension()) / slack;
+    return measured.scaler.largest_excess(measured.columns_of(row), measured.given_end()) / slack;
   }
 
   void note_reward(double reward, const Frame& measured) {

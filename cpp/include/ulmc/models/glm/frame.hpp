@@ -12,15 +12,21 @@ namespace ulmc {
 class Frame {
  public:
   // The scaler's columns are z, and then the reward.
-  Frame(Coordinates origin, std::shared_ptr<const Likelihood> likelihood)
+  // The last `network_features` were made by a network, and are in the unit of η already.
+  Frame(Coordinates origin, std::shared_ptr<const Likelihood> likelihood, Index network_features)
       : coordinates(std::move(origin)),
         scaler(coordinates.sizes(), coordinates.has_intercept()),
         likelihood_(std::move(likelihood)),
+        network_features_(network_features),
         row_(scaler.columns()) {
     measure_rewards();
   }
 
   Index dimension() const { return coordinates.dimension(); }
+
+  // The features that are not a network's, and where they end in z.
+  Index given_features() const { return coordinates.features() - network_features_; }
+  Index given_end() const { return dimension() - network_features_; }
 
   double weight() const { return weight_; }
 
@@ -69,11 +75,11 @@ class Frame {
   }
 
   // The slope that moves η by one unit over one scale of its feature.
-  double unit_slope(Index j) const { return unit / scaler.scale[j]; }
+  double unit_slope(Index j) const { return j < given_end() ? unit / scaler.scale[j] : unit; }
 
   // The variance that slopes of that size would give η together, in squared units.
   double energy() const {
-    return scaler.energy.segment(coordinates.first_slope(), coordinates.features()).sum();
+    return scaler.energy.segment(coordinates.first_slope(), given_features()).sum();
   }
 
   // A prior of mean zero, given the variance of η at the features' centre and that of each slope,
@@ -112,6 +118,7 @@ class Frame {
 
  private:
   std::shared_ptr<const Likelihood> likelihood_;
+  Index network_features_;
   double weight_ = 0, mean_ = 0, squares_ = 0;  // of the rewards; the squares are about the mean
   mutable Vector row_;
 };

@@ -14,9 +14,11 @@ inline Prior plain_prior(const GivenPrior& given, const Frame& frame) {
   const Index slopes = coordinates.features();
   const double widening = square(std::max(1.0, given.noise_sd.value_or(0) / frame.unit));
   const double slope_variance = std::min(square(kSlopeSd), square(kTotalSd) / frame.energy());
-  Prior prior = frame.prior(widening * square(defaults::kWideLevelSd),
-                            Eigen::ArrayXd::Constant(slopes, widening * slope_variance));
-  for (Index j = 0; given.has_slopes && j < slopes; ++j) {
+  // A network's features have sizes that add up to about 1, so they need no sharing out.
+  Eigen::ArrayXd variances = Eigen::ArrayXd::Constant(slopes, square(defaults::kMedianSd));
+  variances.head(frame.given_features()) = widening * slope_variance;
+  Prior prior = frame.prior(widening * square(defaults::kWideLevelSd), variances);
+  for (Index j = 0; given.has_slopes && j < frame.given_features(); ++j) {
     prior.mean[first + j] = given.slope_mean[j];
     prior.precision[first + j] = 1 / square(given.slope_sd[j]);
   }

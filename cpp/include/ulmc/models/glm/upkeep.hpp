@@ -13,7 +13,8 @@ class Upkeep {
   void configure(const Options& options, bool is_gaussian, std::span<GlmArm> arms) {
     const double hottest = options.smoothing ? 1 : std::ranges::max(options.temperatures);
     const double before = rules.spread;
-    rules = {is_gaussian && !options.sampler.plain ? 0 : options.max_history,
+    const bool needs_rows = !is_gaussian || options.sampler.plain || options.network_features > 0;
+    rules = {needs_rows ? options.max_history : 0,
              !is_gaussian && options.sampler.scheme != Scheme::kGaussian,
              std::sqrt(std::max(hottest, 1.0))};
     // Hotter chains reach further, into places that may need a shorter step.

@@ -1,265 +1,246 @@
-// A network beside a regression. Both learn every row, and a score lies between theirs, as far
-// towards the network's as that has predicted new rows better. The regression brings the checks,
-// the noise and its own uncertainty, to which the network's last layer adds.
+// The default regression (models/regression.hpp), with two more groups of features:
+//
+//   η_k(x) = the regression's terms + waves(x)·w_k + s_k × output_k(x)
+//
+// The waves are fixed (waves.hpp). The outputs are a hidden layer's, which a Langevin chain trains
+// on the regression's rows (chain.hpp). The hierarchy learns each group's variances, so the data
+// decide how much curvature there is.
+//
+// A row is stored with the output that it had before the layer learned it. A layer that has only
+// memorised noise therefore earns no slope s_k, and no stored row has to change as the layer moves.
 #pragma once
 
-#include "ulmc/models/network/chain.hpp"
-#include "ulmc/models/network/last_layer.hpp"
-#include "ulmc/models/network/scaling.hpp"
+#include "ulmc/models/network/rows.hpp"
+#include "ulmc/models/network/waves.hpp"
 #include "ulmc/models/regression.hpp"
 
-namespace ulmc {
+namespace ulmc::network {
 
 class Network {
  public:
-  // The user's sampler is for the network.
   explicit Network(const Settings& settings)
-      : linear_(with_sampler(settings, "split")),
+      : encoder_(*settings.number("features") - settings.number("slot_features").value_or(0),
+                 settings.number("hashed_inputs").value_or(0)),
+        waves_(encoder_.dense() <= kNarrow ? kNarrowWaves : kWideWaves),
+        regression_(of_regression(settings, waves_.count() + 1)),
+        chain_(settings.number("hidden").value_or(encoder_.columns() <= kNarrow ? kNarrowUnits
+                                                                                : kWideUnits)),
         sampler_(settings),
-        scaling_(dense().options.features, settings.number("slots").value_or(0)),
         random_(0),
-        chain_({scaling_.width() + 1,
-                Index(settings.number("hidden").value_or(scaling_.width() <= 32 ? 128 : 64))},
-               random_),
-        hidden_(chain_.net.units()),
-        scratch_(std::min(hidden_.size(), LastLayer::kMostUnits)) {}
+        columns_(encoder_.columns()),
+        hidden_(chain_.layer().units()) {}
 
-  Chains<GlmArms>& chains() { return linear_.chains(); }
-  const Chains<GlmArms>& chains() const { return linear_.chains(); }
+  Chains<GlmArms>& chains() { return regression_.chains(); }
+  const Chains<GlmArms>& chains() const { return regression_.chains(); }
 
   void configure(Options changed) {
-    changed.sampler = dense().options.sampler;
-    linear_.configure(changed);
+    changed.sampler = options().sampler;
+    changed.features = options().features;
+    changed.network_features = options().network_features;
+    regression_.configure(changed);
   }
 
   void add_arms(const Settings& model, Index count, Random& random) {
-    linear_.add_arms(model, count, random);
-    if (layers_.empty()) chain_ = NetworkChain(chain_.net, random_ = Random(random.word()));
+    regression_.add_arms(model, count, random);
+    if (chain_.layer().inputs() == 0) {
+      random_ = Random(random.word());
+      set_hashed_inputs(encoder_.hashed());
+    }
     chain_.add_arms(count, random_);
-    // The network knows nothing of the user's priors, and has to earn its share.
-    if (seen_ == 0 && !GivenPrior(model).is_empty()) share_ = 0;
-    layers_.resize(size(), LastLayer(hidden_.size()));
+    rows_.add_arms(count);
   }
 
   void remove_arm(Index arm) {
-    linear_.remove_arm(arm);
-    for (const NetworkRow& row : chain_.rows) stored_ -= row.arm == arm ? row.size() : 0;
+    regression_.remove_arm(arm);
     chain_.remove_arm(arm, random_);
-    layers_.erase(layers_.begin() + arm);
+    rows_.remove_arm(arm);
+  }
+
+  // Gives each candidate a row of its own, since the output depends on its arm.
+  Candidates expand(const Candidates& asked) const {
+    const Question& question = asked.question;
+    const Index width = options().features;
+    asked.check(options().given_features());
+    check_entries(question.context);
+    check_entries(question.sparse.all);
+    expanded_.resize(asked.size * width);
+    for (Index i = 0; i < asked.size; ++i) {
+      double* row = &expanded_[i * width];
+      if (i < question.rows) {
+        write_row(asked.features(i), {question.context, question.sparse[i]}, row);
+      } else {
+        std::copy_n(row - width, width, row);
+      }
+      row[width - 1] = output(asked.arm(i));
+    }
+    Candidates candidates = asked;
+    candidates.question.features = expanded_;
+    candidates.question.rows = asked.size;
+    if (question.rows == 1) candidates.question.sparse = {question.sparse[0], {}};
+    return candidates;
   }
 
   void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
-    linear_.describe(candidates, detail, scores);
-    if (seen_ == 0) return;
-    scores.scale_deviations([kept = std::sqrt(1 - share_)](Index) { return kept; });
-    const Question& question = candidates.question;
-    for (Index i = 0; i < candidates.size; ++i) {
-      if (i < question.rows) {
-        read(candidates.features(i), question.sparse[i], question.context);
-        activate();
-      }
-      const Index arm = candidates.arm(i);
-      scores[i].centre = std::lerp(scores[i].centre, predict(arm) - reward_origin(), share_);
-      scores[i].own_variance +=
-          std::max(share_, kLeastShare * std::min(1.0, 2 / link(arm).information())) * kSpread *
-          square(unit_) * layers_[arm].variance(hidden_, scratch_);
-    }
+    regression_.describe(candidates, detail, scores);
   }
 
-  void to_rewards(std::span<double> scores) const { linear_.to_rewards(scores); }
+  void to_rewards(std::span<double> scores) const { regression_.to_rewards(scores); }
 
+  // The rows are learned one by one, so that each meets a layer that knows those before it.
   void learn(const Observations& batch) {
-    if (scaling_.width() == 0) return linear_.learn(batch);
-    linear_.check(batch);
-    // The regression has to be judged before it knows a row, unless a batch leaves no such moment.
-    const std::optional<double> before =
-        batch.size() == 1 ? std::optional(regression(batch[0])) : std::nullopt;
-    Clock clock = dense().clock();
-    linear_.learn(batch);
-    Heartbeat::commit();
-    for (Index i = 0; i < batch.size(); ++i) {
-      const auto [ticks, age] = clock.advance(batch.time(i));
-      if (ticks > 0) forget(clock.share(ticks));
-      learn_row(dense().downweighted(batch[i]).aged(age), before ? *before : regression(batch[i]));
+    regression_.check(batch);
+    if (batch.size() > 1) {
+      batch.check_each([&](const Observation& row) { chains().arms.check_sizes(expand(row)); });
     }
+    for (Index i = 0; i < batch.size(); ++i) learn_row(batch[i]);
   }
 
   std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const {
-    return linear_.draws(arm, seed);
+    return regression_.draws(arm, seed);
   }
-  std::vector<double> sparse_names() const { return linear_.sparse_names(); }
-  void for_each_sparse_part(auto visit) { linear_.for_each_sparse_part(visit); }
+  std::vector<double> sparse_names() const { return regression_.sparse_names(); }
+  void for_each_sparse_part(auto visit) { regression_.for_each_sparse_part(visit); }
 
   void keep(const Snapshot& snapshot) {
-    linear_.keep(snapshot);
+    regression_.keep(snapshot);
     const Snapshot own = snapshot.at("network");
-    own("chain", chain_), own("scaling", scaling_), own("random", random_);
-    own("seen", seen_), own("now", now_), own("weight", weight_), own("credit", credit_);
-    own("level", level_), own("unit", unit_), own("share", share_),
-        own("information", information_);
-    for (Index arm = 0; arm < size(); ++arm) own.at(arm)("precision", layers_[arm]);
-    stored_ = 0;
-    for (const NetworkRow& row : chain_.rows) stored_ += row.size();
+    Index hashed = encoder_.hashed();
+    own("hashed", hashed);
+    if (hashed != encoder_.hashed()) {
+      own.require(encoder_.hashed() == 0 && hashed == kHashedInputs, "hashed");
+      set_hashed_inputs(hashed);
+    }
+    own("inputs", encoder_);
+    own("waves", waves_);
+    own("chain", chain_);
+    own("random", random_);
+    own("steps_due", steps_due_);
+    rows_.keep(own.at("rows"), hashed);
   }
 
  private:
-  // A hotter chain makes more mistakes. Steps much longer than this diverge; shorter ones learn
-  // slowly.
-  static constexpr double kTemperature = 0.005, kStep = 1.25;
-  static constexpr Index kBatch = 32, kSample = 256;
-  // Multiply-adds of steps in an update, for each arm, and the most steps. More is slower and
-  // better.
-  static constexpr double kWork = 1.3e4, kMostSteps = 4;
-  // The last layer's prior variance, and the least share of it in a score. With less, an arm that
-  // has two good regions finds only one.
-  static constexpr double kSpread = 0.45, kLeastShare = 0.5;
-  // The information behind the first share, and the most that it gathers, so that it can still
-  // move.
-  static constexpr double kFirm = 200, kFirmest = 1000;
-  static constexpr double kMostStored = 1 << 23;  // inputs, at 8 bytes each
-
-  const GlmArms& dense() const { return linear_.dense(); }
-  Index size() const { return dense().size(); }
-  double reward_origin() const { return dense().frame().coordinates.reward_origin(); }
-
-  void read(Values dense, Entries entries, Entries more) const {
-    Heartbeat::report(scaling_.width() * (hidden_.size() + 10.0));
-    scaling_.spread(dense, entries, more, row_);
-    scaling_.encode(row_, inputs_);
-  }
-  void activate() const { chain_.net.activate(chain_.mean, inputs_, hidden_); }
-  double predict(Index arm) const {
-    return level_ + unit_ * chain_.net.output(chain_.mean, hidden_, arm);
+  // The user's sampler is for the hidden layer.
+  static Settings of_regression(Settings settings, Index network_features) {
+    settings.numbers["network_features"] = {1.0 * network_features};
+    settings.numbers["features"][0] += network_features;
+    return with_sampler(std::move(settings), "split");
   }
 
-  double regression(const Observation& row) const {
-    const Index split = dense().options.shared ? Terms::context_entries(row.entries) : 0;
-    const std::int64_t arm = row.arm;
-    Question question{row.context, 1, {&arm, 1}};
-    question.sparse = {row.entries.part(split, row.entries.size()), {}},
-    question.context = row.entries.part(0, split);
-    linear_.describe({question, 1, dense().options.shared}, Detail::kDraws, scores_);
-    return reward_origin() + scores_[0].centre;
+  const GlmArms& dense() const { return regression_.dense(); }
+  const Options& options() const { return dense().options; }
+
+  void set_hashed_inputs(Index hashed) {
+    encoder_.set_hashed(hashed);
+    columns_ = Vector(encoder_.columns());
+    waves_.extend(encoder_.columns(), random_);
+    chain_.add_inputs(encoder_.columns() + 1 - chain_.layer().inputs(), random_);
   }
 
-  void forget(double factor) {
-    now_ -= std::log2(factor), weight_ *= factor;
-    for (LastLayer& layer : layers_) layer.decay(factor);
-  }
-
-  Link link(Index arm) const {
-    const Evidence& data = dense()[arm].fit.data();
-    const double bound = data.likelihood->curvature_bound();
-    return {*data.likelihood, level_, unit_, data.noise,
-            bound > 0 ? bound : data.likelihood->curvature_at(level_, 0)};
-  }
-
-  // The η where nothing has been learned. A policy's many successes must not promise them
-  // everywhere.
-  double usual_level() const {
-    const double level = reward_origin() + dense().frame().level;
-    return dense().likelihood().has_unbounded_rewards() ? level : std::min(level, 0.0);
-  }
-
-  // Measures a sample of the stored rows. The first rows set the scales; later only a large change
-  // does.
-  void rescale() {
-    const Index width = scaling_.width(), held = std::ssize(chain_.rows),
-                count = std::min(held, kSample);
-    const bool early = seen_ <= kSample;
-    std::vector<double> rows(count * width);
-    Eigen::ArrayXd rewards(count);
-    for (Index i = 0; i < count; ++i) {
-      const NetworkRow& row = chain_.rows[i * held / count];
-      scaling_.decode(row.inputs, &rows[i * width]), rewards[i] = row.reward;
+  // Writes a row's features and waves. It leaves the row's `columns_` and `hidden_` units.
+  void write_row(Values features, std::initializer_list<Entries> entries, double* row) const {
+    Heartbeat::report(encoder_.columns() * (hidden_.size() + 10.0));
+    encoder_.gather(features, entries, columns_);
+    const Inputs inputs = encoder_.encode(columns_.data());
+    chain_.layer().activate(chain_.mean(), inputs, hidden_);
+    inputs_in_use_ = inputs.size();
+    std::ranges::copy(features, row);
+    if (encoder_.columns() > 0) {
+      waves_.write(inputs, row + features.size());
+    } else {
+      std::fill_n(row + features.size(), waves_.count(), 0);
     }
-    InputScaling old = scaling_, fresh = scaling_;
-    fresh.measure(rows);
-    if (early) scaling_ = fresh;
-    if (early || scaling_.follow(fresh)) {
-      for (NetworkRow& row : chain_.rows) {
-        Heartbeat::report(30.0 * width);
-        stored_ -= row.size();
-        old.decode(row.inputs, rows.data());
-        scaling_.encode(Values(rows).first(width), row.inputs);
-        stored_ += row.size();
-      }
+  }
+
+  // The output for the row that was written last. With no inputs there is no curve to learn.
+  double output(Index arm) const {
+    return encoder_.columns() > 0 ? chain_.layer().output(chain_.mean(), hidden_, arm) : 0;
+  }
+
+  // Returns the row as the regression takes it. The result refers to `row`, and to this object.
+  Observations expand(const Observation& row) const {
+    expanded_.resize(options().features);
+    write_row(row.context, {row.entries}, expanded_.data());
+    expanded_.back() = output(row.arm);
+    arm_ = row.arm;
+    return {.arms = {&arm_, 1},
+            .rewards = row.reward,
+            .contexts = expanded_,
+            .weights = {&row.weight, 1},
+            .numbered = false,
+            .sparse = {row.entries, {}},
+            .times = {&row.time, 1}};
+  }
+
+  void learn_row(const Observation& row) {
+    const Index stored = dense()[row.arm].fit.data().rows.end();
+    regression_.learn(expand(row));
+    if (dense()[row.arm].fit.data().rows.end() == stored) return;
+    // Sparse entries may come to a policy whose first row had none.
+    if (row.entries.size() > 0 && encoder_.hashed() == 0) {
+      set_hashed_inputs(kHashedInputs);
+      encoder_.gather(row.context, {row.entries}, columns_);
     }
-    // Large counts differ by little in η.
-    const double spread = std::sqrt((rewards - rewards.mean()).square().mean()) / rewards.mean();
-    const bool counts = dense().likelihood().curvature_bound() == 0;
-    const double wanted = counts && spread > 0 ? std::min(1.0, 2 * spread) : dense().frame().unit;
-    if (early || wanted > 3 * unit_ || 3 * wanted < unit_ ||
-        std::abs(usual_level() - level_) > 3 * unit_)
-      level_ = usual_level(), unit_ = wanted;
+    if (encoder_.columns() == 0) return;
+    encoder_.observe(columns_, 2 * dense().clock().updates_per_half_life());
+    rows_.add(row.arm, Values(columns_.data(), columns_.size()).subspan(encoder_.dense()), dense());
+    train(row.arm);
   }
 
-  void learn_row(const Observation& row, double linear) {
-    if (!(row.age > 1e-6)) return;
-    read(row.context, row.entries, {});
-    if (seen_++ > 0) judge(row, linear);
-    while (!chain_.rows.empty() &&
-           (chain_.rows.size() >= 1.0 * dense().options.max_history * size() ||
-            stored_ > kMostStored || chain_.rows.front().time < now_ - 6))
-      stored_ -= chain_.rows.front().size(), chain_.drop_oldest();
-    if (seen_ == 1) scaling_.measure(row_);
-    if (scaling_.observe(row_) || seen_ == 1) scaling_.encode(row_, inputs_);
-    chain_.add({row.arm, row.reward[0], row.weight, now_, 1, inputs_});
-    stored_ += chain_.rows.back().size(), weight_ += row.weight;
-    if (std::has_single_bit<std::size_t>(seen_) || seen_ % (4 * kSample) == 0) rescale();
-
-    const bool overdamped = sampler_.scheme == Scheme::kOverdamped;
-    const double usual_step = kStep / (1 + overdamped) *
-                              std::min(1.0, 1.0 * sampler_.batch_size.value_or(kBatch) / kBatch);
-    const NetworkTuning tuning{
-        sampler_.scheme == Scheme::kSplit ? Scheme::kExponential : sampler_.scheme,
-        sampler_.step_size.value_or(usual_step), sampler_.friction, kTemperature,
-        sampler_.full ? kAllRows : sampler_.batch_size.value_or(kBatch)};
-    // A wide network steps less often, so that a round takes about as long whatever the width.
-    const double work =
-        6.0 * chain_.mean.size() + kBatch * (inputs_.size() + 10.0) * hidden_.size() / 2;
-    credit_ += sampler_.steps
-                   ? *sampler_.steps
-                   : std::clamp(kWork * (std::min<Index>(size(), 10) + 1) / work, 0.5, kMostSteps);
-    for (; credit_ >= 1; --credit_)
-      Heartbeat::report(4 * work), chain_.step(link(row.arm), weight_, now_, tuning, random_);
+  // A wide layer steps less often, so that an update takes about as long whatever the width.
+  void train(Index newest_arm) {
+    const double of_row = 8.0 * encoder_.columns() + (inputs_in_use_ + 10.0) * hidden_.size() / 2;
+    const double work = 6.0 * chain_.mean().size() + kBatchSize * of_row;  // of one step
+    const double arms = std::min(dense().size(), kMostArms);
+    const double usual =
+        std::clamp(kWorkPerArm * (arms + 1) / work, kFewestStepsPerArm * arms, kMostSteps);
+    steps_due_ += sampler_.steps ? *sampler_.steps : usual;
+    if (steps_due_ < 1) return;
+    const Target goal = target(newest_arm);
+    for (; steps_due_ >= 1; --steps_due_) {
+      Heartbeat::report(4 * work);
+      chain_.step(goal, stepping(), random_);
+    }
   }
 
-  // One Newton step of the share on this row's loss. The row also firms up the last layer.
-  void judge(const Observation& row, double linear) {
-    activate();
-    const Link link = this->link(row.arm);
-    const double gap = predict(row.arm) - linear, eta = linear + share_ * gap;
-    const double weight = row.weight / link.noise,
-                 curvature = weight * link.likelihood.curvature_at(eta, row.reward[0]);
-    const double pull = weight * link.likelihood.slope_at(eta, row.reward[0]) * gap;
-    if (!(std::abs(pull) < 1e100 && curvature * (square(gap) + square(unit_)) < 1e100)) return;
-    information_ =
-        std::min(kFirmest, information_ + std::max(curvature * square(gap), square(pull) / 16));
-    share_ = std::clamp(share_ - std::clamp(pull / (kFirm + information_), -0.1, 0.1), 0.0, 1.0);
-    const double variance = square(unit_) * layers_[row.arm].variance(hidden_, scratch_);
-    const double firmness =
-        weight * square(unit_) *
-        new_site(link.likelihood, eta, kSpread * variance, row.reward[0], weight).curvature;
-    if (firmness < 1e100) layers_[row.arm].absorb(kSpread * firmness, scratch_);
+  Target target(Index newest_arm) {
+    const Likelihood& likelihood = dense().likelihood();
+    const Frame& frame = dense().frame();
+    const double bound = likelihood.curvature_bound();
+    double weight = 0;
+    for (Index arm = 0; arm < dense().size(); ++arm) {
+      weight += dense()[arm].fit.data().total_weight / dense()[arm].fit.data().noise;
+    }
+    const auto visit_batch = [this, newest_arm](const ExampleVisitor& visit) {
+      const Index size = sampler_.full ? kAllRows : sampler_.batch_size.value_or(kBatchSize);
+      rows_.visit_batch(newest_arm, size, dense(), encoder_, random_, visit);
+    };
+    const double curvature = bound > 0 ? bound : likelihood.curvature_at(frame.level, 0);
+    return {likelihood, frame.level, frame.unit, curvature, weight, visit_batch};
   }
 
-  Regression linear_;
+  // A step is halved without momentum, and shrinks with a small batch.
+  Stepping stepping() const {
+    const Scheme scheme =
+        sampler_.scheme == Scheme::kSplit ? Scheme::kExponential : sampler_.scheme;
+    const double batch = std::min(1.0, 1.0 * sampler_.batch_size.value_or(kBatchSize) / kBatchSize);
+    const double step = kStepSize * batch * (scheme == Scheme::kOverdamped ? 0.5 : 1);
+    return {scheme, sampler_.step_size.value_or(step), sampler_.friction.value_or(kUsualFriction),
+            kTemperature};
+  }
+
+  InputEncoder encoder_;
+  Waves waves_;
+  Regression regression_;
+  LayerChain chain_;
+  TrainingRows rows_;
   Sampler sampler_;
-  InputScaling scaling_;
   Random random_;
-  NetworkChain chain_;
-  std::vector<LastLayer> layers_;
-  Index seen_ = 0, stored_ = 0;
-  double now_ = 0, weight_ = 0, credit_ = 0;  // half-lives; of all the rows; steps that are due
-  double level_ = 0, unit_ = 1;
-  double share_ = 0.4, information_ = 0;  // the network's, in a score
-  // Scratch space, which holds nothing between calls.
-  mutable Scores scores_;
-  mutable std::vector<double> row_;
-  mutable std::vector<Input> inputs_;
-  mutable Vector hidden_;
-  mutable Workspace scratch_;
+  double steps_due_ = 0;
+  // Scratch space: the row that was written last, and the rows that were expanded last.
+  mutable Vector columns_, hidden_;
+  mutable Index inputs_in_use_ = 0;
+  mutable std::int64_t arm_ = 0;
+  mutable std::vector<double> expanded_;
 };
 
-}  // namespace ulmc
+}  // namespace ulmc::network

@@ -1,16 +1,11 @@
 // One hidden layer that the arms share, and an output for each:  o = α w·relu(W u - b).
-// θ holds W, an input at a time, and then each arm's w. Zero inputs cost nothing.
+// The threshold b leaves most units at zero, so what a row teaches stays near that row. θ holds W,
+// an input at a time, and then each arm's w.
 #pragma once
 
-#include "ulmc/support/vector.hpp"
+#include "ulmc/models/network/inputs.hpp"
 
-namespace ulmc {
-
-struct Input {
-  std::int32_t index;
-  float value;
-};
-using Inputs = std::span<const Input>;
+namespace ulmc::network {
 
 class Perceptron {
  public:
@@ -20,10 +15,11 @@ class Perceptron {
   Perceptron(Index inputs, Index units)
       : inputs_(inputs),
         units_((units + kBlock - 1) / kBlock * kBlock),
-        gain_(kGain / std::sqrt(units_)) {}
+        gain_(kOutputGain / std::sqrt(units_)) {}
 
   Index inputs() const { return inputs_; }
   Index units() const { return units_; }
+  // Where an arm's w begins in θ.
   Index head(Index arm) const { return inputs_ * units_ + arm * units_; }
 
   // Sets `hidden` to α relu(W u - b).
@@ -31,9 +27,10 @@ class Perceptron {
     for_blocks([&]<Index kPacks>(Index first) {
       Pack totals[kPacks];
       std::fill_n(totals, kPacks, Pack{} - kThreshold);
-      for (const auto [index, value] : inputs) {
-        const double* weights = theta.data() + index * units_ + first;
-        for (Index p = 0; p < kPacks; ++p) totals[p] += double{value} * load(weights + p * kPack);
+      for (const Input& input : inputs) {
+        const double* weights = theta.data() + input.index * units_ + first;
+        for (Index p = 0; p < kPacks; ++p)
+          totals[p] += double{input.value} * load(weights + p * kPack);
       }
       for (Index p = 0; p < kPacks; ++p)
         store(&hidden[first + p * kPack], totals[p] > 0 ? gain_ * totals[p] : Pack{});
@@ -54,19 +51,15 @@ class Perceptron {
         const Pack weights = load(theta.data() + head(arm) + first + p * kPack);
         errors[p] = load(hidden.data() + first + p * kPack) > 0 ? slope * gain_ * weights : Pack{};
       }
-      for (const auto [index, value] : inputs) {
-        double* target = &out[index * units_ + first];
+      for (const Input& input : inputs) {
+        double* target = &out[input.index * units_ + first];
         for (Index p = 0; p < kPacks; ++p)
-          store(target + p * kPack, load(target + p * kPack) + double{value} * errors[p]);
+          store(target + p * kPack, load(target + p * kPack) + double{input.value} * errors[p]);
       }
     });
   }
 
  private:
-  // α √units, and b. A high threshold and no bias keep what a row teaches local: with less, one bad
-  // region rules an arm out everywhere; with more, learning is slow.
-  static constexpr double kGain = 11.5, kThreshold = 1.25;
-
   // As many sums at once as the registers hold.
   void for_blocks(auto visit) const {
     Index first = 0;
@@ -78,4 +71,4 @@ class Perceptron {
   double gain_;
 };
 
-}  // namespace ulmc
+}  // namespace ulmc::network

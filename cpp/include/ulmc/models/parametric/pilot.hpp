@@ -28,7 +28,7 @@ inline Roughness pilot(const ParametricPosterior& posterior, Workspace& work) {
   constexpr double kTime = 24;
   constexpr Index kMostSteps = 256, kBatch = 1024;
   const Sampler usual({{}, {{"integrator", "split"}, {"gradient", "automatic"}}, {}});
-  Tuning tuning{0, 1, 1, kBatch, 2, 2};
+  Tuning tuning{0, kUsualFriction, 1, 1, kBatch, 2, 2};
   Random random(posterior.fit.version);
   Phase phase(posterior.dimension());
   random.fill_normal(phase.v);

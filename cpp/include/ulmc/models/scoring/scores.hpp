@@ -16,6 +16,7 @@ struct Candidates {
   Question question;
   Index size;
   bool shared;
+  const Question* asked = nullptr;  // the question before a model added features to it
 
   Index arm(Index i) const {
     return shared ? 0 : question.eligible.empty() ? i : question.eligible[i];

@@ -21,7 +21,7 @@ class SparseChain final : public Draws {
         report_(std::move(report)) {
     const double top = std::max(extreme_curvature(0), 1.0);
     const double low = std::clamp(extreme_curvature(top) / 2, top / kWorstCondition, 1.0);
-    dynamics_ = {std::min(0.5, 1 / std::sqrt(top)), 1.5 * std::sqrt(low)};
+    dynamics_ = {std::min(0.5, 1 / std::sqrt(top)), friction_for(low)};
     steps_ = static_cast<Index>(std::ceil(2.5 / std::sqrt(low) / dynamics_.step_size));
     random_.fill_normal(phase_.v);
   }

@@ -2,6 +2,7 @@
 // multiplies each of the candidate's features, the dense ones too, by each of the context's.
 #pragma once
 
+#include "ulmc/models/options.hpp"
 #include "ulmc/models/sparse/features.hpp"
 
 namespace ulmc {
@@ -12,7 +13,8 @@ class Terms {
   explicit Terms(const Settings& settings)
       : crossed_(settings.number("context_features").has_value()),
         context_width_(settings.number("context_features").value_or(0)) {
-    for (Index j = 0; crossed_ && j < *settings.number("features"); ++j) {
+    const Index features = Options(settings).given_features();
+    for (Index j = 0; crossed_ && j < features; ++j) {
       const bool ours = j < context_width_;
       dense_ids_.push_back(id_of(0, ours, kNumber, ours ? j : j - context_width_));
     }
@@ -49,8 +51,7 @@ class Terms {
 
   // Refuses values that are not finite, and more products than one call can afford.
   void check(Entries entries, Index more_context) const {
-    if (!within(entries.values, kLargest))
-      fail("a feature must be finite and at most 1e+50 in size");
+    check_entries(entries);
     const double ours = context_width_ + more_context + context_entries(entries);
     const double products = ours * (std::ssize(dense_ids_) + more_context + entries.size() - ours);
     if (products > kMostProducts)

@@ -6,6 +6,8 @@
 // Each arm keeps its own posterior, given the shared part (c, β), which is its prior mean. `learn`
 // moves the shared part to its joint mode, and then learns the variances (variances.hpp). The one
 // arm of a shared policy has nobody to share with, so it keeps a wide level and has no β.
+//
+// A network adds two groups of features, its waves and its output. Each has its own σ_β and σ_γ.
 #pragma once
 
 #include "ulmc/models/glm/arm.hpp"
@@ -20,11 +22,18 @@ class Hierarchy {
       : pools_(pools),
         slot_features_(slot_features),
         shared_(frame.dimension()),
-        scales_(Eigen::ArrayXd::Ones(frame.coordinates.features())) {}
+        scales_(Eigen::ArrayXd::Ones(frame.coordinates.features())) {
+    const Index given = frame.given_features();
+    groups_.push_back({0, given, {}});
+    if (scales_.size() == given) return;
+    const Index waves = scales_.size() - given - 1;
+    groups_.push_back({given, waves, {defaults::kWaveVariance, defaults::kWaveVariance}});
+    groups_.push_back({given + waves, 1, {defaults::kOwnOutputVariance, 1}});
+  }
 
   Prior prior(const GlmArm& arm, const Frame& frame) const {
     const double level = pools_ ? level_variance(arm.unusual) : square(defaults::kWideLevelSd);
-    const Eigen::ArrayXd own = slopes_.own * shares(frame);
+    const Eigen::ArrayXd own = variances(&GroupVariances::own, frame);
     Prior prior = frame.prior(level, pools_ ? own : with_wide_slots(own));
     prior.mean = shared_;
     if (frame.coordinates.has_intercept()) prior.mean[0] += frame.level;
@@ -37,7 +46,7 @@ class Hierarchy {
     if (!pools_) return std::nullopt;
     const Index size = frame.dimension();
     const Prior top = frame.prior(square(defaults::kWideLevelSd),
-                                  with_wide_slots(slopes_.shared * shares(frame)));
+                                  with_wide_slots(variances(&GroupVariances::shared, frame)));
     Matrix precision = Matrix::Zero(size, size);
     top.add_precision(precision);
     Vector pull(size), base(size), mean(size);
@@ -67,32 +76,54 @@ class Hierarchy {
     const auto [levels, slopes] = estimates(members, frame);
     if (pools_ && frame.coordinates.has_intercept()) learn_levels(levels, members);
     if (scales_.size() == 0) return;
-    slopes_.learn(slopes, shares(frame), pools_);
+    const Eigen::ArrayXd each = shares(frame);
+    for (auto& [first, count, variances] : groups_) {
+      if (count > 0) variances.learn(slopes.part(first, count), each.segment(first, count), pools_);
+    }
     if (scales_.size() > 1) learn_scales(slopes, frame);
   }
 
   void keep(const Snapshot& snapshot) {
     snapshot("shared", shared_);
     snapshot("level_variance", level_variance_);
-    snapshot("own_variance", slopes_.own);
-    snapshot("shared_variance", slopes_.shared);
+    for (std::size_t i = 0; i < groups_.size(); ++i) {
+      groups_[i].variances.keep(i == 0 ? snapshot : snapshot.at(i));
+    }
     snapshot("scales", scales_);
-    snapshot.require(level_variance_ > 0 && slopes_.own > 0 && (scales_ > 0).all(), "scales");
+    snapshot.require(level_variance_ > 0 && (scales_ > 0).all(), "scales");
   }
 
  private:
+  // Features whose slopes have the same σ_β and σ_γ.
+  struct Group {
+    Index first, count;
+    GroupVariances variances;
+  };
+
   double level_variance(double unusual) const {
     return level_variance_ + unusual * square(defaults::kUnusualSd);
   }
 
-  // Each slope's share of its group's variance: s_j / d.
+  // Each slope's share of its group's variance: s_j / d. A network's features come with d = 1.
   Eigen::ArrayXd shares(const Frame& frame) const {
-    return scales_ / std::max(1.0, frame.energy());
+    Eigen::ArrayXd shares = scales_;
+    shares.head(frame.given_features()) /= std::max(1.0, frame.energy());
+    return shares;
+  }
+
+  // Each slope's own variance, or its shared one.
+  Eigen::ArrayXd variances(double GroupVariances::* part, const Frame& frame) const {
+    Eigen::ArrayXd each = shares(frame);
+    for (const Group& group : groups_) {
+      each.segment(group.first, group.count) *= group.variances.*part;
+    }
+    return each;
   }
 
   // A slot is known to matter, however useless the other features have proved.
   Eigen::ArrayXd with_wide_slots(Eigen::ArrayXd variances) const {
-    variances.tail(slot_features_) = variances.tail(slot_features_).max(1.0);
+    auto slots = variances.head(groups_[0].count).tail(slot_features_);
+    slots = slots.max(1.0);
     return variances;
   }
 
@@ -164,8 +195,8 @@ class Hierarchy {
   // MacKay's step under a Student-t prior of ν degrees of freedom:
   //   s_j = (ν + Σ mean² / variance at s_j = 1) / (ν + Σ the share of each that the rows determine)
   void learn_scales(const Estimates& slopes, const Frame& frame) {
-    const Eigen::ArrayXd own = slopes_.own * shares(frame);
-    const Eigen::ArrayXd shared = slopes_.shared * shares(frame);
+    const Eigen::ArrayXd own = variances(&GroupVariances::own, frame);
+    const Eigen::ArrayXd shared = variances(&GroupVariances::shared, frame);
     const Estimates::Table each = own.replicate(1, slopes.pull.cols());
     const Estimates::Table kept = (1 + slopes.precision * each).inverse();
     Eigen::ArrayXd squares = own * (slopes.pull * kept).square().rowwise().sum();
@@ -186,7 +217,7 @@ class Hierarchy {
   Index slot_features_;
   Vector shared_;  // as θ, less the frame's level
   double level_variance_ = 1;
-  GroupVariances slopes_;
+  std::vector<Group> groups_;
   Eigen::ArrayXd scales_;  // s_j
 };
 

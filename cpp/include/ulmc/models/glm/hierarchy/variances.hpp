@@ -7,7 +7,7 @@
 #pragma once
 
 #include "ulmc/support/defaults.hpp"
-#include "ulmc/support/vector.hpp"
+#include "ulmc/support/snapshot.hpp"
 
 namespace ulmc {
 
@@ -19,6 +19,15 @@ struct Estimates {
       : precision(Table::Zero(features, arms)),
         pull(Table::Zero(features, arms)),
         origin(Eigen::ArrayXd::Zero(features)) {}
+
+  // The rows of some features.
+  Estimates part(Index first, Index count) const {
+    Estimates part(0, 0);
+    part.precision = precision.middleRows(first, count);
+    part.pull = pull.middleRows(first, count);
+    part.origin = origin.segment(first, count);
+    return part;
+  }
 
   // What the arms say together of each β_j, once their own parts are integrated out.
   Estimates pooled(const Table& own) const {
@@ -93,6 +102,12 @@ struct GroupVariances {
   // Correlated features each claim the whole of an effect, so a full step would overshoot.
   static double halfway(double before, auto log_evidence) {
     return std::sqrt(before * posterior_variance(before, log_evidence));
+  }
+
+  void keep(const Snapshot& snapshot) {
+    snapshot("own_variance", own);
+    snapshot("shared_variance", shared);
+    snapshot.require(own > 0, "own_variance");
   }
 
   double own = 1, shared = 1;

@@ -1,0 +1,69 @@
+// Every tuned constant of the network, with what goes wrong on either side of it.
+#pragma once
+
+#include "ulmc/support/vector.hpp"
+
+namespace ulmc::network {
+
+// The sizes. A wide row is dear already, and gains little from curvature.
+
+// The most inputs of a narrow row.
+inline constexpr Index kNarrow = 32;
+// Hidden units. Fewer learn many classes slowly; more are slower and no better.
+inline constexpr Index kNarrowUnits = 128, kWideUnits = 64;
+// Waves. Fewer miss curves in three or four features; more are slower and no better.
+inline constexpr Index kNarrowWaves = 48, kWideWaves = 16;
+// The inputs that sparse entries share. Fewer mix up levels; more slow every step.
+inline constexpr Index kHashedInputs = 64;
+
+// The inputs (inputs.hpp).
+
+// The gain before the arcsinh. Lower loses small gaps beside outliers; higher loses large ones.
+inline constexpr double kInputGain = 2.3;
+// The value of the bias input. Lower leaves the centre without active units; higher makes every
+// unit respond to every row.
+inline constexpr double kBiasInput = 0.55;
+// The rows that set the scales. Fewer set them badly; more leave the first rows' waves stale.
+inline constexpr Index kScalingRows = 64;
+
+// The waves (waves.hpp).
+
+// The sd of a frequency, which makes a wave turn about a radian over a typical row. Lower finds
+// only gentle curves; higher spends rows on detail that noise hides.
+inline constexpr double kFrequency = 0.62;
+
+// The hidden layer (perceptron.hpp).
+
+// α √units. Lower learns slowly; higher makes the steps overshoot.
+inline constexpr double kOutputGain = 11.5;
+// The threshold b. Lower lets one bad region rule an arm out everywhere; higher learns slowly.
+inline constexpr double kThreshold = 1.25;
+
+// The chain (chain.hpp).
+
+// The prior precision of a weight. Lower follows noise; higher cannot draw sharp borders.
+inline constexpr double kPriorPrecision = 0.25;
+// The sd of an output weight's start. Higher lets luck choose among the arms.
+inline constexpr double kOutputStartSd = 0.04;
+// What is added to the rows' precision. Lower makes the first steps overshoot; higher delays them.
+inline constexpr double kLeastPrecision = 3.5;
+// The largest residual that pushes in full. Lower learns slowly; higher lets one reward wreck it.
+inline constexpr double kLargestResidual = 8;
+// Lower gains nothing; higher blurs sharp borders.
+inline constexpr double kTemperature = 0.005;
+// Shorter steps learn slowly; longer ones diverge.
+inline constexpr double kStepSize = 1.25;
+// Rows in a step. Fewer make it noisy; more make it dear.
+inline constexpr Index kBatchSize = 32;
+// How fast the mean of the states follows them, at every fourth step. Slower lags; faster is noisy.
+inline constexpr double kMeanRate = 0.1;
+// The multiply-adds of steps in an update, for each arm. More is slower, and a little better.
+inline constexpr double kWorkPerArm = 1.3e4;
+// The fewest steps in an update, for each arm. Fewer leave a wide layer untrained.
+inline constexpr double kFewestStepsPerArm = 0.05;
+// The most steps in an update. More gain nothing.
+inline constexpr double kMostSteps = 4;
+// The most arms that count for that work, so that many arms stay quick.
+inline constexpr Index kMostArms = 10;
+
+}  // namespace ulmc::network

@@ -1,0 +1,156 @@
+// From a row to the network's inputs. A row's columns are its dense features, and then some sums
+// of its sparse entries, which a hash picks. For each column x,
+//
+//   z = gain × (x - median) / scale        u = length × arcsinh(z)
+//
+// The arcsinh tames long tails, and `length` gives all the u together a length of about 1. A column
+// at its median is left out, so a one-hot row costs little.
+#pragma once
+
+#include "ulmc/models/network/defaults.hpp"
+#include "ulmc/support/scaler.hpp"
+
+namespace ulmc::network {
+
+struct Input {
+  std::int32_t index;
+  float value;  // u
+  float plain;  // length × z
+};
+using Inputs = std::span<const Input>;
+
+class InputEncoder {
+ public:
+  InputEncoder(Index dense, Index hashed) : dense_(dense), scaler_(Vector(0), true) {
+    set_hashed(hashed);
+  }
+
+  Index dense() const { return dense_; }
+  Index hashed() const { return columns() - dense_; }
+  Index columns() const { return centre_.size(); }
+
+  // The columns that are there already keep their scales.
+  void set_hashed(Index hashed) {
+    const Index kept = columns();
+    for (Vector* each : {&centre_, &factor_}) {
+      const Vector old = std::exchange(*each, Vector(dense_ + hashed));
+      each->head(kept) = old;
+    }
+    scaler_ = Scaler(ones(), true);
+    inputs_.resize(columns() + 1);
+    scaled_.setZero(columns() + kRun);
+  }
+
+  // Sets a row's columns. `features` may go on beyond the dense ones.
+  void gather(Values features, std::initializer_list<Entries> parts, Vector& row) const {
+    row.head(dense_) = view(features.first(dense_));
+    row.tail(hashed()).setZero();
+    for (const Entries& part : parts) {
+      for (Index k = 0; k < part.size() && hashed() > 0; ++k) {
+        const std::uint64_t first = mix(2, field_of(part.ids[k])) % hashed();
+        row[dense_ + (first + index_of(part.ids[k])) % hashed()] += part.values[k];
+      }
+    }
+  }
+
+  // Returns the inputs that are not zero, and last the bias. They are valid until the next call.
+  Inputs encode(const double* row) const {
+    const auto gaps = (view({row, row + columns()}) - centre_).array();
+    scaled_.head(columns()) = (gaps * factor_.array()).min(kLargestZ).max(-kLargestZ).cast<float>();
+    Index count = 0;
+    for (Index j = 0, end = columns(); j < end; ++j) {
+      const float z = scaled_[j];
+      inputs_[count].index = j;
+      scaled_[count] = z;
+      count += z != 0;
+    }
+    for (Index first = 0; first < count; first += kRun) {
+      const Eigen::Map<const Run> z(&scaled_[first]);
+      const Run size = length_ * (z.abs() + (z.square() + 1).sqrt()).log();
+      for (Index k = 0; k < std::min(kRun, count - first); ++k) {
+        inputs_[first + k].value = std::copysign(size[k], z[k]);
+        inputs_[first + k].plain = length_ * z[k];
+      }
+    }
+    inputs_[count] = {static_cast<std::int32_t>(columns()), kBiasInput, 0};
+    return std::span(inputs_).first(count + 1);
+  }
+
+  // `memory` is the number of rows that are not yet forgotten.
+  void observe(const Vector& row, double memory) {
+    if (seen_++ == 0) centre_ = row;
+    for (Index j = 0; j < columns(); ++j) {
+      // A column's first departure from its centre is all that is known of its scale.
+      const double gap = std::abs(row[j] - centre_[j]);
+      if (factor_[j] == 0 && gap > 1 / kLargest) factor_[j] = kInputGain / gap;
+    }
+    scaler_.observe(row, memory);
+    const std::size_t count = scaler_.seen();
+    const bool is_due = std::has_single_bit(count) || count % 1024 == 0;
+    if (is_due && (is_early() || scaler_.seen() >= kScalingRows)) follow_scaler();
+  }
+
+  void keep(const Snapshot& snapshot) {
+    snapshot("centre", centre_);
+    snapshot("factor", factor_);
+    snapshot("length", length_);
+    snapshot("seen", seen_);
+    if (columns() > 0) scaler_.keep(snapshot.at("scales"), ones());
+  }
+
+ private:
+  // The arcsinh is taken of this many inputs at once.
+  static constexpr Index kRun = 8;
+  using Run = Eigen::Array<float, kRun, 1>;
+  static constexpr double kLargestZ = 1e15;  // whose square a float still holds
+
+  bool is_early() const { return seen_ <= kScalingRows; }
+
+  Vector ones() const {
+    Vector ones(columns());
+    ones.setOnes();
+    return ones;
+  }
+
+  // A new scale spoils what has been learned. So after the first rows, only a large change counts.
+  void follow_scaler() {
+    const auto differ = [](double a, double b, double ratio) {
+      return std::max(a, b) > ratio * std::min(a, b);
+    };
+    scaler_.measure();
+    for (Index j = 0; j < columns(); ++j) {
+      // Many far values, such as placeholders, must not squeeze the others together.
+      const auto [middle, deviation] = scaler_.medians(j);
+      const double scale = std::min(scaler_.scale[j], 4 * deviation);
+      if (scale <= 1 / kLargest) continue;
+      const double factor = kInputGain / scale;
+      const double shift = std::abs(middle - centre_[j]) / scale;
+      if (!is_early() && shift < 1.5 && !differ(factor, factor_[j], 4)) continue;
+      centre_[j] = middle;
+      factor_[j] = factor;
+    }
+    const double length = 1 / std::sqrt(std::max(mean_square_arcsinh(), 0.25));
+    if (is_early() || differ(length, length_, 1.5)) length_ = length;
+  }
+
+  double mean_square_arcsinh() const {
+    const Table& sample = scaler_.sample();
+    double total = 0;
+    for (Index i = 0; i < sample.size(); ++i) {
+      const Inputs inputs = encode(sample[i]);
+      for (const Input& input : inputs.first(inputs.size() - 1)) total += square(input.value);
+    }
+    return total / square(length_) / sample.size();
+  }
+
+  Index dense_;
+  Scaler scaler_;
+  Vector centre_, factor_;  // a column's median, and the gain over its scale
+  float length_ = 1;
+  Index seen_ = 0;
+  // Scratch space.
+  mutable std::vector<Input> inputs_;
+  mutable Eigen::ArrayXf scaled_;
+};
+
+}  // namespace ulmc::network

@@ -1,0 +1,230 @@
+"""Format 4 as format 5, which differ only for a network.
+
+A network's η was (1 - s) × the regression's + s × the hidden layer's, for a learned share s. Now
+the layer's output is a feature of the regression. So the coefficients θ become (1 - s) θ, the
+output's slope becomes s, and expected rewards stay as they were. The stored rows have no output,
+so the part of their η that θ has lost becomes their offset. They then still agree with the fit.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ulmc.storage.widening import Arrays, packed, sparse_rows, unpacked, widened
+from ulmc.support.checks import Floats
+
+_KEPT = re.compile(r"network\.(random\..*|chain\.(start|x|v|mean|steps))")
+_FIRST_INFORMATION = 200  # the precision that the share had before any row
+_FREQUENCY_SD = 0.62
+_WAVE_VARIANCE = 0.01  # small, since the layer holds what curvature has been found
+
+
+def from_4(header: dict[str, Any], old: Arrays) -> Arrays:
+    if "network.share" not in old:
+        return old
+    family = header["model"]["family"]
+    intercept = family["intercept"]
+    features = len(old["pooled.origin"]) - intercept
+    waves = 48 if features <= 32 else 16
+    arms = len(header.get("arms", [0]))
+    has_learned = old["network.seen"][0] > 0
+    share = old["network.share"][0] * has_learned
+
+    new = {
+        name: values.copy()
+        for name, values in widened(old, "", intercept, features, waves + 1).items()
+        if not name.startswith("network.") or _KEPT.fullmatch(name)
+    }
+    _set(new, _layer(old, header["slots"], waves))
+    _set(new, _hierarchy(new, waves))
+    _scale_outputs(new, arms, old["network.unit"][0] / old["pooled.unit"][0])
+    _scale_drift_and_sparse(new, features + waves + 1, 1 - share)
+
+    # This is the share of the layer's level and of its output, as coefficients.
+    of_layer = np.zeros_like(new["pooled.origin"])
+    of_layer[-1] = share * old["pooled.unit"][0]
+    level = share * (old["network.level"][0] - old["pooled.reward_origin"][0])
+    if intercept:
+        of_layer[0] = level
+    else:
+        # A cosine of frequency zero stands in for the intercept.
+        new["network.waves.frequencies"][:: waves // 2] = 0
+        of_layer[features] = level * (waves // 2) ** 0.5
+    new["pooled.hierarchy.shared"] = (1 - share) * new["pooled.hierarchy.shared"]
+    new["pooled.hierarchy.shared"][-1] = of_layer[-1]
+
+    information = (_FIRST_INFORMATION + old["network.information"][0]) / arms
+    rows = _rows_by_arm(old, arms)
+    for arm in range(arms):
+        fit = _Fit(new, f"arms.{arm}.")
+        fit.narrow_waves(waves, old["pooled.unit"][0])
+        fit.move_to((1 - share) * fit["fit.centre"] + of_layer, information)
+        if family["name"] == "Linear":
+            fit.unfold(rows[arm], features)
+        new[f"network.rows.{arm}.sums"] = _sums(rows[arm][:, features:-2])
+    return new
+
+
+def _set(arrays: Arrays, added: dict[str, Any]) -> None:
+    arrays |= {name: np.array(values, float, ndmin=1) for name, values in added.items()}
+
+
+def _layer(old: Arrays, hashed: int, waves: int) -> dict[str, Any]:
+    """Return the inputs' scaling as it was, an empty sample of them, and new waves."""
+    columns = len(old["network.scaling.centre"])
+    frequencies = np.random.default_rng(0).normal(0, _FREQUENCY_SD, columns * waves // 2)
+    added = {
+        "hashed": hashed,
+        "steps_due": old["network.credit"],
+        "waves.frequencies": frequencies.astype(np.float32),
+        "inputs.centre": old["network.scaling.centre"],
+        "inputs.factor": old["network.scaling.factor"],
+        "inputs.length": old["network.scaling.length"].astype(np.float32),
+        "inputs.seen": old["network.seen"],
+    }
+    scales = {"sample.first": 0, "sample.values": [], "seen": 0, "scale": np.ones(columns)}
+    scales |= dict.fromkeys(("range", "centre", "energy", "reach"), np.zeros(columns))
+    if columns > 0:
+        added |= {f"inputs.scales.{name}": values for name, values in scales.items()}
+    return {f"network.{name}": values for name, values in added.items()}
+
+
+def _hierarchy(new: Arrays, waves: int) -> dict[str, Any]:
+    """Return the new groups' variances. A feature that has no range would be left out of scores."""
+    ranges = new["pooled.scales.range"].copy()
+    ranges[-waves - 2 : -1] = 1
+    return {
+        "pooled.scales.range": ranges,
+        "pooled.hierarchy.1.own_variance": _WAVE_VARIANCE,
+        "pooled.hierarchy.1.shared_variance": _WAVE_VARIANCE,
+        "pooled.hierarchy.2.own_variance": 0.1,
+        "pooled.hierarchy.2.shared_variance": 1,
+    }
+
+
+def _scale_outputs(new: Arrays, arms: int, factor: float) -> None:
+    """Put the layer's outputs in the regression's unit. Their weights are the last ones."""
+    inputs = len(new["network.inputs.centre"]) + 1
+    units = len(new["network.chain.mean"]) // (inputs + arms)
+    for name in ("start", "x", "v", "mean"):
+        new[f"network.chain.{name}"][inputs * units :] *= factor
+
+
+def _scale_drift_and_sparse(new: Arrays, features: int, factor: float) -> None:
+    """Scale the other parts' means. A sparse coefficient's mean is in proportion to its pulls."""
+    for name, values in new.items():
+        if re.fullmatch(r"drift\.(base_mean|\d+\.intercept)", name):
+            values *= factor
+    if "sparse.cells" in new:
+        new["sparse.cells"][3::4] *= factor
+        for start, end in sparse_rows(new["sparse.rows"], features):
+            new["sparse.rows"][start + 6 + features : end][3::4] *= factor
+
+
+def _rows_by_arm(old: Arrays, arms: int) -> list[Floats]:
+    """Return the layer's own rows: their columns as they were passed, the reward and the weight."""
+    rows: list[list[Floats]] = [[] for _ in range(arms)]
+    for arm, row in _decoded_rows(old):
+        rows[arm].append(row)
+    width = len(old["network.scaling.centre"]) + 2
+    return [np.reshape(each, (-1, width)) for each in rows]
+
+
+def _decoded_rows(old: Arrays) -> Iterator[tuple[int, Floats]]:
+    """A row was six numbers, and then each input's index and value. The first input is the bias."""
+    flat = old["network.chain.rows"]
+    centre, factor = old["network.scaling.centre"], old["network.scaling.factor"]
+    start = 0
+    while start < len(flat):
+        arm, reward, weight, time, _, count = flat[start : start + 6]
+        end = start + 6 + 2 * int(count)
+        columns = flat[start + 8 : end : 2].astype(int)
+        values = flat[start + 9 : end : 2] / old["network.scaling.length"][0]
+        row = np.r_[centre, reward, weight * 2 ** (time - old["network.now"][0])]
+        row[columns] += np.sinh(values.clip(-50, 50)) / factor[columns]
+        yield int(arm), row
+        start = end
+
+
+def _sums(rows: Floats) -> Floats:
+    """Return each row as the count of its non-zero numbers, and their places and values."""
+    flat: list[float] = []
+    for row in rows if rows.size else ():
+        (columns,) = row.nonzero()
+        flat += [len(columns), *np.c_[columns, row[columns]].ravel()]
+    return np.array(flat, float)
+
+
+class _Fit:
+    """One arm's arrays. Its rows' losses add up to the quadratic θᵀHθ/2 + gᵀθ."""
+
+    def __init__(self, arrays: Arrays, prefix: str) -> None:
+        self._arrays = arrays
+        self._prefix = prefix
+        if f"{prefix}data.folded.linear" not in arrays:
+            self["data.folded.hessian"] = np.zeros_like(self["fit.total.hessian"])
+            self["data.folded.linear"] = np.zeros_like(self["fit.total.linear"])
+
+    def __getitem__(self, name: str) -> Floats:
+        return self._arrays[self._prefix + name]
+
+    def __setitem__(self, name: str, values: Any) -> None:
+        _set(self._arrays, {self._prefix + name: values})
+
+    def narrow_waves(self, waves: int, unit: float) -> None:
+        sd = unit * _WAVE_VARIANCE**0.5
+        root = unpacked(self["fit.root"])
+        added = np.arange(-waves - 1, 0)
+        root[added, added] = sd
+        self["fit.root"] = packed(root)
+        self["data.prior.precision"][added] = sd**-2
+
+    def move_to(self, centre: Floats, information: float) -> None:
+        """Shift the losses along with the centre, and add what is known of the output's slope."""
+        shift = centre - self["fit.centre"]
+        loss_before = self._loss(self["fit.centre"])
+        precision = information * self["data.noise"][0] / self._arrays["pooled.unit"][0] ** 2
+        for part in ("fit.total.", "data.folded."):
+            self[part + "linear"] -= self._hessian(part) @ shift
+            self[part + "linear"][-1] -= precision * centre[-1]
+            self[part + "hessian"][-1] += precision
+        self["fit.centre"] = centre
+        self["fit.point"] += shift
+        self["data.prior.mean"][-1] = centre[-1]
+        # A Gaussian's residuals are worked out from this sum, and must not change.
+        self["data.reward_squares"] += 2 * (loss_before - self._loss(centre))
+        self._add_offsets(-shift)
+
+    def unfold(self, rows: Floats, features: int) -> None:
+        """Store the layer's rows in a Gaussian regression, which had kept only their sums."""
+        origin = self._arrays["pooled.origin"]
+        first = len(origin) - len(self._arrays["pooled.hierarchy.scales"])
+        z = np.zeros((len(rows), len(origin)))
+        z[:, :first] = 1
+        z[:, first : first + features] = rows[:, :features] - origin[first : first + features]
+        rewards = rows[:, -2] - self._arrays["pooled.reward_origin"][0]
+        weights = rows[:, -1]
+        self["data.rows.values"] = np.c_[z, rewards, weights].ravel()
+        self["fit.sites.values"] = np.c_[-rewards, np.ones(len(rows))].ravel()
+        self["data.folded.hessian"] = self["fit.total.hessian"] - packed(z.T * weights @ z)
+        self["data.folded.linear"] = self["fit.total.linear"] + (weights * rewards) @ z
+
+    def _hessian(self, part: str) -> Floats:
+        upper = unpacked(self[part + "hessian"])
+        return upper + np.triu(upper, 1).T
+
+    def _loss(self, theta: Floats) -> float:
+        return float(theta @ (self._hessian("fit.total.") @ theta / 2 + self["fit.total.linear"]))
+
+    def _add_offsets(self, coefficients: Floats) -> None:
+        """The saved offsets may leave out the earliest rows."""
+        rows = self["data.rows.values"].reshape(-1, len(coefficients) + 2)
+        if len(rows) == 0:
+            return
+        offsets = rows[:, :-2] @ coefficients
+        known = self._arrays.get(self._prefix + "data.offsets.values", offsets[:0])
+        offsets[len(rows) - len(known) :] += known
+        self["data.offsets.first"] = self["data.rows.first"]
+        self["data.offsets.values"] = offsets
