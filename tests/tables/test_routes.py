@@ -24,7 +24,7 @@ LEVELS = {
     "word": (WORDS | st.none(), object),
     "whole": (st.integers(-9, 2**53) | st.none(), float),
     "long": (st.integers(2**53, 2**63 - 1), int),
-    "float": (FLOATS | st.sampled_from([1.0, 1.25, 1e22, 1e23]), float),
+    "float": (FLOATS | st.sampled_from([-0.0, 1.0, 1.25, 1e22, 1e23]), float),
     "single": (st.integers(-(10**5), 10**5).map(lambda k: k / 100), np.float32),
     "flag": (st.booleans(), bool),
     "day": (MOMENTS.map(datetime.datetime.date), object),

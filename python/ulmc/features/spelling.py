@@ -52,7 +52,7 @@ def level_key(value: Any) -> str:
     text = fold(value)
     if text[:1].isalpha():
         pass  # a word, which is the usual case
-    elif _NUMERAL.fullmatch(text):
+    elif _NUMERAL.fullmatch(text) or text == "-0":
         number = Decimal(text)
         # A float32 that was widened on its way gains digits that it never had.
         if 1e-37 < abs(number) < 2**24 and float(np.float32(text)) == float(text):
