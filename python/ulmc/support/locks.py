@@ -4,11 +4,16 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
+from types import MethodType
+from typing import cast
 
 Hook = Callable[[], object]
+# A method's owner, held weakly so that a lock does not keep it alive, and the method's function.
+# A WeakMethod would print an error if the collector freed it together with its owner.
+_WeakHook = tuple["weakref.ref[object]", Callable[[object], object]]
 
-# Each lock's hooks by name. They are held weakly, so that a lock does not keep its owner alive.
-_locks: "weakref.WeakKeyDictionary[threading.RLock, dict[str, weakref.WeakMethod[Hook]]]"
+# Each lock's hooks, by name.
+_locks: "weakref.WeakKeyDictionary[threading.RLock, dict[str, _WeakHook]]"
 _locks = weakref.WeakKeyDictionary()
 _registry = threading.RLock()
 _held: "list[threading.RLock]" = []
@@ -22,14 +27,22 @@ def make_lock(*, before: Hook | None = None, in_child: Hook | None = None) -> "t
     lock = threading.RLock()
     hooks = {"before": before, "in_child": in_child}
     with _registry:
-        _locks[lock] = {name: weakref.WeakMethod(hook) for name, hook in hooks.items() if hook}
+        _locks[lock] = {name: _weakly(hook) for name, hook in hooks.items() if hook}
     return lock
+
+
+def _weakly(hook: Hook) -> _WeakHook:
+    method = cast(MethodType, hook)
+    return weakref.ref(method.__self__), method.__func__
 
 
 def _run_hooks(name: str) -> None:
     for lock in _held:
-        if (reference := _locks[lock].get(name)) and (hook := reference()):
-            hook()
+        if name not in _locks[lock]:
+            continue
+        reference, function = _locks[lock][name]
+        if (owner := reference()) is not None:
+            function(owner)
 
 
 def _before_fork() -> None:
