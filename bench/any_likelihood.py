@@ -119,28 +119,9 @@ def efficiency() -> None:
             name, measure, under=partial(ulmc.ULMC, **common), over=partial(ulmc.LMC, **common)
         )
 
-    def unpreconditioned() -> list[str]:
-        sd = np.geomspace(1, 1000**-0.5, 10)
-        model = replace(parametric.gaussian(10), prior_sd=sd)
-        exact = Moments(np.zeros(10), np.diag(sd**2))
-        measure = partial(draws_a_gradient, model, np.empty((0, 10)), np.empty(0), exact)
-        under = partial(ulmc.ULMC, integrator="ubu", precondition=False, steps=40)
-        # Critical damping of the widest direction, in the units of u = 1 / L_n.
-        tuned = partial(under, friction=0.05)
-        over = partial(ulmc.LMC, precondition=False, steps=1000)
-        return row(
-            "condition 1,000, no preconditioner",
-            measure,
-            tuned=tuned,
-            over=over,
-            under=partial(under, steps=1000),
-        )
-
     warnings.filterwarnings("ignore", "step_size")
-    rows = (*map(fitted, ["dose and response", "Student-t"]), unpreconditioned())
-    print_table(
-        ["Effective draws a gradient", "Underdamped", "Overdamped", "Friction left at 2"], rows
-    )
+    rows = map(fitted, ["dose and response", "Student-t"])
+    print_table(["Effective draws a gradient", "Underdamped", "Overdamped"], rows)
 
 
 def main() -> None:

@@ -92,7 +92,7 @@ void rank_one_update(benchmark::State& state) {
   Gaussian gaussian = data.arm.current().gaussian();
   Workspace& work = data.work;
   for (auto _ : state) {
-    gaussian.carry(data.z, 1, work.theta);
+    gaussian.pull_back(data.z, 1, work.theta);
     gaussian.absorb(work.theta, 0.1, 0.2, work.a, work.b);
     benchmark::ClobberMemory();
   }

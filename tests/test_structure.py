@@ -1,7 +1,8 @@
-"""The layers of the package, and the types of its compiled module."""
+"""The layers of the package and of its core, and the types of its compiled module."""
 
 import ast
 import inspect
+import re
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ LAYERS += [
     "evaluation",
     "reporting",
     "experiments",
+    "reproduction",
     "cli",
 ]
 
@@ -35,6 +37,34 @@ def test_each_layer_uses_only_those_before_it():
         layer = path.relative_to(ROOT).parts[0].removesuffix(".py")
         if not layer.startswith("__"):
             assert {*imported(path)} <= {*LAYERS[: LAYERS.index(layer) + 1]}, path
+
+
+HEADERS = Path(__file__).parents[1] / "cpp" / "include" / "ulmc"
+CORE_LAYERS = """
+    interface/ support/ random/ integrators/ precondition/ gradients/ sampling/
+    models/options.hpp models/clock.hpp models/scoring/ models/reward_model.hpp
+    models/glm/ models/sparse/ models/drift/ models/regression.hpp models/revenue.hpp
+    models/network/ models/location/ models/parametric/ models/independent.hpp policy/
+"""
+
+
+def core_layer(header):
+    (place,) = (i for i, layer in enumerate(CORE_LAYERS.split()) if header.startswith(layer))
+    return place
+
+
+def test_each_layer_of_the_core_includes_only_those_before_it():
+    headers = [path.relative_to(HEADERS).as_posix() for path in HEADERS.rglob("*.hpp")]
+    assert headers
+    for header in headers:
+        included = re.findall(r'#include "ulmc/(.*)"', (HEADERS / header).read_text("utf-8"))
+        assert [name for name in included if core_layer(name) > core_layer(header)] == [], header
+
+
+def test_the_bindings_see_only_the_interface():
+    for path in (HEADERS.parents[1] / "bindings").iterdir():
+        layers = re.findall(r'#include "ulmc/(\w+)', path.read_text("utf-8"))
+        assert {*layers} <= {"interface"}, path
 
 
 def public(thing):

@@ -112,7 +112,7 @@ void update_many(Policy& policy, const Array<std::int64_t>& arms, const Array<do
 
 py::dict save(Policy& policy) {
   Arrays arrays;
-  long_call(&policy, [&] { policy.keep(arrays, false); });
+  long_call(&policy, [&] { policy.serialize(arrays, false); });
   py::dict saved;
   for (auto& [name, values] : arrays) {
     // The array takes the numbers over, as a copy of a long history would be dear.
@@ -126,7 +126,7 @@ py::dict save(Policy& policy) {
 void restore(Policy& policy, const py::dict& saved) {
   Arrays arrays;
   for (const auto& [name, values] : saved) arrays[name.cast<std::string>()] = vector_of(values);
-  policy.keep(arrays, true);
+  policy.serialize(arrays, true);
 }
 
 struct Chain {

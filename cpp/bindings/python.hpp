@@ -121,7 +121,10 @@ class LongCall final : Heartbeat {
   void beat() override {
     if (cancel_ && cancel_->requested) throw std::runtime_error("cancelled");
     const auto now = std::chrono::steady_clock::now();
-    if (!released_) released_.emplace(), checked_ = now;
+    if (!released_) {
+      released_.emplace();
+      checked_ = now;
+    }
     // Taking the GIL back can mean waiting for another thread, so do it rarely.
     if (committed_ || now - checked_ < std::chrono::milliseconds(100)) return;
     checked_ = now;

@@ -1,6 +1,6 @@
 """Thompson sampling with underdamped Langevin Monte Carlo.
 
-`Service` and the names in `__all__` are the whole public interface; the submodules are private.
+The names in `__all__` are the whole public interface; the submodules are private.
 """
 
 from importlib import import_module
@@ -45,13 +45,13 @@ if TYPE_CHECKING:
     from ulmc.experiments.sweeping import sweep
     from ulmc.logs import decide, fit
     from ulmc.reporting import report
-    from ulmc.serving.service import Service as Service
+    from ulmc.serving.service import Service
 
 __version__ = VERSION
 
-# These need pandas, which takes several times longer to import than everything else here.
+# These need pandas or SQLAlchemy, which take several times as long to import as all the rest.
 _LAZY = {
-    "Service": "ulmc.serving.service",  # needs an extra, so `import *` leaves it out
+    "Service": "ulmc.serving.service",
     "decide": "ulmc.logs",
     "evaluate": "ulmc.evaluation",
     "fit": "ulmc.logs",
@@ -89,6 +89,7 @@ __all__ = [
     "ReplayBandit",
     "Revenue",
     "Run",
+    "Service",
     "SharedThompsonSampling",
     "ThompsonSampling",
     "Uniform",
@@ -112,4 +113,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "Service", "__version__"]
+    return [*__all__, "__version__"]

@@ -41,7 +41,14 @@ class ULMC(_Langevin):
     the same with `gradient="minibatch"`. Without the preconditioner, `noise_amplitude` defaults to
     1 / L_n, the inverse of a bound on the curvature. `steps` are taken for each decision.
     `friction="auto"` follows the flattest curvature, which makes "ubu" and "baoab" much quicker
-    without the preconditioner.
+    without the preconditioner. With it, and in a `Network`, "auto" is 2.
+
+    >>> import ulmc
+    >>> policy = ulmc.ThompsonSampling(2, ulmc.Logistic(), sampler=ulmc.ULMC(), seed=0)
+    >>> policy.update_many([0, 1] * 100, [0, 1] * 100)
+    >>> policy.select()
+    1
+    >>> plain = ulmc.ULMC(integrator="baoab", precondition=False, friction="auto")
     """
 
     integrator: Integrator = "split"
@@ -72,17 +79,37 @@ class LMC(_Langevin):
     """Overdamped Langevin Monte Carlo, x' = x - h u g + √(2hu) z; SGLD with a minibatch.
 
     u is 1 with the preconditioner and 1 / L_n without, so `step_size` h has the same scale in both.
+
+    >>> import ulmc
+    >>> policy = ulmc.ThompsonSampling(2, ulmc.Logistic(), sampler=ulmc.LMC(), seed=0)
+    >>> policy.update_many([0, 1] * 100, [0, 1] * 100)
+    >>> policy.select()
+    1
     """
 
 
 @dataclass(frozen=True)
 class Exact:
-    """Independent draws from a conjugate posterior: `Linear` or `GaussianLocation`."""
+    """Independent draws from a conjugate posterior: `Linear` or `GaussianLocation`.
+
+    >>> import ulmc
+    >>> policy = ulmc.ThompsonSampling(2, ulmc.Linear(), sampler=ulmc.Exact(), seed=0)
+    >>> policy.update_many([0, 1] * 100, [0, 1] * 100)
+    >>> policy.select()
+    1
+    """
 
 
 @dataclass(frozen=True)
 class Laplace:
-    """Independent draws from the Gaussian approximation at the mode, as a baseline."""
+    """Independent draws from the Gaussian approximation at the mode, as a baseline.
+
+    >>> import ulmc
+    >>> policy = ulmc.ThompsonSampling(2, ulmc.Logistic(), sampler=ulmc.Laplace(), seed=0)
+    >>> policy.update_many([0, 1] * 100, [0, 1] * 100)
+    >>> policy.select()
+    1
+    """
 
 
 Sampler: TypeAlias = ULMC | LMC | Exact | Laplace

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import ulmc
-from ulmc.experiments import contenders, problems
+from ulmc.experiments import problems, registry
 
 RATINGS = pd.DataFrame({"place": list("aabbb"), "stars": [5, 4, 1, 4, 2.5]})
 
@@ -19,7 +19,7 @@ def test_curves_are_the_mean_and_standard_error_over_seeds():
 
 
 def test_every_named_policy_beats_chance_on_the_standard_problem():
-    curves = ulmc.run(policies=list(contenders.KINDS), rounds=500, seeds=4)
+    curves = ulmc.run(policies=list(registry.KINDS), rounds=500, seeds=4)
     final = curves.groupby("policy")["regret_mean"].last()
     assert (final.drop("uniform") < final["uniform"] / 3).all()
 

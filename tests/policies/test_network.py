@@ -108,6 +108,17 @@ def test_it_finds_a_curve_in_features_that_come_late():
     assert play(copy.copy(policy), 50, seed=1) == play(policy, 50, seed=1)
 
 
+def test_a_late_feature_keeps_its_curve():
+    rng, policy = np.random.default_rng(0), make(True, ulmc.Network(ulmc.Linear()))
+    for index, (a, b, noise) in enumerate(rng.normal(size=(2500, 3))):
+        if index < 200:
+            policy.update({"a": a}, noise / 10)
+        else:
+            policy.update({"a": a, "b": b}, abs(b) + noise / 10)
+        if index > 1500 and index % 50 == 0:
+            assert policy.expected_rewards([{"a": 0, "b": 2}])[0] == pytest.approx(2, abs=0.5)
+
+
 def noisy_run(model, curved, seed):
     """Return a policy that has seen noisy clicks, some new contexts, and their true chances."""
     rng, policy = np.random.default_rng(seed), ulmc.ThompsonSampling(2, model, seed=seed)

@@ -22,12 +22,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     from ulmc.logs import fit
+    from ulmc.policies.thompson import ThompsonSampling
     from ulmc.tables.notices import counted
 
     check_output(args.out, args.log, args.items)
     policy = fit(args.log, half_life=args.half_life, **log_options(args))
     policy.save(args.out)
     family = type(policy._model).__name__.lower()
-    kind = "shared by the items" if policy._SHARED else f"with {counted(len(policy.arms), 'arm')}"
+    kind = "shared by the items"
+    if isinstance(policy, ThompsonSampling):
+        kind = f"with {counted(len(policy.arms), 'arm')}"
     stream = sys.stderr if is_standard_output(args.out) else sys.stdout
     print(f"Saved a {family} policy {kind} to {args.out}", file=stream)

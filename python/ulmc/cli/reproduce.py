@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from ulmc.experiments.reproduction import reproduce
+    from ulmc.reproduction.writing import reproduce
 
     where = {"workers": args.workers, "scheduler": args.scheduler}
     print(reproduce(args.out, quick=args.quick, ratings=args.ratings, **where))

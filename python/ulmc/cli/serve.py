@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    if not all(map(find_spec, ("sqlalchemy", "fastapi", "uvicorn", "prometheus_client"))):
+    if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
         raise ImportError('a server needs FastAPI: install ulmc with the extra "service"')
     from ulmc.serving import server
     from ulmc.support import checks

@@ -14,11 +14,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from ulmc.serving.migration import opened
+    from ulmc.serving.migration import open_database
     from ulmc.serving.status import status_of
 
     # The policy is not loaded: it may be large, or have functions of the user's.
-    with closing(opened(args.url)) as database:
+    with closing(open_database(args.url)) as database:
         status = status_of(database)
     print(json.dumps(status, indent=2) if args.json else "\n".join(_lines(status)))
     return 1 if status["problems"] else 0

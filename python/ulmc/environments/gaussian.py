@@ -21,6 +21,13 @@ class GaussianBandit:
     """Arm a shows a vector y ~ N(parameters[a], diag(noise_sd²)) and pays ⟨arm_features[a], y⟩.
 
     `parameters` and `arm_features` are both (arms, d); `noise_sd` is a number, or d of them.
+
+    >>> import ulmc
+    >>> environment = ulmc.GaussianBandit([[0, 0], [1, 1]], arm_features=[[1, 1], [1, 1]])
+    >>> policy = ulmc.ThompsonSampling(environment.arms, ulmc.Linear(), seed=0)
+    >>> run = ulmc.simulate(environment, policy, 500, seed=0)
+    >>> print(run.regret[-1] < 50)
+    True
     """
 
     def __init__(

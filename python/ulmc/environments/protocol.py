@@ -14,7 +14,19 @@ Round: TypeAlias = tuple[Any, Callable[[int], Outcome | None]]
 
 
 class Environment(Protocol):
-    """A bandit problem. It keeps no state between runs, so one object serves every policy."""
+    """A bandit problem. It keeps no state between runs, so one object serves every policy.
+
+    >>> import ulmc
+    >>> class SecondPays:
+    ...     arms = (0, 1)
+    ...
+    ...     def rounds(self, rng):
+    ...         while True:  # A pull returns the observation, the reward and the regret.
+    ...             yield None, lambda k: (k, k, 1 - k)
+    >>> run = ulmc.simulate(SecondPays(), ulmc.UCB(2, seed=0), 100)
+    >>> print(run.regret[-1] < 20)
+    True
+    """
 
     @property
     def arms(self) -> Sequence[Label]:

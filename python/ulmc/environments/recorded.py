@@ -19,6 +19,13 @@ class RecordedBandit(BlockBandit):
     """An arm pays one of its recorded rewards, drawn with replacement.
 
     `rewards` maps each arm's label to its rewards. Regret is measured by their means.
+
+    >>> import ulmc
+    >>> environment = ulmc.RecordedBandit({"diner": [2, 3], "bistro": [4, 5]})
+    >>> policy = ulmc.ThompsonSampling(environment.arms, ulmc.Linear(), seed=0)
+    >>> run = ulmc.simulate(environment, policy, 500, seed=0)
+    >>> print(run.regret[-1] < 50)
+    True
     """
 
     def __init__(self, rewards: Mapping[Any, ArrayLike]) -> None:
@@ -43,6 +50,13 @@ class LabelledBandit(BlockBandit):
     """Classification as a bandit: the arms are the classes, and the right one pays 1.
 
     Rows come in random order, each once before any comes again. Regret counts mistakes.
+
+    >>> import ulmc
+    >>> environment = ulmc.LabelledBandit([[0.0], [1.0]], ["cold", "warm"])
+    >>> policy = ulmc.ThompsonSampling(environment.arms, ulmc.Logistic(), seed=0)
+    >>> run = ulmc.simulate(environment, policy, 500, seed=0)
+    >>> print(run.regret[-1] < 20)
+    True
     """
 
     def __init__(self, contexts: ArrayLike, labels: Iterable[Label]) -> None:

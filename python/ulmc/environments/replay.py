@@ -12,6 +12,7 @@ import numpy as np
 from ulmc.environments.protocol import Outcome, Round
 from ulmc.support import checks
 from ulmc.support.checks import Label
+from ulmc.support.types import Batch
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -26,16 +27,26 @@ class ReplayBandit:
 
     A log cannot show what the best choice would have paid. Regret is the mean reward of the
     log's best single arm minus the reward, so a policy that uses contexts can make it negative.
+
+    >>> import ulmc
+    >>> environment = ulmc.ReplayBandit(["coat", "hat"] * 100, rewards=[0, 1] * 100)
+    >>> policy = ulmc.ThompsonSampling(environment.arms, ulmc.Logistic(), seed=0)
+    >>> run = ulmc.simulate(environment, policy, 500, seed=0)
+    >>> print(run.rewards.mean() > 0.9)
+    True
     """
 
-    def __init__(self, arms: Iterable[Label], rewards: ArrayLike, contexts: Any = None) -> None:
+    def __init__(
+        self, arms: Iterable[Label], rewards: ArrayLike, contexts: Batch | None = None
+    ) -> None:
         played = [checks.label(arm) for arm in arms]
         self._rewards = checks.finite("rewards", rewards, ndim=1).copy()
         if contexts is None:
             self._contexts: Any = [None] * len(played)
         elif hasattr(contexts, "columns"):
-            names = list(contexts.columns)
-            cells = zip(*(contexts[name].to_list() for name in names), strict=True)
+            frame: Any = contexts
+            names = list(frame.columns)
+            cells = zip(*(frame[name].to_list() for name in names), strict=True)
             self._contexts = [dict(zip(names, row, strict=True)) for row in cells]
         else:
             self._contexts = checks.finite("contexts", contexts, ndim=2).copy()

@@ -17,7 +17,15 @@ if TYPE_CHECKING:
 
 
 class BernoulliBandit(BlockBandit):
-    """Arm a pays 1 with probability `means[a]`, else 0. `means` is a sequence or a dict."""
+    """Arm a pays 1 with probability `means[a]`, else 0. `means` is a sequence or a dict.
+
+    >>> import ulmc
+    >>> environment = ulmc.BernoulliBandit({"red": 0.1, "blue": 0.9})
+    >>> policy = ulmc.ThompsonSampling(environment.arms, ulmc.Logistic(), seed=0)
+    >>> run = ulmc.simulate(environment, policy, 500, seed=0)
+    >>> print(run.regret[-1] < 20)
+    True
+    """
 
     def __init__(self, means: ArrayLike | Mapping[Any, float]) -> None:
         values = list(means.values()) if isinstance(means, Mapping) else means
@@ -74,6 +82,13 @@ class LinearBandit(_ContextualBandit):
     """Arm a pays η = intercepts[a] + ⟨coefficients[a], context⟩ plus Gaussian noise.
 
     `coefficients` is (arms, d). Each context is standard normal, or a random row of `contexts`.
+
+    >>> import ulmc
+    >>> environment = ulmc.LinearBandit([[1.0], [-1.0]])
+    >>> policy = ulmc.ThompsonSampling(environment.arms, ulmc.Linear(), seed=0)
+    >>> run = ulmc.simulate(environment, policy, 500, seed=0)
+    >>> print(run.regret[-1] < 50)
+    True
     """
 
     def __init__(
@@ -92,7 +107,15 @@ class LinearBandit(_ContextualBandit):
 
 
 class LogisticBandit(_ContextualBandit):
-    """As `LinearBandit`, but an arm pays 1 with probability 1 / (1 + exp(-η)), else 0."""
+    """As `LinearBandit`, but an arm pays 1 with probability 1 / (1 + exp(-η)), else 0.
+
+    >>> import ulmc
+    >>> environment = ulmc.LogisticBandit([[2.0], [-2.0]])
+    >>> policy = ulmc.ThompsonSampling(environment.arms, ulmc.Logistic(), seed=0)
+    >>> run = ulmc.simulate(environment, policy, 500, seed=0)
+    >>> print(run.regret[-1] < 30)
+    True
+    """
 
     def _draw(self, rng: np.random.Generator, eta: Floats) -> tuple[Floats, Floats]:
         means = np.exp(-np.logaddexp(0, -eta))
@@ -100,7 +123,15 @@ class LogisticBandit(_ContextualBandit):
 
 
 class PoissonBandit(_ContextualBandit):
-    """As `LinearBandit`, but an arm pays a Poisson count of mean exp(η)."""
+    """As `LinearBandit`, but an arm pays a Poisson count of mean exp(η).
+
+    >>> import ulmc
+    >>> environment = ulmc.PoissonBandit([[0.5], [-0.5]])
+    >>> policy = ulmc.ThompsonSampling(environment.arms, ulmc.Poisson(), seed=0)
+    >>> run = ulmc.simulate(environment, policy, 500, seed=0)
+    >>> print(run.regret[-1] < 50)
+    True
+    """
 
     def _draw(self, rng: np.random.Generator, eta: Floats) -> tuple[Floats, Floats]:
         if eta.max() > 40:

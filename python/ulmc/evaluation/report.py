@@ -36,8 +36,8 @@ class Evaluation:
     """
 
     rows: int
-    estimates: Any
-    differences: Any
+    estimates: pd.DataFrame
+    differences: pd.DataFrame
     conclusions: tuple[str, ...]
     warnings: tuple[str, ...]
     _singles: tuple[str, ...] = ()

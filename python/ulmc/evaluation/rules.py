@@ -15,10 +15,10 @@ from ulmc.logs.offers import Offered
 from ulmc.policies.loading import Policy
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label, distinct
+from ulmc.support.types import Source
 from ulmc.tables.cells import has_words, holds_numbers
 from ulmc.tables.labels import known_label
 from ulmc.tables.notices import logger
-from ulmc.tables.reading import Source
 from ulmc.tables.table import Table
 
 # Given some rows and what they offered, returns positions among the arms and the chance of each.

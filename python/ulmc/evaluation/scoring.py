@@ -15,7 +15,7 @@ from ulmc.evaluation.slates import evaluate_pages, pages_of
 from ulmc.evaluation.split import Split
 from ulmc.features.columns import Column
 from ulmc.features.spelling import listing
-from ulmc.logs import served, suspicions
+from ulmc.logs import diagnostics, served
 from ulmc.logs.description import Bound, Description, Success
 from ulmc.logs.log import (
     Inputs,
@@ -28,15 +28,16 @@ from ulmc.logs.log import (
     read_arms,
     read_items,
 )
-from ulmc.logs.offers import Amounts, Offers
+from ulmc.logs.offers import Offers
 from ulmc.logs.outcomes import Outcomes, read_outcomes
 from ulmc.logs.units import Units, find_units
+from ulmc.models import Model
 from ulmc.policies.loading import Policy
 from ulmc.support import checks
 from ulmc.support.checks import distinct
+from ulmc.support.types import Amounts, Source
 from ulmc.tables.features import Choice, Names
 from ulmc.tables.notices import logger
-from ulmc.tables.reading import Source
 
 _FEW_ARMS = 8
 
@@ -67,7 +68,7 @@ def evaluate(
     categorical: Names = None,
     text: Names = None,
     items: Source | None = None,
-    model: Any = None,
+    model: Model | str | None = None,
     seed: int | None = 0,
 ) -> Evaluation:
     """Estimate what policies would have earned on a log: a path, a data frame or a service's URL.
@@ -87,6 +88,15 @@ def evaluate(
 
     With the columns `slate` and `slot`, which are a row's page and its place on it, whole pages are
     scored. A rule is then a policy, a list of arms, or a function that gives a list for each page.
+
+    >>> import ulmc
+    >>> import pandas as pd
+    >>> clicks = [0, 1, 0, 0, 1, 1, 0, 0] * 250
+    >>> log = pd.DataFrame({"offer": ["coat", "hat"] * 1000, "click": clicks})
+    >>> rules = {"hats": "hat"}
+    >>> found = ulmc.evaluate(log, arm="offer", reward="click", propensity=0.5, policies=rules)
+    >>> print(found.estimates.loc[("hats", "dr"), "value"].round(2))
+    0.5
     """
     minimize = checks.flag("minimize", minimize)
     roles: dict[str, Any] = {
@@ -211,7 +221,7 @@ def _of_table(
 
     if pages is not None:
         evaluation = evaluate_pages(rows, pages, scorer, untaught(context), minimize)
-        warnings = [*suspicions.of_fit(outcomes, inputs), *evaluation.warnings]
+        warnings = [*diagnostics.of_fit(outcomes, inputs), *evaluation.warnings]
         return replace(evaluation, warnings=_announced(warnings))
 
     # Score the rules.
@@ -220,7 +230,7 @@ def _of_table(
     scored = scorer.score(replace(rows, inputs=inputs.narrowed(earlier(0))), earlier)
 
     # Conclude.
-    warnings = suspicions.of_fit(outcomes, inputs)
+    warnings = diagnostics.of_fit(outcomes, inputs)
     warnings += overlap.warnings(*scored, maker.unplayed(), propensities)
     warnings += doubts.confounders
     if doubts.uneven:
@@ -250,7 +260,7 @@ def _require_two_rows(outcomes: Outcomes) -> None:
 
 
 def _doubts(outcomes: Outcomes, inputs: Inputs, arms: Any, units: Units | None) -> Doubts:
-    confounders = suspicions.of_comparison(outcomes, inputs, arms)
+    confounders = diagnostics.of_comparison(outcomes, inputs, arms)
     if confounders or not outcomes.has_fixed_split(arms):
         return Doubts(confounders)
     split = Split(outcomes, arms, units)

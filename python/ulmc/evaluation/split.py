@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ulmc.logs.diagnostics import chi_square_tail
 from ulmc.logs.outcomes import Outcomes
-from ulmc.logs.suspicions import chi_square_tail
 from ulmc.logs.units import Units
 from ulmc.support.checks import Floats
 from ulmc.tables.exclusions import looks_like_time

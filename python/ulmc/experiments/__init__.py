@@ -1,1 +1,1 @@
-"""Comparisons of policies: one-off runs, sweeps over grids, and the paper's experiments."""
+"""Comparisons of policies: one-off runs, and sweeps over grids."""

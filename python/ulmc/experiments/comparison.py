@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from ulmc.environments import LabelledBandit
-from ulmc.experiments import contenders, imports, problems
+from ulmc.environments import Environment, LabelledBandit
+from ulmc.experiments import imports, problems, registry
+from ulmc.models import Model
 from ulmc.simulation import regret, simulate
 from ulmc.support import checks, plots
+from ulmc.support.types import Source
 
 _log = logging.getLogger("ulmc")
 _ROUNDS = 2000
@@ -21,7 +23,7 @@ _POINTS = 200
 
 
 def run(
-    table: Any = None,
+    table: Source | None = None,
     *,
     arm: str | None = None,
     reward: str | None = None,
@@ -29,8 +31,8 @@ def run(
     features: Sequence[str] | None = None,
     ignore: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,
-    environment: Any = None,
-    model: Any = None,
+    environment: Environment | Callable[..., Environment] | str | None = None,
+    model: Model | Callable[[], Model] | str | None = None,
     policies: Sequence[str] | None = None,
     rounds: int | None = None,
     seeds: int = 20,
@@ -47,6 +49,12 @@ def run(
 
     Returns the columns policy, round, regret_mean and regret_se at up to 200 rounds, and draws
     them in the file `plot` if that is given.
+
+    >>> import ulmc
+    >>> curves = ulmc.run(policies=["ulmc", "uniform"], rounds=200, seeds=2)
+    >>> last = curves[curves["round"] == 200].set_index("policy").regret_mean
+    >>> print(last["ulmc"] < last["uniform"])
+    True
     """
     if policies is None:
         standard = table is None and environment is None and model is None
@@ -56,7 +64,7 @@ def run(
         raise ValueError("policies is empty: there is nothing to compare")
     for name in names:
         if not imports.is_path(name):
-            checks.choice("policy", name, [*contenders.KINDS, imports.FORM])
+            checks.choice("policy", name, [*registry.KINDS, imports.FORM])
     seeds = checks.count("seeds", seeds)
     if plot is not None:
         plots.check_path(plot)
@@ -71,7 +79,7 @@ def run(
     runs = []
     for seed in tqdm(range(seeds), unit="seed", disable=not _log.isEnabledFor(logging.INFO)):
         problem = problem_for(seed) if seed else first
-        players = {name: contenders.build(problem, seed, name) for name in names}
+        players = {name: registry.build(problem, seed, name) for name in names}
         for name, policy in players.items():
             curve = simulate(problem.environment, policy, points[-1], seed=seed).regret
             runs.append(

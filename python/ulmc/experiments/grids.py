@@ -12,7 +12,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ulmc.experiments import contenders, imports, problems
+from ulmc.experiments import imports, problems, registry
 from ulmc.experiments.jobs import Job, Settings, build_problem
 from ulmc.experiments.sources import file_digest, source_digest
 from ulmc.simulation import regret
@@ -46,7 +46,7 @@ def _expand(grid: Settings, folder: Path) -> list[tuple[Settings, Job]]:
     seeds = [checks.count("a seed", seed, low=0) for seed in _axis("seeds", list(seeds))]
     points = sorted({rounds, *(checks.count("a checkpoint", at, high=rounds) for at in points)})
     environments = list(_variants(grid, "environments", problems.KINDS))
-    policies = list(_variants(grid, "policies", contenders.KINDS))
+    policies = list(_variants(grid, "policies", registry.KINDS))
     folders = tuple(dict.fromkeys([os.path.abspath(folder), os.getcwd()]))
     policy_sources = [_sources(f"[policies.{name}]", policy, folders) for name, policy in policies]
     ambiguous = (_keys(environments) & _keys(policies)).union(_RESULT_COLUMNS)
@@ -64,7 +64,7 @@ def _expand(grid: Settings, folder: Path) -> list[tuple[Settings, Job]]:
         for index, (policy_name, policy) in enumerate(policies):
             try:
                 with _blame(f"[policies.{policy_name}]"):
-                    contenders.build(problem, 0, **policy)
+                    registry.build(problem, 0, **policy)
             except ValueError as error:
                 misfits[index].append(error)
             columns = _columns("environment", name, shown, ambiguous)
@@ -99,7 +99,7 @@ def _variants(grid: Settings, section: str, kinds: Iterable[str]) -> Iterator[tu
                     continue
                 _refuse_unknown("kind", [kind], [*kinds, imports.FORM])
                 if section == "policies":
-                    _refuse_unknown("key", settings, ["kind", *contenders.keys(kind)])
+                    _refuse_unknown("key", settings, ["kind", *registry.keys(kind)])
                     yield name, settings
                 else:
                     yield name, _with_defaults(settings)

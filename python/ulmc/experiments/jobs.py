@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from ulmc._core import version as VERSION
-from ulmc.experiments import contenders, imports, problems
+from ulmc.experiments import imports, problems, registry
 from ulmc.experiments.sources import file_digest, source_digest
 from ulmc.simulation import simulate
 
@@ -64,7 +64,7 @@ def _regret(job: Job) -> list[float]:
         if source_digest(path) != digest:
             raise ValueError(f"{path!r} is not the code that the sweep started with")
     problem = build_problem(job.environment, job.digest, job.seed)
-    policy = contenders.build(problem, job.seed, **job.policy)
+    policy = registry.build(problem, job.seed, **job.policy)
     regret = simulate(problem.environment, policy, job.checkpoints[-1], seed=job.seed).regret
     return [float(regret[point - 1]) for point in job.checkpoints]
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ulmc import environments, models, tables
 from ulmc.environments import Environment
-from ulmc.experiments import own
+from ulmc.experiments import user_code
 from ulmc.support import checks
 from ulmc.support.streams import generator
 
@@ -48,14 +48,14 @@ def gaussian(
     noise_sd = np.geomspace(1, checks.number("condition", condition, low=1), dimension) ** 0.5
     return Problem(
         environments.GaussianBandit(parameters, features, noise_sd=noise_sd),
-        own.model(model, lambda: models.GaussianLocation(noise_sd=noise_sd)),
+        user_code.model(model, lambda: models.GaussianLocation(noise_sd=noise_sd)),
         {"arm_features": features, "temperature": 1.0, "explore": 1.0},
     )
 
 
 def bernoulli(seed: int, *, means: Sequence[float], model: Any = None) -> Problem:
     """Bernoulli arms of the given means."""
-    return Problem(environments.BernoulliBandit(means), own.model(model, models.Logistic))
+    return Problem(environments.BernoulliBandit(means), user_code.model(model, models.Logistic))
 
 
 def _contextual(
@@ -69,7 +69,7 @@ def _contextual(
 ) -> Problem:
     """Standard normal contexts, and coefficients that give the linear predictor variance 1."""
     coefficients = _normals(seed, arms, dimension)[0] / dimension**0.5
-    return Problem(bandit(coefficients), own.model(model, family))
+    return Problem(bandit(coefficients), user_code.model(model, family))
 
 
 def _normals(seed: int, arms: int, dimension: int) -> checks.Floats:
@@ -81,7 +81,9 @@ def _normals(seed: int, arms: int, dimension: int) -> checks.Floats:
 def recorded(seed: int, *, file: Any, arm: str, reward: str, model: Any = None) -> Problem:
     """The rewards recorded in a table, drawn again for each arm."""
     rewards = tables.recorded_rewards(file, arm, reward)
-    family = own.model(model, lambda: tables.infer_model(np.concatenate(list(rewards.values()))))
+    family = user_code.model(
+        model, lambda: tables.infer_model(np.concatenate(list(rewards.values())))
+    )
     return Problem(environments.RecordedBandit(rewards), family)
 
 
@@ -99,13 +101,15 @@ def labelled(
     contexts, labels = tables.labelled_table(
         file, label, features=features, ignore=ignore, categorical=categorical
     )
-    family = own.model(model, lambda: tables.infer_model(np.array([0.0, 1.0])))
+    family = user_code.model(model, lambda: tables.infer_model(np.array([0.0, 1.0])))
     return Problem(environments.LabelledBandit(contexts, labels), family)
 
 
 def imported(source: Any, seed: int, /, *, model: Any = None, **settings: Any) -> Problem:
     """A user's environment. Of the models, only `Linear` takes whatever number it may pay."""
-    return Problem(own.environment(source, seed, settings), own.model(model, models.Linear))
+    return Problem(
+        user_code.environment(source, seed, settings), user_code.model(model, models.Linear)
+    )
 
 
 KINDS: dict[str, Callable[..., Problem]] = {

@@ -32,6 +32,17 @@ def sweep(
     The runs go to `workers` local processes (by default one a core), to any `concurrent.futures`
     `executor`, or to the Dask `scheduler` at an address. Runs that `out` already holds are not done
     again. One that fails is logged, and gets a single row with the cause in its `error` column.
+
+    >>> import ulmc
+    >>> grid = {
+    ...     "seeds": 2,
+    ...     "rounds": 50,
+    ...     "environments": {"gaussian": {"dimension": [2, 4]}},
+    ...     "policies": {"exact": {}},
+    ... }
+    >>> results = ulmc.sweep(grid, "results", workers=1)
+    >>> sorted(set(results.dimension))
+    [2, 4]
     """
     if sum(choice is not None for choice in (workers, executor, scheduler)) > 1:
         raise ValueError("give only one of workers, executor and scheduler")

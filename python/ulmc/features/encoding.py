@@ -26,7 +26,7 @@ from ulmc.features.kinds import (
     is_amount,
 )
 from ulmc.features.nesting import flatten, only_amounts
-from ulmc.features.planning import Room, checked_names, plan
+from ulmc.features.planning import Capacity, checked_names, plan
 from ulmc.features.rows import Rows, SparseRows
 from ulmc.features.spelling import is_missing, listing, refuse_repeats
 from ulmc.features.tokens import key_bytes
@@ -88,10 +88,10 @@ class Encoding:
         return cls(map(NumberColumn, checked_names(names)), strict=True, closed=True)
 
     @classmethod
-    def planned(cls, columns: Sequence[Column], room: Room, *, strict: bool) -> Self:
+    def planned(cls, columns: Sequence[Column], capacity: Capacity, *, strict: bool) -> Self:
         """Return the encoding in which a policy with this `room` holds these columns."""
-        held, spare, order = plan(columns, room, fitted=not strict)
-        return cls(held, strict, spare, not room.sparse, order)
+        held, spare, order = plan(columns, capacity, fitted=not strict)
+        return cls(held, strict, spare, not capacity.sparse, order)
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any], closed: bool) -> Self:

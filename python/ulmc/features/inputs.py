@@ -11,7 +11,7 @@ from ulmc.features import first_rows, frames
 from ulmc.features.columns import Column, NumberColumn, TextColumn, VectorColumn
 from ulmc.features.encoding import Encoding, as_dict
 from ulmc.features.kinds import ID_NAME
-from ulmc.features.planning import Room
+from ulmc.features.planning import Capacity
 from ulmc.features.rows import Rows
 from ulmc.features.values import SparseVector
 from ulmc.models.base import MOST_FEATURES
@@ -67,8 +67,8 @@ class Features(NamedTuple):
         return bool(self.encoding and self.encoding.order)
 
     @property
-    def sparse_slots(self) -> int:
-        """The inputs that a model of fixed width needs for the sparse entries. Names share some."""
+    def hashed_inputs(self) -> int:
+        """The inputs that a network needs for the sparse entries. Names share some."""
         columns = self.encoding.columns if self.encoding else ()
         numbers = sum(getattr(c, "length", 1) for c in columns if getattr(c, "sparse", False))
         has_names = any(not isinstance(c, NumberColumn | VectorColumn) for c in columns)
@@ -85,7 +85,7 @@ class Features(NamedTuple):
         )
 
     def read_row(
-        self, given: Any, name: str, room: Callable[[], Room], learn: bool
+        self, given: Any, name: str, capacity: Callable[[], Capacity], learn: bool
     ) -> tuple["Features", Rows]:
         """Read a mapping, a data frame's row, an array or a sparse row. None has no features."""
         if given is None:
@@ -93,36 +93,36 @@ class Features(NamedTuple):
         elif frames.is_frame(given):
             if len(given) != 1:
                 raise ValueError(f"{name} must be one row, not {len(given)}")
-            features, rows = self.read_rows(given, name, room, learn)
+            features, rows = self.read_rows(given, name, capacity, learn)
             return features, rows[0]
         _refuse_bare_text(given, name)
         is_sparse = hasattr(given, "tocsr")
         if not is_sparse and hasattr(given, "keys") and self._are_names(given):
             record = as_dict(given)
             encoding = self.named or self._start(
-                first_rows.columns_of_records([record], room()), room
+                first_rows.columns_of_records([record], capacity()), capacity
             )
             return Features.of(encoding), encoding.row(record, learn)
         row: Any = given if is_sparse else checks.floats(name, given)
         if row.ndim != 1 and not (is_sparse and row.shape[0] == 1):
             raise ValueError(f"{name} must be one row of features, not of shape {row.shape}")
         if self._keys_of_array(row.shape[-1]) is not None:
-            features, rows = self._read_unnamed(row.reshape(1, -1), name, room, learn)
+            features, rows = self._read_unnamed(row.reshape(1, -1), name, capacity, learn)
             return features, rows[0]
-        features = self._unnamed(row.shape[-1], is_sparse, room)
+        features = self._unnamed(row.shape[-1], is_sparse, capacity)
         if features.encoding is not None and features.encoding.is_unnamed:
             return features, features.encoding.row({None: row})
         return features, features._arranged(name, checks.floats(name, _dense(row)).ravel())
 
     def read_rows(
-        self, given: Any, name: str, room: Callable[[], Room], learn: bool
+        self, given: Any, name: str, capacity: Callable[[], Capacity], learn: bool
     ) -> tuple["Features", Rows]:
         """Read a data frame, an array, a sparse matrix, or a sequence of rows."""
         if frames.is_frame(given) and self._are_names(given):
             given = Batch(frames.columns_of(given), len(given))
         if isinstance(given, Batch):
             encoding = self.named or self._start(
-                first_rows.columns_of_frame(given.columns, given.rows, room()), room
+                first_rows.columns_of_frame(given.columns, given.rows, capacity()), capacity
             )
             return Features.of(encoding), encoding.rows(given.columns, given.rows, learn)
         rows = given if isinstance(given, list | tuple) else ()
@@ -135,25 +135,25 @@ class Features(NamedTuple):
         elif frames.is_frame(first) or (hasattr(first, "keys") and self._are_names(first)):
             records = [_record(row, index, name) for index, row in enumerate(given)]
             encoding = self.named or self._start(
-                first_rows.columns_of_records(records, room()), room
+                first_rows.columns_of_records(records, capacity()), capacity
             )
             return Features.of(encoding), encoding.records(records, learn)
-        return self._read_unnamed(given, name, room, learn)
+        return self._read_unnamed(given, name, capacity, learn)
 
-    def _start(self, columns: list[Column], room: Callable[[], Room]) -> Encoding:
+    def _start(self, columns: list[Column], capacity: Callable[[], Capacity]) -> Encoding:
         """Return the encoding for the first row that has names."""
         if self.width is None:
-            return Encoding.planned(columns, room(), strict=True)
+            return Encoding.planned(columns, capacity(), strict=True)
         if self.width or self.encoding:
             raise ValueError(
                 "this policy's first features had no names, so it cannot match any by name: "
                 "pass a list or an array"
             )
         # The first row had no context, so every column is a late one.
-        return Encoding([], strict=True, closed=not room().sparse)
+        return Encoding([], strict=True, closed=not capacity().sparse)
 
     def _read_unnamed(
-        self, given: Any, name: str, room: Callable[[], Room], learn: bool
+        self, given: Any, name: str, capacity: Callable[[], Capacity], learn: bool
     ) -> tuple["Features", Rows]:
         is_sparse = hasattr(given, "tocsr")
         rows = given if is_sparse else checks.floats(name, given)
@@ -165,7 +165,7 @@ class Features(NamedTuple):
         if self.encoding and (keys := self._keys_of_array(length)) is not None:
             columns = checks.finite(name, _dense(rows), ndim=2).T
             return self, self.encoding.rows(dict(zip(keys, columns, strict=True)), count, learn)
-        features = self._unnamed(length, is_sparse, room)
+        features = self._unnamed(length, is_sparse, capacity)
         if features.encoding is not None and features.encoding.is_unnamed:
             each = SparseVector.each_row(rows) if is_sparse else checks.finite(name, rows, ndim=2)
             return features, features.encoding.rows({None: list(each)}, count)
@@ -197,10 +197,12 @@ class Features(NamedTuple):
         labels = given.keys() if hasattr(given, "iloc") else [None]
         return list(labels) != list(range(len(labels)))
 
-    def _unnamed(self, length: int, is_sparse: bool, room: Callable[[], Room]) -> "Features":
+    def _unnamed(
+        self, length: int, is_sparse: bool, capacity: Callable[[], Capacity]
+    ) -> "Features":
         if self.width is None:
             column = VectorColumn(None, length, mostly_zero=is_sparse)
-            encoding = Encoding.planned([column], room(), strict=True) if length else None
+            encoding = Encoding.planned([column], capacity(), strict=True) if length else None
             is_wide = encoding is not None and encoding.columns[0] != column
             return Features.of(encoding) if encoding and is_wide else Features(length)
         if self.named and not self.takes_arrays:

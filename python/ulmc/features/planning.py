@@ -18,7 +18,7 @@ _SPARE, _MOST_WITH_SPARE = 6, 128
 
 
 @dataclass(frozen=True)
-class Room:
+class Capacity:
     """What a policy can take."""
 
     family: str
@@ -36,19 +36,19 @@ class Room:
 
 
 def plan(
-    columns: Sequence[Column], room: Room, fitted: bool
+    columns: Sequence[Column], capacity: Capacity, fitted: bool
 ) -> tuple[list[Column], int, list[int]]:
     """Return the columns as the policy will hold them, the number of spare dense features and, if
     the columns were sorted, where each of those given went.
     """
-    if not room.sparse:
-        _require_numbers(columns, room, fitted)
+    if not capacity.sparse:
+        _require_numbers(columns, capacity, fitted)
         return list(columns), 0, []
     # Sorted, a table's columns give one fit in any order. Other models go by position.
     ranked = sorted(columns, key=_by_name) if fitted else list(columns)
     places = {column.name: index for index, column in enumerate(ranked)}
     order = [places[column.name] for column in columns] if ranked != list(columns) else []
-    return *_divide(ranked, room, fitted), order
+    return *_divide(ranked, capacity, fitted), order
 
 
 def checked_names(names: Iterable[Any]) -> list[checks.Label]:
@@ -60,13 +60,13 @@ def checked_names(names: Iterable[Any]) -> list[checks.Label]:
     return checked
 
 
-def _require_numbers(columns: Sequence[Column], room: Room, fitted: bool) -> None:
+def _require_numbers(columns: Sequence[Column], capacity: Capacity, fitted: bool) -> None:
     """A table's levels are known in advance, so each can be a dense number."""
     kinds = (NumberColumn, VectorColumn, TextColumn) if fitted else (NumberColumn, VectorColumn)
     for column in columns:
         if not isinstance(column, kinds):
             raise ValueError(
-                f"feature {column.name!r} is not a number or a vector, and {room.family} takes "
+                f"feature {column.name!r} is not a number or a vector, and {capacity.family} takes "
                 "no others: raw features need Logistic, Poisson, Linear or Revenue, with "
                 "scalar priors"
             )
@@ -78,32 +78,34 @@ def _by_name(column: Column) -> list[str]:
     return [padded, str(column.name)]
 
 
-def _divide(columns: Sequence[Column], room: Room, fitted: bool) -> tuple[list[Column], int]:
+def _divide(
+    columns: Sequence[Column], capacity: Capacity, fitted: bool
+) -> tuple[list[Column], int]:
     """The narrowest columns stay dense first. A column's levels stay dense only if all fit."""
     planned = list(columns)
     scalars = [i for i, column in enumerate(columns) if isinstance(column, NumberColumn)]
-    if len(scalars) > room.widest:
+    if len(scalars) > capacity.widest:
         for i in scalars:
             planned[i] = replace(columns[i], sparse=True, group=scalars[0])  # type: ignore[call-arg]
     width = sum(len(planned[i].feature_names) for i in scalars)
     for i, column in sorted(enumerate(columns), key=lambda pair: _size(pair[1])):
         if isinstance(column, VectorColumn):
-            if width + column.length > (WIDEST if column.mostly_zero else room.widest):
+            if width + column.length > (WIDEST if column.mostly_zero else capacity.widest):
                 # Centring a vector would add an intercept that the model does not have.
-                uncentred = column.mostly_zero or not room.intercept
+                uncentred = column.mostly_zero or not capacity.intercept
                 planned[i] = replace(column, sparse=True, mostly_zero=uncentred)
             width += len(planned[i].feature_names)
         elif isinstance(column, TextColumn | ValuesColumn):
             if width + len(column.levels) > (
-                room.dense_levels if room.widest == WIDEST else room.widest
+                capacity.dense_levels if capacity.widest == WIDEST else capacity.widest
             ):
                 planned[i] = replace(column, levels=())
             width += len(planned[i].feature_names)
     texts = 0 if fitted else sum(isinstance(column, TextColumn) for column in columns)
-    limit = min(_MOST_WITH_SPARE, room.dense_levels // 3)
+    limit = min(_MOST_WITH_SPARE, capacity.dense_levels // 3)
     spare = max(0, min(_SPARE * (texts + 1), limit - width)) if texts else 0
     # The dense part cannot be empty.
-    return planned, spare or int(width == 0 and not room.intercept and bool(columns))
+    return planned, spare or int(width == 0 and not capacity.intercept and bool(columns))
 
 
 def _size(column: Column) -> int:

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ulmc.logs.diagnostics import chi_square_tail
 from ulmc.logs.log import Log, arms_of
-from ulmc.logs.suspicions import chi_square_tail
 from ulmc.policies.loading import Policy
 from ulmc.support.checks import Floats
 from ulmc.tables.notices import chunks, logger

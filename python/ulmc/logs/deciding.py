@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 
 from ulmc.features.spelling import listing
 from ulmc.logs.log import Inputs, PolicySource, arms_of, as_policy, names_of, read_items
-from ulmc.logs.offers import Amounts, Offers
+from ulmc.logs.offers import Offers
 from ulmc.policies.answers import checked_floor
 from ulmc.policies.labels import label_index
 from ulmc.support import checks
+from ulmc.support.types import Amounts, Source
 from ulmc.tables.features import Choice, Names
 from ulmc.tables.labels import read_offers
 from ulmc.tables.notices import chunks
-from ulmc.tables.reading import Source, read_table
+from ulmc.tables.reading import read_table
 from ulmc.tables.table import Table
 
 
@@ -33,7 +34,7 @@ def decide(
     k: int | None = None,
     floor: float | None = None,
     seed: int | None = None,
-) -> Any:
+) -> pd.DataFrame:
     """Return a data frame with an `arm` drawn for each context, and its `probability`.
 
     `policy` is a policy or its file, and is not changed. `contexts` is a path or a data frame,
@@ -48,6 +49,13 @@ def decide(
 
     A shared policy chooses among the rows of the table `items`, and its arms are their ids. `arm`
     names the column of ids, for a policy that `fit` did not make.
+
+    >>> import ulmc
+    >>> import pandas as pd
+    >>> policy = ulmc.ThompsonSampling(["coat", "hat"], ulmc.Logistic())
+    >>> policy.update_many(["coat", "hat"] * 100, [0, 1] * 100, [{"city": "Oslo"}] * 200)
+    >>> ulmc.decide(policy, pd.DataFrame({"city": ["Oslo"]}), seed=0).arm.tolist()
+    ['hat']
     """
     seed, floor = checks.seed(seed), checked_floor(floor)
     slots = 1 if k is None else checks.count("k", k)

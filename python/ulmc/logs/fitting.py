@@ -9,7 +9,7 @@ import pandas as pd
 
 from ulmc.features.inputs import Features
 from ulmc.features.spelling import listing
-from ulmc.logs import fingerprints, ordering, served, suspicions
+from ulmc.logs import diagnostics, fingerprints, ordering, served
 from ulmc.logs.balancing import balanced
 from ulmc.logs.description import Bound, Description, Success
 from ulmc.logs.log import (
@@ -26,13 +26,14 @@ from ulmc.logs.log import (
 )
 from ulmc.logs.outcomes import read_outcomes
 from ulmc.logs.refitting import fit_service
+from ulmc.models import Model
 from ulmc.policies.loading import Policy
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.support import checks, times
 from ulmc.support.checks import Floats, Label, distinct
+from ulmc.support.types import Source
 from ulmc.tables.features import Choice, Names
 from ulmc.tables.notices import counted, logger, progress
-from ulmc.tables.reading import Source
 from ulmc.tables.table import Table
 from ulmc.tables.times import read_times
 
@@ -57,11 +58,11 @@ def fit(
     categorical: Names = None,
     text: Names = None,
     items: Source | None = None,
-    model: Any = None,
+    model: Model | str | None = None,
     half_life: times.HalfLife | None = None,
     policy: PolicySource | None = None,
     seed: int | None = 0,
-) -> Any:
+) -> Policy:
     """Return a policy that has learned from a log: a path, a data frame or a service's URL.
 
     `arm` and `reward` name columns. So does `propensity`, unless it is one number: if the fit needs
@@ -85,6 +86,14 @@ def fit(
 
     With `policy`, a copy of that policy goes on learning. It keeps its model, features, half-life
     and random stream, and gains any arm that is new in the log.
+
+    >>> import ulmc
+    >>> import pandas as pd
+    >>> clicks = [0, 1, 0, 0, 1, 1, 0, 0] * 250
+    >>> log = pd.DataFrame({"offer": ["coat", "hat"] * 1000, "click": clicks})
+    >>> policy = ulmc.fit(log, arm="offer", reward="click")
+    >>> round(policy.expected_rewards()["hat"], 2)
+    0.5
     """
     minimize = checks.flag("minimize", minimize)
     half_life = None if half_life is None else times.half_life("half_life", half_life)
@@ -135,8 +144,8 @@ def fit(
     if minimize:
         learner._change(minimize=True)
     inputs = Inputs.of(learner, table, taken, catalogue, learning=True)
-    confounders = suspicions.of_comparison(outcomes, inputs, pd.factorize(arms)[0])
-    for warning in suspicions.of_fit(outcomes, inputs) + confounders:
+    confounders = diagnostics.of_comparison(outcomes, inputs, pd.factorize(arms)[0])
+    for warning in diagnostics.of_fit(outcomes, inputs) + confounders:
         logger.warning(f"warning: {warning}")
     rows = Log(
         np.arange(table.rows), arms, rewards, inputs, outcomes.counts, seconds, outcomes.slots

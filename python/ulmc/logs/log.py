@@ -18,12 +18,12 @@ from ulmc.policies.tabulating import probability_table, reward_table
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.support import notices
 from ulmc.support.checks import Floats, Label
+from ulmc.support.types import Source
 from ulmc.tables.features import Choice, announce, choose_features
 from ulmc.tables.items import Items
 from ulmc.tables.labels import read_labels
 from ulmc.tables.notices import CHUNK_ROWS, logger
 from ulmc.tables.raw import RawRows, Selection
-from ulmc.tables.reading import Source
 from ulmc.tables.table import Table
 
 PolicySource: TypeAlias = Policy | str | os.PathLike[str]

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from ulmc.features.spelling import listing
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
+from ulmc.support.types import Amounts
 from ulmc.tables.labels import known_label
-
-Amounts = Mapping[Any, Any] | None
 
 
 class Offered(NamedTuple):

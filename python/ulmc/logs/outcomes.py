@@ -9,10 +9,11 @@ import pandas as pd
 from ulmc.logs.description import OBSERVED, Description
 from ulmc.support import times
 from ulmc.support.checks import Floats, Label
+from ulmc.support.types import Source
 from ulmc.tables import rewards as reward_columns
 from ulmc.tables.labels import read_ids
 from ulmc.tables.notices import counted, logger
-from ulmc.tables.reading import Source, read_table
+from ulmc.tables.reading import read_table
 from ulmc.tables.table import Table
 from ulmc.tables.times import read_times
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import pandas as pd
 
@@ -38,7 +38,7 @@ class Served(NamedTuple):
             )
 
 
-def is_url(log: Any) -> bool:
+def is_url(log: object) -> TypeGuard[str]:
     return isinstance(log, str) and bool(re.match(r"[a-z][a-z0-9+]+://", log))
 
 

@@ -37,6 +37,18 @@ class CustomModel(Regression):
     likelihood of each reward, and its derivatives in η. `second_derivative` defaults to finite
     differences. `mean(eta)` is the mean reward, which must increase with η and defaults to η.
     Priors as for `Logistic`.
+
+    >>> import ulmc
+    >>> import numpy as np
+    >>> waiting_times = ulmc.CustomModel(
+    ...     log_likelihood=lambda eta, y: -eta - y * np.exp(-eta),
+    ...     derivative=lambda eta, y: y * np.exp(-eta) - 1,
+    ...     mean=np.exp,
+    ... )
+    >>> policy = ulmc.ThompsonSampling(["queue"], waiting_times)
+    >>> policy.update_many(["queue"] * 1000, [1, 5] * 500)
+    >>> round(policy.expected_rewards()["queue"], 1)
+    3.0
     """
 
     log_likelihood: LikelihoodFunction = field(metadata=CODE)

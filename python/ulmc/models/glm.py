@@ -55,6 +55,12 @@ class Logistic(Regression):
     `intercept_mean` and `intercept_sd` are for the intercept. If half of a pair is given, the other
     half is 0 or 1. With no prior at all, the arms learn theirs from each other. With one pair, the
     other is wide, and scaled to the features and the rewards.
+
+    >>> import ulmc
+    >>> policy = ulmc.ThompsonSampling(["hat"], ulmc.Logistic())
+    >>> policy.update_many(["hat"] * 1000, [1, 0, 0, 0] * 250)
+    >>> round(policy.expected_rewards()["hat"], 2)
+    0.25
     """
 
     _FAMILY = "Logistic"
@@ -63,7 +69,14 @@ class Logistic(Regression):
 
 @dataclass(frozen=True, kw_only=True)
 class Poisson(Regression):
-    """Counts, or counts over an exposure: the mean reward is exp(η). Priors as for `Logistic`."""
+    """Counts, or counts over an exposure: the mean reward is exp(η). Priors as for `Logistic`.
+
+    >>> import ulmc
+    >>> policy = ulmc.ThompsonSampling(["hat"], ulmc.Poisson())
+    >>> policy.update_many(["hat"] * 1000, [2, 4] * 500)
+    >>> round(policy.expected_rewards()["hat"], 1)
+    3.0
+    """
 
     _FAMILY = "Poisson"
     _REWARDS = 0, checks.LARGEST
@@ -76,6 +89,12 @@ class Revenue(Regression):
     The mean reward is the chance of an order times its mean size, less the mean refund. All three
     depend on the features. Priors are as for `Logistic`. They are for the chance, and so are the
     coefficients of `posterior` and `sample`. A weight w stands for w equal rewards.
+
+    >>> import ulmc
+    >>> policy = ulmc.ThompsonSampling(["hat"], ulmc.Revenue())
+    >>> policy.update_many(["hat"] * 1000, [0, 0, 0, 30, 0, 0, 0, 50] * 125)
+    >>> round(policy.expected_rewards()["hat"])
+    10
     """
 
     _FAMILY = "Revenue"
@@ -83,7 +102,14 @@ class Revenue(Regression):
 
 @dataclass(frozen=True, kw_only=True)
 class Linear(Regression):
-    """Real rewards, η plus Gaussian noise. Priors as for `Logistic`; `noise_sd=None` is learned."""
+    """Real rewards, η plus Gaussian noise. Priors as for `Logistic`; `noise_sd=None` is learned.
+
+    >>> import ulmc
+    >>> policy = ulmc.ThompsonSampling(["hat"], ulmc.Linear())
+    >>> policy.update_many(["hat"] * 1000, [4.0, 5.0] * 500)
+    >>> round(policy.expected_rewards()["hat"], 1)
+    4.5
+    """
 
     noise_sd: float | None = None
     _FAMILY = "Linear"

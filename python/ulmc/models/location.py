@@ -9,6 +9,12 @@ from ulmc.models.base import Model, PerFeature, Spec
 class GaussianLocation(Model):
     """The paper's model: a pull shows a vector y ~ N(x, noise_sd²), and pays its dot product with
     the arm's features. Pass the vector as the reward. Each setting is a scalar or a vector.
+
+    >>> import ulmc
+    >>> policy = ulmc.ThompsonSampling(1, ulmc.GaussianLocation(), arm_features=[[1, 1]])
+    >>> policy.update(0, [2, 4])
+    >>> round(policy.expected_rewards()[0], 2)  # The prior's mean of 0 counts as one observation.
+    3.0
     """
 
     noise_sd: PerFeature = 1.0

@@ -9,11 +9,18 @@ from ulmc.support import checks
 
 @dataclass(frozen=True)
 class Network(Model):
-    """A regression, and beside it a hidden layer that is sampled by stochastic-gradient Langevin.
+    """A family's regression, for rewards that depend on the features in a curved way.
 
-    `family` is `Logistic()`, `Poisson()`, `Linear()` or `Revenue()`, and its priors are the
-    regression's. `hidden` is the number of units, rounded up to a multiple of 8. The chain is
-    tempered.
+    It adds features to the regression, of which one is the output of a hidden layer. The data
+    decide how much they count. `family` is `Logistic()`, `Poisson()`, `Linear()` or `Revenue()`.
+    `hidden` is the number of units, rounded up to a multiple of 8.
+
+    >>> import ulmc
+    >>> policy = ulmc.ThompsonSampling(["hat"], ulmc.Network(ulmc.Linear()), seed=0)
+    >>> xs = [-2, -1, 0, 1, 2] * 200
+    >>> policy.update_many(["hat"] * 1000, [x * x for x in xs], [[x] for x in xs])
+    >>> [round(policy.expected_rewards([x])["hat"]) for x in (-2, 0, 2)]
+    [4, 0, 4]
     """
 
     family: Logistic | Poisson | Linear | Revenue

@@ -35,6 +35,17 @@ class ParametricModel(Model):
     dimension). `mean(theta, X)` returns each row's expected reward, shape (rows,). `X` has shape
     (rows, features), with no columns if there is no context. Nothing has to be linear or concave,
     and no intercept is added. `prior_mean` and `prior_sd` are scalars, or one value a parameter.
+
+    >>> import ulmc
+    >>> slope = ulmc.ParametricModel(
+    ...     1,
+    ...     gradient=lambda theta, X, y: X * (y - X @ theta)[:, None],
+    ...     mean=lambda theta, X: X @ theta,
+    ... )
+    >>> policy = ulmc.SharedThompsonSampling(slope)
+    >>> policy.update_many([[1], [2]] * 500, [0.5, 1.0] * 500)
+    >>> round(policy.expected_rewards([[4]])[0], 1)
+    2.0
     """
 
     dimension: int

@@ -18,7 +18,12 @@ Question: TypeAlias = tuple[Rows, list[int] | None, Floats | None, Sequence[Any]
 
 
 class Decision(NamedTuple):
-    """An arm, and the probability with which it was drawn."""
+    """An arm, and the probability with which it was drawn.
+
+    >>> import ulmc
+    >>> ulmc.ThompsonSampling(["hat"], ulmc.Logistic()).decide()
+    Decision(arm='hat', probability=1.0)
+    """
 
     arm: Label
     probability: float

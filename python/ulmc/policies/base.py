@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from types import MappingProxyType
-from typing import Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -17,12 +17,12 @@ from ulmc.features.columns import Column
 from ulmc.features.encoding import Encoding
 from ulmc.features.inputs import Features
 from ulmc.features.naming import Coefficients
-from ulmc.features.planning import Room
+from ulmc.features.planning import Capacity
 from ulmc.features.rows import Rows, as_batch
 from ulmc.models.base import MOST_FEATURES, Model, Spec, spec_of
 from ulmc.policies.answers import Decision as Decision  # pickles name it here
 from ulmc.policies.answers import Question, checked_floor, probabilities
-from ulmc.policies.layout import NO_CONTEXT, Layout, room_of
+from ulmc.policies.layout import NO_CONTEXT, Layout, capacity_of
 from ulmc.policies.limited import Limited
 from ulmc.policies.limits import USAGE, Budget
 from ulmc.policies.settings import Setting, Settings
@@ -37,6 +37,9 @@ from ulmc.support import checks, times
 from ulmc.support.checks import Floats
 from ulmc.support.files import atomic_write
 from ulmc.support.locks import make_lock
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _SCALARS = (float, bool, np.bool_, np.integer, np.floating)
 # In place of a batch's rewards, for decisions of which only the usage is to be learned.
@@ -102,7 +105,7 @@ class ThompsonBase:
                 if self._layout.core is not None:
                     self._layout = self._completed(self._layout)
 
-    def spending(self) -> Any:
+    def spending(self) -> "pd.DataFrame":
         """Return a data frame with a row for each limit: the `limit`, the `mean` that a decision
         has used so far, and the `price`, which is the worth that one more unit of it would buy.
         """
@@ -309,10 +312,10 @@ class ThompsonBase:
         """Return the posteriors' models, each with how many in a row have it."""
         return [(self._spec, 1)]
 
-    def _room(self) -> Room:
+    def _capacity(self) -> Capacity:
         specs, counts = zip(*self._runs(), strict=True)
         usual = self._sampler in (ULMC(), resolve_sampler(None, self._spec))
-        return room_of(specs, None if self._SHARED else sum(counts), usual)
+        return capacity_of(specs, None if self._SHARED else sum(counts), usual)
 
     def _layout_for(self, own: Features, context: Features = NO_CONTEXT) -> Layout:
         """Return the layout for these features: the policy's own, or a new one if they differ."""
@@ -323,8 +326,8 @@ class ThompsonBase:
             if own.width is None:
                 lengths = (size for spec, _ in self._runs() for size in spec.lengths.values())
                 own = Features(max(lengths, default=0))
-            slots = own.sparse_slots + context.sparse_slots
-            return self._completed(Layout(None, own, context, slots))
+            hashed_inputs = own.hashed_inputs + context.hashed_inputs
+            return self._completed(Layout(None, own, context, hashed_inputs))
         if own == current.own and context == current.context:
             return current
         # Names have come to a policy whose first row had none.
@@ -423,7 +426,7 @@ class ThompsonBase:
                 "settings": self._settings.to_json(),
                 "features": None if core is None else own.width,
                 "encoding": own.encoding and own.encoding.to_json(),
-                "slots": layout.sparse_inputs,
+                "hashed_inputs": layout.hashed_inputs,
                 "has_slots": layout.has_slots,
                 "notes": self._notes,
                 "unseeded": self._is_unseeded,
@@ -449,7 +452,7 @@ class ThompsonBase:
         if header["features"] is not None:
             context = self._features_from(*header.get("context", (0, None)))
             has_slots = header.get("has_slots", False)
-            layout = Layout(None, own, context, header["slots"], has_slots=has_slots)
+            layout = Layout(None, own, context, header["hashed_inputs"], has_slots=has_slots)
             self._layout = self._completed(layout)
             self._layout.core.restore(arrays)
         if self._budget:
@@ -459,7 +462,7 @@ class ThompsonBase:
 
     def _features_from(self, width: Any, encoding: Any) -> Features:
         if encoding is not None:
-            return Features.of(Encoding.from_json(encoding, closed=not self._room().sparse))
+            return Features.of(Encoding.from_json(encoding, closed=not self._capacity().sparse))
         return Features(None if width is None else checks.count("features", width, low=0))
 
     # What follows is for logs and services.
@@ -509,7 +512,7 @@ class ThompsonBase:
     @property
     def _is_closed(self) -> bool:
         """Whether the model takes dense features only."""
-        return not self._room().sparse
+        return not self._capacity().sparse
 
     def _pack(self, *, whole: bool) -> tuple[bytes, bytes | None]:
         """Return the policy's file without its stored rows and, if asked, with them."""
@@ -535,7 +538,7 @@ class ThompsonBase:
         raise NotImplementedError
 
     def _planned(self, columns: Sequence[Column]) -> Features:
-        return Features.of(Encoding.planned(columns, self._room(), strict=False))
+        return Features.of(Encoding.planned(columns, self._capacity(), strict=False))
 
     def _read_batch(self, contexts: Any, candidates: Any) -> tuple[Layout, Rows, Offer]:
         """Return the layout, the contexts' rows, and what the core is asked about for one."""

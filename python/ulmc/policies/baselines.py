@@ -13,6 +13,7 @@ from ulmc.policies.ridge import RidgeArms
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
 from ulmc.support.streams import generator
+from ulmc.support.types import Row
 
 _FLAGS = (bool, np.bool_)
 
@@ -27,7 +28,9 @@ class Baseline(ABC):
         self._encoding: Encoding | None = None
         self._width: int | None = None
 
-    def select(self, context: Any = None, *, eligible: Iterable[Label] | None = None) -> Label:
+    def select(
+        self, context: Row | None = None, *, eligible: Iterable[Label] | None = None
+    ) -> Label:
         """Return the arm to play, from `eligible` if that is given."""
         allowed = None if eligible is None else eligible_positions(self._positions, eligible)
         scores = self._scores(self._features(context))
@@ -38,7 +41,7 @@ class Baseline(ABC):
         return self.arms[int(choice if allowed is None else allowed[choice])]
 
     def update(
-        self, arm: Label, reward: float, context: Any = None, *, weight: float = 1.0
+        self, arm: Label, reward: float, context: Row | None = None, *, weight: float = 1.0
     ) -> None:
         """Learn that `arm` paid `reward`, as `weight` observations with that mean."""
         position = position_of(self._positions, checks.label(arm))
@@ -70,7 +73,14 @@ class Baseline(ABC):
 
 
 class Uniform(Baseline):
-    """Plays an arm at random, and learns nothing."""
+    """Plays an arm at random, and learns nothing.
+
+    >>> import ulmc
+    >>> policy = ulmc.Uniform(2, seed=0)
+    >>> run = ulmc.simulate(ulmc.BernoulliBandit([0.1, 0.9]), policy, 1000, seed=0)
+    >>> print(run.rewards.mean().round(1))
+    0.5
+    """
 
     def _scores(self, features: Floats) -> Floats:
         return self._rng.random(len(self.arms))
@@ -102,6 +112,12 @@ class UCB(_Regressing):
 
     Without contexts this is UCB1 for rewards of unknown scale, and with them LinUCB (Li, Chu,
     Langford and Schapire, 2010). The sd of all t rewards so far stands in for the noise's.
+
+    >>> import ulmc
+    >>> policy = ulmc.UCB(2, seed=0)
+    >>> run = ulmc.simulate(ulmc.BernoulliBandit([0.1, 0.9]), policy, 1000, seed=0)
+    >>> print(run.regret[-1] < 50)
+    True
     """
 
     def __init__(
@@ -118,7 +134,14 @@ class UCB(_Regressing):
 
 
 class EpsilonGreedy(_Regressing):
-    """Plays an arm at random with probability `epsilon`, and otherwise that of highest estimate."""
+    """Plays an arm at random with probability `epsilon`, and otherwise that of highest estimate.
+
+    >>> import ulmc
+    >>> policy = ulmc.EpsilonGreedy(2, epsilon=0.1, seed=0)
+    >>> run = ulmc.simulate(ulmc.BernoulliBandit([0.1, 0.9]), policy, 1000, seed=0)
+    >>> print(run.regret[-1] < 100)
+    True
+    """
 
     def __init__(
         self, arms: int | Iterable[Label], *, epsilon: float = 0.1, seed: int | None = None

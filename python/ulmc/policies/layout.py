@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ulmc.features.inputs import Features
-from ulmc.features.planning import WIDEST, Room
+from ulmc.features.planning import WIDEST, Capacity
 from ulmc.features.rows import OF_CONTEXT
 from ulmc.models.base import MOST_FEATURES, Spec
 from ulmc.policies.slots import NAMES as SLOT_NAMES
@@ -19,7 +19,7 @@ class Layout(NamedTuple):
     core: Any = None
     own: Features = Features()  # of a context or, in a shared policy, of a candidate
     context: Features = Features()  # of a shared policy
-    sparse_inputs: int = 0  # that a network has for sparse entries
+    hashed_inputs: int = 0  # that a network has for sparse entries
     # What the core can be given unread: an array of this shape, or a dict with this reader.
     shape: tuple[int | None, ...] | None = None
     reader: Any = None
@@ -42,7 +42,7 @@ class Layout(NamedTuple):
         encoding = self.own.encoding
         return {
             "sparse": bool(encoding and encoding.columns and not encoding.closed),
-            "hashed_inputs": self.sparse_inputs,
+            "hashed_inputs": self.hashed_inputs,
             "slot_features": len(self.slot_names),
             "context_features": self.context.width if self.is_crossed else None,
         }
@@ -70,10 +70,12 @@ def is_array(row: Any, shape: Any) -> bool:
     return type(row) is np.ndarray and row.dtype == _FLOAT64 and row.shape == shape
 
 
-def room_of(specs: Sequence[Spec], arms: int | None, usual_sampler: bool) -> Room:
+def capacity_of(specs: Sequence[Spec], arms: int | None, usual_sampler: bool) -> Capacity:
     """Numbers stay dense for as long as they can if the user chose their prior or sampler."""
     # Without an intercept a vector cannot be centred, and its zeros would have no coefficients.
-    is_free = usual_sampler and specs[0].intercept and not any(spec.per_feature for spec in specs)
+    uses_default_prior = (
+        usual_sampler and specs[0].intercept and not any(spec.per_feature for spec in specs)
+    )
     sparse = all(spec.takes_sparse for spec in specs)
-    widest = WIDEST if sparse and is_free else MOST_FEATURES
-    return Room(specs[0].family, sparse, widest, arms, specs[0].intercept)
+    widest = WIDEST if sparse and uses_default_prior else MOST_FEATURES
+    return Capacity(specs[0].family, sparse, widest, arms, specs[0].intercept)

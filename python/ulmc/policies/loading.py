@@ -18,12 +18,17 @@ def load(
     *,
     model: Model | Mapping[Any, Model] | None = None,
     seed: int | None = None,
-) -> Any:
+) -> Policy:
     """Return the ThompsonSampling or SharedThompsonSampling that was saved at `path`.
 
     A file holds no code, so a model with functions of your own has to be handed back as `model`:
     a mapping from every arm, if the arms had their own. Without a `seed` it goes on with the saved
     random stream, so every process that loads one file makes the same choices.
+
+    >>> import ulmc
+    >>> ulmc.ThompsonSampling(["coat", "hat"], ulmc.Logistic()).save("policy.ulmc")
+    >>> ulmc.load("policy.ulmc").arms
+    ('coat', 'hat')
     """
     try:
         policy = unpickle(None, Path(path).read_bytes(), model)
@@ -34,7 +39,7 @@ def load(
     return policy
 
 
-def unpack(data: bytes, like: Policy | None) -> Any:
+def unpack(data: bytes, like: Policy | None) -> Policy:
     """Return the policy in the bytes of a file. `like` lends the functions of its model."""
     if like is not None and like._models_with_code is not None:
         return unpickle(None, data, like._models_with_code)
@@ -48,10 +53,10 @@ def unpack(data: bytes, like: Policy | None) -> Any:
 
 
 # Pickles of format 1 name this function, so it must keep its name, module and arguments.
-def unpickle(kind: Any, data: bytes, custom: Any) -> Any:
+def unpickle(kind: Any, data: bytes, custom: Any) -> Policy:
     try:
         header, arrays = container.read(data)
-        policy = object.__new__(
+        policy: Policy = object.__new__(
             kind or (SharedThompsonSampling if header["shared"] else ThompsonSampling)
         )
         policy._restore(header, arrays, custom)

@@ -1,9 +1,10 @@
 """Thompson sampling with one posterior for all candidates."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ulmc.features.columns import Column
 from ulmc.features.inputs import Features
@@ -16,11 +17,15 @@ from ulmc.policies.catalogue import Catalogue, Encoded
 from ulmc.policies.layout import NO_CONTEXT, Layout, is_array
 from ulmc.policies.settings import Setting, Settings
 from ulmc.policies.summary import summary
-from ulmc.policies.usages import Usage
+from ulmc.policies.usages import Usage, Usages
 from ulmc.posterior.draws import Posterior
 from ulmc.samplers import Sampler
 from ulmc.support import checks
 from ulmc.support.times import HalfLife, Time
+from ulmc.support.types import Batch, Row
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class SharedThompsonSampling(ThompsonBase):
@@ -31,6 +36,15 @@ class SharedThompsonSampling(ThompsonBase):
     candidates'. Results refer to candidates by row index. The settings are those of
     `ThompsonSampling`. `values` and `costs` hold a number for each candidate; in a batch, one such
     sequence for all the sets, or one for each.
+
+    >>> import ulmc
+    >>> policy = ulmc.SharedThompsonSampling(ulmc.Logistic(), seed=0)
+    >>> items = [{"genre": "folk"}, {"genre": "jazz"}]
+    >>> for _ in range(200):
+    ...     row, probability = policy.decide(items, context={"city": "Oslo"})
+    ...     policy.update(items[row], row == 1, context={"city": "Oslo"})
+    >>> policy.select(items, context={"city": "Oslo"})
+    1
     """
 
     _SHARED = True
@@ -62,7 +76,7 @@ class SharedThompsonSampling(ThompsonBase):
     def model(self) -> Model:
         return self._model
 
-    def catalogue(self, candidates: Any) -> Catalogue:
+    def catalogue(self, candidates: Batch) -> Catalogue:
         """Return the candidates encoded once, to pass in their place. Index it for `update`."""
         catalogue = Catalogue(candidates)
         self._teach(self._enlist, catalogue)
@@ -70,12 +84,12 @@ class SharedThompsonSampling(ThompsonBase):
 
     def select(
         self,
-        candidates: Any,
+        candidates: Batch,
         *,
-        context: Any = None,
+        context: Row | None = None,
         eligible: Iterable[int] | None = None,
-        values: Any = None,
-        costs: Any = None,
+        values: ArrayLike | None = None,
+        costs: ArrayLike | None = None,
     ) -> int:
         """Return the row to play. Successive calls continue one chain."""
         chosen: int = self._ask(
@@ -85,12 +99,12 @@ class SharedThompsonSampling(ThompsonBase):
 
     def decide(
         self,
-        candidates: Any,
+        candidates: Batch,
         *,
-        context: Any = None,
+        context: Row | None = None,
         eligible: Iterable[int] | None = None,
-        values: Any = None,
-        costs: Any = None,
+        values: ArrayLike | None = None,
+        costs: ArrayLike | None = None,
         floor: float | None = None,
     ) -> Decision:
         """Return a choice drawn from `probabilities`, with its probability, for logging."""
@@ -100,13 +114,13 @@ class SharedThompsonSampling(ThompsonBase):
 
     def slate(
         self,
-        candidates: Any,
+        candidates: Batch,
         *,
         k: int,
-        context: Any = None,
+        context: Row | None = None,
         eligible: Iterable[int] | None = None,
-        values: Any = None,
-        costs: Any = None,
+        values: ArrayLike | None = None,
+        costs: ArrayLike | None = None,
         floor: float | None = None,
     ) -> list[Decision]:
         """Return `k` different choices, each with its probability given the slots above it."""
@@ -115,13 +129,13 @@ class SharedThompsonSampling(ThompsonBase):
 
     def rank(
         self,
-        candidates: Any,
+        candidates: Batch,
         *,
         k: int | None = None,
-        context: Any = None,
+        context: Row | None = None,
         eligible: Iterable[int] | None = None,
-        values: Any = None,
-        costs: Any = None,
+        values: ArrayLike | None = None,
+        costs: ArrayLike | None = None,
     ) -> list[int]:
         """Return the best `k` rows, or all, best first, by one draw as in `select`."""
         k = None if k is None else checks.count("k", k)
@@ -129,12 +143,12 @@ class SharedThompsonSampling(ThompsonBase):
 
     def select_many(
         self,
-        candidate_sets: Iterable[Any],
+        candidate_sets: Iterable[Batch],
         *,
-        contexts: Any = None,
+        contexts: Batch | None = None,
         eligible: Iterable[int] | None = None,
-        values: Any = None,
-        costs: Any = None,
+        values: ArrayLike | None = None,
+        costs: ArrayLike | None = None,
     ) -> list[int]:
         """Return what `select` would for each set of candidates in turn."""
         return self._ask_each(
@@ -143,12 +157,12 @@ class SharedThompsonSampling(ThompsonBase):
 
     def decide_many(
         self,
-        candidate_sets: Iterable[Any],
+        candidate_sets: Iterable[Batch],
         *,
-        contexts: Any = None,
+        contexts: Batch | None = None,
         eligible: Iterable[int] | None = None,
-        values: Any = None,
-        costs: Any = None,
+        values: ArrayLike | None = None,
+        costs: ArrayLike | None = None,
         floor: float | None = None,
     ) -> list[Decision]:
         """Return what `decide` would for each set of candidates in turn."""
@@ -163,10 +177,10 @@ class SharedThompsonSampling(ThompsonBase):
 
     def update(
         self,
-        features: Any,
-        reward: Any,
+        features: Row,
+        reward: ArrayLike,
         *,
-        context: Any = None,
+        context: Row | None = None,
         weight: float = 1.0,
         time: Time | None = None,
         usage: Usage = None,
@@ -193,14 +207,14 @@ class SharedThompsonSampling(ThompsonBase):
 
     def update_many(
         self,
-        features: Any,
-        rewards: Any,
+        features: Batch,
+        rewards: ArrayLike,
         *,
-        contexts: Any = None,
-        weights: Any = None,
-        times: Any = None,
-        usages: Any = None,
-        slots: Any = None,
+        contexts: Batch | None = None,
+        weights: ArrayLike | None = None,
+        times: Iterable[Time] | None = None,
+        usages: Usages = None,
+        slots: ArrayLike | None = None,
     ) -> None:
         """Learn from a batch, such as a log. If any row is refused, none is learned.
 
@@ -211,12 +225,12 @@ class SharedThompsonSampling(ThompsonBase):
 
     def probabilities(
         self,
-        candidates: Any,
+        candidates: Batch,
         *,
-        context: Any = None,
+        context: Row | None = None,
         eligible: Iterable[int] | None = None,
-        values: Any = None,
-        costs: Any = None,
+        values: ArrayLike | None = None,
+        costs: ArrayLike | None = None,
         floor: float | None = None,
     ) -> dict[int, float]:
         """Return how often `decide` picks each eligible row, which is about as often as `select`.
@@ -235,13 +249,13 @@ class SharedThompsonSampling(ThompsonBase):
 
     def summary(
         self,
-        candidates: Any,
+        candidates: Batch,
         *,
-        context: Any = None,
+        context: Row | None = None,
         control: int | None = None,
-        values: Any = None,
-        costs: Any = None,
-    ) -> Any:
+        values: ArrayLike | None = None,
+        costs: ArrayLike | None = None,
+    ) -> "pd.DataFrame":
         """Return a data frame of what the posterior says of each row, whatever the exploration.
 
         Its columns are observations, mean, low, high, p_best and expected_loss, and with a
@@ -257,7 +271,9 @@ class SharedThompsonSampling(ThompsonBase):
             look=True,
         )
 
-    def expected_rewards(self, candidates: Any, *, context: Any = None) -> dict[int, float]:
+    def expected_rewards(
+        self, candidates: Batch, *, context: Row | None = None
+    ) -> dict[int, float]:
         """Return each row's mean reward at the centre of the posterior."""
         return self._ask(
             answers.expected_rewards, None, (candidates, context), None, None, None, look=True
@@ -269,14 +285,14 @@ class SharedThompsonSampling(ThompsonBase):
             return self._posterior(0, draws)
 
     def _enlist(self, catalogue: Catalogue) -> Layout:
-        own, rows = self._layout.own.read_rows(catalogue.items, "candidates", self._room, True)
+        own, rows = self._layout.own.read_rows(catalogue.items, "candidates", self._capacity, True)
         catalogue.encoded = Encoded(own, _generation(own), rows)
         return self._layout if self._layout.core is not None else self._layout._replace(own=own)
 
     def _candidates(self, given: Any) -> tuple[Features, Rows]:
         own = self._layout.own
         if not isinstance(given, Catalogue):
-            return own.read_rows(given, "candidates", self._room, False)
+            return own.read_rows(given, "candidates", self._capacity, False)
         # Another policy, such as a copy, numbers the levels in its own way.
         while (encoded := given.encoded) is None or encoded[:2] != (own, _generation(own)):
             self._teach(self._enlist, given)
@@ -300,11 +316,11 @@ class SharedThompsonSampling(ThompsonBase):
                 "needs Logistic, Poisson, Linear or Revenue, with scalar priors"
             )
         read = layout.context.read_rows if many else layout.context.read_row
-        context, rows = read(given, "contexts" if many else "the context", self._room, learn)
+        context, rows = read(given, "contexts" if many else "the context", self._capacity, learn)
         return self._layout_for(own, context), rows
 
     def _learn_one(self, features: Any, reward: Any, context: Any, more: dict[str, Any]) -> Layout:
-        own, row = self._layout.own.read_row(features, "the features", self._room, True)
+        own, row = self._layout.own.read_row(features, "the features", self._capacity, True)
         layout, user = self._context(own, context, True)
         row = row if user is None else after_contexts(user, row)
         return self._learn_row(layout, 0, row, reward, **more)
@@ -312,7 +328,7 @@ class SharedThompsonSampling(ThompsonBase):
     def _learn_many(
         self, features: Any, rewards: Any, contexts: Any, more: dict[str, Any]
     ) -> Layout:
-        own, rows = self._layout.own.read_rows(features, "features", self._room, True)
+        own, rows = self._layout.own.read_rows(features, "features", self._capacity, True)
         contexts = [None] * len(rows) if contexts is None else contexts
         layout, users = self._context(own, contexts, True, many=True)
         if users is not None:

@@ -4,9 +4,10 @@ import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, groupby, repeat
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ulmc import _core
 from ulmc.features.columns import Column
@@ -22,15 +23,17 @@ from ulmc.policies.layout import NO_CONTEXT, Layout, is_array
 from ulmc.policies.limits import USAGE
 from ulmc.policies.settings import Setting, Settings
 from ulmc.policies.summary import summary
-from ulmc.policies.usages import Usage
+from ulmc.policies.usages import Usage, Usages
 from ulmc.posterior.draws import Posterior
 from ulmc.samplers import Sampler
 from ulmc.storage import descriptions
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
 from ulmc.support.times import HalfLife, Time
+from ulmc.support.types import Amounts, Batch, Row
 
-Amounts = Mapping[Any, Any] | None
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class ThompsonSampling(ThompsonBase):
@@ -59,6 +62,15 @@ class ThompsonSampling(ThompsonBase):
     array, or a sparse row. `values` and
     `costs` map arms to numbers, and a choice maximises value × mean reward − cost. Threads may
     share a policy. Only deciding, updating and editing arms change it.
+
+    >>> import ulmc
+    >>> policy = ulmc.ThompsonSampling(["coat", "hat"], ulmc.Logistic(), seed=0)
+    >>> visitor = {"city": "Oslo", "age": 41}
+    >>> for _ in range(200):
+    ...     arm, probability = policy.decide(visitor)
+    ...     policy.update(arm, arm == "coat", visitor)
+    >>> policy.select(visitor)
+    'coat'
     """
 
     _SHARED = False
@@ -70,7 +82,7 @@ class ThompsonSampling(ThompsonBase):
         arms: int | Iterable[Label],
         model: Model | Mapping[Any, Model],
         *,
-        arm_features: Any = None,
+        arm_features: ArrayLike | None = None,
         sampler: Sampler | None = None,
         temperature: float | Mapping[Any, float] | None = None,
         explore: float | None = None,
@@ -110,12 +122,12 @@ class ThompsonSampling(ThompsonBase):
         return self._arms
 
     @property
-    def model(self) -> Any:
+    def model(self) -> Model | dict[Label, Model]:
         """The model or, if arms were given their own, a dict of every arm's."""
         return self._models()
 
     @property
-    def temperature(self) -> Any:
+    def temperature(self) -> float | Mapping[Label, float] | None:
         """The temperature or, if arms were given their own, a read-only mapping of every arm's."""
         if not self._own_temperatures:
             return self._settings.temperature
@@ -127,7 +139,7 @@ class ThompsonSampling(ThompsonBase):
 
     def select(
         self,
-        context: Any = None,
+        context: Row | None = None,
         *,
         eligible: Iterable[Label] | None = None,
         values: Amounts = None,
@@ -147,7 +159,7 @@ class ThompsonSampling(ThompsonBase):
 
     def decide(
         self,
-        context: Any = None,
+        context: Row | None = None,
         *,
         eligible: Iterable[Label] | None = None,
         values: Amounts = None,
@@ -169,7 +181,7 @@ class ThompsonSampling(ThompsonBase):
 
     def slate(
         self,
-        context: Any = None,
+        context: Row | None = None,
         *,
         k: int,
         eligible: Iterable[Label] | None = None,
@@ -183,7 +195,7 @@ class ThompsonSampling(ThompsonBase):
 
     def rank(
         self,
-        context: Any = None,
+        context: Row | None = None,
         *,
         k: int | None = None,
         eligible: Iterable[Label] | None = None,
@@ -196,7 +208,7 @@ class ThompsonSampling(ThompsonBase):
 
     def select_many(
         self,
-        contexts: Any,
+        contexts: Batch | int,
         *,
         eligible: Iterable[Label] | None = None,
         values: Amounts = None,
@@ -217,7 +229,7 @@ class ThompsonSampling(ThompsonBase):
 
     def decide_many(
         self,
-        contexts: Any,
+        contexts: Batch | int,
         *,
         eligible: Iterable[Label] | None = None,
         values: Amounts = None,
@@ -232,8 +244,8 @@ class ThompsonSampling(ThompsonBase):
     def update(
         self,
         arm: Label,
-        reward: Any,
-        context: Any = None,
+        reward: ArrayLike,
+        context: Row | None = None,
         *,
         weight: float = 1.0,
         time: Time | None = None,
@@ -276,13 +288,13 @@ class ThompsonSampling(ThompsonBase):
     def update_many(
         self,
         arms: Iterable[Label],
-        rewards: Any,
-        contexts: Any = None,
+        rewards: ArrayLike,
+        contexts: Batch | None = None,
         *,
-        weights: Any = None,
-        times: Any = None,
-        usages: Any = None,
-        slots: Any = None,
+        weights: ArrayLike | None = None,
+        times: Iterable[Time] | None = None,
+        usages: Usages = None,
+        slots: ArrayLike | None = None,
     ) -> None:
         """Learn from a batch, such as a log. If any row is refused, none is learned.
 
@@ -299,7 +311,7 @@ class ThompsonSampling(ThompsonBase):
 
     def probabilities(
         self,
-        context: Any = None,
+        context: Row | None = None,
         *,
         eligible: Iterable[Label] | None = None,
         values: Amounts = None,
@@ -316,12 +328,12 @@ class ThompsonSampling(ThompsonBase):
 
     def summary(
         self,
-        context: Any = None,
+        context: Row | None = None,
         *,
         control: Label | None = None,
         values: Amounts = None,
         costs: Amounts = None,
-    ) -> Any:
+    ) -> "pd.DataFrame":
         """Return a data frame of what the posterior says of each arm, whatever the exploration.
 
         Its columns are observations, mean, low, high, p_best and expected_loss, and with a
@@ -331,7 +343,7 @@ class ThompsonSampling(ThompsonBase):
             summary, (control, self._minimizes), context, None, values, costs, look=True
         )
 
-    def expected_rewards(self, context: Any = None) -> dict[Label, float]:
+    def expected_rewards(self, context: Row | None = None) -> dict[Label, float]:
         """Return each arm's mean reward at the centre of its posterior."""
         return self._ask(answers.expected_rewards, None, context, None, None, None, look=True)
 
@@ -344,7 +356,7 @@ class ThompsonSampling(ThompsonBase):
         self,
         label: Label,
         *,
-        features: Any = None,
+        features: ArrayLike | None = None,
         model: Model | None = None,
         temperature: float | None = None,
     ) -> None:
@@ -439,7 +451,7 @@ class ThompsonSampling(ThompsonBase):
             self._own_temperatures = own
             self._change(temperature=common)
 
-    def _models(self) -> Any:
+    def _models(self) -> Model | dict[Label, Model]:
         own = self._own_models
         return {arm: own.get(arm, self._model) for arm in self._arms} if own else self._model
 
@@ -490,7 +502,7 @@ class ThompsonSampling(ThompsonBase):
         if context is None and layout.own.width == 0 and layout.own.encoding is None:
             return layout, self._blank
         if not is_array(context, layout.shape):
-            own, context = layout.own.read_row(context, "the context", self._room, learn)
+            own, context = layout.own.read_row(context, "the context", self._capacity, learn)
             layout = self._layout_for(own)
         return layout, self._blank if self._spec.vector_rewards and not layout.width else context
 
@@ -506,7 +518,7 @@ class ThompsonSampling(ThompsonBase):
             if np.size(contexts):
                 raise ValueError("this policy has arm_features, so it takes no contexts")
             return self._layout, np.empty((len(contexts), 0))
-        own, rows = self._layout.own.read_rows(contexts, "contexts", self._room, learn)
+        own, rows = self._layout.own.read_rows(contexts, "contexts", self._capacity, learn)
         layout = self._layout_for(own)
         if self._spec.vector_rewards and not layout.width:
             return layout, np.tile(self._blank, (len(rows), 1))

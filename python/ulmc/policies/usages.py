@@ -1,16 +1,19 @@
 """Checking the limits and the usage that a caller gives."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, SupportsFloat
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ulmc.features import frames
 from ulmc.features.spelling import is_missing, listing
 from ulmc.support import checks
 from ulmc.support.errors import BadInput
+from ulmc.support.types import Frame
 
-Usage = Mapping[str, Any] | None
+Usage = Mapping[str, SupportsFloat | None] | None
+Usages = Iterable[Usage] | Mapping[str, ArrayLike] | Frame | None
 
 
 def checked_limits(limits: Any) -> dict[str, float]:

@@ -4,13 +4,16 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ulmc.posterior.diagnostics import FEWEST_DRAWS, effective_size, r_hat
 from ulmc.support import checks
 from ulmc.support.checks import Floats
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _BURN_IN = 20
 _FEWEST_TO_JUDGE = 400
@@ -20,7 +23,13 @@ _MOST_R_HAT = 1.05
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """`draws` has shape (chains, draws, coefficients), and `names` names the coefficients."""
+    """`draws` has shape (chains, draws, coefficients), and `names` names the coefficients.
+
+    >>> import ulmc
+    >>> posterior = ulmc.sample(ulmc.Linear(), None, [4.0, 5.0] * 100, seed=0)
+    >>> print(posterior.summary().loc["intercept", "mean"].round(1))
+    4.5
+    """
 
     draws: Floats
     names: tuple[str, ...]
@@ -28,7 +37,7 @@ class Posterior:
     def __repr__(self) -> str:
         return "Posterior({} chains, {} draws, {} coefficients)".format(*self.draws.shape)
 
-    def summary(self) -> Any:
+    def summary(self) -> "pd.DataFrame":
         """Return a pandas DataFrame: mean, sd, q2.5, q50, q97.5, ess and r_hat by coefficient."""
         import pandas as pd
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ulmc.support import checks
 from ulmc.support.backend import core
@@ -17,6 +18,10 @@ class Quadratic:
     """The compiled potential U(x) = (x - mean)ᵀ precision (x - mean) / 2.
 
     `precision` is a scalar, a diagonal, or a symmetric positive semi-definite matrix.
+
+    >>> import ulmc
+    >>> ulmc.Quadratic(precision=4.0, mean=1.0)([2.0])
+    array([4.])
     """
 
     precision: Any
@@ -58,8 +63,8 @@ class Quadratic:
 
 def integrate(
     target: Quadratic | Callable[[Floats], Any],
-    x: Any,
-    v: Any,
+    x: ArrayLike,
+    v: ArrayLike,
     *,
     step_size: float,
     steps: int = 1,
@@ -77,6 +82,12 @@ def integrate(
 
     A generator as `seed` advances, so calls in a loop get fresh noise. With `keep=k`, x and v hold
     the states after steps k, 2k, ... on a new first axis.
+
+    >>> import ulmc
+    >>> start = [[0.0]] * 10_000
+    >>> x, v = ulmc.integrate(ulmc.Quadratic(4.0), start, start, step_size=0.05, steps=200, seed=0)
+    >>> print(x.std().round(1))
+    0.5
     """
     checks.choice("integrator", integrator, ("exponential", "ubu", "baoab"))
     settings: dict[str, Any] = {

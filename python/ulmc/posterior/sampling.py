@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ulmc import _core
 from ulmc.features import frames
@@ -11,7 +12,7 @@ from ulmc.features.columns import NumberColumn
 from ulmc.features.encoding import Encoding
 from ulmc.features.inputs import Features
 from ulmc.features.naming import Coefficients
-from ulmc.features.planning import Room
+from ulmc.features.planning import Capacity
 from ulmc.features.rows import Rows
 from ulmc.models import Model
 from ulmc.models.base import MOST_FEATURES, Spec, spec_of
@@ -20,14 +21,15 @@ from ulmc.posterior.draws import Posterior, check_draws, collect
 from ulmc.samplers import Sampler, resolve_sampler, sampler_settings
 from ulmc.support import checks
 from ulmc.support.checks import Floats
+from ulmc.support.types import Batch
 
 
 def sample(
     model: Model,
-    X: Any,
-    y: Any,
+    X: Batch | None,
+    y: ArrayLike,
     *,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
     draws: int = 1000,
     chains: int = 4,
     sampler: Sampler | None = None,
@@ -40,6 +42,11 @@ def sample(
     For `GaussianLocation`, `X` is None and `y` has one observed vector a row. A weight w counts as
     w observations with that mean. Warm-up and thinning are automatic, and a RuntimeWarning says so
     if the chains still mix poorly.
+
+    >>> import ulmc
+    >>> posterior = ulmc.sample(ulmc.Logistic(), [[-1], [1]] * 50, [0, 1, 1, 1, 0] * 20, seed=0)
+    >>> posterior.names, posterior.draws.shape
+    (('intercept', 'x0'), (4, 1000, 2))
     """
     spec = spec_of(model)
     spec.require_coefficients()
@@ -69,9 +76,9 @@ def _data(spec: Spec, X: Any, y: Any) -> tuple[Features, Rows, Floats]:
     rewards = checks.finite("y", rewards, ndim=1)
     if X is None:
         return Features(0), np.empty((len(rewards), 0)), rewards
-    room = Room(spec.family, spec.takes_sparse, MOST_FEATURES, 1, spec.intercept)
+    capacity = Capacity(spec.family, spec.takes_sparse, MOST_FEATURES, 1, spec.intercept)
     if _is_raw(X):
-        return *Features().read_rows(X, "X", lambda: room, True), rewards
+        return *Features().read_rows(X, "X", lambda: capacity, True), rewards
     if len(getattr(X, "shape", ())) == 2:
         spec.describe(X.shape[1], 1)
         check_batch_size(*X.shape)

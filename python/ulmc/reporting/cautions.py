@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ulmc.features.spelling import listing
-from ulmc.logs.suspicions import chi_square_tail, drift
+from ulmc.logs.diagnostics import chi_square_tail, drift
 from ulmc.reporting.comparisons import Comparer
 from ulmc.reporting.sequences import Lift
 from ulmc.support.checks import Label

@@ -1,13 +1,13 @@
 """`report`: read an experiment, compare its arms with the control, and say what that shows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ulmc.features.spelling import fold, listing
 from ulmc.logs import served
 from ulmc.logs.description import Bound, Description, Success
-from ulmc.logs.offers import Amounts, Offers
+from ulmc.logs.offers import Offers
 from ulmc.reporting import cautions, experiment
 from ulmc.reporting.comparisons import Comparer
 from ulmc.reporting.experiment import Experiment
@@ -16,6 +16,7 @@ from ulmc.reporting.result import Report
 from ulmc.reporting.sequences import Lift, is_lopsided, lift_of
 from ulmc.support import checks
 from ulmc.support.checks import Label
+from ulmc.support.types import Amounts, Source
 from ulmc.tables.features import Names
 from ulmc.tables.labels import known_label
 
@@ -23,7 +24,7 @@ _MOST_ARMS = 1000
 
 
 def report(
-    log: Any,
+    log: Source | Sequence[Source] | Mapping[Any, Source],
     *,
     arm: str | None = None,
     reward: str | None = None,
@@ -52,6 +53,13 @@ def report(
     workbook or a dict of tables, of which each file, sheet or table is an arm. The other
     arguments are those of `evaluate`. The default control is the service's, or the arm named
     "control", or else the first.
+
+    >>> import ulmc
+    >>> import pandas as pd
+    >>> clicks = [0, 1, 0, 0, 1, 1, 0, 0] * 250
+    >>> log = pd.DataFrame({"offer": ["coat", "hat"] * 1000, "click": clicks})
+    >>> ulmc.report(log, arm="offer", reward="click", propensity=0.5, control="coat").winner
+    'hat'
     """
     alpha = checks.number("alpha", alpha, low=1e-12, high=0.5)
     minimize = checks.flag("minimize", minimize)

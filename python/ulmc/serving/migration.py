@@ -27,7 +27,7 @@ def has_service(database: Database) -> bool:
         return _version(connection) is not None
 
 
-def opened(url: Any) -> Database:
+def open_database(url: Any) -> Database:
     """Return the database of an existing service, up to date."""
     database = Database(url)
     try:

@@ -7,18 +7,13 @@ import datetime
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-try:
-    import sqlalchemy as sa
-except ImportError as error:
-    raise ImportError(
-        'a Service needs SQLAlchemy: install ulmc with the extra "service"'
-    ) from error
+import sqlalchemy as sa
 
 from ulmc.features.spelling import listing
 from ulmc.policies.base import ThompsonBase
-from ulmc.policies.loading import unpack
+from ulmc.policies.loading import Policy, unpack
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.policies.usages import Usage
 from ulmc.serving import choosing, migration, policy_files, records, schema
@@ -41,6 +36,10 @@ from ulmc.serving.status import status_of
 from ulmc.support import checks
 from ulmc.support.checks import Label
 from ulmc.support.times import Time
+from ulmc.support.types import Batch, Row
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class _LeftOut:
@@ -64,12 +63,19 @@ class Service:
 
     An existing database keeps its stored policy and settings. Change them with `configure` and
     `publish`. If the database cannot be used, a call raises ConnectionError.
+
+    >>> import ulmc
+    >>> policy = ulmc.ThompsonSampling(["coat", "hat"], ulmc.Logistic())
+    >>> with ulmc.Service("sqlite:///offers.db", policy) as service:
+    ...     decision = service.decide({"city": "Oslo"}, id="visit-17")
+    ...     service.reward("visit-17", 1)
+    True
     """
 
     def __init__(
         self,
-        url: Any,
-        policy: Any = None,
+        url: str | sa.URL,
+        policy: Policy | None = None,
         *,
         wait: float | datetime.timedelta = _LEFT_OUT,
         default_reward: float | None = _LEFT_OUT,
@@ -106,11 +112,12 @@ class Service:
         self.close()
 
     def close(self) -> None:
+        """Close this process's connections. The database keeps everything."""
         self._follower.close()
         self._database.close()
 
     @property
-    def policy(self) -> Any:
+    def policy(self) -> Policy:
         """A copy of the newest published policy, which has few of the stored rows."""
         self._follower.refresh()
         policy = unpack(self._follower.published.file.data, self._follower.like)
@@ -125,7 +132,11 @@ class Service:
         return asdict(self._follower.settings) | policy_settings(self._policy)
 
     def decide(
-        self, context_or_candidates: Any = None, *, id: str | int | None = None, **options: Any
+        self,
+        context_or_candidates: Row | Batch | None = None,
+        *,
+        id: str | int | None = None,
+        **options: Any,
     ) -> Record:
         """Decide as the policy does, with the same options, and store the decision.
 
@@ -135,7 +146,7 @@ class Service:
 
     def slate(
         self,
-        context_or_candidates: Any = None,
+        context_or_candidates: Row | Batch | None = None,
         *,
         k: int,
         id: str | int | None = None,
@@ -191,7 +202,7 @@ class Service:
             self._database.change(updates[0])
             self._follower.refresh()
 
-    def publish(self, policy: Any) -> None:
+    def publish(self, policy: Policy) -> None:
         """Replace the policy for every worker. The log stays, and waiting decisions teach it."""
         _require_servable(policy)
         self._follower.refresh()
@@ -208,7 +219,7 @@ class Service:
         """Return how the service is doing. Its `problems` are sentences, and none if it is well."""
         return status_of(self._database)
 
-    def log(self, *, since: Time | None = None, until: Time | None = None) -> Any:
+    def log(self, *, since: Time | None = None, until: Time | None = None) -> "pd.DataFrame":
         """Return a data frame with each decision's id, time, arm, probability, reward and features.
 
         It has the decisions from `since` on, and before `until`. The reward is NaN if there is none

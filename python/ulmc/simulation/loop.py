@@ -17,7 +17,18 @@ from ulmc.support.streams import generator
 
 
 class Policy(Protocol):
-    """What `simulate` asks of a policy. Without contexts, `context` is None."""
+    """What `simulate` asks of a policy. Without contexts, `context` is None.
+
+    >>> import ulmc
+    >>> class AlwaysFirst:
+    ...     def select(self, context):
+    ...         return 0
+    ...
+    ...     def update(self, arm, reward, context):
+    ...         pass
+    >>> print(ulmc.simulate(ulmc.BernoulliBandit([0.25, 0.75]), AlwaysFirst(), 10).regret[-1])
+    5.0
+    """
 
     def select(self, context: Any, /) -> Label:
         """Return the label of the arm to play."""
@@ -32,6 +43,13 @@ class Run:
 
     `regret` is the running sum of the best arm's mean reward minus the played arm's. `arms` holds
     the labels played, and `rewards` what they paid.
+
+    >>> import ulmc
+    >>> environment = ulmc.BernoulliBandit([0.1, 0.9])
+    >>> policy = ulmc.ThompsonSampling(environment.arms, ulmc.Logistic(), seed=0)
+    >>> run = ulmc.simulate(environment, policy, 500, seed=0)
+    >>> len(run.regret), len(run.arms), len(run.rewards)
+    (500, 500, 500)
     """
 
     regret: Floats
@@ -54,6 +72,13 @@ def simulate(
 
     A `SharedThompsonSampling` gets a context with one row an arm as its candidates. With any other
     context, an arm's candidate is its indicator crossed with (1, context).
+
+    >>> import ulmc
+    >>> environment = ulmc.BernoulliBandit([0.1, 0.9])
+    >>> policy = ulmc.ThompsonSampling(environment.arms, ulmc.Logistic(), seed=0)
+    >>> run = ulmc.simulate(environment, policy, 500, seed=0)
+    >>> print(run.regret[-1] < 20)
+    True
     """
     rounds = checks.count("rounds", rounds)
     checks.fits_in_memory(f"{rounds:,} rounds", 100 * rounds)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ulmc.storage.widening import Arrays, packed, sparse_rows, unpacked, widened
+from ulmc.storage.widening import SPARSE_ROW_HEAD, Arrays, packed, sparse_rows, unpacked, widened
 from ulmc.support.checks import Floats
 
 _KEPT = re.compile(r"network\.(random\..*|chain\.(start|x|v|mean|steps))")
@@ -22,6 +22,7 @@ _WAVE_VARIANCE = 0.01  # small, since the layer holds what curvature has been fo
 
 
 def from_4(header: dict[str, Any], old: Arrays) -> Arrays:
+    header["hashed_inputs"] = header.pop("slots")
     if "network.share" not in old:
         return old
     family = header["model"]["family"]
@@ -37,7 +38,7 @@ def from_4(header: dict[str, Any], old: Arrays) -> Arrays:
         for name, values in widened(old, "", intercept, features, waves + 1).items()
         if not name.startswith("network.") or _KEPT.fullmatch(name)
     }
-    _set(new, _layer(old, header["slots"], waves))
+    _set(new, _layer(old, header["hashed_inputs"], waves))
     _set(new, _hierarchy(new, waves))
     _scale_outputs(new, arms, old["network.unit"][0] / old["pooled.unit"][0])
     _scale_drift_and_sparse(new, features + waves + 1, 1 - share)
@@ -52,7 +53,10 @@ def from_4(header: dict[str, Any], old: Arrays) -> Arrays:
         # A cosine of frequency zero stands in for the intercept.
         new["network.waves.frequencies"][:: waves // 2] = 0
         of_layer[features] = level * (waves // 2) ** 0.5
-    new["pooled.hierarchy.shared"] = (1 - share) * new["pooled.hierarchy.shared"]
+        size = of_layer[features] / old["pooled.unit"][0]
+        new["pooled.hierarchy.scales"][features] += size**2 / _WAVE_VARIANCE
+    # The arms' shared part shrinks as their coefficients do. They share the output's slope too.
+    new["pooled.hierarchy.shared"] *= 1 - share
     new["pooled.hierarchy.shared"][-1] = of_layer[-1]
 
     information = (_FIRST_INFORMATION + old["network.information"][0]) / arms
@@ -60,7 +64,11 @@ def from_4(header: dict[str, Any], old: Arrays) -> Arrays:
     for arm in range(arms):
         fit = _Fit(new, f"arms.{arm}.")
         fit.narrow_waves(waves, old["pooled.unit"][0])
-        fit.move_to((1 - share) * fit["fit.centre"] + of_layer, information)
+        fit.move_to((1 - share) * fit["fit.centre"] + of_layer)
+        fit.hold(len(of_layer) - 1, information)
+        for wave in range(len(of_layer) - 1 - waves, len(of_layer) - 1):
+            # A wave is held only so that the first new rows do not swing it.
+            fit.hold(wave, information if of_layer[wave] else information / 16)
         if family["name"] == "Linear":
             fit.unfold(rows[arm], features)
         new[f"network.rows.{arm}.sums"] = _sums(rows[arm][:, features:-2])
@@ -81,6 +89,7 @@ def _layer(old: Arrays, hashed: int, waves: int) -> dict[str, Any]:
         "waves.frequencies": frequencies.astype(np.float32),
         "inputs.centre": old["network.scaling.centre"],
         "inputs.factor": old["network.scaling.factor"],
+        "inputs.gaps": 64 * (old["network.scaling.factor"] > 0),  # so that known scales stay
         "inputs.length": old["network.scaling.length"].astype(np.float32),
         "inputs.seen": old["network.seen"],
     }
@@ -94,7 +103,7 @@ def _layer(old: Arrays, hashed: int, waves: int) -> dict[str, Any]:
 def _hierarchy(new: Arrays, waves: int) -> dict[str, Any]:
     """Return the new groups' variances. A feature that has no range would be left out of scores."""
     ranges = new["pooled.scales.range"].copy()
-    ranges[-waves - 2 : -1] = 1
+    ranges[-waves - 2 : -1] = 1  # The waves and the output come just before the reward.
     return {
         "pooled.scales.range": ranges,
         "pooled.hierarchy.1.own_variance": _WAVE_VARIANCE,
@@ -118,9 +127,11 @@ def _scale_drift_and_sparse(new: Arrays, features: int, factor: float) -> None:
         if re.fullmatch(r"drift\.(base_mean|\d+\.intercept)", name):
             values *= factor
     if "sparse.cells" in new:
+        # A cell and an entry are four numbers each, of which the last is the pull.
         new["sparse.cells"][3::4] *= factor
         for start, end in sparse_rows(new["sparse.rows"], features):
-            new["sparse.rows"][start + 6 + features : end][3::4] *= factor
+            entries = new["sparse.rows"][start + SPARSE_ROW_HEAD + features : end]
+            entries[3::4] *= factor
 
 
 def _rows_by_arm(old: Arrays, arms: int) -> list[Floats]:
@@ -181,21 +192,28 @@ class _Fit:
         self["fit.root"] = packed(root)
         self["data.prior.precision"][added] = sd**-2
 
-    def move_to(self, centre: Floats, information: float) -> None:
-        """Shift the losses along with the centre, and add what is known of the output's slope."""
+    def move_to(self, centre: Floats) -> None:
+        """Move the centre, and shift the rows' losses along with it."""
         shift = centre - self["fit.centre"]
         loss_before = self._loss(self["fit.centre"])
-        precision = information * self["data.noise"][0] / self._arrays["pooled.unit"][0] ** 2
         for part in ("fit.total.", "data.folded."):
             self[part + "linear"] -= self._hessian(part) @ shift
-            self[part + "linear"][-1] -= precision * centre[-1]
-            self[part + "hessian"][-1] += precision
         self["fit.centre"] = centre
         self["fit.point"] += shift
-        self["data.prior.mean"][-1] = centre[-1]
         # A Gaussian's residuals are worked out from this sum, and must not change.
         self["data.reward_squares"] += 2 * (loss_before - self._loss(centre))
         self._add_offsets(-shift)
+
+    def hold(self, place: int, information: float) -> None:
+        """Add evidence that a new coefficient is where it is, as the stored rows cannot say so."""
+        value = self["fit.centre"][place]
+        precision = information * self["data.noise"][0] / self._arrays["pooled.unit"][0] ** 2
+        diagonal = place * (place + 3) // 2  # its place in a saved triangle
+        for part in ("fit.total.", "data.folded."):
+            self[part + "linear"][place] -= precision * value
+            self[part + "hessian"][diagonal] += precision
+        self["data.reward_squares"] += precision * value**2
+        self["data.prior.mean"][place] = value
 
     def unfold(self, rows: Floats, features: int) -> None:
         """Store the layer's rows in a Gaussian regression, which had kept only their sums."""

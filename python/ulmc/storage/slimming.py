@@ -37,6 +37,6 @@ def without_rows(arrays: dict[str, Floats]) -> dict[str, Floats]:
             slim[f"{arm}data.folded.{part}"] = slim.get(f"{arm}fit.total.{part}", np.zeros(1))
         slim[f"{arm}fit.stiffness"] = slim[f"{arm}fit.noise"] = np.zeros(1)
     for name in slim:
-        if name.endswith(("sparse.rows", "sparse.drifts", ".sums")):
+        if re.fullmatch(r".*sparse\.(rows|drifts)|network\.rows\.\d+\.sums", name):
             slim[name] = np.empty(0)
     return slim

@@ -9,6 +9,8 @@ from ulmc.support.checks import Floats
 
 Arrays = dict[str, Floats]
 
+SPARSE_ROW_HEAD = 6  # the numbers before a stored sparse row's features
+
 _ARM = r"arms\.\d+\."
 # Upkeep that is under way, and what it has cached, is simply done again.
 _DROPPED = _ARM + r"(upkeep\.(refit|probe)|epoch\.gaussian|fit\.importance)\..*"
@@ -55,7 +57,7 @@ def widened(arrays: Arrays, model: str, intercept: bool, before: int, more: int)
             return _with_columns(values, features + 3, [before] * more)
         if name == "sparse.rows":
             starts = np.array([start for start, _ in sparse_rows(values, features)], int)
-            return np.insert(values, np.repeat(starts + 6 + before, more), 0)
+            return np.insert(values, np.repeat(starts + SPARSE_ROW_HEAD + before, more), 0)
         if name == "pooled.next_adaptation":  # so that the new features get their priors soon
             return np.zeros(1)
         return values
@@ -88,7 +90,7 @@ def sparse_rows(values: Floats, features: int) -> Iterator[tuple[int, int]]:
     """
     start = 0
     while start < len(values):
-        end = start + 6 + features + 4 * int(values[start + 5])
+        end = start + SPARSE_ROW_HEAD + features + 4 * int(values[start + SPARSE_ROW_HEAD - 1])
         yield start, end
         start = end
 

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from ulmc.features.columns import Column
 from ulmc.features.spelling import fold_name, level_key, listing
 from ulmc.support.checks import Label
+from ulmc.support.types import Source
 from ulmc.tables.features import Choice, choose_features
 from ulmc.tables.labels import lookalikes, read_ids
 from ulmc.tables.notices import logger
-from ulmc.tables.reading import Source, read_table
+from ulmc.tables.reading import read_table
 from ulmc.tables.table import Table
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ulmc.features.spelling import fold, is_missing, listing
 from ulmc.support.checks import Label
-from ulmc.tables.lists import unprinted
+from ulmc.tables.lists import parse_literal
 from ulmc.tables.notices import logger
 from ulmc.tables.table import Table
 
@@ -78,7 +78,7 @@ def read_offers(table: Table, name: str, arms: Sequence[Label]) -> list[list[int
         # "1,5" is two arms, unless it is exactly one's label.
         if spelled(cell := _normalize(cell.strip()), None, by_value=False) is not None:
             return [cell]
-        if isinstance(printed := unprinted(cell), list):
+        if isinstance(printed := parse_literal(cell), list):
             return printed
         separator = next((mark for mark in "|;," if mark in cell), None)
         return [part for part in cell.strip("[](){}").split(separator) if part.strip()]

@@ -45,7 +45,7 @@ def kind_of(table: Table, name: str) -> Column | None:
         return None
     kinds: Counter[Column | None] = Counter()
     for cell in cells:
-        kind = _kind(name, unprinted(cell) if table.is_text else cell)
+        kind = _kind(name, parse_literal(cell) if table.is_text else cell)
         if kind != Column(name):
             kinds[kind] += 1
     ((kind, count),) = kinds.most_common(1) or [(None, 0)]
@@ -54,7 +54,7 @@ def kind_of(table: Table, name: str) -> Column | None:
     return Column(name) if table.holds_lists(name) else None
 
 
-def unprinted(cell: str) -> Any:
+def parse_literal(cell: str) -> Any:
     """Return the list of strings or the dict that a cell spells, or else the cell."""
     with suppress(ValueError, SyntaxError, TypeError, RecursionError):
         if _STRINGS.fullmatch(cell) and cell != "{}":

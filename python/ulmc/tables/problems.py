@@ -3,13 +3,14 @@
 import pandas as pd
 
 from ulmc.features.encoding import Encoding
-from ulmc.features.planning import Room
+from ulmc.features.planning import Capacity
 from ulmc.features.rows import dense_part
 from ulmc.support.checks import Floats, Label, distinct
+from ulmc.support.types import Source
 from ulmc.tables.features import Choice, Names, announce, choose_features
 from ulmc.tables.labels import read_labels
 from ulmc.tables.raw import RawRows
-from ulmc.tables.reading import Source, read_table
+from ulmc.tables.reading import read_table
 from ulmc.tables.rewards import rewarded
 
 
@@ -28,7 +29,7 @@ def labelled_table(
     labels = read_labels(table, label)
     columns = choose_features(table, [label], choice, closed=True)
     announce("features", columns)
-    encoding = Encoding.planned(columns, Room("a comparison of policies"), strict=False)
+    encoding = Encoding.planned(columns, Capacity("a comparison of policies"), strict=False)
     return dense_part(RawRows(table, encoding).encoded(slice(None), encoding)), labels.tolist()
 
 

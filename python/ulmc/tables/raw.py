@@ -129,7 +129,7 @@ def _values(table: Table, name: str, column: Column) -> NDArray[Any]:
         return objects(table.read(name, column.numbers))
     if table.is_text:
         empty = None if isinstance(column, ValuesColumn) else ""
-        return objects(table.read(name, lambda cell: lists.unprinted(cell) if cell else empty))
+        return objects(table.read(name, lambda cell: lists.parse_literal(cell) if cell else empty))
     if table.holds_lists(name) or isinstance(column, ValuesColumn):
         return table.values(name)
     return np.asarray(table.text(name).to_numpy())

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -13,11 +13,9 @@ import pyarrow as pa
 from ulmc.features.frames import is_frame
 from ulmc.features.spelling import listing
 from ulmc.support.checks import Label
+from ulmc.support.types import Source
 from ulmc.tables.nesting import flattened
 from ulmc.tables.table import Table
-
-# A path, or a pandas or polars data frame.
-Source: TypeAlias = Any
 
 
 def read_table(

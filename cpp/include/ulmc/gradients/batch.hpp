@@ -24,7 +24,7 @@ class Offsets {
   void drop_before(Index row) {
     if (table_ && row > table_->begin()) table_->drop_before(row);
   }
-  void keep(const Snapshot& snapshot, Index end) {
+  void serialize(const Snapshot& snapshot, Index end) {
     snapshot.optional("offsets", table_, 1);
     snapshot.require(!table_ || table_->end() == end, "offsets");
   }

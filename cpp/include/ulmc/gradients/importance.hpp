@@ -41,7 +41,7 @@ class Importance {
     }
   }
 
-  void keep(const Snapshot& snapshot) { snapshot("totals", totals_); }
+  void serialize(const Snapshot& snapshot) { snapshot("totals", totals_); }
 
  private:
   double before(Index row) const { return row > totals_.begin() ? *totals_[row - 1] : 0; }

@@ -24,7 +24,7 @@ class Ubu {
   }
 
   // Steps whose gradient is known to be zero.
-  void coast(Phase& phase, Random& random, Index steps) const {
+  void run_without_force(Phase& phase, Random& random, Index steps) const {
     for (Index step = 0; step < steps; ++step) {
       Heartbeat::report(200 + 20.0 * phase.x.size());
       whole_.free(phase, random);

@@ -107,7 +107,7 @@ class Policy {
   virtual void reseed(std::uint64_t seed) = 0;
   // From a copy of the arm's chain or, with a seed, from a new one that is as exact as it can be.
   virtual std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const = 0;
-  virtual void keep(Arrays& arrays, bool reading) = 0;
+  virtual void serialize(Arrays& arrays, bool reading) = 0;
 };
 
 class Core {

@@ -21,7 +21,8 @@ class Clock {
   };
 
   void set(const Options& options) {
-    half_life_ = options.half_life, timed_ = options.timed;
+    half_life_ = options.half_life;
+    timed_ = options.timed;
     period_ = timed_ ? half_life_ / kTimedTicks
                      : std::clamp(std::round(half_life_ / kCountedTicks), 1.0, 1e15);
     if (!timed_) latest_ = recent_ = 0;
@@ -62,9 +63,10 @@ class Clock {
   // The updates in a half-life, at the recent rate.
   double updates_per_half_life() const { return timed_ ? std::numbers::ln2 * recent_ : half_life_; }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("updates", updates_);
-    snapshot.unless_zero("latest", latest_), snapshot.unless_zero("recent", recent_);
+    snapshot.unless_zero("latest", latest_);
+    snapshot.unless_zero("recent", recent_);
   }
 
  private:

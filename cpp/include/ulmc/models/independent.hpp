@@ -20,7 +20,9 @@ class Independent {
   void remove_arm(Index arm) { chains_.remove_arm(arm); }
   void learn(const Observations& batch) { chains_.arms.learn(batch); }
 
-  Candidates expand(const Candidates& asked) const { return asked; }
+  Candidates candidates_for(const Question& question, Index size) const {
+    return {question, size, chains_.arms.options.shared};
+  }
 
   void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
     chains_.describe(candidates, detail, scores);
@@ -32,7 +34,7 @@ class Independent {
   }
   std::vector<double> sparse_names() const { return {}; }
   void for_each_sparse_part(auto) {}
-  void keep(const Snapshot& snapshot) { chains_.keep(snapshot); }
+  void serialize(const Snapshot& snapshot) { chains_.serialize(snapshot); }
 
  private:
   Chains<Arms> chains_;

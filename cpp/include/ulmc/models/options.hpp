@@ -37,8 +37,9 @@ struct Options {
   Sampler sampler;
   Callback warn;  // of a step size, and a safer one
   Index features;
-  // The last of those say where on a slate the arm was, and then come any that a network made.
-  Index slot_features, network_features;
+  // The features end with these two groups, in this order.
+  Index slot_features;     // which say where on a slate the arm was shown
+  Index network_features;  // which a network has made
   bool shared, sparse, smoothing;
   std::vector<double> temperatures;  // one for all arms, or one for each
   std::optional<double> explore;

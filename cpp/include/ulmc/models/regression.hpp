@@ -51,7 +51,9 @@ class Regression {
     drift_.remove_arm(arm);
   }
 
-  Candidates expand(const Candidates& asked) const { return asked; }
+  Candidates candidates_for(const Question& question, Index size) const {
+    return {question, size, chains_.arms.options.shared};
+  }
 
   void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
     chains_.describe(candidates, detail, scores);
@@ -67,7 +69,7 @@ class Regression {
     for (Index i = 0; i < candidates.size; ++i) {
       if (candidates.shared) {
         dense().encode(0, candidates.features(i), z_);
-        dense()[0].fit.gaussian().carry(z_, 1, whitened_);
+        dense()[0].fit.gaussian().pull_back(z_, 1, whitened_);
         load(i, whitened_, scores);
         scores[i].factor_variance += dot(whitened_, whitened_);
       } else {
@@ -128,7 +130,7 @@ class Regression {
         random.fill_normal(noise);
         top->colour(noise, shift);
         shift = dense()[arm].fit.data().prior.precision_times(shift);
-        dense()[arm].fit.gaussian().carry(shift, 1, noise);
+        dense()[arm].fit.gaussian().pull_back(shift, 1, noise);
         dense()[arm].fit.gaussian().colour(noise, shift);
         theta += shift;
       }
@@ -143,9 +145,9 @@ class Regression {
   std::vector<double> sparse_names() const { return sparse_.names(); }
   void for_each_sparse_part(auto visit) { visit(sparse_); }
 
-  void keep(const Snapshot& snapshot) {
-    chains_.keep(snapshot);
-    sparse_.keep(snapshot.at("sparse"), dense());
+  void serialize(const Snapshot& snapshot) {
+    chains_.serialize(snapshot);
+    sparse_.serialize(snapshot.at("sparse"), dense());
     snapshot("drift", drift_);
   }
 
@@ -172,10 +174,10 @@ class Regression {
       const GlmArm& arm = dense()[candidates.arm(i)];
       if (!arm.in_hierarchy) continue;
       dense().encode(candidates.arm(i), candidates.features(i), z_);
-      arm.fit.gaussian().carry(z_, 1, whitened_);
+      arm.fit.gaussian().pull_back(z_, 1, whitened_);
       arm.fit.gaussian().colour(whitened_, z_);
       z_ = arm.fit.data().prior.precision_times(z_);
-      top->carry(z_, 1, whitened_);
+      top->pull_back(z_, 1, whitened_);
       load(i, whitened_, scores);
     }
     scores.factors += z_.size();

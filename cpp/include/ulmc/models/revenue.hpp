@@ -41,11 +41,13 @@ class Revenue {
     refund_.remove_arm(arm);
   }
 
-  Candidates expand(const Candidates& asked) const { return chance_.expand(asked); }
+  Candidates candidates_for(const Question& question, Index size) const {
+    return chance_.candidates_for(question, size);
+  }
 
   void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
     chance_.describe(candidates, std::max(detail, Detail::kSpread), scores);
-    const Candidates asked{*candidates.asked, candidates.size, candidates.shared};
+    const Candidates asked = candidates.as_asked();
     amount_.describe_as_normal(asked, detail, sizes_);
     refunds_.reset(candidates.size);
     if (has_refunds_) refund_.describe_as_normal(asked, detail, refunds_);
@@ -106,8 +108,8 @@ class Revenue {
     refund_.for_each_sparse_part(visit);
   }
 
-  void keep(const Snapshot& snapshot) {
-    chance_.keep(snapshot);
+  void serialize(const Snapshot& snapshot) {
+    chance_.serialize(snapshot);
     snapshot("amount", amount_);
     snapshot("refund", refund_);
     snapshot("has_refunds", has_refunds_);

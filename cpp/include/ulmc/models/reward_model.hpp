@@ -10,8 +10,10 @@ namespace ulmc {
 template <class M>
 concept Scorer = requires(M& model, const M& view, const Candidates& candidates, Scores& scores,
                           std::span<double> values) {
-  { view.expand(candidates) } -> std::same_as<Candidates>;  // with any features that it makes
-  view.describe(candidates, Detail::kDraws, scores);        // which also checks the features
+  {
+    view.candidates_for(candidates.question, 1)
+  } -> std::same_as<Candidates>;                      // with any features that it makes
+  view.describe(candidates, Detail::kDraws, scores);  // which also checks the features
   view.to_rewards(values);
   requires PosteriorArms<decltype(model.chains().arms)>;
   view.chains();
@@ -32,7 +34,7 @@ template <class M>
 concept Inspectable = requires(M& model, const M& view, Index arm, const Snapshot& snapshot) {
   { view.draws(arm, std::nullopt) } -> std::same_as<std::unique_ptr<Draws>>;
   { view.sparse_names() } -> std::same_as<std::vector<double>>;
-  model.keep(snapshot);
+  model.serialize(snapshot);
 };
 
 template <class M>

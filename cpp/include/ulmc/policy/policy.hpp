@@ -126,9 +126,9 @@ class PolicyOf final : public Policy {
     return model().draws(checked(arm), seed);
   }
 
-  void keep(Arrays& arrays, bool reading) override {
+  void serialize(Arrays& arrays, bool reading) override {
     const Snapshot snapshot(arrays, reading);
-    thompson_.model.keep(snapshot);
+    thompson_.model.serialize(snapshot);
     snapshot("random", thompson_.random);
   }
 
@@ -156,7 +156,7 @@ class PolicyOf final : public Policy {
     Heartbeat::report(question.features.size() + 100.0 * count);
     const Index size = options().shared ? question.rows : count;
     if (!question.values.empty()) check_values("list of values", question.values, size);
-    return model().expand({question, size, options().shared, &question});
+    return model().candidates_for(question, size);
   }
 
   Thompson<Model> thompson_;

@@ -62,7 +62,8 @@ class Gaussian {
     }
   }
 
-  [[gnu::noinline]] void carry(const Vector& g, double scale, Vector& out) const {
+  // out = scale · Sᵀ g, which takes a gradient in θ back to the whitened coordinates.
+  [[gnu::noinline]] void pull_back(const Vector& g, double scale, Vector& out) const {
     for_columns([&]<Index kCount>(Index first) {
       Pack totals[kCount]{};
       for (Index i = 0; i < first + kCount; i += kPack) {
@@ -74,23 +75,23 @@ class Gaussian {
   }
 
   // Sᵀz. An update mostly follows a decision on the same row, so a wide row's result is kept.
-  void carry_row(const Vector& z, Vector& out) const {
-    if (dimension() < 32) return carry(z, 1, out);
+  void pull_back_row(const Vector& z, Vector& out) const {
+    if (dimension() < 32) return pull_back(z, 1, out);
     if (!has_row_ || std::memcmp(row_.data(), z.data(), z.size() * sizeof(double)) != 0) {
       has_row_ = false;
-      if (row_.size() != z.size()) carried_ = row_ = z;
+      if (row_.size() != z.size()) pulled_back_ = row_ = z;
       std::copy_n(z.data(), z.size(), row_.data());
-      carry(z, 1, carried_);
+      pull_back(z, 1, pulled_back_);
       has_row_ = true;
     }
-    std::copy_n(carried_.data(), z.size(), out.data());
+    std::copy_n(pulled_back_.data(), z.size(), out.data());
   }
 
   // Becomes exp(pull·θ - θᵀPθ/2), given P's lower triangle. False if that overflows.
   bool assign(Matrix precision, const Vector& pull) {
     if (!pull.allFinite() || !invert(precision)) return false;
     Vector whitened(dimension());
-    carry(pull, 1, whitened);
+    pull_back(pull, 1, whitened);
     colour(whitened, centre);
     return true;
   }
@@ -152,9 +153,10 @@ class Gaussian {
     *this = std::move(next);
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("centre", centre);
-    snapshot.triangle("root", root_), has_row_ = false;
+    snapshot.triangle("root", root_);
+    has_row_ = false;
   }
 
   Vector centre;
@@ -189,7 +191,8 @@ class Gaussian {
 
   void invert_factor(const Matrix& lower) {
     const Index size = dimension();
-    root_.setZero(), has_row_ = false;
+    root_.setZero();
+    has_row_ = false;
     if (size > 128) {  // out of the cache, Eigen's blocked solve is faster
       root_.topRows(size).setIdentity();
       for (Index first = 0; first < size; first += 64) {
@@ -219,7 +222,7 @@ class Gaussian {
 
   Matrix root_;
   Vector removes_;  // scratch space
-  mutable Vector row_, carried_;
+  mutable Vector row_, pulled_back_;
   mutable bool has_row_ = false;
 };
 

@@ -12,8 +12,10 @@ struct DiagonalGaussian {
     theta = centre + scale * sd.cwiseProduct(y);
   }
   void whiten(const Vector& theta, Vector& y) const { y = (theta - centre).cwiseQuotient(sd); }
-  void carry_row(const Vector& z, Vector& out) const { carry(z, 1, out); }
-  void carry(const Vector& g, double scale, Vector& out) const { out = scale * sd.cwiseProduct(g); }
+  void pull_back_row(const Vector& z, Vector& out) const { pull_back(z, 1, out); }
+  void pull_back(const Vector& g, double scale, Vector& out) const {
+    out = scale * sd.cwiseProduct(g);
+  }
 
   // out = P (θ - m)
   void gradient(const Vector& theta, Vector& out) const {

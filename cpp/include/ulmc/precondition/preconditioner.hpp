@@ -8,16 +8,16 @@ namespace ulmc {
 
 template <class M>
 concept Preconditioner = requires(const M& map, const Vector& in, double scale, Vector& out) {
-  map.unwhiten(in, scale, out);  // θ from y
-  map.whiten(in, out);           // y from θ, at scale 1
-  map.carry(in, scale, out);     // scale · Sᵀ g, for a gradient g in θ
+  map.unwhiten(in, scale, out);   // θ from y
+  map.whiten(in, out);            // y from θ, at scale 1
+  map.pull_back(in, scale, out);  // scale · Sᵀ g, for a gradient g in θ
 };
 
 // The paper's chain runs on θ itself.
 struct Identity {
   void unwhiten(const Vector& y, double scale, Vector& theta) const { theta = scale * y; }
   void whiten(const Vector& theta, Vector& y) const { y = theta; }
-  void carry(const Vector& g, double scale, Vector& out) const { out = scale * g; }
+  void pull_back(const Vector& g, double scale, Vector& out) const { out = scale * g; }
 };
 
 // A Gaussian's largest curvature, by power iteration, which never overstates it.

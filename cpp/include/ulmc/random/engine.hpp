@@ -5,17 +5,10 @@
 #include <array>
 #include <cstdint>
 
+#include "ulmc/support/hash.hpp"
 #include "ulmc/support/snapshot.hpp"
 
 namespace ulmc {
-
-// A well-mixed function of a seed and a counter (SplitMix64), for deriving further seeds.
-constexpr std::uint64_t mix(std::uint64_t seed, std::uint64_t counter) {
-  std::uint64_t z = seed + (counter + 1) * 0x9e3779b97f4a7c15;
-  z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
-  z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
-  return z ^ (z >> 31);
-}
 
 class Engine {
  public:
@@ -50,7 +43,7 @@ class Engine {
     for (Index i = 0; i < 4 * kGroups; ++i) stored[i] = s[i / kGroups][i % kGroups];
   }
 
-  void keep(const Snapshot& snapshot) { snapshot("state", state_); }
+  void serialize(const Snapshot& snapshot) { snapshot("state", state_); }
 
  private:
   std::array<std::uint32_t, 4 * kLanes> state_;

@@ -48,7 +48,7 @@ class Random {
     return product >> 32;
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("engine", engine_);
     snapshot("words", words_);
     snapshot("next_word", next_word_);

@@ -39,7 +39,7 @@ class Chain {
       if (sampler.scheme == Scheme::kGaussian) {
         random.fill_normal(phase_.x);
       } else if (sampler.draws_gaussian(posterior.shape())) {
-        std::get<Ubu>(*integrator_).coast(phase_, random, steps);
+        std::get<Ubu>(*integrator_).run_without_force(phase_, random, steps);
       } else {
         run(*integrator_, phase_, std::ref(force), random, steps);
       }
@@ -66,7 +66,7 @@ class Chain {
     theta += std::sqrt(variance) * noise.cast<double>();
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("x", phase_.x);
     snapshot("v", phase_.v);
     snapshot("scale", scale_);

@@ -49,7 +49,8 @@ class DrawCache {
         draws.row(i) = work.a.cast<float>();
       }
     }
-    epoch_ = epoch, temperature_ = tuning.temperature;
+    epoch_ = epoch;
+    temperature_ = tuning.temperature;
     return draws_ = std::move(draws);
   }
 

@@ -45,7 +45,7 @@ auto force_of(const Potential auto& potential, const Preconditioner auto& map, d
     Heartbeat::report(200 + 20.0 * y.size());
     map.unwhiten(y, scale, work.theta);
     potential(work.theta, work.a);
-    map.carry(work.a, scale / tuning.temperature, out);
+    map.pull_back(work.a, scale / tuning.temperature, out);
     if (sampler.precondition) complete_force(sampler, tuning, y, out);
   };
 }

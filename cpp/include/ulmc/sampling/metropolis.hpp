@@ -61,7 +61,7 @@ class MetropolisChain {
     auto force = [&](const Vector& xi, Vector& out) {
       frame_.unwhiten(xi, 1, work.theta);
       gradient_();
-      frame_.carry(work.a, 1, out);
+      frame_.pull_back(work.a, 1, out);
       out -= xi;
       clip_force(out, step);
       kinetic += step * (step * dot(out, out) / 2 - dot(out, phase_.v));

@@ -12,7 +12,7 @@ struct Roughness {
   double stiffness = 0;  // the remainder's curvature
   double noise = 0;      // the variance, per coordinate, of its estimate from one row
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("stiffness", stiffness);
     snapshot("noise", noise);
     snapshot.require(stiffness >= 0 && noise >= 0, "stiffness");

@@ -16,13 +16,12 @@ struct Sampler {
         full(settings.words.at("gradient") == "full"),
         automatic(settings.words.at("gradient") == "automatic"),
         precondition(settings.number("precondition").value_or(true)),
+        chooses_friction(settings.words.contains("friction")),
         friction(settings.number("friction").value_or(kUsualFriction)),
         step_size(settings.number("step_size")),
         noise_amplitude(settings.number("noise_amplitude")),
         steps(settings.number("steps")),
-        batch_size(settings.number("batch_size")) {
-    if (settings.words.contains("friction")) friction.reset();  // The word is "auto".
-  }
+        batch_size(settings.number("batch_size")) {}
 
   // Whether its draws are exactly those of the Gaussian part.
   bool draws_gaussian(const Shape& shape) const {
@@ -41,7 +40,9 @@ struct Sampler {
   Scheme scheme;
   bool plain, full, automatic;  // a plain minibatch has no control variate
   bool precondition;
-  std::optional<double> friction, step_size, noise_amplitude;
+  bool chooses_friction;  // if it was given as the word "auto"
+  double friction;
+  std::optional<double> step_size, noise_amplitude;
   std::optional<Index> steps, batch_size;
 };
 
@@ -94,8 +95,9 @@ inline double safe_step(const Sampler& sampler, double friction, double top) {
 // both short, so a draw takes about √κ steps where the overdamped sampler needs κ.
 inline double friction_for(double bottom) { return 1.5 * std::sqrt(bottom); }
 
+// A preconditioned chain has curvatures near 1, which the usual friction suits.
 inline double choose_friction(const Sampler& sampler, double bottom, double top) {
-  if (sampler.friction) return *sampler.friction;
+  if (!sampler.chooses_friction || sampler.precondition) return sampler.friction;
   if (sampler.scheme != Scheme::kExponential) return friction_for(bottom);
   // The paper's step heats the chain by h top / 2γ, so it needs more friction the longer it is.
   const double step = sampler.step_size.value_or(safe_step(sampler, kUsualFriction, top));

@@ -5,8 +5,8 @@
 // column's reach is an outlier. Each outlier doubles the reach, so one that keeps coming is none.
 #pragma once
 
-#include "ulmc/random/engine.hpp"
 #include "ulmc/support/defaults.hpp"
+#include "ulmc/support/hash.hpp"
 #include "ulmc/support/table.hpp"
 
 namespace ulmc {
@@ -110,7 +110,7 @@ class Scaler {
     }
   }
 
-  void keep(const Snapshot& snapshot, const Vector& guess) {
+  void serialize(const Snapshot& snapshot, const Vector& guess) {
     guess_ = guess;
     snapshot("sample", sample_);
     snapshot.require(sample_.begin() == 0 && sample_.size() <= kRows, "sample");

@@ -1,6 +1,6 @@
 // The named arrays that a class chooses to keep: what it has learned, and nothing that it can work
 // out again. The names belong to the file format (docs/file-format.md), not to the class. One
-// `keep` method both writes and reads them, so the two cannot drift apart.
+// `serialize` method both writes and reads them, so the two cannot drift apart.
 #pragma once
 
 #include <algorithm>
@@ -58,7 +58,7 @@ class Snapshot {
     } else if constexpr (requires { field.data(); }) {
       (*this)(name, field.data(), std::ssize(field));
     } else {
-      field.keep(at(name));
+      field.serialize(at(name));
     }
   }
 

@@ -48,7 +48,7 @@ class Table {
     end_ = row;
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     std::vector<double> values;
     values.reserve(size() * width_);
     for (Index row = begin_; row < end_; ++row) {

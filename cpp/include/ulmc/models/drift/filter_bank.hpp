@@ -108,7 +108,7 @@ class FilterBank {
     for (Arm& arm : arms_) arm.intercept *= factor;
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot.unless_zero("elapsed", elapsed_);
     if (!has_begun()) return;
     snapshot("weight", weight_);

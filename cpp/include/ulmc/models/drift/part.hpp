@@ -94,7 +94,7 @@ class DriftPart {
     if (std::exchange(can_undo_, false)) bank_ = before_;
   }
 
-  void keep(const Snapshot& snapshot) { bank_.keep(snapshot); }
+  void serialize(const Snapshot& snapshot) { bank_.serialize(snapshot); }
 
  private:
   struct Place {
@@ -136,7 +136,7 @@ class DriftPart {
     }
     if (group.weight == 0) return;
     if (group.rows > 1) z_ = total_ / group.weight;
-    fit.carry_row(z_, whitened_);
+    fit.pull_back_row(z_, whitened_);
     rows_.variance = dot(whitened_, whitened_) + sparse_variance / group.weight;
     const double noise = dispersion(group, dense);
     for (double& weight : rows_.weight) weight /= noise;

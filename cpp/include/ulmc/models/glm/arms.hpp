@@ -178,15 +178,15 @@ class GlmArms {
   };
   Events take_events() { return std::exchange(events_, {}); }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("clock", clock_);
     const Snapshot pooled = snapshot.at("pooled");
-    priors_.keep(pooled);
+    priors_.serialize(pooled);
     pooled.optional("first_rows", first_rows_, options.features);
     pooled.require(!first_rows_ || first_rows_->fits(size()), "first_rows");
     pooled("pending", upkeep_.pending);
     for (Index arm = 0; arm < size(); ++arm) {
-      arms_[arm].fit.keep(snapshot.at("arms").at(arm));
+      arms_[arm].fit.serialize(snapshot.at("arms").at(arm));
       snapshot.at("arms").at(arm)("unusual", arms_[arm].unusual);
       snapshot.at("arms").at(arm)("dispersion", arms_[arm].dispersion);
     }

@@ -24,7 +24,10 @@ inline void score_candidates(const Candidates& candidates, const Coordinates& co
       sizes += load(row + j) * load(row + j);
     }
     double total = sum(products), size = 0;
-    for (Index j = whole; j < width; ++j) total += row[j] * slopes[j], size += square(row[j]);
+    for (Index j = whole; j < width; ++j) {
+      total += row[j] * slopes[j];
+      size += square(row[j]);
+    }
     squares += sizes + size;
     scores[i] = total + level;
   }

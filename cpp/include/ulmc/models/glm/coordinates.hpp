@@ -49,7 +49,7 @@ class Coordinates {
     if (has_intercept()) theta[0] += reward_origin_ - dot(origin_, theta);
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("origin", origin_);
     snapshot("reward_origin", reward_origin_);
   }

@@ -52,7 +52,7 @@ class FirstRows {
     return fitting;
   }
 
-  void keep(const Snapshot& snapshot) { rows_.keep(snapshot); }
+  void serialize(const Snapshot& snapshot) { rows_.serialize(snapshot); }
 
  private:
   Index features_;

@@ -97,9 +97,9 @@ class Frame {
     return prior;
   }
 
-  void keep(const Snapshot& snapshot) {
-    coordinates.keep(snapshot);
-    scaler.keep(snapshot.at("scales"), coordinates.sizes());
+  void serialize(const Snapshot& snapshot) {
+    coordinates.serialize(snapshot);
+    scaler.serialize(snapshot.at("scales"), coordinates.sizes());
     const Snapshot rewards = snapshot.at("rewards");
     rewards("weight", weight_);
     rewards("mean", mean_);

@@ -46,10 +46,10 @@ class Priors {
     due_ = std::min(due_, due_after(updates_per_half_life));
   }
 
-  void keep(const Snapshot& snapshot) {
-    frame.keep(snapshot);
-    hierarchy.keep(snapshot.at("hierarchy"));
-    dispersion_.keep(snapshot.at("residuals"));
+  void serialize(const Snapshot& snapshot) {
+    frame.serialize(snapshot);
+    hierarchy.serialize(snapshot.at("hierarchy"));
+    dispersion_.serialize(snapshot.at("residuals"));
     snapshot("next_adaptation", due_);
   }
 

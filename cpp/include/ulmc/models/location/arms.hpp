@@ -42,9 +42,9 @@ class LocationArms {
     *this = std::move(copy);
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("clock", clock_);
-    for (Index arm = 0; arm < size(); ++arm) arms_[arm].keep(snapshot.at("arms").at(arm));
+    for (Index arm = 0; arm < size(); ++arm) arms_[arm].serialize(snapshot.at("arms").at(arm));
   }
 
   Options options;

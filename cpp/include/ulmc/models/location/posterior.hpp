@@ -66,7 +66,7 @@ class Location {
           prior_precision_.cwiseProduct(theta - prior_mean_);
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("rows", rows_);
     snapshot("sum", sum_);
     snapshot("weight", weight_);

@@ -93,7 +93,7 @@ class LayerChain {
     if (++steps_ % 4 == 0) update_mean();
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("start", start_);
     snapshot("x", phase_.x);
     snapshot("v", phase_.v);

@@ -32,7 +32,7 @@ class InputEncoder {
   // The columns that are there already keep their scales.
   void set_hashed(Index hashed) {
     const Index kept = columns();
-    for (Vector* each : {&centre_, &factor_}) {
+    for (Vector* each : {&centre_, &factor_, &gaps_}) {
       const Vector old = std::exchange(*each, Vector(dense_ + hashed));
       each->head(kept) = old;
     }
@@ -79,23 +79,20 @@ class InputEncoder {
   // `memory` is the number of rows that are not yet forgotten.
   void observe(const Vector& row, double memory) {
     if (seen_++ == 0) centre_ = row;
-    for (Index j = 0; j < columns(); ++j) {
-      // A column's first departure from its centre is all that is known of its scale.
-      const double gap = std::abs(row[j] - centre_[j]);
-      if (factor_[j] == 0 && gap > 1 / kLargest) factor_[j] = kInputGain / gap;
-    }
+    for (Index j = 0; j < columns(); ++j) note_gap(j, std::abs(row[j] - centre_[j]));
     scaler_.observe(row, memory);
     const std::size_t count = scaler_.seen();
     const bool is_due = std::has_single_bit(count) || count % 1024 == 0;
     if (is_due && (is_early() || scaler_.seen() >= kScalingRows)) follow_scaler();
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("centre", centre_);
     snapshot("factor", factor_);
+    snapshot("gaps", gaps_);
     snapshot("length", length_);
     snapshot("seen", seen_);
-    if (columns() > 0) scaler_.keep(snapshot.at("scales"), ones());
+    if (columns() > 0) scaler_.serialize(snapshot.at("scales"), ones());
   }
 
  private:
@@ -112,6 +109,14 @@ class InputEncoder {
     return ones;
   }
 
+  // A column's scale starts as the mean of its first gaps from the centre, whenever those come.
+  void note_gap(Index j, double gap) {
+    if (gaps_[j] >= kScalingRows || gap <= 1 / kLargest) return;
+    const double scale = factor_[j] > 0 ? kInputGain / factor_[j] : gap;
+    gaps_[j] += 1;
+    factor_[j] = kInputGain / std::lerp(scale, gap, 1 / gaps_[j]);
+  }
+
   // A new scale spoils what has been learned. So after the first rows, only a large change counts.
   void follow_scaler() {
     const auto differ = [](double a, double b, double ratio) {
@@ -124,13 +129,13 @@ class InputEncoder {
       const double scale = std::min(scaler_.scale[j], 4 * deviation);
       if (scale <= 1 / kLargest) continue;
       const double factor = kInputGain / scale;
-      const double shift = std::abs(middle - centre_[j]) / scale;
-      if (!is_early() && shift < 1.5 && !differ(factor, factor_[j], 4)) continue;
+      const double shift = std::abs(middle - centre_[j]) * factor_[j] / kInputGain;  // in scales
+      if (!is_early() && shift < 3 && !differ(factor, factor_[j], 4)) continue;
       centre_[j] = middle;
       factor_[j] = factor;
     }
     const double length = 1 / std::sqrt(std::max(mean_square_arcsinh(), 0.25));
-    if (is_early() || differ(length, length_, 1.5)) length_ = length;
+    if (is_early() || differ(length, length_, 3)) length_ = length;
   }
 
   double mean_square_arcsinh() const {
@@ -146,6 +151,7 @@ class InputEncoder {
   Index dense_;
   Scaler scaler_;
   Vector centre_, factor_;  // a column's median, and the gain over its scale
+  Vector gaps_;             // how many of a column's gaps `note_gap` has taken
   float length_ = 1;
   Index seen_ = 0;
   // Scratch space.

@@ -57,8 +57,8 @@ class Network {
   }
 
   // Gives each candidate a row of its own, since the output depends on its arm.
-  Candidates expand(const Candidates& asked) const {
-    const Question& question = asked.question;
+  Candidates candidates_for(const Question& question, Index size) const {
+    const Candidates asked{question, size, options().shared};
     const Index width = options().features;
     asked.check(options().given_features());
     check_entries(question.context);
@@ -74,6 +74,7 @@ class Network {
       row[width - 1] = output(asked.arm(i));
     }
     Candidates candidates = asked;
+    candidates.original = &question;
     candidates.question.features = expanded_;
     candidates.question.rows = asked.size;
     if (question.rows == 1) candidates.question.sparse = {question.sparse[0], {}};
@@ -90,7 +91,7 @@ class Network {
   void learn(const Observations& batch) {
     regression_.check(batch);
     if (batch.size() > 1) {
-      batch.check_each([&](const Observation& row) { chains().arms.check_sizes(expand(row)); });
+      batch.check_each([&](const Observation& row) { chains().arms.check_sizes(as_batch(row)); });
     }
     for (Index i = 0; i < batch.size(); ++i) learn_row(batch[i]);
   }
@@ -101,8 +102,8 @@ class Network {
   std::vector<double> sparse_names() const { return regression_.sparse_names(); }
   void for_each_sparse_part(auto visit) { regression_.for_each_sparse_part(visit); }
 
-  void keep(const Snapshot& snapshot) {
-    regression_.keep(snapshot);
+  void serialize(const Snapshot& snapshot) {
+    regression_.serialize(snapshot);
     const Snapshot own = snapshot.at("network");
     Index hashed = encoder_.hashed();
     own("hashed", hashed);
@@ -115,7 +116,7 @@ class Network {
     own("chain", chain_);
     own("random", random_);
     own("steps_due", steps_due_);
-    rows_.keep(own.at("rows"), hashed);
+    rows_.serialize(own.at("rows"), hashed);
   }
 
  private:
@@ -136,7 +137,7 @@ class Network {
     chain_.add_inputs(encoder_.columns() + 1 - chain_.layer().inputs(), random_);
   }
 
-  // Writes a row's features and waves. It leaves the row's `columns_` and `hidden_` units.
+  // Writes a row's features and waves. It also sets `columns_` and `hidden_` for that row.
   void write_row(Values features, std::initializer_list<Entries> entries, double* row) const {
     Heartbeat::report(encoder_.columns() * (hidden_.size() + 10.0));
     encoder_.gather(features, entries, columns_);
@@ -157,7 +158,7 @@ class Network {
   }
 
   // Returns the row as the regression takes it. The result refers to `row`, and to this object.
-  Observations expand(const Observation& row) const {
+  Observations as_batch(const Observation& row) const {
     expanded_.resize(options().features);
     write_row(row.context, {row.entries}, expanded_.data());
     expanded_.back() = output(row.arm);
@@ -173,7 +174,7 @@ class Network {
 
   void learn_row(const Observation& row) {
     const Index stored = dense()[row.arm].fit.data().rows.end();
-    regression_.learn(expand(row));
+    regression_.learn(as_batch(row));
     if (dense()[row.arm].fit.data().rows.end() == stored) return;
     // Sparse entries may come to a policy whose first row had none.
     if (row.entries.size() > 0 && encoder_.hashed() == 0) {
@@ -224,8 +225,7 @@ class Network {
         sampler_.scheme == Scheme::kSplit ? Scheme::kExponential : sampler_.scheme;
     const double batch = std::min(1.0, 1.0 * sampler_.batch_size.value_or(kBatchSize) / kBatchSize);
     const double step = kStepSize * batch * (scheme == Scheme::kOverdamped ? 0.5 : 1);
-    return {scheme, sampler_.step_size.value_or(step), sampler_.friction.value_or(kUsualFriction),
-            kTemperature};
+    return {scheme, sampler_.step_size.value_or(step), sampler_.friction, kTemperature};
   }
 
   InputEncoder encoder_;

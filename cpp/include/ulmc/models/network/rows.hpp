@@ -46,7 +46,7 @@ class TrainingRows {
   }
 
   // A row is saved as the number of its sums, and then each one's column and value.
-  void keep(const Snapshot& snapshot, Index columns) {
+  void serialize(const Snapshot& snapshot, Index columns) {
     for (std::size_t arm = 0; arm < arms_.size(); ++arm) {
       std::vector<double> flat;
       for (const std::vector<Sum>& row : arms_[arm].rows) {
@@ -66,7 +66,7 @@ class TrainingRows {
     double value;
   };
 
-  // The sums of an arm's latest rows. Older rows count as having none.
+  // The sums of an arm's latest rows.
   struct Arm {
     std::deque<std::vector<Sum>> rows;
     Index sums = 0;
@@ -93,7 +93,8 @@ class TrainingRows {
     return arm;
   }
 
-  // An arm whose sums have reached their limit offers only the rows that still have theirs.
+  // Once an arm has sums, it offers only the rows that have them. That leaves out the rows whose
+  // sums were dropped, and those from before there were hashed inputs.
   Index usable(Index arm, const GlmArms& dense) const {
     const Index stored = dense[arm].fit.data().rows.size();
     const Index with_sums = std::ssize(arms_[arm].rows);

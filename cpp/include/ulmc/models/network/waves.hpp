@@ -37,7 +37,7 @@ class Waves {
     std::ranges::copy(waves_, out + pairs);
   }
 
-  void keep(const Snapshot& snapshot) { snapshot("frequencies", frequencies_); }
+  void serialize(const Snapshot& snapshot) { snapshot("frequencies", frequencies_); }
 
  private:
   std::vector<float> frequencies_;  // all those of the first column, then of the second, and so on

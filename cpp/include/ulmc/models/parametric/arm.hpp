@@ -1,5 +1,5 @@
 // One arm of a parametric model. New rows update its Gaussian part at the anchor; once they have
-// changed it enough, all the rows are fitted again.
+// changed it enough, all the rows are fitted again. The anchor is the mode at the last refit.
 #pragma once
 
 #include "ulmc/models/parametric/mode.hpp"
@@ -31,12 +31,16 @@ class ParametricArm {
   ParametricFit updated(double now, Index max_history, Workspace& work) const {
     ParametricFit next = fit;
     const double factor = std::exp2(fit.now - now), size = fit.anchor.size();
-    next.now = now, next.end = rows.end(), ++next.version;
+    next.now = now;
+    next.end = rows.end();
+    ++next.version;
     if (next.end == 0) return next;
-    next.anchor_gradient *= factor, next.folded_weight *= factor, next.drift += size * (1 - factor);
+    next.anchor_gradient *= factor;
+    next.folded_weight *= factor;
+    next.drift += size * (1 - factor);
     next.weight *= factor;
     for (Index row = fit.end; row < next.end; ++row) {
-      next.weight += rows[row][rows.width() - 1] * std::exp2(rows[row][rows.width() - 3] - now);
+      next.weight += weight_of(row) * std::exp2(time_of(row) - now);
     }
 
     const ModeSearch added(posterior(next), {rows, fit.end, next.end}, work.batch);
@@ -61,7 +65,7 @@ class ParametricArm {
     rows.drop_before(fit.begin);
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("rows", rows);
     snapshot("fit", fit);
     snapshot("epoch", settled);
@@ -71,14 +75,17 @@ class ParametricArm {
                      "rows");
   }
 
-  Table rows;
+  Table rows;                  // the features, the time in half-lives, the reward and the weight
   ParametricFit fit, settled;  // now, and at the last refit
   Callback mean;
 
  private:
   // The growth that calls for a refit. Less wastes time; more leaves the anchor far from the chain.
   static constexpr double kGrowth = 0.3;
-  static constexpr Index kFewRows = 1000;
+  static constexpr Index kFewRows = 1000;  // below which a refit starts from the prior
+
+  double time_of(Index row) const { return rows[row][rows.width() - 3]; }
+  double weight_of(Index row) const { return rows[row][rows.width() - 1]; }
 
   Gaussian prior_gaussian() const {
     Gaussian gaussian(prior_.sd.size());
@@ -121,17 +128,19 @@ class ParametricArm {
     // Folding a quarter more than is needed leaves room to grow. Ten half-lives leave a thousandth.
     Index first =
         rows.size() > max_history ? next.end - (max_history - max_history / 4) : next.begin;
-    while (first < next.end && rows[first][rows.width() - 3] < next.now - 10) ++first;
+    while (first < next.end && time_of(first) < next.now - 10) ++first;
     if (first > next.begin) {
       const ModeSearch old(whole, {rows, next.begin, first}, work.batch);
       Gaussian folded = next.gaussian;
       old.expand_at(next.anchor, folded);
       next.folded = std::move(folded);
-      next.folded_weight = 1, next.begin = first;
+      next.folded_weight = 1;
+      next.begin = first;
     }
     next.anchor_gradient = ModeSearch(whole, whole.rows(), work.batch).rows_gradient(next.anchor);
     next.roughness = pilot(whole, work);
-    next.drift = 0, next.refitted_end = next.end;
+    next.drift = 0;
+    next.refitted_end = next.end;
   }
 
   Callback gradient_;

@@ -55,7 +55,9 @@ class ParametricArms {
             std::copy(row.context.begin(), row.context.end(), arms_[row.arm].rows.append());
         const auto [ticks, age] = clock.advance(row.time);
         now -= std::log2(clock.share(ticks));
-        tail[0] = now + std::log2(age), tail[1] = row.reward[0], tail[2] = row.weight;
+        tail[0] = now + std::log2(age);
+        tail[1] = row.reward[0];
+        tail[2] = row.weight;
       }
       for (Index arm = 0; arm < size(); ++arm) {
         if (now == now_ && arms_[arm].rows.end() == arms_[arm].fit.end) continue;
@@ -66,13 +68,14 @@ class ParametricArms {
       throw;
     }
     for (auto& [position, fit] : fits) arms_[position].adopt(std::move(fit));
-    clock_ = clock, now_ = now;
+    clock_ = clock;
+    now_ = now;
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("clock", clock_);
     snapshot("now", now_);
-    for (Index arm = 0; arm < size(); ++arm) arms_[arm].keep(snapshot.at("arms").at(arm));
+    for (Index arm = 0; arm < size(); ++arm) arms_[arm].serialize(snapshot.at("arms").at(arm));
   }
 
   Options options;

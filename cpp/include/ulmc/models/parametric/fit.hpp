@@ -10,9 +10,9 @@ struct ParametricFit {
   explicit ParametricFit(Index dimension)
       : gaussian(dimension), anchor(dimension), anchor_gradient(dimension), folded(dimension) {}
 
-  void keep(const Snapshot& snapshot) {
-    gaussian.keep(snapshot);
-    roughness.keep(snapshot);
+  void serialize(const Snapshot& snapshot) {
+    gaussian.serialize(snapshot);
+    roughness.serialize(snapshot);
     snapshot("anchor", anchor);
     snapshot("anchor_gradient", anchor_gradient);
     snapshot("folded", folded);

@@ -73,7 +73,7 @@ class ModeSearch {
     for (Index j = 0; j < size; ++j) {
       shorten(kReach, [&](double reach) {
         probe = gradient(probe = point + reach * frame.root().col(j)) - slope;
-        frame.carry(probe, 1 / reach, column);
+        frame.pull_back(probe, 1 / reach, column);
         return square(reach) * column[j];
       });
       hessian.col(j) = column;
@@ -86,7 +86,7 @@ class ModeSearch {
       }
     }
     Gaussian inner(size);
-    frame.carry(slope, -1, column);
+    frame.pull_back(slope, -1, column);
     if (!inner.assign(std::move(hessian), column)) return INFINITY;
     frame.centre = point;
     frame.reshape(inner);

@@ -12,11 +12,11 @@ inline double row_noise(const ParametricPosterior& posterior, const Vector& thet
                         Workspace& work) {
   double squares = 0;
   visit_all(posterior.rows(), work.batch, [&] {
-    const Matrix here = posterior.losses(work.batch, theta),
-                 there = posterior.losses(work.batch, posterior.fit.anchor);
+    const Matrix here = posterior.losses(work.batch, theta);
+    const Matrix there = posterior.losses(work.batch, posterior.fit.anchor);
     for (Index i = 0; i < work.batch.size(); ++i) {
-      posterior.gaussian().carry(work.a = here.col(i) - there.col(i),
-                                 posterior.weight(work.batch, i), work.b);
+      work.a = here.col(i) - there.col(i);
+      posterior.gaussian().pull_back(work.a, posterior.weight(work.batch, i), work.b);
       squares += dot(work.b, work.b);
     }
   });
@@ -32,8 +32,11 @@ inline Roughness pilot(const ParametricPosterior& posterior, Workspace& work) {
   Random random(posterior.fit.version);
   Phase phase(posterior.dimension());
   random.fill_normal(phase.v);
-  double &step = tuning.step_size, total = 0, steps = 0, farthest = -1;
-  Vector outpost(posterior.dimension());
+  double& step = tuning.step_size;
+  double total = 0, steps = 0;
+  // The rows' noise is measured where the chain was farthest from the centre.
+  Vector farthest(posterior.dimension());
+  double distance = -1;
   // A direction of curvature λ has forces of size √λ, so their squares measure the stiffness.
   const auto stiffness = [&] { return total / (steps + 1); };
   const auto potential = potential_of(posterior, usual, kBatch, work, random);
@@ -42,7 +45,10 @@ inline Roughness pilot(const ParametricPosterior& posterior, Workspace& work) {
     force(y, out);
     // Where the posterior is flat, the remainder only cancels the Gaussian part.
     total += std::min(dot(out, out), (out + y).squaredNorm());
-    if (dot(y, y) > farthest) farthest = dot(y, y), outpost = work.theta;
+    if (dot(y, y) > distance) {
+      distance = dot(y, y);
+      farthest = work.theta;
+    }
     ++steps;
   };
   for (double time = 0; time < kTime && steps < kMostSteps; time += 2 * step) {
@@ -50,7 +56,7 @@ inline Roughness pilot(const ParametricPosterior& posterior, Workspace& work) {
     Ubu::split({step}).run(phase, std::ref(measure), random, 2);
   }
   // The margins allow for the rows that arrive before the next pilot.
-  return {stiffness() + 0.25, 10 * row_noise(posterior, outpost, work)};
+  return {stiffness() + 0.25, 10 * row_noise(posterior, farthest, work)};
 }
 
 }  // namespace ulmc

@@ -100,7 +100,8 @@ struct ParametricPosterior {
                 batch.reward[i], " at theta=[", point, theta.size() > 10 ? ", ...]" : "]",
                 infinite ? "; it must be finite at the prior's mean"
                          : "; it must be defined wherever the prior allows theta to be"));
-    error.number = batch.number(i), error.infinite = infinite;
+    error.number = batch.number(i);
+    error.infinite = infinite;
     throw error;
   }
 

@@ -28,7 +28,7 @@ class CachedDraws {
       if (sample.count == 0 && !integrated && !options_.smoothing) return {0, sd};
       Vector z(arms_.dimension()), whitened(arms_.dimension());
       arms_.encode(arm, candidates_.features(i), z);
-      arms_.posterior(arm).gaussian().carry_row(z, whitened);
+      arms_.posterior(arm).gaussian().pull_back_row(z, whitened);
       ScoreLaw unit{0, 1};
       if (integrated) unit = marginal_law(arm).times(whitened[0] < 0 ? -1 : 1);
       if (sample.count > 0 && sd > 0) {

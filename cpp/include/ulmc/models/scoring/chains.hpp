@@ -143,8 +143,8 @@ class Chains {
 
   void warn_once(Index arm) const { warned_ = warned_ || warn_of_step(arm); }
 
-  void keep(const Snapshot& snapshot) {
-    arms.keep(snapshot);
+  void serialize(const Snapshot& snapshot) {
+    arms.serialize(snapshot);
     for (Index arm = 0; arm < arms.size(); ++arm) {
       snapshot.at("arms").at(arm)("chain", slots_[arm].chain);
       snapshot.at("arms").at(arm)("seed", slots_[arm].seed);
@@ -170,7 +170,7 @@ class Chains {
       scores[i].centre = dot(z, gaussian.centre);
       scores[i].chain_centre = scores[i].centre;
       if (!scores.has_chain_variances) continue;
-      gaussian.carry_row(z, whitened);
+      gaussian.pull_back_row(z, whitened);
       scores[i].chain_variance = dot(whitened, whitened);
     }
   }

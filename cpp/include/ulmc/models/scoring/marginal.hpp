@@ -21,7 +21,7 @@ class Marginal {
       y[0] = node(k);
       posterior.gaussian().unwhiten(y, scale, work.theta);
       posterior.remainder(work.theta, tuning.batch_size, work, random, work.a);
-      posterior.gaussian().carry(work.a, 1 / scale, force);
+      posterior.gaussian().pull_back(work.a, 1 / scale, force);
       // Without the clamp, a steep side would drown the losses that matter in rounding.
       const double slope = std::clamp(force[0] + y[0], -1e3, 1e3);
       masses_[k] = loss += (std::exchange(before, slope) + slope) * kSpacing / 2;

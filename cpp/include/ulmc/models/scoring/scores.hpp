@@ -16,7 +16,9 @@ struct Candidates {
   Question question;
   Index size;
   bool shared;
-  const Question* asked = nullptr;  // the question before a model added features to it
+  const Question* original = nullptr;  // if a model has added features to the caller's question
+
+  Candidates as_asked() const { return {original ? *original : question, size, shared}; }
 
   Index arm(Index i) const {
     return shared ? 0 : question.eligible.empty() ? i : question.eligible[i];

@@ -103,7 +103,7 @@ class SparseFeatures {
     return {feature.centre, share_in(feature.field) * feature.sizes / feature.squares};
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     std::vector<double> flat;
     for (const auto& [name, field, count, centre, sizes, squares] : features_)
       flat.insert(flat.end(), {1.0 * name.id, 1.0 * name.context, count, centre, sizes, squares});

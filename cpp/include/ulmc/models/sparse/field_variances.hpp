@@ -54,7 +54,7 @@ class FieldVariances {
     touched_.clear();
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     for (std::size_t i = 0; i < parts_.size(); ++i) {
       const Snapshot part = snapshot.at(i / 2).at(i % 2 == 0 ? "own" : "shared");
       part("variance", parts_[i].variance);

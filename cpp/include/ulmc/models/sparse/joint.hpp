@@ -61,7 +61,7 @@ class JointPosterior {
       slopes[j] = (sparse[j] - background_[j].mean) / background_[j].variance;
     for (Index first = 0; first < std::ssize(rows_); first += kRun)
       couple(std::span(rows_).subspan(first, std::min(kRun, std::ssize(rows_) - first)), slopes);
-    dense_.part.carry(gradient_, 1, part_);
+    dense_.part.pull_back(gradient_, 1, part_);
     out.head(width_) = part_ + y.head(width_);
     for (std::size_t j = 0; j < sparse.size(); ++j) slopes[j] *= frame_[j].sd;
   }

@@ -207,13 +207,13 @@ class SparsePart {
     return std::make_unique<SparseChain>(std::move(joint), mix(seed, seen_), report);
   }
 
-  void keep(const Snapshot& snapshot, const GlmArms& dense) {
+  void serialize(const Snapshot& snapshot, const GlmArms& dense) {
     snapshot.unless_zero("seen", seen_);
     if (is_empty()) return;
     snapshot("growth", growth_);
     snapshot.unless_zero("kept", kept_);
-    weights_.keep(snapshot);
-    rows_.keep(snapshot, weights_, dense.options.features);
+    weights_.serialize(snapshot);
+    rows_.serialize(snapshot, weights_, dense.options.features);
     follow_arms(dense);
   }
 

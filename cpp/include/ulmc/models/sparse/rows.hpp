@@ -116,7 +116,7 @@ class SparseRows {
     for (SparseRow& row : rows_) row.arm -= row.arm > arm;
   }
 
-  void keep(const Snapshot& snapshot, const SparseWeights& weights, Index width) {
+  void serialize(const Snapshot& snapshot, const SparseWeights& weights, Index width) {
     std::vector<double> flat, drifts;
     for (const SparseRow& row : rows_) {
       drifts.push_back(row.drift);

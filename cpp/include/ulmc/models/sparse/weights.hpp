@@ -210,8 +210,8 @@ class SparseWeights {
     }
   }
 
-  void keep(const Snapshot& snapshot) {
-    features.keep(snapshot);
+  void serialize(const Snapshot& snapshot) {
+    features.serialize(snapshot);
     follow_features();
     snapshot("fields", fields);
     for (std::size_t arm = 0; arm < arms_.size(); ++arm) {

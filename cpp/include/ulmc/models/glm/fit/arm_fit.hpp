@@ -50,7 +50,7 @@ class ArmFit {
 
   // Whether the posterior can take this row in double precision.
   bool can_take(const Vector& z, double reward, double weight, Workspace& work) const {
-    gaussian_.carry_row(z, work.theta);
+    gaussian_.pull_back_row(z, work.theta);
     const double size = 1 + std::abs(reward) + std::abs(dot(z, gaussian_.centre));
     return weight / data_.noise * dot(work.theta, work.theta) * size < 1e300;
   }
@@ -62,7 +62,7 @@ class ArmFit {
     const Likelihood& likelihood = *data_.likelihood;
     const auto [reward, weight, age, offset] = with_offset_applied(row);
     Vector& u = work.theta;
-    gaussian_.carry_row(z, u);
+    gaussian_.pull_back_row(z, u);
     const double eta = dot(z, gaussian_.centre) + offset;
     const double variance = dot(u, u);
     const Site site = new_site(likelihood, eta, variance, reward, weight / data_.noise);
@@ -201,14 +201,14 @@ class ArmFit {
     if (settled_ ? change > square(tolerance) * dimension() : data_.rows.size() > 0) settle();
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("data", data_);
     const Snapshot fit = snapshot.at("fit");
     const Snapshot upkeep = snapshot.at("upkeep");
     const Snapshot epoch = snapshot.at("epoch");
-    expansion_.keep(fit);
-    gaussian_.keep(fit);
-    curvature_.roughness.keep(fit);
+    expansion_.serialize(fit);
+    gaussian_.serialize(fit);
+    curvature_.roughness.serialize(fit);
     fit.optional("importance", curvature_.importance, 0);
     upkeep.optional("refit", refit_, dimension());
     upkeep.optional("probe", probe_, 0);

@@ -76,7 +76,7 @@ class CurvatureProbe {
            importance_.covers(rows.begin(), cursor_);
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("importance", importance_);
     snapshot("cursor", cursor_);
     snapshot("sum", sum_);

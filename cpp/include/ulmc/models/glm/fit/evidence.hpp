@@ -83,11 +83,11 @@ struct Evidence {
     return dot(pull, pull);
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("prior", prior);
     snapshot("noise", noise);
     snapshot("rows", rows);
-    offsets.keep(snapshot, rows.end());
+    offsets.serialize(snapshot, rows.end());
     snapshot.optional("folded", folded, dimension());
     snapshot("count", count);
     snapshot("weight", total_weight);
@@ -116,7 +116,7 @@ struct Evidence {
 struct Expansion {
   explicit Expansion(Index dimension) : total(dimension), point(dimension) {}
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("sites", sites);
     snapshot("total", total);
     snapshot("point", point);

@@ -47,8 +47,8 @@ class NewtonRefit {
     for (BestPoint& best : best_points_) best.loss *= factor;
   }
 
-  void keep(const Snapshot& snapshot) {
-    expansion.keep(snapshot);
+  void serialize(const Snapshot& snapshot) {
+    expansion.serialize(snapshot);
     snapshot.optional("folded", folded, expansion.point.size());
     snapshot("loss", loss_);
     snapshot("tolerance", tolerance_);

@@ -30,7 +30,7 @@ struct Prior {
 
   double curvature_bound() const { return precision.maxCoeff() + pivot.squaredNorm(); }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("mean", mean);
     snapshot("precision", precision);
     snapshot("pivot", pivot);

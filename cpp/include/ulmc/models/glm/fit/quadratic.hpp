@@ -62,7 +62,7 @@ class Quadratic {
     return dot(gradient, theta) / 2;
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot.triangle("hessian", hessian_);
     snapshot("linear", linear_);
     snapshot.unless_zero("pearson", pearson);

@@ -43,7 +43,7 @@ class Dispersion {
                     learned + doubt * std::max(0.0, widest - learned));
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("squares", pooled_.squares);
     snapshot("freedom", pooled_.freedom);
   }

@@ -83,11 +83,11 @@ class Hierarchy {
     if (scales_.size() > 1) learn_scales(slopes, frame);
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("shared", shared_);
     snapshot("level_variance", level_variance_);
     for (std::size_t i = 0; i < groups_.size(); ++i) {
-      groups_[i].variances.keep(i == 0 ? snapshot : snapshot.at(i));
+      groups_[i].variances.serialize(i == 0 ? snapshot : snapshot.at(i));
     }
     snapshot("scales", scales_);
     snapshot.require(level_variance_ > 0 && (scales_ > 0).all(), "scales");
@@ -137,7 +137,7 @@ class Hierarchy {
     const Prior& prior = arm.fit.data().prior;
     Vector whitened(mean.size());
     mean = prior.precision_times(shared - prior.mean);
-    arm.fit.gaussian().carry(mean, 1, whitened);
+    arm.fit.gaussian().pull_back(mean, 1, whitened);
     arm.fit.gaussian().unwhiten(whitened, 1, mean);
   }
 
@@ -162,7 +162,7 @@ class Hierarchy {
       }
       if (first == 0) continue;
       // The pivot measures the level in its prior's sds.
-      fit.carry(prior.pivot, 1, whitened);
+      fit.pull_back(prior.pivot, 1, whitened);
       const double variance = dot(whitened, whitened);
       const double unit = frame.unit * prior.pivot[0];
       levels.precision(0, k) = std::max(0.0, 1 / variance - 1) * square(unit);

@@ -104,7 +104,7 @@ struct GroupVariances {
     return std::sqrt(before * posterior_variance(before, log_evidence));
   }
 
-  void keep(const Snapshot& snapshot) {
+  void serialize(const Snapshot& snapshot) {
     snapshot("own_variance", own);
     snapshot("shared_variance", shared);
     snapshot.require(own > 0, "own_variance");

@@ -9,9 +9,9 @@ import pandas as pd
 
 from ulmc import tables
 from ulmc._core import version as VERSION
-from ulmc.experiments import paper, rates
-from ulmc.experiments.conditioning import conditioning
-from ulmc.experiments.panels import Lab, Panel, fitted_slope
+from ulmc.reproduction import paper, rates
+from ulmc.reproduction.conditioning import conditioning
+from ulmc.reproduction.panels import Panel, Runner, fitted_slope
 from ulmc.simulation.regret import estimate, summarise
 from ulmc.support import plots
 from ulmc.support.files import atomic_write
@@ -50,11 +50,11 @@ def reproduce(
     tried = ", ".join(f"{step:g}" for step in paper.TRIED_STEPS)
     report = [_PREFACE.format(version=VERSION, size=size, tried=tried)]
     for experiment in experiments:
-        lab, name = Lab(folder / "sweeps", quick, where, recorded), experiment.__name__
-        panels = experiment(lab)
+        runner, name = Runner(folder / "sweeps", quick, where, recorded), experiment.__name__
+        panels = experiment(runner)
         _write_curves(panels, folder / name)
         report += [f"## {getdoc(experiment)}\n", f"![{name}]({name}.png)\n", *map(_table, panels)]
-        report += [f"Left out, as it failed: {failure}\n" for failure in lab.failures]
+        report += [f"Left out, as it failed: {failure}\n" for failure in runner.failures]
     with atomic_write(folder / "report.md") as file:
         file.write("\n".join(report).encode())
     return folder / "report.md"

@@ -4,9 +4,9 @@ import pytest
 
 import ulmc
 from ulmc.cli import main
-from ulmc.experiments import conditioning, paper
-from ulmc.experiments.moments import squared_distances
-from ulmc.experiments.panels import Lab, fitted_slope
+from ulmc.reproduction import conditioning, paper
+from ulmc.reproduction.moments import squared_distances
+from ulmc.reproduction.panels import Runner, fitted_slope
 
 
 @pytest.mark.parametrize("integrator", ["exponential", "ubu", "baoab"])
@@ -50,19 +50,19 @@ def test_the_automatic_friction_is_within_a_factor_of_two_of_the_best(kappa):
 
 
 def test_tuning_keeps_the_best_step_and_notes_one_that_diverges(tmp_path):
-    lab = Lab(tmp_path, quick=False)
+    runner = Runner(tmp_path, quick=False)
     tuned = paper.underdamped(step_size=[1e-4, 0.5, 1e4], steps=[5, 10])
-    values = lab.regret("a", paper.STANDARD, paper.EXACT | {"tuned": tuned}, seeds=6, x="steps")
+    values = runner.regret("a", paper.STANDARD, paper.EXACT | {"tuned": tuned}, seeds=6, x="steps")
     assert list(values.groupby(["curve", "x"]).size()) == [6] * 4
     assert set(values["step_size"].dropna()) == {0.5}
-    assert len(lab.failures) == 2
+    assert len(runner.failures) == 2
 
 
 def test_every_experiment_writes_a_figure_its_curves_and_its_part_of_the_report(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(Lab, "seeds", lambda self, full: 2)
-    monkeypatch.setattr(Lab, "rounds", lambda self, full: full // 100)
+    monkeypatch.setattr(Runner, "seeds", lambda self, full: 2)
+    monkeypatch.setattr(Runner, "rounds", lambda self, full: full // 100)
     ratings = tmp_path / "ratings.csv"
     ratings.write_text("restaurant,rating\na,5\na,4\nb,2\nb,4\n")
     assert main(["reproduce", "--out", str(tmp_path), "--quick", "--ratings", str(ratings)]) == 0

@@ -33,7 +33,7 @@ def of_fit(outcomes: Outcomes, inputs: Inputs) -> list[str]:
 
 def of_comparison(outcomes: Outcomes, inputs: Inputs, arms: NDArray[np.intp]) -> list[str]:
     """Return the signs that the arms did not meet the same kind of rows."""
-    found = list(stand_ins(inputs.contexts.columns, arms))
+    found = list(confounders(inputs.contexts.columns, arms))
     if outcomes.has_fixed_split(arms):
         found += drift(arms, outcomes.rewards, outcomes.counts)
     return found
@@ -63,7 +63,7 @@ def leaks(
             )
 
 
-def stand_ins(features: Mapping[Any, NDArray[Any]], arms: NDArray[np.intp]) -> Iterator[str]:
+def confounders(features: Mapping[Any, NDArray[Any]], arms: NDArray[np.intp]) -> Iterator[str]:
     """Yield a warning for each feature whose every value comes with just one arm."""
     sample, count = _sample(len(arms)), arms.max() + 1
     for name, values in features.items() if np.bincount(arms).max() < len(arms) - _FEW else ():

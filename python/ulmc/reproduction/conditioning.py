@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from ulmc.experiments.panels import Lab, Panel
 from ulmc.models import Linear
 from ulmc.models.base import spec_of
 from ulmc.posterior.cores import feed, make_core
 from ulmc.posterior.diagnostics import effective_size
+from ulmc.reproduction.panels import Panel, Runner
 from ulmc.samplers import LMC, ULMC, sampler_settings
 
 _CONDITION_NUMBERS = (10, 100, 1000, 10_000)
@@ -18,7 +18,7 @@ _TRIED_FRICTIONS = (0.25, 0.5, 1, 2, 4)  # each over √κ
 _DIMENSION = 5
 
 
-def conditioning(lab: Lab) -> list[Panel]:
+def conditioning(runner: Runner) -> list[Panel]:
     """Momentum and the condition number
 
     The posterior is a Gaussian in five dimensions, with curvatures from 1 to κ. No sampler has a
@@ -26,18 +26,18 @@ def conditioning(lab: Lab) -> list[Panel]:
     is the effective draws of the worst coefficient, or of its square, for 1,000 gradients.
     "Tuned" is the best of five frictions, chosen on the same seeds.
     """
-    draws = max(lab.rounds(2000), 100)
+    draws = max(runner.rounds(2000), 100)
     rows = []
     for kappa in _CONDITION_NUMBERS:
         # The steps between draws only have to keep the draws few.
-        slow, quick = ceil(kappa / 2 * lab.rounds(2000) / draws), ceil(kappa**0.5)
+        slow, quick = ceil(kappa / 2 * runner.rounds(2000) / draws), ceil(kappa**0.5)
         samplers: dict[str, list[ULMC | LMC]] = {
             "overdamped": [LMC(precondition=False, steps=slow)],
             "friction 2": [underdamped(2, slow)],
             'friction "auto"': [underdamped("auto", quick)],
             "friction tuned": [underdamped(each / kappa**0.5, quick) for each in _TRIED_FRICTIONS],
         }
-        seeds = range(lab.seeds(4))
+        seeds = range(runner.seeds(4))
         for name, tried in samplers.items():
             found = [[efficiency(each, kappa, draws, seed) for seed in seeds] for each in tried]
             best = max(found, key=sum)

@@ -6,7 +6,7 @@ from functools import partial
 from inspect import signature
 from typing import Any
 
-from ulmc.experiments import imports, own
+from ulmc.experiments import imports, user_code
 from ulmc.experiments.problems import Problem
 from ulmc.policies.baselines import UCB, EpsilonGreedy, Uniform
 from ulmc.policies.thompson import ThompsonSampling
@@ -42,9 +42,9 @@ def build(problem: Problem, seed: int, /, kind: str, **settings: Any) -> Policy:
     arms = problem.environment.arms
     if kind in _BASELINES:
         return _BASELINES[kind](arms, seed=seed, **settings)
-    model = own.model(settings.get("model"), lambda: problem.model)
+    model = user_code.model(settings.get("model"), lambda: problem.model)
     if imports.is_path(kind):
-        return own.policy(kind, arms, model, seed, settings, problem.options)
+        return user_code.policy(kind, arms, model, seed, settings, problem.options)
     settings.pop("model", None)
     options = {key: settings.pop(key) for key in _POLICY_KEYS if key in settings}
     prior = {key: settings.pop(key) for key in _PRIOR_KEYS if key in settings}

@@ -38,7 +38,7 @@ def fitted_slope(values: pd.DataFrame) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
-class Lab:
+class Runner:
     """Runs grids under `folder`, at full size or `quick`, and notes the settings that failed."""
 
     folder: Path

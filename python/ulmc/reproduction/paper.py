@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ulmc.experiments.jobs import Settings
-from ulmc.experiments.panels import Lab, Panel
+from ulmc.reproduction.panels import Panel, Runner
 
 STANDARD: Settings = {"kind": "gaussian"}
 EXACT: dict[str, Settings] = {"exact": {"kind": "exact"}}
@@ -35,7 +35,7 @@ def _contest(dimension: int = 10, **settings: Any) -> dict[str, Settings]:
     }
 
 
-def regret(lab: Lab) -> list[Panel]:
+def regret(runner: Runner) -> list[Panel]:
     """Regret on the standard problem
 
     10 arms, d = 10. The paper claims that underdamped Thompson sampling matches the exact one,
@@ -45,12 +45,12 @@ def regret(lab: Lab) -> list[Panel]:
     for name, settings in {"full": {}, "minibatch": _MINIBATCH}.items():
         tuned = underdamped(step_size=TRIED_STEPS, **settings)
         policies = _contest(**settings) | {"underdamped, tuned": tuned, "UCB": {"kind": "ucb"}}
-        values = lab.regret(f"regret-{name}", STANDARD, policies, seeds=100)
+        values = runner.regret(f"regret-{name}", STANDARD, policies, seeds=100)
         panels.append(Panel(f"{name.capitalize()} gradients", values))
     return panels
 
 
-def dimension(lab: Lab) -> list[Panel]:
+def dimension(runner: Runner) -> list[Panel]:
     """Dimension
 
     Every sampler gets √(d/10) gradients a round, or d/10, for 500 rounds in the full run. The
@@ -59,7 +59,7 @@ def dimension(lab: Lab) -> list[Panel]:
     panels = []
     for name, growth, power in [("root", "√d", 0.5), ("linear", "d", 1.0)]:
         values = [
-            lab.regret(
+            runner.regret(
                 f"dimension-{name}-{d}",
                 STANDARD | {"dimension": d},
                 _contest(d, steps=math.ceil((d / 10) ** power)),
@@ -73,7 +73,7 @@ def dimension(lab: Lab) -> list[Panel]:
     return panels
 
 
-def settings(lab: Lab) -> list[Panel]:
+def settings(runner: Runner) -> list[Panel]:
     """The sampler's settings
 
     One setting changes at a time. The step diverges once h u L_n passes about twice the friction,
@@ -100,12 +100,12 @@ def settings(lab: Lab) -> list[Panel]:
     symbols = dict(zip(studies, "hIkuγ", strict=True))
     panels = []
     for key, policies in studies.items():
-        values = lab.regret(f"settings-{key}", STANDARD, EXACT | policies, seeds=40, x=key)
+        values = runner.regret(f"settings-{key}", STANDARD, EXACT | policies, seeds=40, x=key)
         panels.append(Panel(key.replace("_", " ").capitalize(), values, symbols[key], log="x"))
     return panels
 
 
-def priors(lab: Lab) -> list[Panel]:
+def priors(runner: Runner) -> list[Panel]:
     """Priors and smoothing
 
     The parameters are drawn from the good prior. Smoothing adds noise of variance 1/(ρ L_n) to
@@ -118,7 +118,7 @@ def priors(lab: Lab) -> list[Panel]:
     }
     panels = []
     for name, (law, prior) in choices.items():
-        values = lab.regret(f"priors-{name}", STANDARD, _contest(**prior), seeds=60)
+        values = runner.regret(f"priors-{name}", STANDARD, _contest(**prior), seeds=60)
         panels.append(Panel(f"{name.capitalize()} prior, {law}", values))
     policies = EXACT | {
         "underdamped": underdamped(),
@@ -126,11 +126,11 @@ def priors(lab: Lab) -> list[Panel]:
         "smoothed, the proofs' ρ": underdamped(smoothing=True, temperature=8 * (256 + 16 * 10)),
         "exact, the proofs' ρ": {"kind": "exact", "temperature": 8 * 10},
     }
-    values = lab.regret("priors-smoothing", STANDARD, policies, seeds=60)
+    values = runner.regret("priors-smoothing", STANDARD, policies, seeds=60)
     return [*panels, Panel("Smoothing", values, log="y")]
 
 
-def long_run(lab: Lab) -> list[Panel]:
+def long_run(runner: Runner) -> list[Panel]:
     """Long runs and ill-conditioned problems
 
     The noise of a plain minibatch does not shrink as observations arrive, whereas that of the
@@ -151,7 +151,7 @@ def long_run(lab: Lab) -> list[Panel]:
     panels = []
     for kind, policies, rounds in [("gaussian", gaussian, 40_000), ("logistic", logistic, 20_000)]:
         environment = {"kind": kind, "arms": 5}
-        values = lab.regret(f"long-{kind}", environment, policies, seeds=24, rounds=rounds)
+        values = runner.regret(f"long-{kind}", environment, policies, seeds=24, rounds=rounds)
         panels.append(Panel(f"{kind.capitalize()} arms", values))
     samplers: dict[str, Settings] = EXACT | {
         "default, 1 step": {"kind": "ulmc", "steps": 1},
@@ -159,20 +159,20 @@ def long_run(lab: Lab) -> list[Panel]:
         "paper's, steps ∝ κ": {"kind": "paper"},
     }
     for kappa in (1, 100):
-        values = lab.regret(
+        values = runner.regret(
             f"condition-{kappa}", STANDARD | {"condition": kappa}, samplers, seeds=60
         )
         panels.append(Panel(f"κ = {kappa}", values))
     return panels
 
 
-def restaurants(lab: Lab) -> list[Panel]:
+def restaurants(runner: Runner) -> list[Panel]:
     """Restaurants
 
     Each round draws one of the chosen restaurant's recorded ratings. The model is linear, with a
     learned level and noise. As d = 1, the theoretical steps are h = 1.
     """
-    ratings = {"kind": "recorded", "model": "linear"} | lab.ratings
+    ratings = {"kind": "recorded", "model": "linear"} | runner.ratings
     others = {"default": "ulmc", "UCB": "ucb", "ε-greedy": "epsilon-greedy"}
     policies = _contest(1) | {name: {"kind": kind} for name, kind in others.items()}
-    return [Panel("Restaurant ratings", lab.regret("restaurants", ratings, policies, seeds=100))]
+    return [Panel("Restaurant ratings", runner.regret("restaurants", ratings, policies, seeds=100))]

@@ -6,11 +6,11 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from ulmc.experiments import paper
-from ulmc.experiments.moments import squared_distances
-from ulmc.experiments.panels import Lab, Panel
 from ulmc.models import GaussianLocation
 from ulmc.policies.thompson import ThompsonSampling
+from ulmc.reproduction import paper
+from ulmc.reproduction.moments import squared_distances
+from ulmc.reproduction.panels import Panel, Runner
 from ulmc.samplers import ULMC
 from ulmc.support.streams import generator
 
@@ -18,7 +18,7 @@ _DIMENSIONS = (10, 30, 100, 300, 1000)
 _STEPS = np.unique(np.geomspace(1, 1e7, 800).round())
 
 
-def rates(lab: Lab) -> list[Panel]:
+def rates(runner: Runner) -> list[Panel]:
     """The proved rates
 
     Each slope is fitted on log-log axes. The radius is the root mean square distance of the paper's
@@ -26,7 +26,7 @@ def rates(lab: Lab) -> list[Panel]:
     gradients are those that bring it to 0.5 from one sd away at κ = 100, and the claims for them
     are upper bounds. Regret is on arms 0.5 apart; growth like √rounds would have a slope near 4.
     """
-    seeds = range(lab.seeds(12))
+    seeds = range(runner.seeds(12))
     by_n = [("d = 10", n, s, _radius(n, 10, s)) for n, s in product((30, 300, 3000, 30000), seeds)]
     by_d = [("n = 300", d, s, _radius(300, d, s)) for d, s in product(_DIMENSIONS, seeds)]
     return [
@@ -34,7 +34,7 @@ def rates(lab: Lab) -> list[Panel]:
         _panel("Concentration in d", by_d, "d", "radius", {"n = 300": 0.5}),
         *_contraction(seeds),
         _gradients(seeds),
-        _logarithmic_regret(lab),
+        _logarithmic_regret(runner),
     ]
 
 
@@ -112,8 +112,10 @@ def _gradients(seeds: range) -> Panel:
     return _panel("Gradients needed", rows, "d", "gradients", claims)
 
 
-def _logarithmic_regret(lab: Lab) -> Panel:
+def _logarithmic_regret(runner: Runner) -> Panel:
     policies = paper.EXACT | {"underdamped": paper.underdamped()}
-    values = lab.regret("rates", paper.STANDARD | {"gap": 0.5}, policies, seeds=48, rounds=40_000)
+    values = runner.regret(
+        "rates", paper.STANDARD | {"gap": 0.5}, policies, seeds=48, rounds=40_000
+    )
     values["x"] = np.log(values["x"])
     return Panel("Logarithmic regret", values, "log(rounds)", claims=dict.fromkeys(policies, 1.0))
