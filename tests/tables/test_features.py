@@ -5,7 +5,7 @@ import pytest
 import ulmc
 from ulmc.features.encoding import Encoding
 from ulmc.tables import infer_model, labelled_table, recorded_rewards
-from ulmc.tables.features import MOST_CLOSED_LEVELS, Choice, choose_features
+from ulmc.tables.features import MOST_CLOSED_LEVELS, ColumnSelection, choose_features
 from ulmc.tables.raw import RawRows
 from ulmc.tables.reading import read_table
 
@@ -46,7 +46,9 @@ KEPT = {
 
 def choose(columns, closed=False, **choice):
     table = read_table(pd.DataFrame(columns))
-    return Encoding(choose_features(table, [], Choice(**choice), closed=closed), closed=closed)
+    return Encoding(
+        choose_features(table, [], ColumnSelection(**choice), closed=closed), closed=closed
+    )
 
 
 @pytest.mark.parametrize("name", LEFT_OUT)

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from ulmc.policies.answers import FLOOR
+    from ulmc.policies.answers import DEFAULT_FLOOR
     from ulmc.serving.service import Service
     from ulmc.support import notices
 
@@ -29,7 +29,7 @@ def main(args: argparse.Namespace) -> None:
             print(f"arms: {', '.join(map(str, arms))}")
         settings = service.settings
     if settings["floor"] is None:
-        settings["floor"] = FLOOR
+        settings["floor"] = DEFAULT_FLOOR
     for name, value in settings.items():
         print(f"{name.replace('_', '-')}: {'none' if value is None else value}")
 

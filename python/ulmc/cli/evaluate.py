@@ -56,7 +56,7 @@ def main(args: argparse.Namespace) -> None:
     evaluation = evaluate(args.log, policies=rules, unit=args.unit, slate=args.slate, **options)
     if args.plot:
         table = evaluation.estimates.xs("dr", level="estimator")
-        page, axes = plots.bars(table["value"], table["low"], table["high"])
+        page, axes = plots.interval_plot(table["value"], table["low"], table["high"])
         axes.axvline(table["value"]["logging"], color="grey", linestyle=":")
         axes.set_title("Doubly robust estimates")
         plots.save(page, args.plot)

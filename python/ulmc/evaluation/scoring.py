@@ -36,7 +36,7 @@ from ulmc.policies.loading import Policy
 from ulmc.support import checks
 from ulmc.support.checks import distinct
 from ulmc.support.types import Amounts, Source
-from ulmc.tables.features import Choice, Names
+from ulmc.tables.features import ColumnSelection, Names
 from ulmc.tables.notices import logger
 
 _FEW_ARMS = 8
@@ -109,7 +109,7 @@ def evaluate(
         "slate": slate,
         "slot": slot,
     }
-    choice = Choice(features, ignore, categorical, text)
+    choice = ColumnSelection(features, ignore, categorical, text)
     task = _Task(policy, policies, choice, model, values, costs, minimize, checks.seed(seed))
     if served.is_url(log):
         from ulmc.serving.service import Service
@@ -137,7 +137,7 @@ class _Task(NamedTuple):
 
     policy: PolicySource | None
     policies: Mapping[Any, Any] | None
-    choice: Choice
+    choice: ColumnSelection
     model: Any
     values: Amounts
     costs: Amounts
@@ -164,7 +164,7 @@ def _of_table(
     first = next(iter(saved), None)
 
     # Read the log.
-    outcomes = read_outcomes(log, described, names_of(*saved) + choice.spelled)
+    outcomes = read_outcomes(log, described, names_of(*saved) + choice.named_columns)
     table, propensities = outcomes.table, outcomes.propensities
     assert propensities is not None
     model = outcomes.model(model)

@@ -1,6 +1,6 @@
-"""The problems that `run` and grids know by name.
+"""The problems that `ulmc run` and sweeps know by name.
 
-Each builder takes the seed first, and a `model` to use in place of its own.
+Each function in `KINDS` takes the seed first, and a `model` to use in place of its default.
 """
 
 from collections.abc import Callable, Sequence
@@ -35,10 +35,10 @@ def gaussian(
     gap: float | None = None,
     model: Any = None,
 ) -> Problem:
-    """The standard problem: parameters drawn from the prior N(0, I), and random unit features.
+    """The paper's kind of problem: parameters from the prior N(0, I), and features of length 1.
 
-    The noise variances run geometrically from 1 to `condition`. With `gap`, the parameters are
-    moved along their features until the mean rewards are that far apart.
+    The noise variances of the coordinates run geometrically from 1 to `condition`. With `gap`, the
+    parameters are moved along their features until each arm's mean is `gap` above the one before.
     """
     parameters, features = _normals(seed, arms, dimension)
     features /= np.linalg.norm(features, axis=1, keepdims=True)
@@ -49,6 +49,7 @@ def gaussian(
     return Problem(
         environments.GaussianBandit(parameters, features, noise_sd=noise_sd),
         user_code.model(model, lambda: models.GaussianLocation(noise_sd=noise_sd)),
+        # These make it textbook Thompson sampling, with full draws from the true posterior.
         {"arm_features": features, "temperature": 1.0, "explore": 1.0},
     )
 
@@ -60,7 +61,7 @@ def bernoulli(seed: int, *, means: Sequence[float], model: Any = None) -> Proble
 
 def _contextual(
     bandit: Callable[..., Environment],
-    family: Callable[[], models.Model],
+    default_model: Callable[[], models.Model],
     seed: int,
     *,
     arms: int = 5,
@@ -68,23 +69,26 @@ def _contextual(
     model: Any = None,
 ) -> Problem:
     """Standard normal contexts, and coefficients that give the linear predictor variance 1."""
-    coefficients = _normals(seed, arms, dimension)[0] / dimension**0.5
-    return Problem(bandit(coefficients), user_code.model(model, family))
+    normals, _ = _normals(seed, arms, dimension)
+    coefficients = normals / dimension**0.5
+    return Problem(bandit(coefficients), user_code.model(model, default_model))
 
 
 def _normals(seed: int, arms: int, dimension: int) -> checks.Floats:
+    """Return two arrays of standard normals, each with a row for each arm."""
     shape = 2, checks.count("arms", arms), checks.count("dimension", dimension)
+    # That is two arrays of doubles, and the environment's copy of each.
     checks.fits_in_memory(f"{arms:,} arms of dimension {dimension:,}", 32 * arms * dimension)
     return generator(seed, "problem").standard_normal(shape)
 
 
 def recorded(seed: int, *, file: Any, arm: str, reward: str, model: Any = None) -> Problem:
-    """The rewards recorded in a table, drawn again for each arm."""
+    """The rewards recorded in a table, resampled with replacement for each arm."""
     rewards = tables.recorded_rewards(file, arm, reward)
-    family = user_code.model(
+    reward_model = user_code.model(
         model, lambda: tables.infer_model(np.concatenate(list(rewards.values())))
     )
-    return Problem(environments.RecordedBandit(rewards), family)
+    return Problem(environments.RecordedBandit(rewards), reward_model)
 
 
 def labelled(
@@ -101,12 +105,13 @@ def labelled(
     contexts, labels = tables.labelled_table(
         file, label, features=features, ignore=ignore, categorical=categorical
     )
-    family = user_code.model(model, lambda: tables.infer_model(np.array([0.0, 1.0])))
-    return Problem(environments.LabelledBandit(contexts, labels), family)
+    # The rewards are 0 or 1. Inferring the model from those tells the user which one was taken.
+    reward_model = user_code.model(model, lambda: tables.infer_model(np.array([0.0, 1.0])))
+    return Problem(environments.LabelledBandit(contexts, labels), reward_model)
 
 
 def imported(source: Any, seed: int, /, *, model: Any = None, **settings: Any) -> Problem:
-    """A user's environment. Of the models, only `Linear` takes whatever number it may pay."""
+    """A user's environment. The default model is `Linear`, which accepts any real reward."""
     return Problem(
         user_code.environment(source, seed, settings), user_code.model(model, models.Linear)
     )

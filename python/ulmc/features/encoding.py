@@ -48,7 +48,7 @@ class Encoding:
     unless it is told to `learn_other_keys`. A `closed` one is for a model that takes only numbers:
     it learns nothing, and gives no sparse entries. If it is strict too, it takes only its own keys.
 
-    With `learn`, new keys and names get features. Call `settle` afterwards, to keep or forget them.
+    With `learn`, new keys and names get features. Then `end_learning` keeps or forgets them.
     """
 
     def __init__(
@@ -89,8 +89,8 @@ class Encoding:
 
     @classmethod
     def planned(cls, columns: Sequence[Column], capacity: Capacity, *, strict: bool) -> Self:
-        """Return the encoding in which a policy with this `room` holds these columns."""
-        held, spare, order = plan(columns, capacity, fitted=not strict)
+        """Return the encoding in which a policy with this `capacity` holds these columns."""
+        held, spare, order = plan(columns, capacity, from_table=not strict)
         return cls(held, strict, spare, not capacity.sparse, order)
 
     @classmethod
@@ -203,7 +203,7 @@ class Encoding:
         }
         return _as_rows(*self.reader.read_columns(cells, count, learn))
 
-    def settle(self, keep: bool) -> None:
+    def end_learning(self, keep: bool) -> None:
         """Keep what has been learned since the last call, and announce it, or else forget it."""
         steps = self._undo.steps
         while steps and not keep:

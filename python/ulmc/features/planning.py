@@ -4,51 +4,68 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ulmc.features.columns import Column, NumberColumn, TextColumn, ValuesColumn, VectorColumn
 from ulmc.features.spelling import fold_name, refuse_repeats
 from ulmc.models.base import MOST_FEATURES
 from ulmc.support import checks
 
-# Up to here a full covariance costs tens of microseconds a round. Its cost grows as the square.
-WIDEST = 256
-# Spare dense features, for the first levels to come: for each column, and in all with the numbers.
-_SPARE, _MOST_WITH_SPARE = 6, 128
+# The most dense features under the default prior. Up to here a full covariance costs tens of
+# microseconds a round, and its cost grows as the square of the width.
+DEFAULT_DENSE_LIMIT = 256
+# Levels are dense only while the covariances of all the arms together have this many entries.
+_MOST_COVARIANCE_ENTRIES = 2**21
+# Spare dense features wait for the first levels to come. Each text column brings this many.
+_SPARE_PER_COLUMN = 6
+# Spare features may never be used, so they widen a row to no more than this.
+_MOST_WIDTH_WITH_SPARE = 128
 
 
 @dataclass(frozen=True)
 class Capacity:
-    """What a policy can take."""
+    """What features a policy can take."""
 
-    family: str
+    name: str  # of its model, for error messages
     sparse: bool = False  # whether its model has a sparse posterior
-    widest: int = MOST_FEATURES  # the most numbers that stay dense
-    arms: int | None = None  # None if no level is to be dense
+    # Whether features stay dense for as long as they can. A prior or a sampler that the user chose
+    # applies only to the dense ones.
+    prefers_dense: bool = True
+    arms: int | None = None  # None for a shared policy, which has no fixed arms
     intercept: bool = True
 
     @property
-    def dense_levels(self) -> int:
-        """The width up to which levels are dense. Every arm pays for it, played or not."""
+    def dense_limit(self) -> int:
+        """The greatest width of the dense features, for numbers and vectors."""
+        return MOST_FEATURES if self.prefers_dense else DEFAULT_DENSE_LIMIT
+
+    @property
+    def limit_for_levels(self) -> int:
+        """The width up to which dense levels are worth their cost, which every arm pays."""
         if not self.sparse:
             return MOST_FEATURES
-        return 0 if self.arms is None else min(WIDEST, math.isqrt(2**21 // self.arms))
+        if self.arms is None:
+            return 0
+        return min(DEFAULT_DENSE_LIMIT, math.isqrt(_MOST_COVARIANCE_ENTRIES // self.arms))
 
 
-def plan(
-    columns: Sequence[Column], capacity: Capacity, fitted: bool
-) -> tuple[list[Column], int, list[int]]:
-    """Return the columns as the policy will hold them, the number of spare dense features and, if
-    the columns were sorted, where each of those given went.
-    """
+class Plan(NamedTuple):
+    columns: list[Column]  # as the policy will hold them, each marked dense or sparse
+    spare: int  # the number of spare dense features
+    order: list[int]  # the new index of each given column; empty if none has moved
+
+
+def plan(columns: Sequence[Column], capacity: Capacity, from_table: bool) -> Plan:
+    """Lay out the columns of a whole table or, if not `from_table`, those of a first context."""
     if not capacity.sparse:
-        _require_numbers(columns, capacity, fitted)
-        return list(columns), 0, []
-    # Sorted, a table's columns give one fit in any order. Other models go by position.
-    ranked = sorted(columns, key=_by_name) if fitted else list(columns)
-    places = {column.name: index for index, column in enumerate(ranked)}
-    order = [places[column.name] for column in columns] if ranked != list(columns) else []
-    return *_divide(ranked, capacity, fitted), order
+        _require_dense_kinds(columns, capacity, from_table)
+        return Plan(list(columns), 0, [])
+    # A table's columns are sorted by name, so that their order cannot change the fit.
+    ranked = sorted(columns, key=_by_name) if from_table else list(columns)
+    indices = {column.name: index for index, column in enumerate(ranked)}
+    order = [indices[column.name] for column in columns] if ranked != list(columns) else []
+    planned = _divide(ranked, capacity)
+    return Plan(planned, _spare_features(planned, capacity, from_table), order)
 
 
 def checked_names(names: Iterable[Any]) -> list[checks.Label]:
@@ -60,53 +77,69 @@ def checked_names(names: Iterable[Any]) -> list[checks.Label]:
     return checked
 
 
-def _require_numbers(columns: Sequence[Column], capacity: Capacity, fitted: bool) -> None:
-    """A table's levels are known in advance, so each can be a dense number."""
-    kinds = (NumberColumn, VectorColumn, TextColumn) if fitted else (NumberColumn, VectorColumn)
+def _require_dense_kinds(columns: Sequence[Column], capacity: Capacity, from_table: bool) -> None:
+    """Refuse the columns that a model without a sparse posterior cannot take."""
+    # A table's levels are known in advance, so each can be a dense feature.
+    kinds = (NumberColumn, VectorColumn, TextColumn) if from_table else (NumberColumn, VectorColumn)
     for column in columns:
         if not isinstance(column, kinds):
             raise ValueError(
-                f"feature {column.name!r} is not a number or a vector, and {capacity.family} takes "
+                f"feature {column.name!r} is not a number or a vector, and {capacity.name} takes "
                 "no others: raw features need Logistic, Poisson, Linear or Revenue, with "
                 "scalar priors"
             )
 
 
 def _by_name(column: Column) -> list[str]:
-    """Puts x2 before x10, so that numbered columns keep their order."""
+    """Return a sorting key that puts x2 before x10, so that numbered columns keep their order."""
     padded = re.sub(r"\d+", lambda digits: digits[0].zfill(9), fold_name(column.name))
     return [padded, str(column.name)]
 
 
-def _divide(
-    columns: Sequence[Column], capacity: Capacity, fitted: bool
-) -> tuple[list[Column], int]:
-    """The narrowest columns stay dense first. A column's levels stay dense only if all fit."""
+def _divide(columns: Sequence[Column], capacity: Capacity) -> list[Column]:
+    """Mark each column dense or sparse. The narrowest columns get the dense features first."""
     planned = list(columns)
-    scalars = [i for i, column in enumerate(columns) if isinstance(column, NumberColumn)]
-    if len(scalars) > capacity.widest:
-        for i in scalars:
-            planned[i] = replace(columns[i], sparse=True, group=scalars[0])  # type: ignore[call-arg]
-    width = sum(len(planned[i].feature_names) for i in scalars)
-    for i, column in sorted(enumerate(columns), key=lambda pair: _size(pair[1])):
+    numbers = {i: column for i, column in enumerate(columns) if isinstance(column, NumberColumn)}
+    if len(numbers) > capacity.dense_limit:
+        # No number has a better claim than another. So all go sparse, and share one prior.
+        first = min(numbers)
+        for i, number in numbers.items():
+            planned[i] = replace(number, sparse=True, group=first)
+    width = sum(len(planned[i].feature_names) for i in numbers)
+    level_limit = capacity.dense_limit if capacity.prefers_dense else capacity.limit_for_levels
+    for i, column in sorted(enumerate(columns), key=lambda pair: _width(pair[1])):
         if isinstance(column, VectorColumn):
-            if width + column.length > (WIDEST if column.mostly_zero else capacity.widest):
-                # Centring a vector would add an intercept that the model does not have.
+            limit = DEFAULT_DENSE_LIMIT if column.mostly_zero else capacity.dense_limit
+            if width + column.length > limit:
+                # A sparse vector is centred unless it is marked `mostly_zero`. Centring would add
+                # an intercept, so a model that has none needs that mark too.
                 uncentred = column.mostly_zero or not capacity.intercept
                 planned[i] = replace(column, sparse=True, mostly_zero=uncentred)
             width += len(planned[i].feature_names)
         elif isinstance(column, TextColumn | ValuesColumn):
-            if width + len(column.levels) > (
-                capacity.dense_levels if capacity.widest == WIDEST else capacity.widest
-            ):
+            if width + len(column.levels) > level_limit:
+                # `levels` lists the dense ones. Unless all of them fit, all go sparse.
                 planned[i] = replace(column, levels=())
             width += len(planned[i].feature_names)
-    texts = 0 if fitted else sum(isinstance(column, TextColumn) for column in columns)
-    limit = min(_MOST_WITH_SPARE, capacity.dense_levels // 3)
-    spare = max(0, min(_SPARE * (texts + 1), limit - width)) if texts else 0
-    # The dense part cannot be empty.
-    return planned, spare or int(width == 0 and not capacity.intercept and bool(columns))
+    return planned
 
 
-def _size(column: Column) -> int:
+def _spare_features(planned: Sequence[Column], capacity: Capacity, from_table: bool) -> int:
+    """Return how many dense features to reserve for levels that have not come yet."""
+    width = sum(len(column.feature_names) for column in planned)
+    text_columns = sum(isinstance(column, TextColumn) for column in planned)
+    spare = 0
+    if text_columns and not from_table:
+        # One column's worth more lets a lone column have a dozen levels.
+        wanted = _SPARE_PER_COLUMN * (text_columns + 1)
+        # At a third of the width, the covariances cost a ninth of what known levels may cost.
+        limit = min(_MOST_WIDTH_WITH_SPARE, capacity.limit_for_levels // 3)
+        spare = max(0, min(wanted, limit - width))
+    if planned and width == 0 and not capacity.intercept:
+        return max(spare, 1)  # The dense part cannot be empty.
+    return spare
+
+
+def _width(column: Column) -> int:
+    """Return the number of features of a vector, or of a column of levels."""
     return getattr(column, "length", 0) + len(getattr(column, "levels", ()))

@@ -14,7 +14,7 @@ from ulmc.policies.answers import checked_floor
 from ulmc.policies.labels import label_index
 from ulmc.support import checks
 from ulmc.support.types import Amounts, Source
-from ulmc.tables.features import Choice, Names
+from ulmc.tables.features import ColumnSelection, Names
 from ulmc.tables.labels import read_offers
 from ulmc.tables.notices import chunks
 from ulmc.tables.reading import read_table
@@ -67,8 +67,8 @@ def decide(
     if slots > len(arms):
         raise ValueError(f"k is {k}, but there are only {len(arms)} arms")
     own = [] if eligible is None else [eligible]
-    table = read_table(contexts, [*names_of(policy), *own, *Choice(keep).listed()[0]])
-    own, kept = table.find(*own), table.find(*Choice(keep).listed(table)[0])
+    table = read_table(contexts, [*names_of(policy), *own, *ColumnSelection(keep).listed()[0]])
+    own, kept = table.find(*own), table.find(*ColumnSelection(keep).listed(table)[0])
     if taken := {"arm", "probability", *["slot"] * (k is not None)}.intersection(kept):
         raise ValueError(f"cannot keep column {listing(sorted(taken))}: the result has its own")
     offers = read_offers(table, own[0], arms) if own else None
@@ -77,7 +77,7 @@ def decide(
     amounts = Offers(arms, values, costs, minimize=False)
     chosen, chance = np.empty((table.rows, slots), np.intp), np.empty((table.rows, slots))
     for rows in chunks(table.rows, "Deciding", inputs.batch_rows):
-        features = inputs.contexts.encoded(rows, inputs.contexts.encoding).tobytes()
+        features = inputs.contexts.encoded(rows).tobytes()
         offered = None if offers is None else _marked(offers[rows], len(arms))
         _, own_values, own_costs = amounts.of(np.arange(*rows.indices(table.rows)), arms)
         for slot in range(slots):

@@ -37,12 +37,13 @@ def row_hashes(log: Log) -> RowHashes:
     contexts = log.inputs.contexts
     # An encoding that has learned nothing numbers a level or a token by its spelling alone.
     blank = Encoding(contexts.encoding.first_columns)
+    contexts = contexts.with_encoding(blank)
     codes = {arm: zlib.crc32(str(arm).encode()) for arm in set(log.arms)}
     hashes = RowHashes(*np.empty((2, len(log.arms)), np.uint64))
     multipliers = _mix(np.arange(blank.width + 1, dtype=np.uint64)) | np.uint64(1)
     for start in range(0, len(log.arms), CHUNK_ROWS):
         rows = slice(start, start + CHUNK_ROWS)
-        features = contexts.encoded(rows, blank)
+        features = contexts.encoded(rows)
         dense = _mix(np.fromiter(map(codes.get, log.arms[rows]), np.uint64))
         dense += _bits(np.column_stack([log.rewards[rows], dense_part(features)])) @ multipliers
         hashes.dense[rows] = _mix(dense)

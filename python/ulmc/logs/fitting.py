@@ -32,7 +32,7 @@ from ulmc.policies.thompson import ThompsonSampling
 from ulmc.support import checks, times
 from ulmc.support.checks import Floats, Label, distinct
 from ulmc.support.types import Source
-from ulmc.tables.features import Choice, Names
+from ulmc.tables.features import ColumnSelection, Names
 from ulmc.tables.notices import counted, logger, progress
 from ulmc.tables.table import Table
 from ulmc.tables.times import read_times
@@ -107,7 +107,7 @@ def fit(
             logger.warning(f"the policy keeps its own half-life, {learner.half_life}")
         learner = copy.deepcopy(learner) if learner is policy else learner
 
-    choice = Choice(features, ignore, categorical, text)
+    choice = ColumnSelection(features, ignore, categorical, text)
     roles: dict[str, Any] = {
         "propensity": propensity,
         "weight": weight,
@@ -124,7 +124,7 @@ def fit(
     if arm is None or reward is None:
         raise ValueError("name the log's columns with --arm and --reward")
     described = Description(arm, reward, since=since, until=until, **roles)
-    outcomes = read_outcomes(log, described, names_of(learner) + choice.spelled)
+    outcomes = read_outcomes(log, described, names_of(learner) + choice.named_columns)
     table, taken, rewards = outcomes.table, outcomes.taken, outcomes.rewards
     model = outcomes.model(model)
     catalogue = read_items(items, learner, arm)

@@ -19,7 +19,7 @@ from ulmc.policies.thompson import ThompsonSampling
 from ulmc.support import notices
 from ulmc.support.checks import Floats, Label
 from ulmc.support.types import Source
-from ulmc.tables.features import Choice, announce, choose_features
+from ulmc.tables.features import ColumnSelection, announce, choose_features
 from ulmc.tables.items import Items
 from ulmc.tables.labels import read_labels
 from ulmc.tables.notices import CHUNK_ROWS, logger
@@ -48,13 +48,13 @@ class Inputs(NamedTuple):
             return cls(contexts)
         candidates = _raw_rows(items.table, policy._item_features, [items.column], learning)
         # Later, a bad item would be blamed on the row of the log that names it.
-        candidates.encoded(slice(None), candidates.encoding)
+        candidates.encoded(slice(None))
         return cls(contexts, items, candidates)
 
     def narrowed(self, policy: Policy) -> Self:
         """Return the inputs for a policy that takes some of the same columns."""
         encoding = policy._context_features.named or Encoding.numeric(())
-        return self._replace(contexts=self.contexts.narrowed(encoding))
+        return self._replace(contexts=self.contexts.with_encoding(encoding))
 
     @property
     def batch_rows(self) -> int:
@@ -63,7 +63,7 @@ class Inputs(NamedTuple):
 
     def expected_rewards(self, policy: Policy, rows: Selection) -> Floats:
         """Return a row for each of these contexts, and a column for each arm or item."""
-        with self.contexts.placing(rows):
+        with self.contexts.locating_errors(rows):
             return reward_table(policy, self.contexts[rows], self._offered)
 
     def probabilities(
@@ -77,7 +77,7 @@ class Inputs(NamedTuple):
         contexts = self.contexts[rows]
         if eligible is None:
             eligible = np.ones((len(contexts), len(arms_of(policy, self.items))), bool)
-        with self.contexts.placing(rows):
+        with self.contexts.locating_errors(rows):
             return probability_table(policy, contexts, self._offered, eligible, **options)
 
     @property
@@ -111,7 +111,7 @@ class Log:
         columns = {"weights": self.weights, "times": self.times, "slots": self.slots}
         options = {name: values[rows] for name, values in columns.items() if values is not None}
         # Outlying rewards were named by their rows when the table was read.
-        with contexts.placing(at, names), notices.muted():
+        with contexts.locating_errors(at, names), notices.muted():
             policy.update_many(played, self.rewards[rows], contexts=given, **options)
 
 
@@ -169,7 +169,7 @@ def read_items(source: Source | None, policy: Policy | None, arm: str | None) ->
 
 
 def choose_columns(
-    policy: Policy, table: Table, roles: list[str], items: Items | None, choice: Choice
+    policy: Policy, table: Table, roles: list[str], items: Items | None, choice: ColumnSelection
 ) -> tuple[list[Column], list[Column]]:
     """Return the columns of a context and of an item, for a policy of this one's model."""
     closed = policy._is_closed

@@ -64,7 +64,9 @@ def outcomes_of(table: Table, described: Description) -> Outcomes:
     first_slot = _first_slot(table, names["slot"]) if "slot" in names else 0
     rows = table.rows
     if described.successes is None:
-        table, rewards = reward_columns.rewarded(table, names["reward"], described.default_reward)
+        table, rewards = reward_columns.rows_with_reward(
+            table, names["reward"], described.default_reward
+        )
     else:
         rewards = reward_columns.successes(table, names["reward"], described.successes)
     counts = None if count_column is None else reward_columns.read_counts(table, count_column)

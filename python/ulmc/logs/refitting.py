@@ -9,7 +9,7 @@ from ulmc.logs.description import Bound
 from ulmc.policies.loading import Policy
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.policies.thompson import ThompsonSampling
-from ulmc.tables.features import Choice
+from ulmc.tables.features import ColumnSelection
 from ulmc.tables.notices import counted, logger
 from ulmc.tables.rewards import model_named
 
@@ -23,7 +23,7 @@ _REASONS = {
 def fit_service(
     url: str,
     period: tuple[Bound, Bound],
-    choice: Choice,
+    choice: ColumnSelection,
     learner: Policy | None,
     settings: Mapping[str, Any],
 ) -> Policy:
@@ -68,7 +68,7 @@ def _blank(served: Policy, model: Any, half_life: Any, minimize: bool, seed: int
 class _Narrowing:
     """Leaves a context the keys that were chosen. A nested key is named as in "user.city"."""
 
-    def __init__(self, choice: Choice) -> None:
+    def __init__(self, choice: ColumnSelection) -> None:
         asked, ignored = choice.listed()[:2]
         self._takes_all = choice.features is None
         self._asked = set(map(fold_name, asked))

@@ -1,4 +1,8 @@
-"""What a policy can be asked, in terms of its labels. Both kinds of policy answer alike."""
+"""The questions that `ThompsonSampling` and `SharedThompsonSampling` put to the compiled core.
+
+Each function takes the core, a question and one option, which is None if it needs none. The core
+answers with positions, and the function turns them into the arms' labels.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -10,10 +14,14 @@ from ulmc.features.rows import Rows
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
 
-FLOOR = 0.001
+# The share of decisions that `decide` spreads evenly over the eligible arms.
+DEFAULT_FLOOR = 0.001
 
-# As the core takes them: the features, the eligible positions, and a row of values over a row of
-# costs. Then the label of each entry of an answer.
+# A question is (features, positions, values_and_costs, labels):
+#   features: one context, or a row for each candidate
+#   positions: those of the eligible choices, or None for all
+#   values_and_costs: shape (2, choices), or None if neither was given
+#   labels: one for each eligible choice
 Question: TypeAlias = tuple[Rows, list[int] | None, Floats | None, Sequence[Any]]
 
 
@@ -30,43 +38,56 @@ class Decision(NamedTuple):
 
 
 def checked_floor(floor: Any) -> float:
-    return FLOOR if floor is None else checks.number("floor", floor, low=0, high=1)
+    return DEFAULT_FLOOR if floor is None else checks.number("floor", floor, low=0, high=1)
 
 
 def select(core: Core, question: Question, _: None) -> Any:
-    features, positions, terms, labels = question
-    return labels[core.select(features, positions, terms)]
+    features, positions, values_and_costs, labels = question
+    return labels[core.select(features, positions, values_and_costs)]
 
 
 def decide(core: Core, question: Question, floor: float) -> Decision:
-    features, positions, terms, labels = question
-    index, probability = core.decide(features, positions, terms, floor)
+    features, positions, values_and_costs, labels = question
+    index, probability = core.decide(features, positions, values_and_costs, floor)
     return Decision._make((labels[index], probability))
 
 
 def rank(core: Core, question: Question, k: int | None) -> list[Any]:
-    return [question[3][index] for index in core.rank(*question[:3])[:k]]
+    features, positions, values_and_costs, labels = question
+    ranking = core.rank(features, positions, values_and_costs)
+    return [labels[index] for index in ranking[:k]]
 
 
 def probabilities(core: Core, question: Question, floor: float) -> dict[Any, float]:
-    return dict(zip(question[3], core.probabilities(*question[:3], floor).tolist(), strict=True))
+    features, positions, values_and_costs, labels = question
+    chances = core.probabilities(features, positions, values_and_costs, floor)
+    return dict(zip(labels, chances.tolist(), strict=True))
 
 
 def expected_rewards(core: Core, question: Question, _: None) -> dict[Any, float]:
-    return dict(zip(question[3], core.expected_rewards(*question[:3]).tolist(), strict=True))
+    features, positions, values_and_costs, labels = question
+    means = core.expected_rewards(features, positions, values_and_costs)
+    return dict(zip(labels, means.tolist(), strict=True))
 
 
 def slate(core: Core, question: Question, options: tuple[int, float]) -> list[Decision]:
-    """Decide `k` times, each among the choices that are left."""
-    (features, positions, terms, labels), (k, floor) = question, options
+    """Decide `k` times, each among the choices that are left. `options` is (k, floor)."""
+    features, positions, values_and_costs, labels = question
+    k, floor = options
     if k > len(labels):
         raise ValueError(f"k is {k}, but there are only {len(labels)} eligible choices")
-    labels, positions, decisions = list(labels), list(positions or range(len(labels))), []
+    labels_left = list(labels)
+    positions_left = list(positions or range(len(labels)))
+    has_candidate_rows = features.ndim == 2
+    decisions = []
     for _ in range(k):
-        index, probability = core.decide(features, positions, terms, floor)
-        decisions.append(Decision(labels.pop(index), probability))
-        del positions[index]
-        if features.ndim == 2 and len(decisions) < k:
+        index, probability = core.decide(features, positions_left, values_and_costs, floor)
+        decisions.append(Decision(labels_left.pop(index), probability))
+        if len(decisions) == k:
+            break
+        del positions_left[index]
+        if has_candidate_rows:
             features = features[np.arange(len(features)) != index]
-        terms = None if terms is None else np.delete(terms, index, axis=1)
+        if values_and_costs is not None:
+            values_and_costs = np.delete(values_and_costs, index, axis=1)
     return decisions

@@ -288,9 +288,9 @@ class ThompsonBase:
                 self._layout = learn(*arguments)
             except BaseException as error:
                 # After Ctrl-C the core may have learned the rows, so their names have to stay.
-                self._layout.settle(keep=not isinstance(error, Exception))
+                self._layout.end_learning(keep=not isinstance(error, Exception))
                 raise
-            self._layout.settle(keep=True)
+            self._layout.end_learning(keep=True)
             if self._forgets and self._layout.core is not None:
                 self._layout.free_forgotten()
 
@@ -503,7 +503,7 @@ class ThompsonBase:
             raise TypeError(f"a decision has no option {next(iter(others))!r}")
         return self._ask(probabilities, floor, asked, *choice)
 
-    def _go_on_from(self, older: "ThompsonBase") -> None:
+    def _inherit_budget_history(self, older: "ThompsonBase") -> None:
         """Take over the recent decisions that an older policy has solved its prices on."""
         if self._budget and older._budget:
             with older._lock:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ulmc.features.inputs import Features
-from ulmc.features.planning import WIDEST, Capacity
+from ulmc.features.planning import Capacity
 from ulmc.features.rows import OF_CONTEXT
-from ulmc.models.base import MOST_FEATURES, Spec
+from ulmc.models.base import Spec
 from ulmc.policies.slots import NAMES as SLOT_NAMES
 
 NO_CONTEXT = Features(0)
@@ -47,10 +47,10 @@ class Layout(NamedTuple):
             "context_features": self.context.width if self.is_crossed else None,
         }
 
-    def settle(self, keep: bool) -> None:
+    def end_learning(self, keep: bool) -> None:
         for features in (self.own, self.context):
             if features.encoding is not None:
-                features.encoding.settle(keep)
+                features.encoding.end_learning(keep)
 
     def free_forgotten(self) -> None:
         """Let go of the levels and tokens that a half-life has left nothing of, if that is due."""
@@ -77,5 +77,5 @@ def capacity_of(specs: Sequence[Spec], arms: int | None, usual_sampler: bool) ->
         usual_sampler and specs[0].intercept and not any(spec.per_feature for spec in specs)
     )
     sparse = all(spec.takes_sparse for spec in specs)
-    widest = WIDEST if sparse and uses_default_prior else MOST_FEATURES
-    return Capacity(specs[0].family, sparse, widest, arms, specs[0].intercept)
+    prefers_dense = not (sparse and uses_default_prior)
+    return Capacity(specs[0].family, sparse, prefers_dense, arms, specs[0].intercept)

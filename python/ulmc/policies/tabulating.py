@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ulmc import _core
 from ulmc.features.rows import Rows
 from ulmc.policies import terms
-from ulmc.policies.answers import FLOOR
+from ulmc.policies.answers import DEFAULT_FLOOR
 from ulmc.policies.base import ThompsonBase
 from ulmc.support.checks import Floats
 
@@ -29,7 +29,7 @@ def probability_table(
     contexts: Any,
     candidates: Any,
     eligible: NDArray[np.bool_],
-    floor: float = FLOOR,
+    floor: float = DEFAULT_FLOOR,
     values: Floats | None = None,
     costs: Floats | None = None,
 ) -> Floats:

@@ -16,7 +16,7 @@ from ulmc.features.rows import Rows, SparseRows, dense_part
 from ulmc.models import Model
 from ulmc.models.base import Spec, spec_of
 from ulmc.policies import answers, per_arm, terms
-from ulmc.policies.answers import FLOOR, Decision, Question, checked_floor
+from ulmc.policies.answers import DEFAULT_FLOOR, Decision, Question, checked_floor
 from ulmc.policies.base import Offer, ThompsonBase
 from ulmc.policies.labels import position_of
 from ulmc.policies.layout import NO_CONTEXT, Layout, is_array
@@ -167,7 +167,7 @@ class ThompsonSampling(ThompsonBase):
         floor: float | None = None,
     ) -> Decision:
         """Return a choice drawn from `probabilities`, with its probability, for logging."""
-        floor = FLOOR if floor is None else checked_floor(floor)
+        floor = DEFAULT_FLOOR if floor is None else checked_floor(floor)
         with self._lock:
             layout = self._layout
             reader = layout.reader if type(context) is dict else None
@@ -278,10 +278,10 @@ class ThompsonSampling(ThompsonBase):
             try:
                 layout.core.update(position, reward, reader, context, weight, seconds)
             except BaseException as error:
-                layout.settle(keep=not isinstance(error, Exception))
+                layout.end_learning(keep=not isinstance(error, Exception))
                 raise
             if reader and layout.own.encoding.unsettled:  # type: ignore[union-attr]
-                layout.settle(keep=True)
+                layout.end_learning(keep=True)
             if self._forgets:
                 layout.free_forgotten()
 

@@ -15,7 +15,7 @@ from ulmc.features.naming import Coefficients
 from ulmc.features.planning import Capacity
 from ulmc.features.rows import Rows
 from ulmc.models import Model
-from ulmc.models.base import MOST_FEATURES, Spec, spec_of
+from ulmc.models.base import Spec, spec_of
 from ulmc.posterior.cores import check_batch_size, feed, make_core
 from ulmc.posterior.draws import Posterior, check_draws, collect
 from ulmc.samplers import Sampler, resolve_sampler, sampler_settings
@@ -76,7 +76,7 @@ def _data(spec: Spec, X: Any, y: Any) -> tuple[Features, Rows, Floats]:
     rewards = checks.finite("y", rewards, ndim=1)
     if X is None:
         return Features(0), np.empty((len(rewards), 0)), rewards
-    capacity = Capacity(spec.family, spec.takes_sparse, MOST_FEATURES, 1, spec.intercept)
+    capacity = Capacity(spec.family, spec.takes_sparse, arms=1, intercept=spec.intercept)
     if _is_raw(X):
         return *Features().read_rows(X, "X", lambda: capacity, True), rewards
     if len(getattr(X, "shape", ())) == 2:

@@ -20,11 +20,11 @@ from ulmc.logs.units import Units, find_units
 from ulmc.support.checks import Floats, Label, distinct
 from ulmc.tables.cells import holds_numbers
 from ulmc.tables.exclusions import looks_like_time
-from ulmc.tables.features import Choice, Names
+from ulmc.tables.features import ColumnSelection, Names
 from ulmc.tables.labels import read_labels
 from ulmc.tables.notices import logger
 from ulmc.tables.reading import read_sheets, read_table
-from ulmc.tables.rewards import announce_wild
+from ulmc.tables.rewards import warn_of_outliers
 from ulmc.tables.table import Table
 from ulmc.tables.times import read_times
 
@@ -137,7 +137,7 @@ def _outcomes(table: Table, described: Description) -> Outcomes:
             described = replace(described, time=time)
     outcomes = outcomes_of(table, described)
     if outcomes.counts is None:
-        announce_wild(outcomes.table, outcomes.names["reward"], outcomes.rewards)
+        warn_of_outliers(outcomes.table, outcomes.names["reward"], outcomes.rewards)
     return outcomes
 
 
@@ -152,7 +152,7 @@ def _others(outcomes: Outcomes, units: Units | None, ignore: Names) -> dict[str,
     table = outcomes.table
     skipped = {
         *outcomes.taken,
-        *table.find(*Choice(ignore).listed(table)[0]),
+        *table.find(*ColumnSelection(ignore).listed(table)[0]),
         units and units.column,
     }
     return {

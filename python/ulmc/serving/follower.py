@@ -1,4 +1,4 @@
-"""A worker's view of the database: its settings and its published policy, a second old at most."""
+"""A worker's copy of the settings and the published policy, which it keeps up to date."""
 
 import logging
 import threading
@@ -14,11 +14,12 @@ from ulmc.serving.schema import policies
 from ulmc.serving.settings import ServiceSettings
 
 _POLL_SECONDS = 1.0
-_NEWS = (
+_STATUS_QUERY = (
     sa.select(schema.settings, policies.c.version, policies.c.stamp, policies.c.parts)
     .select_from(schema.settings)
     .join(policies, policies.c.name == "published")
 )
+_NOT_LOADED = policy_files.File(version=-1, stamp="", data=b"")
 
 
 class Published(NamedTuple):
@@ -27,35 +28,42 @@ class Published(NamedTuple):
 
 
 class Follower:
-    """It goes by a file's stamp, not by its version, so it also follows a restored backup."""
+    """Checks the database as it is used, at most once a second, and loads a policy that is new.
+
+    Each file has a random `stamp` beside its version. After a backup is restored the versions
+    repeat, and the stamp tells the files apart.
+    """
 
     settings: ServiceSettings
 
     def __init__(self, database: Database, like: Any) -> None:
         self._database = database
-        self.like = like  # a policy that lends the functions of its model
-        self.published = Published(policy_files.File(-1, "", b""), like)
+        # A file cannot store a `ParametricModel`'s functions, so they come from this policy.
+        self.like = like
+        self.published = Published(_NOT_LOADED, like)
         self._next_poll = 0.0
         self._loader: threading.Thread | None = None
         self.refresh()
 
     def poll(self) -> None:
-        """Look for news if it is time. A large policy is loaded aside, while the old one serves."""
+        """Check for changes if that is due. The old policy serves until a new one has loaded."""
         if time.monotonic() < self._next_poll:
             return
-        news = self._look()
-        if news is None or (self._loader is not None and self._loader.is_alive()):
+        status = self._read_status()
+        is_loading = self._loader is not None and self._loader.is_alive()
+        if is_loading or self._is_loaded(status):
             return
-        if news.parts == 0:
-            self._load()
+        # A small file has no further parts, and loads too quickly to need a thread.
+        if status.parts == 0:
+            self._load_or_warn()
         else:
-            self._loader = threading.Thread(target=self._load_aside, name="ulmc loader")
+            self._loader = threading.Thread(target=self._load_or_warn, name="ulmc loader")
             self._loader.start()
 
     def refresh(self) -> None:
         """Catch up now."""
         self._wait_for_loader()
-        if self._look() is not None:
+        if not self._is_loaded(self._read_status()):
             self._load()
 
     def poll_soon(self) -> None:
@@ -68,23 +76,28 @@ class Follower:
         if (loader := self._loader) is not None and loader.is_alive():
             loader.join()
 
-    def _look(self) -> Any:
-        """Take over the settings. Return the published policy's heading, if that is a new one."""
-        self._next_poll = time.monotonic() + _POLL_SECONDS  # first, so other threads do not wait
-        (news,) = self._database.rows(_NEWS)
-        self.settings = ServiceSettings.from_row(news)
-        return None if (news.version, news.stamp) == self.published.file[:2] else news
+    def _read_status(self) -> Any:
+        """Update the settings, and return the published file's version, stamp and parts."""
+        # This is set first, so that other threads skip their own check meanwhile.
+        self._next_poll = time.monotonic() + _POLL_SECONDS
+        (status,) = self._database.rows(_STATUS_QUERY)
+        self.settings = ServiceSettings.from_row(status)
+        return status
+
+    def _is_loaded(self, status: Any) -> bool:
+        file = self.published.file
+        return bool(status.version == file.version and status.stamp == file.stamp)
 
     def _load(self) -> None:
         file = policy_files.read(self._database, "published")
         policy = unpack(file.data, self.like)
         policy.reseed()
-        if self.published.file.version >= 0:
-            policy._go_on_from(self.published.policy)
+        if self.published.file is not _NOT_LOADED:
+            policy._inherit_budget_history(self.published.policy)
         self.published = Published(file, policy)
 
-    def _load_aside(self) -> None:
+    def _load_or_warn(self) -> None:
         try:
             self._load()
-        except (ConnectionError, ValueError) as error:  # the next poll tries again
+        except (ConnectionError, ValueError) as error:  # The next poll tries again.
             logging.getLogger("ulmc").warning(f"warning: kept the old policy, as {error}")

@@ -122,7 +122,7 @@ class Service:
         self._follower.refresh()
         policy = unpack(self._follower.published.file.data, self._follower.like)
         policy.reseed()
-        policy._go_on_from(self._policy)
+        policy._inherit_budget_history(self._policy)
         return policy
 
     @property

@@ -23,7 +23,7 @@ Names: TypeAlias = Sequence[str] | str | None
 MOST_CLOSED_LEVELS = 100
 
 
-class Choice(NamedTuple):
+class ColumnSelection(NamedTuple):
     """The options that name feature columns."""
 
     features: Names = None
@@ -32,7 +32,7 @@ class Choice(NamedTuple):
     text: Names = None
 
     @property
-    def spelled(self) -> list[str]:
+    def named_columns(self) -> list[str]:
         """The columns whose cells count as they are written."""
         return [name for names in self.listed()[2:] for name in names]
 
@@ -48,7 +48,7 @@ class Choice(NamedTuple):
 
 
 def choose_features(
-    table: Table, taken: Sequence[str], choice: Choice, *, closed: bool = False
+    table: Table, taken: Sequence[str], choice: ColumnSelection, *, closed: bool = False
 ) -> list[Column]:
     """Return a table's feature columns. Those in `taken` have other roles.
 

@@ -11,7 +11,7 @@ from ulmc.features.columns import Column
 from ulmc.features.spelling import fold_name, level_key, listing
 from ulmc.support.checks import Label
 from ulmc.support.types import Source
-from ulmc.tables.features import Choice, choose_features
+from ulmc.tables.features import ColumnSelection, choose_features
 from ulmc.tables.labels import lookalikes, read_ids
 from ulmc.tables.notices import logger
 from ulmc.tables.reading import read_table
@@ -45,7 +45,7 @@ class Items:
         return np.asarray(self._index.get_indexer(ids))
 
     def choose_features(
-        self, log: Table, roles: Sequence[str], choice: Choice, *, closed: bool
+        self, log: Table, roles: Sequence[str], choice: ColumnSelection, *, closed: bool
     ) -> tuple[list[Column], list[Column]]:
         """Return the context's columns and the items'. An option may name those of either table."""
         listed = choice.listed(log, self.table)
@@ -54,13 +54,13 @@ class Items:
                 raise ValueError(f"there is no column {name!r} in {log.name} or {self.table.name}")
         copies = self._copies_in(log, roles)
 
-        def choice_for(table: Table, without: Sequence[str]) -> Choice:
+        def choice_for(table: Table, without: Sequence[str]) -> ColumnSelection:
             others = set(map(fold_name, without))
             own = [
                 [name for name in names if _has(table, name) and fold_name(name) not in others]
                 for names in listed
             ]
-            return Choice(None if choice.features is None else own[0], *own[1:])
+            return ColumnSelection(None if choice.features is None else own[0], *own[1:])
 
         context = choice_for(log, [roles[0], *copies])
         own = choice_for(self.table, [self.column])

@@ -7,11 +7,11 @@ from ulmc.features.planning import Capacity
 from ulmc.features.rows import dense_part
 from ulmc.support.checks import Floats, Label, distinct
 from ulmc.support.types import Source
-from ulmc.tables.features import Choice, Names, announce, choose_features
+from ulmc.tables.features import ColumnSelection, Names, announce, choose_features
 from ulmc.tables.labels import read_labels
 from ulmc.tables.raw import RawRows
 from ulmc.tables.reading import read_table
-from ulmc.tables.rewards import rewarded
+from ulmc.tables.rewards import rows_with_reward
 
 
 def labelled_table(
@@ -22,22 +22,24 @@ def labelled_table(
     ignore: Names = None,
     categorical: Names = None,
 ) -> tuple[Floats, list[Label]]:
-    """Return each row's class, and its features: all dense, as the baselines take no others."""
-    choice = Choice(features, ignore, categorical)
-    table = read_table(source, [label, *choice.spelled])
-    (label,) = table.find(label)
-    labels = read_labels(table, label)
-    columns = choose_features(table, [label], choice, closed=True)
+    """Return the rows' features and their classes. All features are dense, for the baselines."""
+    selection = ColumnSelection(features, ignore, categorical)
+    table = read_table(source, [label, *selection.named_columns])
+    (label_column,) = table.find(label)
+    labels = read_labels(table, label_column)
+    columns = choose_features(table, [label_column], selection, closed=True)
     announce("features", columns)
-    encoding = Encoding.planned(columns, Capacity("a comparison of policies"), strict=False)
-    return dense_part(RawRows(table, encoding).encoded(slice(None), encoding)), labels.tolist()
+    capacity = Capacity(name="a comparison of policies", sparse=False)
+    encoding = Encoding.planned(columns, capacity, strict=False)
+    rows = RawRows(table, encoding).encoded(slice(None))
+    return dense_part(rows), labels.tolist()
 
 
 def recorded_rewards(source: Source, arm: str, reward: str) -> dict[Label, Floats]:
     """Return each arm's rewards."""
     table = read_table(source, [arm, reward])
-    arm, reward = table.find(arm, reward)
-    table, rewards = rewarded(table, reward)
-    arms = read_labels(table, arm)
+    arm_column, reward_column = table.find(arm, reward)
+    table, rewards = rows_with_reward(table, reward_column)
+    arms = read_labels(table, arm_column)
     groups = pd.Series(rewards).groupby(arms, sort=False)
     return {label: groups.get_group(label).to_numpy() for label in distinct(arms)}

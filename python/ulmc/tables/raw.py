@@ -23,7 +23,7 @@ from ulmc.tables import lists
 from ulmc.tables.cells import has_words, kind_of
 from ulmc.tables.features import MOST_CLOSED_LEVELS
 from ulmc.tables.notices import logger
-from ulmc.tables.rewards import announce_wild
+from ulmc.tables.rewards import warn_of_outliers
 from ulmc.tables.table import Table, objects
 
 Selection: TypeAlias = slice | NDArray[np.intp]
@@ -32,24 +32,20 @@ Selection: TypeAlias = slice | NDArray[np.intp]
 class RawRows:
     """The columns that `encoding` reads. Indexing gives a batch, or an array if not `named`.
 
-    Unless they are for `learning`, levels that the encoding does not know get a notice.
+    A level that the encoding does not know gets a notice if the policy will not learn it: either
+    the rows are not for `learning`, or the encoding is closed to new levels.
     """
 
     def __init__(
         self, table: Table, encoding: Encoding, *, learning: bool = True, named: bool = True
     ) -> None:
-        self.table, self.encoding, self._named = table, encoding, named
-        self.columns: dict[Any, NDArray[Any]] = {}
-        for key, name in _columns_in(table, encoding).items():
-            own = encoding.columns_of(key)
-            # If the policy has yet to see a value, the cells decide.
-            column = own[0][0] if own else kind_of(table, name)
-            if isinstance(column, NumberColumn):
-                self.columns[key] = self._numbers(name, column, len(own) > 1, learning)
-                continue
-            self.columns[key] = values = _values(table, name, column)
-            if own and isinstance(column, TextColumn) and (encoding.closed or not learning):
-                _announce_unknown(table, name, values, column, own[0][1], encoding.closed)
+        self.table = table
+        self.encoding = encoding
+        self._named = named
+        self._learning = learning
+        self.columns: dict[Any, NDArray[Any]] = {
+            key: self._read(key, name) for key, name in _columns_in(table, encoding).items()
+        }
 
     def __getitem__(self, rows: Selection) -> Any:
         batch = self._batch(rows)
@@ -57,22 +53,27 @@ class RawRows:
             return batch
         return np.array(list(batch.columns.values())).reshape(len(self.columns), len(batch)).T
 
-    def narrowed(self, encoding: Encoding) -> "RawRows":
-        """Return the rows for an encoding that has some of the same columns."""
+    def with_encoding(self, encoding: Encoding) -> "RawRows":
+        """Return the same rows for another encoding, which has some or all of their columns."""
         rows = copy.copy(self)
         rows.encoding = encoding
         rows.columns = {key: self.columns[key] for key in encoding.names}
         return rows
 
-    def encoded(self, rows: Selection, encoding: Encoding) -> Rows:
-        """Return some rows' features, under an encoding of the same columns."""
-        with self.placing(rows):
+    def encoded(self, rows: Selection) -> Rows:
+        """Return some rows' features."""
+        with self.locating_errors(rows):
             batch = self._batch(rows)
-            return encoding.rows(batch.columns, batch.rows)
+            return self.encoding.rows(batch.columns, batch.rows)
 
     @contextmanager
-    def placing(self, rows: Selection, names: Sequence[str] | None = None) -> Iterator[None]:
-        """Name a refused value by its place in the table. `names` are the dense features'."""
+    def locating_errors(
+        self, rows: Selection, names: Sequence[str] | None = None
+    ) -> Iterator[None]:
+        """Add the table's row and column to the message of a value that is refused.
+
+        `names` lists the dense features, if they are not the encoding's.
+        """
         try:
             yield
         except BadInput as error:
@@ -83,22 +84,37 @@ class RawRows:
             column = "" if error.feature is None else f"column {names[error.feature]!r} "
             raise ValueError(f"{place}: {column}{error.reason}") from None
 
-    def _numbers(
-        self, name: str, column: NumberColumn, takes_words: bool, learning: bool
-    ) -> NDArray[Any]:
+    def _read(self, key: Any, name: str) -> NDArray[Any]:
+        """Return the table's column `name` as the values that the encoding takes for `key`."""
+        known = self.encoding.columns_of(key)
+        # If the policy has not seen a value of this key, its kind is inferred from the cells.
+        column, site = known[0] if known else (kind_of(self.table, name), None)
+        if isinstance(column, NumberColumn):
+            # A key that has had both numbers and words has a column for each.
+            return self._numbers_or_words(name, column, takes_words=len(known) > 1)
+        values = _values(self.table, name, column)
+        closed = self.encoding.closed
+        if site is not None and isinstance(column, TextColumn) and (closed or not self._learning):
+            _warn_of_unknown_levels(self.table, name, values, column, site, closed)
+        return values
+
+    def _numbers_or_words(self, name: str, column: NumberColumn, takes_words: bool) -> NDArray[Any]:
         """Return floats or, if there are words among them, objects."""
-        table, encoding = self.table, self.encoding
-        values, words = table.parse(name)
-        if not encoding.closed and (takes_words or has_words(table, name)) and words.any():
+        table = self.table
+        values, is_word = table.parse(name)
+        # Words that look like typing errors are not levels, and `_floats` refuses them.
+        if not self.encoding.closed and is_word.any() and (takes_words or has_words(table, name)):
             if not takes_words:
-                logger.warning(f"{table.describe(name, words)}: reading words there as levels")
-            return np.where(words, table.values(name), values.astype(object))
-        values = _numbers(table, name, missing=column.fill is not None)
-        if not column.sparse and (gaps := np.isnan(values)).any():
-            fill = f"{'' if encoding.strict else 'the median, '}{column.fill:g}"
-            logger.warning(f"{table.describe(name, gaps)}: using {fill}")
-        if learning:
-            announce_wild(table, name, values)
+                logger.warning(f"{table.describe(name, is_word)}: reading words there as levels")
+            return np.where(is_word, table.values(name), values.astype(object))
+        values = _floats(table, name, allow_missing=column.fill is not None)
+        is_missing = np.isnan(values)
+        if not column.sparse and is_missing.any():
+            # An encoding that was fitted to a table fills a missing number with the median.
+            fill = f"{column.fill:g}" if self.encoding.strict else f"the median, {column.fill:g}"
+            logger.warning(f"{table.describe(name, is_missing)}: using {fill}")
+        if self._learning:
+            warn_of_outliers(table, name, values)
         return values
 
     def _batch(self, rows: Selection) -> Batch:
@@ -110,11 +126,14 @@ class RawRows:
 
 def _columns_in(table: Table, encoding: Encoding) -> dict[Any, str]:
     """Return the table's column for each key. Keys that came from dicts may be absent."""
-    is_needed = encoding.closed or not encoding.strict
-    needed = {column.name for column in encoding.first_columns} if is_needed else set()
-    given = {encoding.match(name, table.columns) for name in table.columns}
-    keys = [key for key in encoding.names if key in needed or {key, str(key)} & given]
-    # A table that has none of them is more likely the wrong one, and is refused.
+    required = set()
+    if encoding.closed or not encoding.strict:
+        required = {column.name for column in encoding.first_columns}
+    present = {encoding.match(name, table.columns) for name in table.columns}
+    keys = [
+        key for key in encoding.names if key in required or not present.isdisjoint({key, str(key)})
+    ]
+    # A table with none of the keys is probably the wrong one. Ask for all, so that `find` raises.
     keys = keys or list(encoding.names)
     kept = set(keys)
     if absent := [key for key in encoding.names if key not in kept]:
@@ -127,6 +146,7 @@ def _values(table: Table, name: str, column: Column) -> NDArray[Any]:
         return _levels(table, name, column)
     if isinstance(column, VectorColumn):
         return objects(table.read(name, column.numbers))
+    # What is left is a bag of tokens or a dict of numbers, which a text file spells as a literal.
     if table.is_text:
         empty = None if isinstance(column, ValuesColumn) else ""
         return objects(table.read(name, lambda cell: lists.parse_literal(cell) if cell else empty))
@@ -135,35 +155,38 @@ def _values(table: Table, name: str, column: Column) -> NDArray[Any]:
     return np.asarray(table.text(name).to_numpy())
 
 
-def _numbers(table: Table, name: str, missing: bool) -> Floats:
-    values = table.numbers(name, missing=missing)
+def _floats(table: Table, name: str, allow_missing: bool) -> Floats:
+    values = table.numbers(name, missing=allow_missing)
     if table.is_text or not table.holds_text(name):
         return values
-    # Only a text file has a decimal mark. Other text must mean what it does in a dict.
+    # In a text file with decimal commas, "1.234" is a thousand and more. In a frame it must be the
+    # number that the same string is in a dict, where the other cells cannot be seen.
     text = table.text(name)
-    doubtful = pc.match_substring_regex(text, r"^[^.,]*\.\d{3}[^.,\d]*$")
-    alone = numerals.parse(pc.if_else(doubtful, text, ""))[0]
-    if (differs := np.abs(alone - values) > 0).any():
+    has_three_decimals = pc.match_substring_regex(text, r"^[^.,]*\.\d{3}[^.,\d]*$")
+    read_alone, _ = numerals.parse(pc.if_else(has_three_decimals, text, ""))
+    differs = np.abs(read_alone - values) > 0  # This is false where either is NaN.
+    if differs.any():
         logger.warning(
             f"{table.describe(name, differs)}: reading a decimal point there, although other "
             "cells have decimal commas; convert the column to numbers"
         )
-    return np.where(differs, alone, values)
+    return np.where(differs, read_alone, values)
 
 
 def _levels(table: Table, name: str, column: TextColumn) -> NDArray[Any]:
     if table.holds_lists(name):
-        table.read(name, column.levels_in)
-    values, kind = table.values(name), table.columns[name].type
+        table.read(name, column.levels_in)  # This refuses the first list, and names its row.
+    values = table.values(name)
+    kind = table.columns[name].type
     if pa.types.is_duration(kind) or pa.types.is_time(kind) or kind == pa.float32():
-        # A policy of format 1 lists these as pyarrow prints them.
+        # A policy saved in file format 1 knows such levels by the text that pyarrow gives them.
         text = table.text(name)
         listed = pc.is_in(text, pa.array(column.levels, pa.string()))
         return np.where(listed.to_numpy(), text.to_numpy(), values)
     return np.where(values == "", objects([None]), values) if table.is_text else values
 
 
-def _announce_unknown(
+def _warn_of_unknown_levels(
     table: Table, name: str, values: Any, column: TextColumn, site: Site, closed: bool
 ) -> None:
     # At the cap, rare levels are expected, and were announced when it was reached.
@@ -172,6 +195,7 @@ def _announce_unknown(
 
     @lru_cache(None, typed=True)
     def knows(value: Any) -> bool:
+        # A key that the policy met after its first row has no level for a missing value.
         is_absent = column.late and value is None
         return is_absent or all(map(site.names.knows, column.levels_in(value)))
 

@@ -49,7 +49,9 @@ def successes(table: Table, column: str, words: Sequence[Any]) -> Floats:
     return np.asarray(np.isin(keys, list(map(level_key, words)))[cells.codes], float)
 
 
-def rewarded(table: Table, column: str, default: float | None = None) -> tuple[Table, Floats]:
+def rows_with_reward(
+    table: Table, column: str, default: float | None = None
+) -> tuple[Table, Floats]:
     """Return the rows that have a reward, or all if there is a `default`, and their rewards."""
     rewards = _reward_values(table, column)
     if not (missing := np.isnan(rewards)).any():
@@ -91,11 +93,11 @@ def model_for(
     if isinstance(family, Poisson):
         table.refuse(column, rewards < 0, "a Poisson reward cannot be negative")
     if not isinstance(family, Logistic):
-        announce_wild(table, column, rewards, " It counts in full.")
+        warn_of_outliers(table, column, rewards, " It counts in full.")
     return model
 
 
-def announce_wild(table: Table, column: str, values: Floats, remark: str = "") -> None:
+def warn_of_outliers(table: Table, column: str, values: Floats, remark: str = "") -> None:
     """Name the few values that lie many times further out than all the others."""
     if len(known := present(values)) >= 20:
         sample = known[:: 1 + len(known) // 20_000]

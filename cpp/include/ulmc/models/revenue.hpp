@@ -73,7 +73,7 @@ class Revenue {
   void to_rewards(std::span<double> scores) const { chance_.to_rewards(scores); }
 
   void learn(const Observations& batch) {
-    batch.check_each([](const Observation& row) { check_values("reward", row.reward, 1); });
+    batch.check_each([](const Observation& row) { check_dense("reward", row.reward, 1); });
     std::vector<double> ordered, sizes, weights, refunded;
     for (Index i = 0; i < batch.size(); ++i) {
       const bool is_order = batch.rewards[i] >= 1 / kLargest;

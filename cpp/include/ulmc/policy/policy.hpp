@@ -24,7 +24,7 @@ class PolicyOf final : public Policy {
     require_features();
     batch.check_each([&](const Observation& row) {
       checked(row.arm);
-      check_values("context", row.context, options().given_features());
+      check_dense("context", row.context, options().given_features());
       if (!(row.weight >= 1 / kLargest && row.weight <= kLargest)) {
         fail("the weight must be positive and finite, not ", row.weight);
       }
@@ -155,7 +155,7 @@ class PolicyOf final : public Policy {
     const Index count = question.eligible.empty() ? arms().size() : std::ssize(question.eligible);
     Heartbeat::report(question.features.size() + 100.0 * count);
     const Index size = options().shared ? question.rows : count;
-    if (!question.values.empty()) check_values("list of values", question.values, size);
+    if (!question.values.empty()) check_dense("list of values", question.values, size);
     return model().candidates_for(question, size);
   }
 

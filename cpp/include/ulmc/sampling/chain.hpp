@@ -47,7 +47,8 @@ class Chain {
     };
     try {
       sampler.precondition ? travel(posterior.gaussian()) : travel(Identity());
-      if (!within(phase_.x, kFarthest) || !within(phase_.v, kFarthest)) diverged(step_size_);
+      if (!within(phase_.x, kFarthest) || !within(phase_.v, kFarthest))
+        throw_divergence(step_size_);
     } catch (...) {
       restart(posterior, sampler, random);  // or it would fail in the same place next time
       throw;

@@ -18,7 +18,8 @@ inline void integrate(const Settings& settings, Index chains, std::span<double> 
   Phase phase(size);
   Vector gap(size);
   const auto check = [&] {
-    if (!within(phase.x, kLargest) || !within(phase.v, kLargest)) diverged(dynamics.step_size);
+    if (!within(phase.x, kLargest) || !within(phase.v, kLargest))
+      throw_divergence(dynamics.step_size);
   };
   Index calls = 0;
   const auto gradient = [&](const Vector& position, Vector& out) {

@@ -69,8 +69,8 @@ class GlmArms {
     target.is_centred = options.sampler.is_usual();
     return target;
   }
-  GlmPosterior settled(Index arm) const {
-    return options.sampler.moves_along() ? arms_[arm].fit.settled() : posterior(arm);
+  GlmPosterior at_epoch_start(Index arm) const {
+    return options.sampler.moves_along() ? arms_[arm].fit.at_epoch_start() : posterior(arm);
   }
   Index epoch(Index arm) const {
     return options.sampler.moves_along() ? arms_[arm].fit.epoch() : arms_[arm].fit.version();
@@ -107,7 +107,7 @@ class GlmArms {
 
   void check_rewards(const Observations& batch) const {
     batch.check_each([&](const Observation& row) {
-      check_values("reward", row.reward, 1);
+      check_dense("reward", row.reward, 1);
       likelihood_->check_reward(row.reward[0]);
     });
     likelihood_->try_rewards(batch.rewards);
@@ -166,7 +166,7 @@ class GlmArms {
     upkeep_.maintain(arms_, row.arm);
     // An error in cached draws reaches a probability only as often as draws are used.
     if (options.explore || !options.sampler.is_usual()) {
-      arms_[row.arm].fit.settle_if_moved(0.2 / options.explore.value_or(1));
+      arms_[row.arm].fit.start_epoch_if_moved(0.2 / options.explore.value_or(1));
     }
   }
 

@@ -21,7 +21,7 @@ class LocationArms {
 
   const Location& posterior(Index arm) const { return arms_[arm]; }
   const Location& cooled(Index arm) const { return arms_[arm]; }
-  const Location& settled(Index arm) const { return arms_[arm]; }
+  const Location& at_epoch_start(Index arm) const { return arms_[arm]; }
   // Whitened, the posterior never changes, though the paper's chains do.
   Index epoch(Index arm) const { return options.sampler.moves_along() ? 0 : arms_[arm].version(); }
 
@@ -35,7 +35,7 @@ class LocationArms {
   void to_coefficients(Vector&) const {}
 
   void learn(const Observations& batch) {
-    batch.check_each([&](auto row) { check_values("observed vector", row.reward, dimension()); });
+    batch.check_each([&](auto row) { check_dense("observed vector", row.reward, dimension()); });
     if (batch.size() < 20'000) return Heartbeat::commit(), observe(batch);
     LocationArms copy = *this;  // which leaves the policy whole if the call is cancelled
     copy.observe(batch);

@@ -25,6 +25,16 @@ inline constexpr double kInputGain = 2.3;
 inline constexpr double kBiasInput = 0.55;
 // The rows that set the scales. Fewer set them badly; more leave the first rows' waves stale.
 inline constexpr Index kScalingRows = 64;
+// The rows between later measurements of the scales. Fewer cost time; more notice a change late.
+inline constexpr Index kScalingPeriod = 1024;
+// The most median deviations in a scale. Fewer stretch skewed columns; more let outliers set it.
+inline constexpr double kMostMedianDeviations = 4;
+// The least change that is followed after the first rows: of a centre, in scales; and of a scale
+// and the normaliser, as ratios. Lower often spoils what was learned; higher leaves inputs badly
+// scaled.
+inline constexpr double kLargeShift = 3, kLargeRescaling = 4, kLargeRenormalising = 3;
+// The floor under a typical row's squared norm, which keeps constant rows from dividing by zero.
+inline constexpr double kLeastSquaredNorm = 0.25;
 
 // The waves (waves.hpp).
 

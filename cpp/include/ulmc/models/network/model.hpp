@@ -61,8 +61,8 @@ class Network {
     const Candidates asked{question, size, options().shared};
     const Index width = options().features;
     asked.check(options().given_features());
-    check_entries(question.context);
-    check_entries(question.sparse.all);
+    check_sparse(question.context);
+    check_sparse(question.sparse.all);
     expanded_.resize(asked.size * width);
     for (Index i = 0; i < asked.size; ++i) {
       double* row = &expanded_[i * width];

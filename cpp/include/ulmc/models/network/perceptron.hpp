@@ -30,7 +30,7 @@ class Perceptron {
       for (const Input& input : inputs) {
         const double* weights = theta.data() + input.index * units_ + first;
         for (Index p = 0; p < kPacks; ++p)
-          totals[p] += double{input.value} * load(weights + p * kPack);
+          totals[p] += double{input.compressed} * load(weights + p * kPack);
       }
       for (Index p = 0; p < kPacks; ++p)
         store(&hidden[first + p * kPack], totals[p] > 0 ? gain_ * totals[p] : Pack{});
@@ -54,7 +54,8 @@ class Perceptron {
       for (const Input& input : inputs) {
         double* target = &out[input.index * units_ + first];
         for (Index p = 0; p < kPacks; ++p)
-          store(target + p * kPack, load(target + p * kPack) + double{input.value} * errors[p]);
+          store(target + p * kPack,
+                load(target + p * kPack) + double{input.compressed} * errors[p]);
       }
     });
   }

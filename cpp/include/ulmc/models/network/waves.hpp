@@ -28,7 +28,7 @@ class Waves {
     phases_.setZero();
     for (const Input& input : inputs.first(inputs.size() - 1)) {
       const Eigen::Map<const Eigen::ArrayXf> frequencies(&frequencies_[input.index * pairs], pairs);
-      phases_ += input.plain * frequencies;
+      phases_ += input.linear * frequencies;
     }
     const float amplitude = 1 / std::sqrt(pairs);
     waves_ = amplitude * phases_.cos();

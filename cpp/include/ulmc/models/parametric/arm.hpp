@@ -12,7 +12,7 @@ class ParametricArm {
   ParametricArm(const Settings& model, Index dimension, Index features)
       : rows(features + 3),
         fit(dimension),
-        settled(dimension),
+        epoch_fit(dimension),
         mean(model.functions.at("mean_function")),
         gradient_(model.functions.at("gradient_function")),
         prior_{fit.anchor, fit.anchor, fit.anchor} {
@@ -20,7 +20,7 @@ class ParametricArm {
     prior_.sd = view(model.vector("prior_sd"));
     prior_.precision = prior_.sd.cwiseAbs2().cwiseInverse();
     fit.gaussian = prior_gaussian();
-    settled = fit;
+    epoch_fit = fit;
   }
 
   ParametricPosterior posterior(const ParametricFit& of) const {
@@ -61,22 +61,22 @@ class ParametricArm {
 
   void adopt(ParametricFit next) {
     fit = std::move(next);
-    if (fit.drift == 0) settled = fit;
+    if (fit.drift == 0) epoch_fit = fit;
     rows.drop_before(fit.begin);
   }
 
   void serialize(const Snapshot& snapshot) {
     snapshot("rows", rows);
     snapshot("fit", fit);
-    snapshot("epoch", settled);
+    snapshot("epoch", epoch_fit);
     snapshot.require(fit.begin == rows.begin() && fit.end == rows.end() &&
-                         settled.begin == fit.begin && settled.begin <= settled.end &&
-                         settled.end <= fit.end,
+                         epoch_fit.begin == fit.begin && epoch_fit.begin <= epoch_fit.end &&
+                         epoch_fit.end <= fit.end,
                      "rows");
   }
 
-  Table rows;                  // the features, the time in half-lives, the reward and the weight
-  ParametricFit fit, settled;  // now, and at the last refit
+  Table rows;                    // the features, the time in half-lives, the reward and the weight
+  ParametricFit fit, epoch_fit;  // now, and at the last refit
   Callback mean;
 
  private:

@@ -24,11 +24,11 @@ class ParametricArms {
 
   ParametricPosterior posterior(Index arm) const { return arms_[arm].posterior(arms_[arm].fit); }
   ParametricPosterior cooled(Index arm) const { return posterior(arm); }
-  ParametricPosterior settled(Index arm) const {
-    return options.sampler.moves_along() ? arms_[arm].posterior(arms_[arm].settled)
+  ParametricPosterior at_epoch_start(Index arm) const {
+    return options.sampler.moves_along() ? arms_[arm].posterior(arms_[arm].epoch_fit)
                                          : posterior(arm);
   }
-  Index epoch(Index arm) const { return settled(arm).fit.version; }
+  Index epoch(Index arm) const { return at_epoch_start(arm).fit.version; }
 
   void score(Index arm, const Candidates& group, const Vector& theta, double* scores) const {
     group.check(options.features);
@@ -43,7 +43,7 @@ class ParametricArms {
 
   // The user's function may fail at any call, so nothing is adopted until every arm is done.
   void learn(const Observations& batch) {
-    batch.check_each([&](const Observation& row) { check_values("reward", row.reward, 1); });
+    batch.check_each([&](const Observation& row) { check_dense("reward", row.reward, 1); });
     Clock clock = clock_;
     double now = now_;
     std::vector<std::pair<Index, ParametricFit>> fits;

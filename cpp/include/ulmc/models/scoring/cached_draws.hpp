@@ -23,7 +23,7 @@ class CachedDraws {
     if constexpr (LinearScores<Arms>) {
       const Index arm = candidates_.arm(i);
       const double sd = std::sqrt(temperature(arm) * score.chain_variance);
-      const bool integrated = is_integrated(arms_.settled(arm));
+      const bool integrated = is_integrated(arms_.at_epoch_start(arm));
       const Sample sample = integrated ? Sample() : cached(arm, effort);
       if (sample.count == 0 && !integrated && !options_.smoothing) return {0, sd};
       Vector z(arms_.dimension()), whitened(arms_.dimension());
@@ -130,7 +130,7 @@ class CachedDraws {
     const ChainSlot& slot = chains_.slot(arm);
     ChainSlot::MarginalCache& cache = slot.marginal;
     if (cache.epoch != arms_.epoch(arm) || cache.temperature != temperature(arm)) {
-      const auto& target = arms_.settled(arm);
+      const auto& target = arms_.at_epoch_start(arm);
       const Tuning tuning = tune(options_.sampler, target, temperature(arm));
       cache.law = Marginal(target, tuning, slot.seed).law(cache.shape.data());
       cache.epoch = arms_.epoch(arm);
@@ -143,7 +143,7 @@ class CachedDraws {
     const Sampler& sampler = options_.sampler;
     if (!sampler.is_usual()) effort.work *= kPatience;
     if (effort.work < DrawCache::kFewest * DrawCache::kStepWork) return {};
-    const auto& target = arms_.settled(arm);
+    const auto& target = arms_.at_epoch_start(arm);
     if (is_nearly_gaussian(target.shape(), kSmooth)) return {};
     const Tuning tuning = tune(sampler, target, temperature(arm));
     const Index count = DrawCache::affordable(sampler, target.shape(), tuning, effort);

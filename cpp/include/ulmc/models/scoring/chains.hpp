@@ -16,8 +16,8 @@ concept PosteriorArms =
       { arms.size() } -> std::same_as<Index>;
       { arms.dimension() } -> std::same_as<Index>;
       { arms.posterior(arm) } -> Posterior;
-      { arms.cooled(arm) } -> Posterior;   // as a chain below its temperature should see it
-      { arms.settled(arm) } -> Posterior;  // as it was when its epoch began
+      { arms.cooled(arm) } -> Posterior;          // as a chain below its temperature should see it
+      { arms.at_epoch_start(arm) } -> Posterior;  // as it was when its epoch began
       { arms.epoch(arm) } -> std::same_as<Index>;
       { arms.observations(arm) } -> std::same_as<double>;
       arms.score(arm, group, theta, scores);

@@ -35,7 +35,7 @@ struct Candidates {
   void check(Index width) const {
     const char* name = shared ? "candidate" : "context";
     for (Index i = 0; i < question.rows; ++i) {
-      in_row(shared ? i : -1, [&] { check_values(name, features(i), width); });
+      in_row(shared ? i : -1, [&] { check_dense(name, features(i), width); });
     }
   }
 };

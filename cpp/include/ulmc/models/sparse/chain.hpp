@@ -34,7 +34,7 @@ class SparseChain final : public Draws {
     std::vector<double> draws;
     for (Index i = 0; i < count; ++i) {
       Baoab(dynamics_).run(phase_, std::ref(force), random_, steps_ * thinning);
-      if (!within(phase_.x, kLargest)) diverged(dynamics_.step_size);
+      if (!within(phase_.x, kLargest)) throw_divergence(dynamics_.step_size);
       Vector& dense = posterior_.unwhiten(phase_.x);
       report_(dense, posterior_.sparse, draws);
     }

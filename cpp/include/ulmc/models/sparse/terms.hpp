@@ -51,7 +51,7 @@ class Terms {
 
   // Refuses values that are not finite, and more products than one call can afford.
   void check(Entries entries, Index more_context) const {
-    check_entries(entries);
+    check_sparse(entries);
     const double ours = context_width_ + more_context + context_entries(entries);
     const double products = ours * (std::ssize(dense_ids_) + more_context + entries.size() - ours);
     if (products > kMostProducts)

@@ -35,9 +35,10 @@ class ArmFit {
   GlmPosterior current() const {
     return {data_, expansion_, curvature_, gaussian_, data_.rows.end()};
   }
-  GlmPosterior settled() const {
-    return settled_ ? GlmPosterior{data_, expansion_, curvature_, *settled_, settled_end_}
-                    : current();
+  GlmPosterior at_epoch_start() const {
+    return epoch_gaussian_
+               ? GlmPosterior{data_, expansion_, curvature_, *epoch_gaussian_, epoch_end_}
+               : current();
   }
 
   const Gaussian& gaussian() const { return gaussian_; }
@@ -128,7 +129,7 @@ class ArmFit {
     const double shift = data_.combine(expansion_.total, gaussian_, gaussian_.centre);
     if (data_.rows.size() > 0) moved_ += std::min(1e6, shift);
     stale_ = false;
-    settle();
+    start_epoch();
   }
 
   // Drops all data. The counters go on, so that nothing cached is mistaken for current.
@@ -191,14 +192,15 @@ class ArmFit {
         probe_->advance(data_, expansion_.sites, gaussian_, rules.spread, work.batch, budget)) {
       curvature_ =
           std::exchange(probe_, std::nullopt).value().estimate(data_.rows.size(), dimension());
-      settle();
+      start_epoch();
     }
   }
 
   // Begins a new epoch if the posterior's shape may have changed by about `tolerance` sds.
-  void settle_if_moved(double tolerance) {
+  void start_epoch_if_moved(double tolerance) {
     const double change = unsettled_ * std::min(1.0, curvature_.roughness.stiffness);
-    if (settled_ ? change > square(tolerance) * dimension() : data_.rows.size() > 0) settle();
+    if (epoch_gaussian_ ? change > square(tolerance) * dimension() : data_.rows.size() > 0)
+      start_epoch();
   }
 
   void serialize(const Snapshot& snapshot) {
@@ -215,15 +217,15 @@ class ArmFit {
     upkeep("added", added_);
     upkeep("drift", moved_);
     upkeep("stale", stale_);
-    epoch.optional("gaussian", settled_, dimension());
-    epoch("end", settled_end_);
+    epoch.optional("gaussian", epoch_gaussian_, dimension());
+    epoch("end", epoch_end_);
     epoch("drift", unsettled_);
     epoch("number", epoch_);
     epoch("version", version_);
     const Table &rows = data_.rows, &sites = expansion_.sites;
     snapshot.require(
         sites.begin() == rows.begin() && sites.end() == rows.end() &&
-            (!settled_ || (rows.begin() <= settled_end_ && settled_end_ <= rows.end())) &&
+            (!epoch_gaussian_ || (rows.begin() <= epoch_end_ && epoch_end_ <= rows.end())) &&
             (!curvature_.importance || curvature_.importance->covers(rows.begin(), rows.end())) &&
             (!refit_ || refit_->fits(rows)) && (!probe_ || probe_->fits(rows)),
         "rows");
@@ -257,13 +259,13 @@ class ArmFit {
     added_ = moved_ = 0;
     stale_ = false;
     if (rules.probed) probe_.emplace(data_.rows.begin());
-    settle();
+    start_epoch();
   }
 
-  void settle() {
-    settled_.reset();
-    if (data_.rows.size() > 0) settled_ = gaussian_;
-    settled_end_ = data_.rows.end();
+  void start_epoch() {
+    epoch_gaussian_.reset();
+    if (data_.rows.size() > 0) epoch_gaussian_ = gaussian_;
+    epoch_end_ = data_.rows.end();
     unsettled_ = 0;
     ++epoch_;
     ++version_;
@@ -280,8 +282,8 @@ class ArmFit {
   bool stale_ = false;            // the Gaussian part is not yet that of the prior and the sites
 
   // The posterior when this epoch began. Within an epoch, rows are only appended.
-  std::optional<Gaussian> settled_;
-  Index settled_end_ = 0, epoch_ = 0, version_ = 0;
+  std::optional<Gaussian> epoch_gaussian_;
+  Index epoch_end_ = 0, epoch_ = 0, version_ = 0;
   double unsettled_ = 0;  // squared sds of change since
 };
 
