@@ -165,6 +165,13 @@ def test_workers_and_learners_follow_a_restored_backup(url):
         assert service.learn() == observations(service) == 2
 
 
+def test_a_worker_keeps_its_policy_if_it_cannot_read_the_new_one(file_url, caplog):
+    with ulmc.Service(file_url, policy(["old"])) as service:
+        service.decide()  # The first decision also writes to the policy.
+        execute(file_url, "UPDATE ulmc_policies SET stamp = 'new', data = x'00'")
+        eventually(lambda: service.decide().arm == "old" and "kept the old policy" in caplog.text)
+
+
 def test_only_settings_that_were_passed_and_differ_get_a_warning(file_url, caplog):
     ulmc.Service(file_url, policy(half_life=9), wait=60, floor=0.1).close()
     ulmc.Service(file_url, policy(["c", "b", "a"]), wait=datetime.timedelta(minutes=1)).close()
