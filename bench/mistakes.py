@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 
@@ -27,10 +28,14 @@ def _row(name: str, mistakes: Floats) -> list[str]:
 def compare_peers(folder: Path, peers: dict[str, Player]) -> None:
     ours = mean_mistakes(folder, ulmc_player, 3)
     theirs = {name: mean_mistakes(folder, player, 3) for name, player in peers.items()}
-    rows = [_row(name, mistakes) for name, mistakes in {**theirs, "ulmc": ours}.items()]
+    rows = [
+        [*_row(name, mistakes), f"{geometric_mean(mistakes / ours):.2f}"]
+        for name, mistakes in {**theirs, "ulmc": ours}.items()
+    ]
     if peers:
-        rows.append(["fewest", *map(verdict, ours < np.min(list(theirs.values()), axis=0))])
-    print_table(["3 seeds", *TABLES], rows)
+        fewest = np.min(list(theirs.values()), axis=0)
+        rows.append(["fewest", *map(verdict, ours < fewest), ""])
+    print_table(["3 seeds", *TABLES, "Over ulmc's"], rows)
 
 
 def _print_changes(seeds: int, runs: dict[str, Floats]) -> None:

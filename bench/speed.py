@@ -54,9 +54,9 @@ def _round_seconds(players: list[Player], game: Game) -> list[float]:
 
 def tables(folder: Path) -> Rows:
     wabbit = "Vowpal Wabbit SquareCB"
+    targets = {wabbit: 4, "gittins": None, "MABWiser LinUCB": None, "bayesianbandits, logit": None}
     players = {"decide": partial(ulmc_player, logged=True), "select": ulmc_player}
-    players |= {peer: PEERS[peer] for peer in (wabbit, "gittins", "MABWiser LinTS")}
-    targets = {wabbit: 4, "gittins": None, "MABWiser LinTS": None}
+    players |= {peer: PEERS[peer] for peer in targets}
     found = []
     for table in TABLES:
         times = _round_seconds([*players.values()], *read_games(folder, table, seeds=1))
