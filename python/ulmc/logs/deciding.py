@@ -57,7 +57,8 @@ def decide(
     >>> ulmc.decide(policy, pd.DataFrame({"city": ["Oslo"]}), seed=0).arm.tolist()
     ['hat']
     """
-    seed, floor = checks.seed(seed), checked_floor(floor)
+    seed = checks.seed(seed)
+    floor = checked_floor(floor)
     slots = 1 if k is None else checks.count("k", k)
     if arm is not None and items is None:
         raise ValueError("--arm names the id column of --items, which was not given")
@@ -66,36 +67,45 @@ def decide(
     arms = arms_of(policy, catalogue)
     if slots > len(arms):
         raise ValueError(f"k is {k}, but there are only {len(arms)} arms")
-    own = [] if eligible is None else [eligible]
-    table = read_table(contexts, [*names_of(policy), *own, *ColumnSelection(keep).listed()[0]])
-    own, kept = table.find(*own), table.find(*ColumnSelection(keep).listed(table)[0])
-    if taken := {"arm", "probability", *["slot"] * (k is not None)}.intersection(kept):
+    eligible_columns = [] if eligible is None else [eligible]
+    to_keep = ColumnSelection(keep)
+    table = read_table(contexts, [*names_of(policy), *eligible_columns, *to_keep.listed()[0]])
+    eligible_columns = table.find(*eligible_columns)
+    kept = table.find(*to_keep.listed(table)[0])
+    result_columns = {"arm", "probability"} if k is None else {"arm", "probability", "slot"}
+    if taken := result_columns.intersection(kept):
         raise ValueError(f"cannot keep column {listing(sorted(taken))}: the result has its own")
-    offers = read_offers(table, own[0], arms) if own else None
-    inputs = Inputs.of(policy, table, [*own, *kept], catalogue, learning=False)
+    offers = read_offers(table, eligible_columns[0], arms) if eligible_columns else None
+    inputs = Inputs.of(policy, table, [*eligible_columns, *kept], catalogue, learning=False)
 
     amounts = Offers(arms, values, costs, minimize=False)
-    chosen, chance = np.empty((table.rows, slots), np.intp), np.empty((table.rows, slots))
+    chosen = np.empty((table.rows, slots), np.intp)
+    chance = np.empty((table.rows, slots))
     for rows in chunks(table.rows, "Deciding", inputs.batch_rows):
         features = inputs.contexts.encoded(rows).tobytes()
-        offered = None if offers is None else _marked(offers[rows], len(arms))
-        _, own_values, own_costs = amounts.of(np.arange(*rows.indices(table.rows)), arms)
+        offered = None if offers is None else _eligibility_mask(offers[rows], len(arms))
+        _, batch_values, batch_costs = amounts.of(np.arange(*rows.indices(table.rows)), arms)
         for slot in range(slots):
             probabilities = inputs.probabilities(
-                policy, rows, offered, floor=floor, values=own_values, costs=own_costs
+                policy, rows, offered, floor=floor, values=batch_values, costs=batch_costs
             )
-            # The saved generator would deal the same numbers to every batch that is decided from
-            # one file, so the stream depends on the batch.
+            # The policy's saved generator would give the same numbers to every table that is
+            # decided from one file. So the seed includes a checksum of the batch.
             checksum = zlib.crc32(features + probabilities.tobytes())
             rng = np.random.default_rng([seed, rows.start, checksum])
-            sums = probabilities.cumsum(axis=1)
-            drawn = (sums[:, :-1] <= rng.random((len(sums), 1)) * sums[:, -1:]).sum(axis=1)
-            cells = np.arange(len(sums)), drawn
-            chosen[rows, slot], chance[rows, slot] = drawn, probabilities[cells]
-            offered = np.ones(sums.shape, bool) if offered is None else offered
+            cumulative = probabilities.cumsum(axis=1)
+            thresholds = rng.random((len(cumulative), 1)) * cumulative[:, -1:]
+            drawn = (cumulative[:, :-1] <= thresholds).sum(axis=1)
+            cells = np.arange(len(cumulative)), drawn
+            chosen[rows, slot] = drawn
+            chance[rows, slot] = probabilities[cells]
+            # The drawn arm is not on offer for the slots below.
+            offered = np.ones(cumulative.shape, bool) if offered is None else offered
             offered[cells] = False
 
-    row, position = filled = np.nonzero(chance)  # a row may have too few eligible arms for a slate
+    # A slot has probability 0, and is left out, if its row has run out of eligible arms.
+    filled = np.nonzero(chance)
+    row, position = filled
     columns = {name: _as_given(table, name)[row] for name in kept}
     columns |= {} if k is None else {"slot": position}
     columns |= {"arm": label_index(arms)[chosen[filled]], "probability": chance[filled]}
@@ -103,7 +113,7 @@ def decide(
     return pd.DataFrame(columns, index=index)
 
 
-def _marked(offers: list[list[int]], arms: int) -> NDArray[np.bool_]:
+def _eligibility_mask(offers: list[list[int]], arms: int) -> NDArray[np.bool_]:
     offered = np.zeros((len(offers), arms), bool)
     for row, positions in zip(offered, offers, strict=True):
         row[positions] = True
@@ -111,7 +121,7 @@ def _marked(offers: list[list[int]], arms: int) -> NDArray[np.bool_]:
 
 
 def _as_given(table: Table, name: str) -> Any:
-    """A text file's 007 stays text, and an id never passes through a float."""
+    """Return a column unchanged: a file's 007 stays text, and an id never becomes a float."""
     if name in table.series and not table.is_text:
         return table.series[name].array
     return table.columns[name].to_pandas(integer_object_nulls=True).array

@@ -12,7 +12,7 @@ from ulmc.tables.table import Table
 Success: TypeAlias = Iterable[Any] | str | bool | None
 Bound: TypeAlias = times.Time | str | None
 
-OBSERVED = "observed"
+OBSERVED = "observed"  # as a propensity, it means each arm's share of the log
 _ROLES = ("arm", "reward", "propensity", "weight", "out_of", "time", "unit", "slate", "slot")
 
 
@@ -50,32 +50,35 @@ class Description:
 
     @property
     def successes(self) -> list[Any] | None:
-        """The cells that are a reward of 1: none listed for any filled one. None for numbers."""
+        """The cell values that mean a reward of 1.
+
+        An empty list means any filled cell. None means that the rewards are numbers.
+        """
         if self.success is None or self.success is False:
             return None
         if self.success is True:
             return []
-        is_one = isinstance(self.success, str) or not isinstance(self.success, Iterable)
-        return [self.success] if is_one else list(self.success)
+        is_single = isinstance(self.success, str) or not isinstance(self.success, Iterable)
+        return [self.success] if is_single else list(self.success)
 
     def columns_in(self, table: Table) -> dict[str, str]:
-        """Return the table's own name for each role that has a column. The arm comes first."""
+        """Return the table's column for each role that has one. The arm comes first."""
         given = {role: getattr(self, role) for role in _ROLES if getattr(self, role) is not None}
         if self.stated_split(table) is not None:
             del given["propensity"]
         return dict(zip(given, table.find(*given.values()), strict=True))
 
     def stated_split(self, table: Table) -> float | str | None:
-        """Return the propensity if it names no column: a number, such as 1/3, or OBSERVED."""
+        """Return the propensity if it is a number, such as 1/3, or OBSERVED, and otherwise None."""
         given = self.propensity
         if given is None or str(given) in table.columns:
             return None
         if isinstance(given, str):
             if given.lower() == OBSERVED:
                 return OBSERVED
-            top, _, bottom = given.replace(",", ".").partition("/")
+            numerator, _, denominator = given.replace(",", ".").partition("/")
             with suppress(ValueError, ZeroDivisionError):
-                given = float(top) / float(bottom or 1)
+                given = float(numerator) / float(denominator or 1)
         if isinstance(given, str):
             return None
         if not isinstance(given, Real):

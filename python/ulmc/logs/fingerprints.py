@@ -22,14 +22,14 @@ from ulmc.tables.notices import CHUNK_ROWS
 
 Hashes: TypeAlias = NDArray[np.uint64]
 
-_SAMPLE = 512
+_SAMPLE_SIZE = 512  # A fingerprint keeps this many hashes of the rows that occur once.
 
 
 class RowHashes(NamedTuple):
-    """A hash of each row. Fingerprints of format 1 are of `dense`, which omits sparse features."""
+    """Two hashes of each row."""
 
     whole: Hashes
-    dense: Hashes
+    dense: Hashes  # omits the sparse features, as the fingerprints in files of format 1 do
 
 
 def row_hashes(log: Log) -> RowHashes:
@@ -44,20 +44,21 @@ def row_hashes(log: Log) -> RowHashes:
     for start in range(0, len(log.arms), CHUNK_ROWS):
         rows = slice(start, start + CHUNK_ROWS)
         features = contexts.encoded(rows)
-        dense = _mix(np.fromiter(map(codes.get, log.arms[rows]), np.uint64))
-        dense += _bits(np.column_stack([log.rewards[rows], dense_part(features)])) @ multipliers
-        hashes.dense[rows] = _mix(dense)
+        row_sums = _mix(np.fromiter(map(codes.get, log.arms[rows]), np.uint64))
+        row_sums += _bits(np.column_stack([log.rewards[rows], dense_part(features)])) @ multipliers
+        hashes.dense[rows] = _mix(row_sums)
         if isinstance(features, SparseRows):
             entries = _mix(_mix(features.ids.astype(np.uint64)) + _bits(features.values))
             sums = np.concatenate([np.zeros(1, np.uint64), entries.cumsum()])
-            dense += np.diff(sums[features.starts])
-        hashes.whole[rows] = _mix(dense)
+            row_sums += np.diff(sums[features.starts])
+        hashes.whole[rows] = _mix(row_sums)
     return hashes
 
 
 def remember(policy: Policy, rows: RowHashes) -> bool:
-    """Note in the policy that it learns these rows, and return whether it has before."""
-    hashes, is_repeat = rows.whole, has_learned(policy, rows)
+    """Store the rows' fingerprint in the policy, and return whether it had learned them before."""
+    hashes = rows.whole
+    is_repeat = has_learned(policy, rows)
     distinct, counts = np.unique(hashes, return_counts=True)
     once = distinct[counts == 1]
     fingerprint = {
@@ -67,7 +68,7 @@ def remember(policy: Policy, rows: RowHashes) -> bool:
         "ordered_sum": _ordered_sum(hashes),
         "once": len(once),
         "twice": int((counts == 2).sum()),
-        "sample": once[:_SAMPLE].tolist(),
+        "sample": once[:_SAMPLE_SIZE].tolist(),
     }
     policy._notes.setdefault("logs", []).append(fingerprint)
     return is_repeat
@@ -82,6 +83,7 @@ def has_learned(policy: Policy, rows: RowHashes) -> bool:
 
 
 def _matches(hashes: Hashes, fingerprint: dict[str, Any]) -> bool:
+    """Return whether the rows are the learned log reordered, extend it, or overlap it."""
     return (
         int(hashes.sum()) == fingerprint["sum"]
         or _ordered_sum(hashes[: fingerprint["rows"]]) == fingerprint["ordered_sum"]
@@ -90,6 +92,7 @@ def _matches(hashes: Hashes, fingerprint: dict[str, Any]) -> bool:
 
 
 def _bits(values: Floats) -> NDArray[np.uint32]:
+    """Return the values' bits as float32. Adding 0.0 turns -0.0 into 0.0."""
     return np.asarray(values.clip(-1e38, 1e38) + 0.0, np.float32).view(np.uint32)
 
 
@@ -98,12 +101,13 @@ def _ordered_sum(hashes: Hashes) -> int:
 
 
 def _shares_rows(ordered: Hashes, fingerprint: dict[str, Any]) -> bool:
+    """Return whether the sorted hashes include more of the sample than chance explains."""
     sample = np.array(fingerprint["sample"], dtype=np.uint64)
     if not sample.size:
         return False
     found = (ordered[np.searchsorted(ordered, sample) % len(ordered)] == sample).sum()
-    # Good and Turing: a row seen once in n recurs at the rate 2 * twice / (once * n). This takes
-    # a high bound on `twice`, and then on the matches, so that chance does not refuse a log.
+    # By Good-Turing, a row seen once in n recurs at the rate 2 * twice / (once * n). Upper bounds
+    # are taken, on `twice` and then on the matches, so that a fresh log does not match by chance.
     twice = (math.sqrt(fingerprint["twice"]) + 2) ** 2
     chance = -math.expm1(-2 * twice / fingerprint["once"] * len(ordered) / fingerprint["rows"])
     expected = sample.size * chance

@@ -99,12 +99,13 @@ def fit(
     half_life = None if half_life is None else times.half_life("half_life", half_life)
     learner = None if policy is None else as_policy(policy, items)
     if learner is not None:
-        own = learner._model
-        if model not in (None, own) and model != type(own).__name__.lower():
-            raise ValueError(f"the policy's model is {own}, and cannot be changed")
-        model = own
+        policy_model = learner._model
+        if model not in (None, policy_model) and model != type(policy_model).__name__.lower():
+            raise ValueError(f"the policy's model is {policy_model}, and cannot be changed")
+        model = policy_model
         if half_life not in (None, learner.half_life):
             logger.warning(f"the policy keeps its own half-life, {learner.half_life}")
+        # The caller's policy is copied. One that was loaded from a file needs no copy.
         learner = copy.deepcopy(learner) if learner is policy else learner
 
     choice = ColumnSelection(features, ignore, categorical, text)
@@ -125,15 +126,17 @@ def fit(
         raise ValueError("name the log's columns with --arm and --reward")
     described = Description(arm, reward, since=since, until=until, **roles)
     outcomes = read_outcomes(log, described, names_of(learner) + choice.named_columns)
-    table, taken, rewards = outcomes.table, outcomes.taken, outcomes.rewards
+    table = outcomes.table
+    taken = outcomes.taken
+    rewards = outcomes.rewards
     model = outcomes.model(model)
     catalogue = read_items(items, learner, arm)
-    arms = read_arms(table, taken[0], learner, catalogue)
+    arms = read_arms(table, outcomes.names["arm"], learner, catalogue)
     if learner is None:
         learner = new_policy(distinct(arms), catalogue, model, seed)
         learner.half_life = half_life
     seconds = _read_times(table, outcomes.names.get("time"), learner)
-    if learner._context_features.width is None:
+    if learner._context_features.width is None:  # The policy has no features yet.
         learner._adopt(*choose_columns(learner, table, taken, catalogue, choice))
         if features is None:
             _expect_new_keys(learner._context_features, table)
@@ -160,7 +163,8 @@ def fit(
         logger.warning(f"the policy has learned rows of {table.name} before: they now count twice")
     # A lower slot's propensity holds only given the slots above it, so it makes no weight.
     propensities = outcomes.propensities if slot is None else None
-    if certain := int(np.sum(propensities == 1)):
+    certain = int(np.sum(propensities == 1))  # This is 0 if `propensities` is None.
+    if certain:
         logger.warning(
             f"the propensity is 1 in {counted(certain, 'row')}: nothing shows what other arms "
             "would have earned there"
@@ -175,7 +179,7 @@ def fit(
 
 
 def _expect_new_keys(features: Features, table: Table) -> None:
-    """The table's other columns stay left out, but a key that it lacked may be learned later."""
+    """Let the policy learn keys that the table lacks. The table's unused columns stay ignored."""
     if features.named is not None:
         features.named.learn_other_keys(table.columns)
 

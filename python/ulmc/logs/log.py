@@ -1,4 +1,4 @@
-"""A log's checked columns, and the ways in which a policy meets them."""
+"""A log's checked columns, and how they are passed to a policy to learn from or to score."""
 
 import os
 from collections.abc import Sequence
@@ -28,8 +28,8 @@ from ulmc.tables.table import Table
 
 PolicySource: TypeAlias = Policy | str | os.PathLike[str]
 
-ID_COLUMN = "id_column"  # the key in a shared policy's notes
-_MOST_ANSWERS = 2**22  # in a batch, which has one for each row and item
+ID_COLUMN = "id_column"  # the key under which a shared policy's notes name the items' id column
+_MOST_BATCH_CELLS = 2**22  # a batch's rows times the items
 
 
 class Inputs(NamedTuple):
@@ -37,17 +37,18 @@ class Inputs(NamedTuple):
 
     contexts: RawRows
     items: Items | None = None
-    candidates: RawRows | None = None
+    candidates: RawRows | None = None  # the items' features
 
     @classmethod
     def of(
         cls, policy: Policy, table: Table, taken: list[str], items: Items | None, learning: bool
     ) -> Self:
+        """Read the policy's features. The `taken` columns have other roles, such as the reward."""
         contexts = _raw_rows(table, policy._context_features, taken, learning)
         if items is None:
             return cls(contexts)
         candidates = _raw_rows(items.table, policy._item_features, [items.column], learning)
-        # Later, a bad item would be blamed on the row of the log that names it.
+        # This call only checks the items. Later, a bad one would be blamed on a row of the log.
         candidates.encoded(slice(None))
         return cls(contexts, items, candidates)
 
@@ -59,7 +60,7 @@ class Inputs(NamedTuple):
     @property
     def batch_rows(self) -> int:
         items = len(self.items.ids) if self.items else 1
-        return max(1, min(CHUNK_ROWS, _MOST_ANSWERS // items))
+        return max(1, min(CHUNK_ROWS, _MOST_BATCH_CELLS // items))
 
     def expected_rewards(self, policy: Policy, rows: Selection) -> Floats:
         """Return a row for each of these contexts, and a column for each arm or item."""
@@ -73,7 +74,10 @@ class Inputs(NamedTuple):
         eligible: NDArray[np.bool_] | None = None,
         **options: Any,
     ) -> Floats:
-        """Return the same shape, which `eligible` and the options `values` and `costs` have too."""
+        """Return a row for each of these contexts, and a column for each arm or item.
+
+        `eligible` has that shape too, as do the options `values` and `costs`.
+        """
         contexts = self.contexts[rows]
         if eligible is None:
             eligible = np.ones((len(contexts), len(arms_of(policy, self.items))), bool)
@@ -98,21 +102,22 @@ class Log:
     slots: NDArray[np.intp] | None = None
 
     def teach(self, policy: Policy, rows: Selection) -> None:
-        """Update a policy. If it refuses a value, name that by its place in the table."""
+        """Update a policy with some rows. An error names a refused value's row and column."""
         contexts, items, candidates = self.inputs
-        played, names = self.arms[rows], contexts.encoding.feature_names
+        played = self.arms[rows]
+        names = contexts.encoding.feature_names
         if items and candidates:
             played = candidates[items.rows_of(played)]
             names += candidates.encoding.feature_names
-        at = self.rows[rows]
+        table_rows = self.rows[rows]
         has_context = items is None or policy._layout.is_crossed
-        given = contexts[at] if has_context else None
-        # A subclass may take none of these.
+        batch = contexts[table_rows] if has_context else None
+        # Only the columns that exist are passed, as a subclass may not accept these arguments.
         columns = {"weights": self.weights, "times": self.times, "slots": self.slots}
         options = {name: values[rows] for name, values in columns.items() if values is not None}
         # Outlying rewards were named by their rows when the table was read.
-        with contexts.locating_errors(at, names), notices.muted():
-            policy.update_many(played, self.rewards[rows], contexts=given, **options)
+        with contexts.locating_errors(table_rows, names), notices.muted():
+            policy.update_many(played, self.rewards[rows], contexts=batch, **options)
 
 
 def as_policy(policy: PolicySource, items: Source | None) -> Policy:
@@ -128,7 +133,8 @@ def as_policy(policy: PolicySource, items: Source | None) -> Policy:
         raise ValueError(f"{subject} a shared policy, which has no fixed arms: give it --items")
     if isinstance(found, ThompsonSampling) and items is not None:
         raise ValueError(f"{subject} a policy with arms of its own, which takes no --items")
-    if (spec := found._spec).vector_rewards:
+    spec = found._spec
+    if spec.vector_rewards:
         raise ValueError(f"a {spec.family} policy observes vectors, which a log does not hold")
     return found
 
@@ -146,16 +152,19 @@ def names_of(*policies: Policy | None) -> list[Label]:
 
 
 def arms_of(policy: Policy | None, items: Items | None) -> Sequence[Label]:
-    """Return what the columns of a policy's answers stand for."""
-    return items.ids if items else policy.arms if isinstance(policy, ThompsonSampling) else ()
+    """Return the items' ids if there are items, or else the policy's arms, if it has any."""
+    if items:
+        return items.ids
+    return policy.arms if isinstance(policy, ThompsonSampling) else ()
 
 
 def read_arms(
     table: Table, column: str, policy: Policy | None, items: Items | None
 ) -> NDArray[Any]:
-    return (
-        items.played(table, column) if items else read_labels(table, column, arms_of(policy, None))
-    )
+    """Return the label of the arm or item that each row played."""
+    if items:
+        return items.played(table, column)
+    return read_labels(table, column, arms_of(policy, None))
 
 
 def read_items(source: Source | None, policy: Policy | None, arm: str | None) -> Items | None:
@@ -171,19 +180,20 @@ def read_items(source: Source | None, policy: Policy | None, arm: str | None) ->
 def choose_columns(
     policy: Policy, table: Table, roles: list[str], items: Items | None, choice: ColumnSelection
 ) -> tuple[list[Column], list[Column]]:
-    """Return the columns of a context and of an item, for a policy of this one's model."""
+    """Return the feature columns of a context and of an item, as suits the policy's model."""
     closed = policy._is_closed
     if items:
-        context, own = items.choose_features(table, roles, choice, closed=closed)
-        announce("item features", own)
+        context_columns, item_columns = items.choose_features(table, roles, choice, closed=closed)
+        announce("item features", item_columns)
     else:
-        context, own = choose_features(table, roles, choice, closed=closed), []
-    announce("features", context)
-    return context, own
+        context_columns = choose_features(table, roles, choice, closed=closed)
+        item_columns = []
+    announce("features", context_columns)
+    return context_columns, item_columns
 
 
 def _raw_rows(table: Table, features: Features, taken: list[str], learning: bool) -> RawRows:
-    """A policy that learned from arrays takes columns by position."""
+    """Read a table's features by name or, if the policy learned from arrays, by position."""
     if features.named is not None:
         return RawRows(table, features.named, learning=learning)
     width = features.array_length

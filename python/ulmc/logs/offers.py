@@ -14,11 +14,11 @@ from ulmc.tables.labels import known_label
 
 
 class Offered(NamedTuple):
-    """Each has a row for each of some rows of the log, and a column for each arm."""
+    """Each array has a row for each selected row of the log, and a column for each arm."""
 
     eligible: NDArray[np.bool_]
     values: Floats | None
-    costs: Floats | None  # negative if rewards are to be minimised, as they then add up
+    costs: Floats | None  # negated if rewards are minimised, so that a cost adds to the reward
 
     def worth(self, rewards: Floats) -> Floats:
         """Return value × reward - cost."""
@@ -27,7 +27,11 @@ class Offered(NamedTuple):
 
 
 class Offers:
-    """`values` and `costs` hold for every row. `stored` has a service's own offer for each."""
+    """The offers of a whole log.
+
+    `values` and `costs` apply to every row. `stored` has the offer that a service recorded for each
+    row, whose values and costs apply where those two are not given.
+    """
 
     def __init__(
         self,
@@ -50,6 +54,7 @@ class Offers:
         }
 
     def of(self, rows: NDArray[np.intp], arms: Sequence[Label]) -> Offered:
+        """Return what these rows offered, with a column for each of `arms`."""
         positions = {arm: position for position, arm in enumerate(arms)}
         shape = len(rows), len(arms)
         offers = [self._stored[row] for row in rows] if self._stored else []
@@ -65,10 +70,10 @@ class Offers:
             if name not in self._varying:
                 return None
             found = np.full(shape, default)
-            for own, offer in zip(found, offers, strict=True):
+            for row_amounts, offer in zip(found, offers, strict=True):
                 for arm, amount in offer.get(name, ()):
                     if arm in positions:
-                        own[positions[arm]] = amount
+                        row_amounts[positions[arm]] = amount
             return found
 
         costs = amounts("costs", 0.0)
@@ -95,20 +100,21 @@ def eligible_in(offer: Mapping[str, Any]) -> list[Any] | None:
     """Return the arms that a service's decision chose among, or None if it does not list them."""
     if "eligible" in offer:
         return list(offer["eligible"])
-    is_whole = "probabilities" in offer and "more" not in offer
-    return [arm for arm, _ in offer["probabilities"]] if is_whole else None
+    # The key "more" marks a list of probabilities that was cut short.
+    lists_all = "probabilities" in offer and "more" not in offer
+    return [arm for arm, _ in offer["probabilities"]] if lists_all else None
 
 
 def by_arm(name: str, given: Amounts, arms: Sequence[Label]) -> dict[Label, float] | None:
-    """Return amounts under the arms' own labels, which may have been given as text."""
+    """Return amounts keyed by the arms' labels. A given key may be a label as text."""
     if given is None:
         return None
     if not hasattr(given, "items"):
         raise TypeError(f"{name} must be a mapping from arms to numbers, not {given!r:.60}")
-    spelled = known_label(arms)
+    find_label = known_label(arms)
     found = {}
     for key, amount in given.items():
-        arm = key if key in arms else spelled(str(key), None)
+        arm = key if key in arms else find_label(str(key), None)
         if arm is None:
             raise ValueError(f"{name}: unknown arm {key!r}; the arms are {listing(arms, 10)}")
         found[arm] = checks.amount(f"the {name[:-1]} of arm {key!r}", amount)

@@ -12,7 +12,9 @@ from ulmc.tables.notices import CHUNK_ROWS
 
 # A log with times is cut into about this many moments. More follow faster drift, and take longer.
 _MOMENTS = 200
+# The first batch has about this many numbers. A row counts as its features plus an overhead.
 _FIRST_CELLS = 2**22
+_ROW_OVERHEAD = 32
 
 
 def batches(log: Log, hashes: Hashes, half_life: HalfLife | None) -> list[NDArray[np.intp]]:
@@ -31,14 +33,17 @@ def batches(log: Log, hashes: Hashes, half_life: HalfLife | None) -> list[NDArra
         starts = np.searchsorted(times, times[:: 1 + len(times) // _MOMENTS])
         moments = np.split(order, np.unique(starts)[1:])
     # The first batch is fitted as a whole, so it is as large as memory easily allows.
-    first = max(CHUNK_ROWS, _FIRST_CELLS // (32 + log.inputs.contexts.encoding.width))
+    first_batch_rows = max(
+        CHUNK_ROWS, _FIRST_CELLS // (_ROW_OVERHEAD + log.inputs.contexts.encoding.width)
+    )
     found: list[NDArray[np.intp]] = []
     for moment in moments:
-        found += np.split(moment, range(CHUNK_ROWS if found else first, len(moment), CHUNK_ROWS))
+        first_cut = CHUNK_ROWS if found else first_batch_rows
+        found += np.split(moment, range(first_cut, len(moment), CHUNK_ROWS))
     return found
 
 
 def _shuffled(log: Log, hashes: Hashes) -> NDArray[np.intp]:
-    """Sort the rows by their contents, and then shuffle them in a fixed way."""
+    """Return a shuffled order that depends on the rows' contents, and not on their file order."""
     keys = [column for column in (log.times, log.weights, hashes) if column is not None]
     return np.random.default_rng(0).permutation(np.lexsort(keys))

@@ -17,9 +17,13 @@ from ulmc.tables.reading import read_table
 from ulmc.tables.table import Table
 from ulmc.tables.times import read_times
 
+_LARGEST_SLOT = 1e9
+# If a larger share of rows has no arm, a blank probably stands for one, such as the control.
+_MOST_BLANK_ARMS = 0.2
+
 
 class Outcomes(NamedTuple):
-    table: Table  # of the rows that count
+    table: Table  # without the rows that were skipped
     names: dict[str, str]  # the table's column for each role that has one; the arm's first
     rewards: Floats  # for totals, the mean of each row's decisions
     counts: Floats | None  # the decisions in each row
@@ -54,6 +58,7 @@ def read_outcomes(source: Source, described: Description, features: Sequence[Lab
 
 
 def outcomes_of(table: Table, described: Description) -> Outcomes:
+    """Read a table's outcomes, skipping the rows that cannot be used."""
     names = described.columns_in(table)
     count_column = names.get("weight") or names.get("out_of")
     table = _in_period(table, names, described)
@@ -62,7 +67,7 @@ def outcomes_of(table: Table, described: Description) -> Outcomes:
         table = _with_decisions(table, names, count_column)
 
     first_slot = _first_slot(table, names["slot"]) if "slot" in names else 0
-    rows = table.rows
+    rows_before = table.rows
     if described.successes is None:
         table, rewards = reward_columns.rows_with_reward(
             table, names["reward"], described.default_reward
@@ -74,13 +79,14 @@ def outcomes_of(table: Table, described: Description) -> Outcomes:
         rewards = rewards / counts
     propensities = _propensities(table, names, described.stated_split(table), counts)
     slots = table.numbers(names["slot"]).astype(np.intp) - first_slot if "slot" in names else None
-    return Outcomes(table, names, rewards, counts, propensities, rows - table.rows, slots)
+    unrewarded = rows_before - table.rows
+    return Outcomes(table, names, rewards, counts, propensities, unrewarded, slots)
 
 
 def _first_slot(table: Table, column: str) -> int:
     """Return the number of the top slot, since many logs count from 1."""
     slots = table.numbers(column)
-    is_bad = (slots < 0) | (slots > 1e9) | (slots % 1 != 0)
+    is_bad = (slots < 0) | (slots > _LARGEST_SLOT) | (slots % 1 != 0)
     table.refuse(column, is_bad, "a slot must be a whole number from 0")
     if slots.min() > 0:
         logger.warning(f"column {column!r} starts at {slots.min():g}: taking that as the top slot")
@@ -101,27 +107,31 @@ def _in_period(table: Table, names: dict[str, str], described: Description) -> T
 
 
 def _with_arms(table: Table, column: str) -> Table:
+    """Return the rows that name an arm."""
     is_blank = np.asarray(table.categories(column) == "")
     if not is_blank.any():
         return table
-    # If many are blank, a blank more likely stands for an arm, such as the control.
-    table.refuse(column, is_blank & (is_blank.mean() > 0.2), "every row needs a value there")
+    table.refuse(
+        column, is_blank & (is_blank.mean() > _MOST_BLANK_ARMS), "every row needs a value there"
+    )
     rows = counted(int(is_blank.sum()), "row")
     logger.warning(f"{table.describe(column, is_blank)}: skipped {rows} without an arm")
     return table.take(~is_blank)
 
 
 def _with_decisions(table: Table, names: dict[str, str], column: str) -> Table:
-    is_idle = reward_columns.read_counts(table, column) == 0
-    if is_idle.all():
+    """Return the rows whose count of decisions, in `column`, is above 0."""
+    is_zero = reward_columns.read_counts(table, column) == 0
+    if is_zero.all():
         raise ValueError(f"{table.name}: every weight in column {column!r} is 0")
-    if not is_idle.any():
+    if not is_zero.any():
         return table
     if "out_of" in names:
-        has_total = np.abs(table.parse(names["reward"])[0]) > 0
-        table.refuse(column, is_idle & has_total, f"column {names['reward']!r} has a total there")
-    logger.warning(f"skipped {counted(int(is_idle.sum()), 'row')} of weight 0")
-    return table.take(~is_idle)
+        totals, _ = table.parse(names["reward"])
+        has_total = np.abs(totals) > 0  # This is false for an empty cell, which is NaN.
+        table.refuse(column, is_zero & has_total, f"column {names['reward']!r} has a total there")
+    logger.warning(f"skipped {counted(int(is_zero.sum()), 'row')} of weight 0")
+    return table.take(~is_zero)
 
 
 def _propensities(

@@ -13,7 +13,7 @@ from ulmc.tables.features import ColumnSelection
 from ulmc.tables.notices import counted, logger
 from ulmc.tables.rewards import model_named
 
-_REASONS = {
+_SKIP_REASONS = {
     "skipped": "without a reward",
     "arm_removed": "of arms that the policy does not have",
     "refused": "that the policy refuses",
@@ -27,7 +27,10 @@ def fit_service(
     learner: Policy | None,
     settings: Mapping[str, Any],
 ) -> Policy:
-    """Without a `learner`, start from the service's arms and model, and from these `settings`."""
+    """Teach `learner` a service's decisions in a period, and return it.
+
+    Without one, a new policy starts from the service's arms and model, and from `settings`.
+    """
     from ulmc.serving.replay import replay
     from ulmc.serving.service import Service
 
@@ -35,23 +38,28 @@ def fit_service(
         raise ValueError(
             "a service's values keep their kinds: fit its log() to read them otherwise"
         )
-    narrow = _Narrowing(choice)
+    key_filter = _KeyFilter(choice)
     with Service(url) as service:
         policy = learner or _blank(service.policy, **settings)
-        stored = service._follower.settings
-        counts = replay(service._database, stored, policy, period, time.time(), narrow)
-    for outcome, reason in _REASONS.items():
+        service_settings = service._follower.settings
+        counts = replay(
+            service._database, service_settings, policy, period, time.time(), key_filter
+        )
+    for outcome, reason in _SKIP_REASONS.items():
         if outcome in counts:
             logger.warning(f"skipped {counted(counts[outcome], 'decision')} {reason}")
     if "learned" not in counts:
         raise ValueError("the service has no decision with a final reward to learn in that period")
-    if narrow.unseen:
-        raise ValueError(f"no context of the service has the key {listing(narrow.unseen.values())}")
+    if key_filter.unseen:
+        raise ValueError(
+            f"no context of the service has the key {listing(key_filter.unseen.values())}"
+        )
     logger.info(f"learned from {counted(counts['learned'], 'decision')}")
     return policy
 
 
 def _blank(served: Policy, model: Any, half_life: Any, minimize: bool, seed: int | None) -> Policy:
+    """Return an untrained policy like the service's. The other arguments override its settings."""
     policy = served._untaught()
     if model is not None:
         model = model_named(model, served._model) if isinstance(model, str) else model
@@ -65,14 +73,15 @@ def _blank(served: Policy, model: Any, half_life: Any, minimize: bool, seed: int
     return policy
 
 
-class _Narrowing:
-    """Leaves a context the keys that were chosen. A nested key is named as in "user.city"."""
+class _KeyFilter:
+    """Keeps only the chosen keys of a context. A nested key is named as in "user.city"."""
 
     def __init__(self, choice: ColumnSelection) -> None:
-        asked, ignored = choice.listed()[:2]
+        asked, ignored, _, _ = choice.listed()
         self._takes_all = choice.features is None
         self._asked = set(map(fold_name, asked))
         self._ignored = set(map(fold_name, ignored))
+        # The names that were given, and that no context has had so far.
         self.unseen = {fold_name(name): name for name in (*asked, *ignored)}
 
     def __call__(self, context: Any) -> Any:

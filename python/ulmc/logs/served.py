@@ -12,9 +12,13 @@ from ulmc.features.nesting import flatten, only_amounts
 from ulmc.logs.description import Bound, Description
 from ulmc.tables.notices import counted, logger
 
-# These names cannot be those of a context's own keys, unless it is nested under "ulmc".
-_ARM, _REWARD, _PROPENSITY, _TIME = "ulmc.arm", "ulmc.reward", "ulmc.probability", "ulmc.time"
-_SLATE, _SLOT = "ulmc.slate", "ulmc.slot"
+# The prefix keeps these columns apart from a context's keys, unless those are nested under "ulmc".
+_ARM = "ulmc.arm"
+_REWARD = "ulmc.reward"
+_PROPENSITY = "ulmc.probability"
+_TIME = "ulmc.time"
+_SLATE = "ulmc.slate"
+_SLOT = "ulmc.slot"
 
 
 class Served(NamedTuple):
@@ -23,14 +27,14 @@ class Served(NamedTuple):
     log: Any  # a data frame of the contexts and of the columns in `description`
     description: Description
     items: Any  # for a shared policy, a data frame of the candidates that were ever chosen
-    own: Any  # the service's own columns, as History has them
+    own: Any  # a data frame of what the service recorded of each decision, such as its arm and time
     offers: list[dict[str, Any]]
     policy: Any
     settings: dict[str, Any]
     has_taught: Callable[[Any], bool]  # whether a policy was fitted on some of these decisions
 
     def refuse_trained(self, policies: Iterable[Any]) -> None:
-        """A policy looks too good on decisions that it has learned from."""
+        """Refuse any policy that has learned from these decisions, as it would score too well."""
         if any(map(self.has_taught, policies)):
             raise ValueError(
                 "the policy was trained on decisions of this service, so its score there would be "
@@ -54,10 +58,13 @@ def warn_of_unused(**options: Any) -> None:
 def served_by(
     service: Any, since: Bound, until: Bound, unit: str | None, slates: bool = False
 ) -> Served:
-    """With `slates`, a service that has made some gives every slot. Otherwise it gives the top."""
+    """Return a service's final decisions in a period.
+
+    With `slates`, the log has every slot of a slate. Otherwise it has only the top one, since a
+    lower slot's probability holds only given the slots above it.
+    """
     history = service._history(since, until)
-    # Rewards that come early would stand alone among the newest decisions. A lower slot's
-    # probability holds only given the slots above it.
+    # Decisions that are still waiting are left out, or early rewards would be over-represented.
     usable = history.is_final & history.own["reward"].notna()
     if not slates:
         usable &= history.own["slot"] == 0
@@ -74,36 +81,36 @@ def served_by(
             f"warning: {counted(late, 'decision')} had a reward after the wait, which does not "
             "count, so arms that pay slowly look worse than they are"
         )
-    own = history.own[usable]
+    decisions = history.own[usable]
     arms = history.keys[usable]
     items = None
     if len(history.candidates.columns):
         items = history.candidates[usable].assign(**{_ARM: arms})[~arms.duplicated()]
-        if len(items) > len(own) / 2:
+        if len(items) > len(decisions) / 2:
             raise ValueError(
                 "the service's candidates hardly ever repeat, so no other choice can be judged"
             )
     columns = {
         _ARM: arms,
-        _REWARD: own["reward"],
-        _PROPENSITY: own["probability"],
-        _TIME: own["time"],
+        _REWARD: decisions["reward"],
+        _PROPENSITY: decisions["probability"],
+        _TIME: decisions["time"],
     }
     description = Description(_ARM, _REWARD, _PROPENSITY, time=_TIME, unit=unit)
-    if own["slot"].any():
-        columns |= {_SLATE: own["slate"].fillna(own["id"]), _SLOT: own["slot"]}
+    if decisions["slot"].any():
+        columns |= {_SLATE: decisions["slate"].fillna(decisions["id"]), _SLOT: decisions["slot"]}
         description = replace(description, slate=_SLATE, slot=_SLOT)
-    log = pd.concat([_spelled_once(history.contexts[usable]), pd.DataFrame(columns)], axis=1)
+    log = pd.concat([_merge_nested_keys(history.contexts[usable]), pd.DataFrame(columns)], axis=1)
     offers = history.offers[usable].tolist()
     has_taught = partial(service._has_taught, since=since, until=until)
-    own = own.assign(arm=arms)
+    decisions = decisions.assign(arm=arms)
     return Served(
-        log, description, items, own, offers, service.policy, service.settings, has_taught
+        log, description, items, decisions, offers, service.policy, service.settings, has_taught
     )
 
 
-def _spelled_once(contexts: Any) -> Any:
-    """One caller may send {"a": {"b": 1}} and another {"a.b": 1}, which are one feature."""
+def _merge_nested_keys(contexts: Any) -> Any:
+    """Give one column to {"a": {"b": 1}} and {"a.b": 1}, which are the same feature."""
     dotted = {name for name in contexts if "." in str(name)}
     if not any(str(name).partition(".")[0] in contexts for name in dotted):
         return contexts
@@ -112,6 +119,7 @@ def _spelled_once(contexts: Any) -> Any:
         amounts = only_amounts(name, record).items()
         return {key: amount for key, amount in amounts if f"{name}.{key}" not in dotted}
 
+    # Missing cells are dropped. NaN is the value that does not equal itself.
     rows = (
         {name: cell for name, cell in row.items() if cell is not None and cell == cell}
         for row in contexts.to_dict("records")

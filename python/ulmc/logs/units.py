@@ -13,7 +13,8 @@ from ulmc.tables.exclusions import looks_like_id, looks_like_time
 from ulmc.tables.notices import logger
 from ulmc.tables.table import Table
 
-_FEW = 20  # with no more values than this, a column is a set of groups
+_MOST_LEVELS = 20  # A column with no more values than this holds categories, and not ids.
+_FEWEST_REPEATS = 20  # rows that repeat an id, to show that an id keeps its arm
 _SAMPLE_ROWS = 100_000
 
 
@@ -27,7 +28,7 @@ def find_units(
 ) -> Units | None:
     """Return the units that were named, or else those that a repeating id shows.
 
-    The columns that are `kept` were asked for as features.
+    The `kept` columns were asked for as features, so they are never taken for ids.
     """
     table = outcomes.table
     if "unit" in outcomes.names:
@@ -41,7 +42,8 @@ def find_units(
         if name in outcomes.taken or name in kept or not _may_be_ids(head, name):
             continue
         codes = _codes(head, name)
-        if not _FEW < (count := codes.max() + 1) < head.rows:
+        count = codes.max() + 1
+        if not _MOST_LEVELS < count < head.rows:
             continue
         # Under a fixed split, only the unit of the experiment keeps its rows on one arm.
         keeps_arm = is_fixed and _keeps_arm(codes, arms[: head.rows])
@@ -49,7 +51,8 @@ def find_units(
             found.append((not keeps_arm, count, name))
     if not found:
         return None
-    name = min(found)[2]
+    # The best column keeps its arm and, after that, has the fewest values.
+    _, _, name = min(found)
     logger.warning(
         f"column {name!r} repeats, so the rows of each of its values count as one unit, such as a "
         "user (--unit names another column)"
@@ -59,14 +62,15 @@ def find_units(
 
 def _may_be_ids(table: Table, name: str) -> bool:
     kind = table.columns[name].type
-    if pa.types.is_floating(kind):  # as whole numbers with gaps come
-        return not (np.nan_to_num(table.parse(name)[0], posinf=0, neginf=0) % 1).any()
+    if pa.types.is_floating(kind):  # Whole numbers come as floats if some are missing.
+        numbers, _ = table.parse(name)
+        return not (np.nan_to_num(numbers, posinf=0, neginf=0) % 1).any()
     is_other = pa.types.is_temporal(kind) or table.holds_lists(name) or name in table.bookkeeping
     return not is_other and not looks_like_time(table, name)
 
 
 def _codes(table: Table, name: str) -> NDArray[np.intp]:
-    """A row with an empty cell is a unit of its own."""
+    """Return a code for each row's unit. Each row with an empty cell is a separate unit."""
     cells = table.categories(name)
     return np.asarray(
         pd.factorize(np.where(cells == "", -1 - np.arange(table.rows), cells.codes))[0]
@@ -79,4 +83,6 @@ def _keeps_arm(codes: NDArray[np.intp], arms: NDArray[np.intp]) -> bool:
     is_repeat = np.diff(codes[order]) == 0
     chance = float(np.sum((np.bincount(arms) / len(arms)) ** 2))
     is_same = np.diff(arms[order])[is_repeat] == 0
-    return bool(is_repeat.sum() >= _FEW and chance < 1 and 1 - is_same.mean() < (1 - chance) / 10)
+    return bool(
+        is_repeat.sum() >= _FEWEST_REPEATS and chance < 1 and 1 - is_same.mean() < (1 - chance) / 10
+    )
