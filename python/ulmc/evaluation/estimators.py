@@ -23,11 +23,11 @@ class Estimate(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """What a policy makes of each row of a log.
+    """The terms from which a policy's value is estimated, with an entry for each row of a log.
 
     `modelled` is the reward model's mean under the policy, less the weight times its mean for
-    the logged arm. It averages to zero whatever the model, and cancels noise if that is good.
-    `unsupported` is the share of its choices that the logging policy could not have made.
+    the logged arm. It averages to zero whatever the model, and a good model cancels noise.
+    `unsupported` is the share of the policy's choices that the logging policy could not have made.
     """
 
     weights: Floats
@@ -60,13 +60,14 @@ def difference(scores: Scores, baseline: Scores, sample: Sample, among: int = 1)
     """Return the doubly robust gain over a baseline, paired by row.
 
     Its interval is nowhere shorter than value ± z·se, so that a few lucky clicks claim no gain.
-    If the pair was picked `among` several, the 5% is shared by them all.
+    If the pair was picked `among` several, the 5% is divided by their number (Bonferroni).
     """
     gain = Scores(
         scores.weights - baseline.weights,
         scores.modelled - baseline.modelled,
         scores.unsupported + baseline.unsupported,
     )
+    # The extra slope of 0 gives the symmetric interval.
     return _mean(gain.weights * sample.worth + gain.modelled, gain, sample, 0.0, among=among)
 
 
@@ -83,25 +84,29 @@ def _mean(
     the widest bound is kept.
 
     Each side then grows by what no row can show: a heavy tail, and the unsupported choices.
+    `other_slopes` are tried as well. With any, the slope about the policy's mean is not.
     """
     n = sample.size
     z = NormalDist().inv_cdf(1 - 0.025 / among)
-    weights = scores.weights * sample.values  # of the rewards themselves
+    weights = scores.weights * sample.values  # what each reward is multiplied by
     value = sample.mean(terms)
     variance = sample.variance_of_mean(terms)
-    centres = [sample.mean_reward, *([] if other_slopes or sample.has_amounts else [value])]
-    spread = sample.skew(weights) / n
+    centres = [sample.mean_reward]
+    if not other_slopes and not sample.has_amounts:  # Only then is `value` a mean reward.
+        centres.append(value)
+    weight_skew = sample.skew(weights) / n
     slopes = [sample.skew(terms - value) / n, *other_slopes]
-    slopes += [sample.reward_skew(centre) * spread for centre in centres]
+    slopes += [sample.reward_skew(centre) * weight_skew for centre in centres]
 
-    def reach(slope: float) -> float:
+    def margin(slope: float) -> float:
         return z**2 * slope / 2 + z * math.sqrt(variance + (z * slope / 2) ** 2)
 
     below, above = sample.unseen_tails(np.maximum(weights, 0))
+    # A difference has negative weights too, under which the two tails swap sides.
     more_above, more_below = sample.unseen_tails(np.maximum(-weights, 0))
-    unknown = scores.unsupported * sample.worth_range
+    unsupported_margin = scores.unsupported * sample.worth_range
     return Estimate(
         value,
-        value - reach(-min(slopes)) - below - more_below - unknown,
-        value + reach(max(slopes)) + above + more_above + unknown,
+        value - margin(-min(slopes)) - below - more_below - unsupported_margin,
+        value + margin(max(slopes)) + above + more_above + unsupported_margin,
     )

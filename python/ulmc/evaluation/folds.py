@@ -20,16 +20,13 @@ TRAINING_FOLDS = (FOLDS - 1) // 2
 
 
 class Folds(NamedTuple):
-    """A log whose every row is in one fold, and the single rewards that its rows stand for.
-
-    Each of the `rewards` comes `counts` times in the log's row `sampled`.
-    """
+    """A log with each row in one fold, and the individual rewards that its rows stand for."""
 
     log: Log
-    folds: NDArray[np.int64]
+    folds: NDArray[np.int64]  # the fold of each row of `log`
     rewards: Floats
-    counts: Floats | None
-    sampled: NDArray[np.intp]
+    counts: Floats | None  # how often each of the `rewards` occurs; None means once
+    sampled: NDArray[np.intp]  # the row of `log` that each of the `rewards` belongs to
 
 
 def deal(
@@ -39,29 +36,38 @@ def deal(
     are_rates: bool,
     rng: np.random.Generator,
 ) -> Folds:
-    """Deal the rows into folds. A row of totals is dealt as the trials that it stands for.
+    """Assign the rows to random folds. A row of totals is split into the trials that it stands for.
 
     A unit's rows stay together, or a policy would learn a unit's luck and be scored on it too.
     """
-    of_rows = None if units is None else (rng.permutation(units.max() + 1) % FOLDS)[units]
+    folds_by_unit = None if units is None else (rng.permutation(units.max() + 1) % FOLDS)[units]
     if counts is None or log.weights is None:
-        folds = rng.permutation(log.rows) % FOLDS if of_rows is None else of_rows
+        folds = rng.permutation(log.rows) % FOLDS if folds_by_unit is None else folds_by_unit
         return Folds(log, folds, log.rewards, None, log.rows)
+
+    # Each row becomes trials of a low and a high reward. Both arrays have the shape (2, rows).
     values = _two_values(log, counts, are_rates)
-    gap = values[1] - values[0]
-    highs = counts * np.divide(log.rewards - values[0], gap, out=np.zeros(len(gap)), where=gap > 0)
-    trials = np.maximum(np.stack([counts - highs, highs]).round(9), 0)
-    dealt = rng.multinomial(trials.astype(np.int64), np.full(FOLDS, 1 / FOLDS)).astype(float)
-    dealt += (trials % 1)[..., None] * np.eye(FOLDS)[rng.integers(FOLDS, size=len(counts))]
-    if of_rows is not None:
-        dealt = trials[..., None] * np.eye(FOLDS)[of_rows]
-    rows, folds = np.nonzero(dealt.sum(axis=0))
-    dealt, values = dealt[:, rows, folds], values[:, rows]
-    sizes = dealt.sum(axis=0)
-    means, weights = (dealt * values).sum(axis=0) / sizes, sizes * (log.weights / counts)[rows]
-    side, sampled = np.nonzero(dealt)
+    low, high = values
+    gap = high - low
+    high_counts = counts * np.divide(log.rewards - low, gap, out=np.zeros(len(gap)), where=gap > 0)
+    trials = np.maximum(np.stack([counts - high_counts, high_counts]).round(9), 0)
+
+    # `in_folds` has the shape (2, rows, FOLDS). A row's fractional trials go to one random fold.
+    in_folds = rng.multinomial(trials.astype(np.int64), np.full(FOLDS, 1 / FOLDS)).astype(float)
+    in_folds += (trials % 1)[..., None] * np.eye(FOLDS)[rng.integers(FOLDS, size=len(counts))]
+    if folds_by_unit is not None:
+        in_folds = trials[..., None] * np.eye(FOLDS)[folds_by_unit]
+
+    # The new log has a row for each pair of an old row and a fold that got some of its trials.
+    rows, folds = np.nonzero(in_folds.sum(axis=0))
+    part_trials = in_folds[:, rows, folds]
+    part_values = values[:, rows]
+    sizes = part_trials.sum(axis=0)
+    means = (part_trials * part_values).sum(axis=0) / sizes
+    weights = sizes * (log.weights / counts)[rows]
+    side, sampled = np.nonzero(part_trials)
     parts = Log(rows, log.arms[rows], means, log.inputs, weights)
-    return Folds(parts, folds, values[side, sampled], dealt[side, sampled], sampled)
+    return Folds(parts, folds, part_values[side, sampled], part_trials[side, sampled], sampled)
 
 
 def _two_values(log: Log, counts: Floats, are_rates: bool) -> Floats:
@@ -73,33 +79,38 @@ def _two_values(log: Log, counts: Floats, are_rates: bool) -> Floats:
     if are_rates:
         return np.stack([np.zeros(len(means)), np.ones(len(means))])
     variances = _variances(log, counts) * np.maximum(1 - 1 / counts, 0)
-    step = np.sqrt(variances)
-    if means.min() >= 0:  # a model of counts takes no others
-        step = np.minimum(step, means)
-    rise = np.divide(variances, step, out=np.zeros(len(step)), where=step > 0)
-    return np.stack([means - step, means + rise])
+    below = np.sqrt(variances)
+    if means.min() >= 0:  # The low reward stays at 0 or more, as a model of counts requires.
+        below = np.minimum(below, means)
+    above = np.divide(variances, below, out=np.zeros(len(below)), where=below > 0)
+    return np.stack([means - below, means + above])
 
 
 def _variances(log: Log, counts: Floats) -> Floats:
     """Return the variance of each row's trials, from how an arm's rows differ in one context.
 
-    It is raised as Student's t would be when such rows are few. If there are none, all the arm's
-    rows are compared, which overstates it.
+    When such rows are few, the variance is widened as by Student's t. When there are none, all the
+    arm's rows are compared, which overstates the variance.
     """
     arms = pd.factorize(log.arms)[0]
-    alike = pd.factorize(row_hashes(replace(log, rewards=np.zeros(len(arms)))).whole)[0]
-    has_repeats = np.bincount(arms, np.bincount(alike)[alike] > 1)[arms] > 0
-    groups = pd.factorize(np.where(has_repeats, alike, -1 - arms))[0]
-    free = np.bincount(arms, 1 - 1 / np.bincount(groups)[groups]).round()
-    if (lone := (free[arms] == 0) & (counts > 1)).any():
+    # With the rewards zeroed, two rows have one hash if their arm and context are the same.
+    context_codes = pd.factorize(row_hashes(replace(log, rewards=np.zeros(len(arms)))).whole)[0]
+    has_repeats = np.bincount(arms, np.bincount(context_codes)[context_codes] > 1)[arms] > 0
+    # An arm that never repeats a context is one group, under a negative code.
+    groups = pd.factorize(np.where(has_repeats, context_codes, -1 - arms))[0]
+    degrees_of_freedom = np.bincount(arms, 1 - 1 / np.bincount(groups)[groups]).round()
+    is_lone = (degrees_of_freedom[arms] == 0) & (counts > 1)
+    if is_lone.any():
         raise ValueError(
-            f"arm {log.arms[lone.argmax()]!r} has one row, whose mean does not show how the "
+            f"arm {log.arms[is_lone.argmax()]!r} has one row, whose mean does not show how the "
             "rewards spread: give a row for each day, or --model logistic if these are rates"
         )
-    centres = np.bincount(groups, counts * log.rewards) / np.bincount(groups, counts)
-    free = np.maximum(free, 1)
-    variances = np.bincount(arms, counts * (log.rewards - centres[groups]) ** 2) / free
-    return np.asarray((variances * student_factor(free))[arms])
+    group_means = np.bincount(groups, counts * log.rewards) / np.bincount(groups, counts)
+    degrees_of_freedom = np.maximum(degrees_of_freedom, 1)
+    variances = (
+        np.bincount(arms, counts * (log.rewards - group_means[groups]) ** 2) / degrees_of_freedom
+    )
+    return np.asarray((variances * student_factor(degrees_of_freedom))[arms])
 
 
 def cross_fit(
@@ -108,16 +119,20 @@ def cross_fit(
     """Yield every row once, in batches, each with a policy fitted on other folds.
 
     A fold's policy learns from the next two, in a circle, so no two folds learn from each other
-    and their errors are uncorrelated. Fitted on all four, they share their luck: with equal arms
-    the intervals then covered the truth in 88% of logs.
+    and their errors are uncorrelated. Policies fitted on all four other folds have correlated
+    errors: with equal arms, their intervals cover the truth in only 88% of logs.
+
+    `untaught` makes a new policy from a seed.
     """
-    log, folds = dealt[:2]
+    log = dealt.log
+    folds = dealt.folds
     with progress("Cross-fitting", (1 + TRAINING_FOLDS) * len(folds)) as bar:
 
         def batches(rows: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
             size = log.inputs.batch_rows
             for start in range(0, len(rows), size):
-                yield (batch := rows[start : start + size])
+                batch = rows[start : start + size]
+                yield batch
                 bar.update(len(batch))
 
         for fold in range(FOLDS):

@@ -7,7 +7,8 @@ that page. The ranker earns
     Σ A (m + c)        c = Σ w A (reward - attention × m) / Σ w A attention
 
 a page. Each arm has its own correction c, from the rows that showed it. A row's weight w is its
-inverse propensity. That holds only given the slots above, so only an arm's ratios of weights count.
+inverse propensity. A propensity holds only given the slots above it, so the weights are used only
+relative to others of the same arm.
 """
 
 from dataclasses import dataclass
@@ -21,16 +22,19 @@ from ulmc.support.checks import Floats
 
 Indices = NDArray[np.intp]
 
-_HEAVIEST = 30  # times an arm's median weight
-_MOST_STEPS, _TOLERANCE = 5000, 1e-7
-# An arm needs so many effective rows. One that a policy starved had bad luck in its few.
+_MOST_WEIGHT = 30  # as a multiple of the arm's median weight
+# The fit of the attention stops after this many steps, or once it changes by less than this.
+_MOST_STEPS = 5000
+_TOLERANCE = 1e-7
+# An arm needs this many effective rows. An arm that the logging policy dropped early was probably
+# unlucky in the few that it has.
 _FEWEST_ROWS = 30
 _FEWEST_SHARED = 20  # rows of arms that were seen in both of two slots, to compare those slots
 
 
 @dataclass(frozen=True)
 class Shown:
-    """Each array has a number for each row of the log."""
+    """What the log's pages showed. Each array has a number for each row of the log."""
 
     pages: Indices
     slots: Indices
@@ -42,13 +46,14 @@ class Shown:
 
     def by_cell(self, values: Floats) -> Floats:
         """Return sums with a row for each arm, and a column for each slot."""
-        cells = self.arms * self.shape[1] + self.slots
-        sums = np.bincount(cells, values, self.shape[0] * self.shape[1])
+        arm_count, slot_count = self.shape
+        cells = self.arms * slot_count + self.slots
+        sums = np.bincount(cells, values, arm_count * slot_count)
         return sums.astype(float).reshape(self.shape)
 
 
 class Ranking(NamedTuple):
-    """Each has a row for each page, and a column for each slot."""
+    """How a ranker fills the pages. Each array has the shape (pages, slots)."""
 
     arms: Indices  # -1 in a slot that stays empty
     predicted: Floats
@@ -57,14 +62,15 @@ class Ranking(NamedTuple):
 
 
 class Earnings(NamedTuple):
-    value: float  # a page
-    effective_size: float  # of the rows that correct it
-    unsupported: float  # the share of its attention that goes to arms with too few such rows
+    value: float  # the mean for a page
+    effective_size: float  # of the rows behind the corrections
+    unsupported: float  # the share of the attention that goes to arms with too few such rows
 
 
 def weights_of(arms: Indices, propensities: Floats) -> Floats:
+    """Return the inverse propensities, divided by their arm's median and capped."""
     inverse = pd.Series(1 / propensities)
-    return np.asarray(np.minimum(inverse / inverse.groupby(arms).transform("median"), _HEAVIEST))
+    return np.asarray(np.minimum(inverse / inverse.groupby(arms).transform("median"), _MOST_WEIGHT))
 
 
 def attention_of(shown: Shown, is_kept: NDArray[np.bool_]) -> Floats:
@@ -81,17 +87,17 @@ def attention_of(shown: Shown, is_kept: NDArray[np.bool_]) -> Floats:
     for _ in range(_MOST_STEPS):
         corrections = _ratio(rewards.sum(axis=1) - predicted @ attention, sizes @ attention)
         at_top = predicted + corrections[:, None] * sizes
-        found = _ratio((np.sign(at_top) * rewards).sum(axis=0), np.abs(at_top).sum(axis=0))
-        found = np.maximum(found, 0)
-        found[0] = 1
-        if np.abs(found - attention).max() < _TOLERANCE:
+        updated = _ratio((np.sign(at_top) * rewards).sum(axis=0), np.abs(at_top).sum(axis=0))
+        updated = np.maximum(updated, 0)
+        updated[0] = 1  # The top slot sets the scale.
+        if np.abs(updated - attention).max() < _TOLERANCE:
             break
-        attention = found
+        attention = updated
     return attention
 
 
 def comparable_slots(shown: Shown) -> NDArray[np.bool_]:
-    """Return the slots whose attention the log shows: some arms must link them to the top."""
+    """Return which slots' attention can be estimated: those that shared arms link to the top."""
     counts = shown.by_cell(np.ones(len(shown.arms)))
     is_known = np.arange(shown.shape[1]) == 0
     for _ in range(shown.shape[1]):
@@ -103,30 +109,38 @@ def comparable_slots(shown: Shown) -> NDArray[np.bool_]:
 def earnings(
     shown: Shown, ranking: Ranking, attention: Floats, is_kept: NDArray[np.bool_]
 ) -> Earnings:
+    """Return what a ranking earns on the pages that are kept, by the module's formula."""
     is_filled = (ranking.arms >= 0) & is_kept[:, None]
-    given = is_filled * attention
+    ranked_attention = is_filled * attention
     # This is A, for the arm that each row showed.
-    of_shown = (given[shown.pages] * (ranking.arms[shown.pages] == shown.arms[:, None])).sum(axis=1)
-    weights = shown.weights * of_shown
-    seen = attention[shown.slots]
+    arm_attention = (
+        ranked_attention[shown.pages] * (ranking.arms[shown.pages] == shown.arms[:, None])
+    ).sum(axis=1)
+    weights = shown.weights * arm_attention
+    logged_attention = attention[shown.slots]
 
     def by_arm(values: Floats) -> Floats:
         return np.bincount(shown.arms, values, shown.shape[0]).astype(float)
 
-    evidence = by_arm(weights * seen)
-    corrections = _ratio(by_arm(weights * (shown.rewards - seen * shown.predicted)), evidence)
-    rewards = given * (ranking.predicted + corrections[ranking.arms])
+    evidence = by_arm(weights * logged_attention)
+    corrections = _ratio(
+        by_arm(weights * (shown.rewards - logged_attention * shown.predicted)), evidence
+    )
+    rewards = ranked_attention * (ranking.predicted + corrections[ranking.arms])
     total = (ranking.values * rewards - ranking.costs * is_filled).sum()
 
-    # A row in a slot that is seen less tells less.
-    sizes = _ratio(evidence**2, by_arm(weights**2 * seen))
-    shares = _ratio(np.bincount(ranking.arms[is_filled], given[is_filled], len(sizes)), given.sum())
+    # These are the arms' effective sample sizes. A row counts less in a slot with less attention.
+    sizes = _ratio(evidence**2, by_arm(weights**2 * logged_attention))
+    shares = _ratio(
+        np.bincount(ranking.arms[is_filled], ranked_attention[is_filled], len(sizes)),
+        ranked_attention.sum(),
+    )
     is_supported = sizes >= _FEWEST_ROWS
-    spread = (shares[is_supported] ** 2 / sizes[is_supported]).sum()
-    effective_size = float(_ratio(shares[is_supported].sum() ** 2, spread))
+    variance_factor = (shares[is_supported] ** 2 / sizes[is_supported]).sum()
+    effective_size = float(_ratio(shares[is_supported].sum() ** 2, variance_factor))
     return Earnings(total / is_kept.sum(), effective_size, float(shares[~is_supported].sum()))
 
 
 def _ratio(top: ArrayLike, bottom: Floats) -> Floats:
-    """Where there is nothing to divide by, the result is 0."""
+    """Return top / bottom, or 0 where `bottom` is not positive."""
     return np.asarray(top / np.where(bottom > 0, bottom, np.inf))

@@ -22,7 +22,9 @@ _MEANINGS = {
     "ulmc": "a new policy, fitted on other rows of the log and then held fixed",
     "policy": "the one that was given, held fixed",
 }
-_ALIKE = 0.01  # policies whose weights differ by so little differ by no more than a floor
+# Two policies count as one if their weights differ by no more than this on average. A floor alone
+# makes a small difference.
+_ALIKE = 0.01
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,7 +42,7 @@ class Evaluation:
     differences: pd.DataFrame
     conclusions: tuple[str, ...]
     warnings: tuple[str, ...]
-    _singles: tuple[str, ...] = ()
+    _singles: tuple[str, ...] = ()  # the names of the policies that always play one arm
     _is_by_page: bool = False
 
     def to_dict(self) -> dict[str, Any]:
@@ -83,21 +85,28 @@ class Evaluation:
 
 
 class Doubts(NamedTuple):
+    """The signs that the arms were not played on the same kind of rows."""
+
     confounders: list[str]  # sentences, each of which rules a verdict out
     uneven: Sequence[Any] = ()  # the features that differ by arm, and were left out
 
 
 def adjusted_estimate(plain: Any, adjusted: Any, singles: list[str], minimize: bool) -> str:
-    """Return the comparison that matters most, as the `adjusted` scores and sample have it."""
+    """Describe the main comparison, as estimated with the uneven features included.
+
+    `plain` and `adjusted` are each scores and their sample, without those features and with them.
+    The pair is the two best single arms by `plain`, or else the last policy and "logging".
+    """
     scores, sample = plain
     pair = [list(scores)[-1], "logging"]
     if singles:
         means = {name: ESTIMATORS["dr"](scores[name], sample).value for name in singles}
         pair = sorted(singles, key=means.__getitem__, reverse=not minimize)[:2]
+    first, second = pair
     scores, sample = adjusted
-    gain = difference(scores[pair[0]], scores[pair[1]], sample)
+    gain = difference(scores[first], scores[second], sample)
     digits = _digits(gain)
-    return f"{pair[0]} less {pair[1]} is {gain.value:+z.{digits}f} ({_span(gain, digits)})"
+    return f"{first} less {second} is {gain.value:+z.{digits}f} ({_span(gain, digits)})"
 
 
 def report(
@@ -108,7 +117,10 @@ def report(
     warnings: list[str],
     doubts: Doubts,
 ) -> Evaluation:
-    """Return the evaluation of policies: "logging" first, and last the `singles`, each one arm."""
+    """Return the evaluation of the policies in `scores`.
+
+    "logging" comes first there. The `singles`, which each always play one arm, come last.
+    """
     estimates = {}
     for name, score in scores.items():
         for key, estimator in ESTIMATORS.items():
@@ -120,12 +132,18 @@ def report(
         (name, baseline): difference(scores[name], scores[baseline], sample)
         for baseline, name in combinations(scores, 2)
     }
-    pairs = {pair: gain for pair, gain in differences.items() if pair[0] not in singles}
+    # These pairs get a conclusion. Single arms appear only in comparisons with the best of them.
+    pairs = {
+        (name, baseline): gain
+        for (name, baseline), gain in differences.items()
+        if name not in singles
+    }
     if singles:
         best = (min if minimize else max)(singles, key=lambda name: estimates[name, "dr"][0])
         for name in {"ulmc", "policy"} & scores.keys():
             pairs[name, best] = difference(scores[name], scores[best], sample, len(singles))
-        among = math.comb(len(singles), 2)  # the best of many looks better than it is
+        # The best of many looks better than it is, so the intervals allow for every pair.
+        among = math.comb(len(singles), 2)
         for other in singles:
             if other != best:
                 pairs[best, other] = difference(scores[best], scores[other], sample, among)
@@ -179,7 +197,8 @@ def _conclusion(
     doubts: Doubts,
     digits: int,
 ) -> str:
-    (name, baseline), evidence = pair, counted(round(sample.size), "row")
+    name, baseline = pair
+    evidence = counted(round(sample.size), "row")
     if sample.is_binary:
         positive = counted(round(sample.mean_reward * sample.size), "positive reward")
         evidence = f"{positive} in {evidence}"
@@ -197,15 +216,15 @@ def _conclusion(
 def _verdict(
     pair: tuple[str, str],
     gain: Estimate,
-    why_none: str | None,
+    why_no_verdict: str | None,
     evidence: str,
     minimize: bool,
     digits: int,
     proviso: str = "",
 ) -> str:
     name, baseline = pair
-    if why_none:
-        return f"{evidence} cannot tell {name} and {baseline} apart: {why_none}."
+    if why_no_verdict:
+        return f"{evidence} cannot tell {name} and {baseline} apart: {why_no_verdict}."
     figures = f"difference {gain.value:+z.{digits}f}, 95% interval {_span(gain, digits)}"
     if gain.low > 0 or gain.high < 0:
         verb = "costs" if minimize else "earns"

@@ -9,18 +9,22 @@ from numpy.typing import NDArray
 
 from ulmc.support.checks import Floats
 
-# Above this index a mean is carried by a few values. The variance is infinite from 0.5.
+# Above this tail index, a few values carry a mean. The variance is infinite from 0.5.
 _HEAVY = 0.45
-# The mean is infinite from 1, and a log-normal tail looks that heavy in a small sample.
+# The index is capped here. The mean is infinite from 1, and a log-normal tail looks that heavy in a
+# small sample.
 _HEAVIEST = 0.9
-# Times the expected share of the mean that lies beyond the sample. At 1, Pareto rewards of shape
-# 1.5 are covered 90% of the time; above 3, the intervals are needlessly long.
+# A tail is estimated only from this many values, of which the largest is so many times the median.
+_FEWEST_TAIL_VALUES = 9
+_LEAST_TAIL_RATIO = 10
+# An interval grows by this many times the part of the mean that is expected beyond the sample. At
+# 1, Pareto rewards of shape 1.5 are covered 90% of the time. Above 3, intervals are too long.
 _TAIL_ALLOWANCE = 3
 
 
 @dataclass(frozen=True)
 class Tail:
-    """Hill's estimate from the `count` largest values, which exceed `start`."""
+    """Hill's estimate of the tail index, from the `count` largest values, which exceed `start`."""
 
     index: float = 0.0
     start: float = 0.0
@@ -29,21 +33,25 @@ class Tail:
     @classmethod
     def of(cls, excess: Floats) -> "Tail":
         ordered = np.sort(excess[excess > 0])[::-1]
-        if len(ordered) < 9 or ordered[0] < 10 * np.median(ordered):
+        if len(ordered) < _FEWEST_TAIL_VALUES or ordered[0] < _LEAST_TAIL_RATIO * np.median(
+            ordered
+        ):
             return cls()
         count = math.isqrt(len(ordered))
         return cls(float(np.log(ordered[:count] / ordered[count]).mean()), ordered[count], count)
 
 
 def student_factor(free: Any) -> Any:
-    """Return (t / z)² at 95%, which widens a variance that has so few degrees of freedom."""
+    """Return about (t / z)² at 95%, to widen a variance that has `free` degrees of freedom."""
     return (1 + 1.2 / free + 2.4 / free**2) ** 2
 
 
 class Sample:
-    """A row earns value × reward - cost, if there are `amounts`.
+    """A log's rewards, with the statistics that intervals need.
 
-    The rewards of one of the `units` are not independent. `dispersion` multiplies variances.
+    Each reward occurs `counts` times. `amounts` is the rows' values and costs, with which a row is
+    worth value × reward - cost. Rewards with the same code in `units` are not independent.
+    `dispersion` multiplies the variance that independent rows would have.
     """
 
     def __init__(
@@ -65,46 +73,58 @@ class Sample:
         self.size = float(len(rewards) if counts is None else counts.sum())
         self.mean_reward = self.mean(rewards)
         self.is_binary = bool(np.isin(rewards, (0, 1)).all())
+        # The range always includes 0 and, for binary rewards, 1.
         reward_range = np.ptp(np.append(rewards, [0, self.is_binary]))
         self.worth_range = float(reward_range * np.max(np.abs(self.values)))
         excess = rewards - np.median(rewards)
-        self._tails = Tail.of(-excess), Tail.of(excess)
+        self._lower_tail = Tail.of(-excess)
+        self._upper_tail = Tail.of(excess)
 
     @property
     def is_heavy_tailed(self) -> bool:
-        return any(tail.index > _HEAVY for tail in self._tails)
+        return self._lower_tail.index > _HEAVY or self._upper_tail.index > _HEAVY
 
     def mean(self, values: Floats) -> float:
         return float(np.average(values, weights=self._counts))
 
     def variance_of_mean(self, values: Floats) -> float:
-        """With units, it is the larger of the rows' own and of the one from the units' totals."""
-        gaps = values - self.mean(values)
-        variance = self._dispersion * self.mean(gaps**2) / (self.size - 1)
+        """Return the variance for independent rows or, if larger, the one clustered by unit."""
+        deviations = values - self.mean(values)
+        variance = self._dispersion * self.mean(deviations**2) / (self.size - 1)
         if self._units is None:
             return variance
-        totals = np.bincount(self._units, gaps if self._counts is None else gaps * self._counts)
-        free = max(len(totals) - 1, 1)
-        of_units = (totals**2).sum() / self.size**2 * len(totals) / free * student_factor(free)
-        return max(variance, float(of_units))
+        totals = np.bincount(
+            self._units, deviations if self._counts is None else deviations * self._counts
+        )
+        degrees = max(len(totals) - 1, 1)
+        clustered = (
+            (totals**2).sum() / self.size**2 * len(totals) / degrees * student_factor(degrees)
+        )
+        return max(variance, float(clustered))
 
     @property
     def unit_count(self) -> int | None:
         return None if self._units is None else int(self._units.max()) + 1
 
     def effective_size(self, weights: Floats) -> float:
+        """Return Kish's effective sample size, (Σ w)² / Σ w²."""
         square = self.mean(weights**2)
         return self.size * self.mean(weights) ** 2 / square if square else 0.0
 
     def skew(self, values: Floats) -> float:
         """Return the third moment about zero over the second."""
-        if not (size := float(np.abs(values).max())):
+        scale = float(np.abs(values).max())
+        if not scale:
             return 0.0
-        squares = (scaled := values / size) * scaled
-        return size * self.mean(squares * scaled) / self.mean(squares)
+        scaled = values / scale  # so that the cubes cannot overflow
+        squares = scaled * scaled
+        return scale * self.mean(squares * scaled) / self.mean(squares)
 
     def reward_skew(self, centre: float) -> float:
-        """Rewards that are all 0 or all 1 have the limit of a Bernoulli variable's skew, 1 - 2p."""
+        """Return the rewards' `skew` about a centre.
+
+        Binary rewards take a Bernoulli variable's, 1 - 2p, which holds even if they are all equal.
+        """
         if self.is_binary:
             return 1 - 2 * min(max(centre, 0), 1)
         return self.skew(self.rewards - centre)
@@ -113,7 +133,8 @@ class Sample:
         """Return how far rewards beyond any in these rows may lower and raise a weighted mean."""
 
         def beyond(tail: Tail) -> float:
-            if not (tail.count and (rows := self.effective_size(weights))):
+            rows = self.effective_size(weights) if tail.count else 0.0
+            if not rows:
                 return 0.0
             index = min(tail.index, _HEAVIEST)
             largest = tail.start * (tail.count * rows / self.size) ** index
@@ -121,4 +142,4 @@ class Sample:
                 _TAIL_ALLOWANCE * self.mean(weights) * largest / rows * index / (1 - index)
             )
 
-        return beyond(self._tails[0]), beyond(self._tails[1])
+        return beyond(self._lower_tail), beyond(self._upper_tail)

@@ -27,7 +27,7 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True)
 class Scorer:
-    """A rule of None stands for the policies that are fitted to the other folds."""
+    """Scores rules on a log. A rule of None stands for the cross-fitted policies themselves."""
 
     rules: Mapping[str, Rule | None]
     labels: Sequence[Label]  # every arm that a rule may choose
@@ -37,6 +37,7 @@ class Scorer:
     seed: int
 
     def score(self, log: Log, untaught: Callable[[int], Policy]) -> Scored:
+        """Score every rule. `untaught` makes a new policy from a seed, as the reward model."""
         rng = np.random.default_rng(self.seed)
         blank = untaught(0)
         are_rates = blank._spec.rewards == (0, 1)
@@ -58,58 +59,69 @@ class Scorer:
         scores = {"logging": Scores(np.ones(len(rows)), np.zeros(len(rows)))}
         for name, found in terms.items():
             weights, modelled, unsupported = found[:, dealt.sampled]
-            own = Scores(weights, modelled, sample.mean(unsupported))
-            scores[name] = overlap.with_deficit(own, sample)
+            rule_scores = Scores(weights, modelled, sample.mean(unsupported))
+            scores[name] = overlap.with_deficit(rule_scores, sample)
         return Scored(scores, sample)
 
     def _terms(
         self, dealt: Folds, untaught: Callable[[int], Policy], rng: np.random.Generator
     ) -> tuple[dict[str, Floats], Floats]:
-        """Return each rule's Scores for each row, and the reward that the model predicts there."""
-        log, labels = dealt.log, self.labels
+        """Return each rule's terms, and the reward that the model predicts for each row.
+
+        The terms have the shape (3, rows), in the order of the fields of `Scores`.
+        """
+        log = dealt.log
+        labels = self.labels
         played = pd.Index(labels, dtype=object).get_indexer(log.arms)
         is_logged = np.bincount(played, minlength=len(labels)) > 0
         found = {name: np.empty((3, len(played))) for name in self.rules}
         predicted = np.empty(len(played))
         for fitted, batch in cross_fit(dealt, untaught, rng):
-            rows, arms = log.rows[batch], played[batch, None]
+            rows = log.rows[batch]
+            arms = played[batch, None]
             propensities = self.propensities[rows]
             offered = self.offers.of(rows, labels)
             rewards = log.inputs.expected_rewards(fitted, rows)
-            known = rewards.shape[1]
-            # A rule may choose an arm that the reward model does not know.
-            rewards = np.pad(rewards, [(0, 0), (0, len(labels) - known)], "mean")
+            known_arms = rewards.shape[1]
+            # A rule may choose an arm that the reward model does not know. It gets the mean.
+            rewards = np.pad(rewards, [(0, 0), (0, len(labels) - known_arms)], "mean")
             predicted[batch] = np.take_along_axis(rewards, arms, 1)[:, 0]
             expected = offered.worth(rewards)
-            of_logged = np.take_along_axis(expected, arms, 1)[:, 0]
+            expected_of_logged = np.take_along_axis(expected, arms, 1)[:, 0]
             for name, rule in self.rules.items():
-                rule = rule or of_policy(fitted, log.inputs, np.arange(known))
+                rule = rule or of_policy(fitted, log.inputs, np.arange(known_arms))
                 positions, chances = rule(rows, offered)
                 chances = chances * np.take_along_axis(offered.eligible, positions, 1)
                 agreement = (chances * (positions == arms)).sum(axis=1)
                 weights = agreement / propensities
                 modelled = (chances * np.take_along_axis(expected, positions, 1)).sum(axis=1)
-                modelled -= weights * of_logged
+                modelled -= weights * expected_of_logged
                 unlogged = (chances * ~is_logged[positions]).sum(axis=1)
                 # Where its choice was not eligible, a rule does as the logging policy did.
-                is_barred = chances.sum(axis=1) == 0
-                weights[is_barred] = 1
-                unsupported = np.where(propensities == 1, 1 - agreement, unlogged) * ~is_barred
+                is_ineligible = chances.sum(axis=1) == 0
+                weights[is_ineligible] = 1
+                # A row whose propensity is 1 says nothing of any other arm.
+                unsupported = np.where(propensities == 1, 1 - agreement, unlogged) * ~is_ineligible
                 found[name][:, batch] = weights, modelled, unsupported
         return found, predicted
 
 
 def _dispersion(log: Log, dealt: Folds, predicted: Floats) -> float:
-    """Return how many times more the rows of totals vary about the model than binomials would."""
+    """Return the overdispersion of rows of totals: their variance over a binomial's, at least 1."""
     assert log.weights is not None
     counts = log.weights
-    free = len(counts) - len(set(log.arms))
-    if free < 1 or counts.max() <= 1:
+    degrees_of_freedom = len(counts) - len(set(log.arms))
+    if degrees_of_freedom < 1 or counts.max() <= 1:
         return 1.0
     sizes = np.bincount(dealt.sampled, dealt.counts)
     rates = np.bincount(dealt.log.rows, sizes * predicted) / counts
     squares = counts * (log.rewards - rates) ** 2
-    pearson = squares.sum() / np.maximum(rates * (1 - rates), 1e-12).sum() * len(counts) / free
-    # Equal rows that were only added up are no less certain than they were one by one.
+    pearson = (
+        squares.sum()
+        / np.maximum(rates * (1 - rates), 1e-12).sum()
+        * len(counts)
+        / degrees_of_freedom
+    )
+    # If every rate is 0 or 1, the rows only count equal decisions, and are not overdispersed.
     is_mixed = ((log.rewards > 0) & (log.rewards < 1)).any()
-    return max(1.0, float(pearson) * student_factor(free)) if is_mixed else 1.0
+    return max(1.0, float(pearson) * student_factor(degrees_of_freedom)) if is_mixed else 1.0

@@ -39,7 +39,7 @@ from ulmc.support.types import Amounts, Source
 from ulmc.tables.features import ColumnSelection, Names
 from ulmc.tables.notices import logger
 
-_FEW_ARMS = 8
+_FEW_ARMS = 8  # With up to this many arms, each is also scored alone by default.
 
 
 def evaluate(
@@ -117,7 +117,7 @@ def evaluate(
         served.warn_of_unused(arm=arm, reward=reward, **roles)
         with Service(log) as service:
             try:
-                return _of_service(served.served_by(service, since, until, unit, True), task)
+                return _of_service(served.served_by(service, since, until, unit, slates=True), task)
             except NoSlates:
                 logger.warning("a rule gives single arms, so only the slates' top slots are scored")
                 return _of_service(served.served_by(service, since, until, unit), task)
@@ -129,7 +129,7 @@ def evaluate(
     if (slate is None) != (slot is None):
         raise ValueError("a log of slates needs both --slate and --slot")
     described = Description(arm, reward, since=since, until=until, unit=unit, **roles)
-    return _of_table(log, described, items, task, None)
+    return _of_table(log, described, items, task, service=None)
 
 
 class _Task(NamedTuple):
@@ -146,8 +146,8 @@ class _Task(NamedTuple):
 
 
 def _of_service(service: served.Served, task: _Task) -> Evaluation:
-    own = service.policy
-    task = task._replace(model=task.model or own._model, minimize=task.minimize or own._minimizes)
+    live = service.policy
+    task = task._replace(model=task.model or live._model, minimize=task.minimize or live._minimizes)
     return _of_table(service.log, service.description, service.items, task, service)
 
 
@@ -161,17 +161,18 @@ def _of_table(
     policy, policies, choice, model, values, costs, minimize, seed = task
     given = loaded(policies, policy, items)
     saved = [rule for rule in given.values() if isinstance(rule, Policy)]
-    first = next(iter(saved), None)
+    first_saved = next(iter(saved), None)
 
     # Read the log.
     outcomes = read_outcomes(log, described, names_of(*saved) + choice.named_columns)
-    table, propensities = outcomes.table, outcomes.propensities
+    table = outcomes.table
+    propensities = outcomes.propensities
     assert propensities is not None
     model = outcomes.model(model)
     _require_two_rows(outcomes)
-    catalogue = read_items(items, first, described.arm)
+    catalogue = read_items(items, first_saved, described.arm)
     if service is None:
-        arms = read_arms(table, outcomes.names["arm"], first, catalogue)
+        arms = read_arms(table, outcomes.names["arm"], first_saved, catalogue)
     else:
         arms = service.own["arm"].to_numpy(object)
         service.refuse_trained(saved)
@@ -182,9 +183,9 @@ def _of_table(
     asked = [name for names in choice._replace(ignore=None).listed(table) for name in names]
     units = find_units(outcomes, codes, asked)
     taken = list(dict.fromkeys([*outcomes.taken, *([units.column] if units else [])]))
-    blank = new_policy(logged, catalogue, model, 0)
-    context, of_items = choose_columns(blank, table, taken, catalogue, choice)
-    blank._adopt(context, of_items)
+    blank = new_policy(logged, catalogue, model, seed=0)
+    context_columns, item_columns = choose_columns(blank, table, taken, catalogue, choice)
+    blank._adopt(context_columns, item_columns)
     inputs = Inputs.of(blank, table, taken, catalogue, learning=True)
     rows = Log(
         np.arange(table.rows), arms, outcomes.rewards, inputs, outcomes.counts, slots=outcomes.slots
@@ -199,7 +200,8 @@ def _of_table(
     if policies is None and pages is None and 1 < len(logged) <= _FEW_ARMS:
         singles = {f"always {label}": label for label in logged}
     rules: dict[str, Any] = {"uniform": maker.uniform()}
-    rules |= {"ulmc": None} if policy is None else {}
+    if policy is None:
+        rules["ulmc"] = None  # The scorer fits this policy on the other folds.
     for name, rule in (given | singles).items():
         if pages is None:
             rules[name] = maker.of(name, rule)
@@ -211,23 +213,28 @@ def _of_table(
     scorer = Scorer(rules, labels, propensities, offers, units.codes if units else None, seed)
 
     def untaught(columns: Sequence[Column]) -> Callable[[int], Policy]:
-        def make(own_seed: int) -> Policy:
-            fresh = new_policy(logged, catalogue, model, own_seed)
-            fresh._adopt(columns, of_items)
+        """Return a function from a seed to a new policy with these context columns."""
+
+        def make(policy_seed: int) -> Policy:
+            fresh = new_policy(logged, catalogue, model, policy_seed)
+            fresh._adopt(columns, item_columns)
             fresh._change(minimize=minimize)
             return fresh
 
         return make
 
     if pages is not None:
-        evaluation = evaluate_pages(rows, pages, scorer, untaught(context), minimize)
+        evaluation = evaluate_pages(rows, pages, scorer, untaught(context_columns), minimize)
         warnings = [*diagnostics.of_fit(outcomes, inputs), *evaluation.warnings]
-        return replace(evaluation, warnings=_announced(warnings))
+        _log_warnings(warnings)
+        return replace(evaluation, warnings=tuple(warnings))
 
-    # Score the rules.
+    # Score the rules. Features that differ by arm may be outcomes, so the model leaves them out.
     doubts = _doubts(outcomes, inputs, codes, units)
-    earlier = untaught([column for column in context if column.name not in doubts.uneven])
-    scored = scorer.score(replace(rows, inputs=inputs.narrowed(earlier(0))), earlier)
+    without_uneven = untaught(
+        [column for column in context_columns if column.name not in doubts.uneven]
+    )
+    scored = scorer.score(replace(rows, inputs=inputs.narrowed(without_uneven(0))), without_uneven)
 
     # Conclude.
     warnings = diagnostics.of_fit(outcomes, inputs)
@@ -235,21 +242,20 @@ def _of_table(
     warnings += doubts.confounders
     if doubts.uneven:
         adjusted = adjusted_estimate(
-            scored, scorer.score(rows, untaught(context)), list(singles), minimize
+            scored, scorer.score(rows, untaught(context_columns)), list(singles), minimize
         )
         warnings.append(
             f"column {listing(doubts.uneven)} differs by arm. If the split was random, it is an "
             "outcome that came after the choice, so it was left out. If the split was not, go by "
             f"the estimate that adjusts for it: {adjusted}"
         )
-    _announced(warnings)
+    _log_warnings(warnings)
     return report(*scored, list(singles), minimize, warnings, doubts)
 
 
-def _announced(warnings: list[str]) -> tuple[str, ...]:
+def _log_warnings(warnings: list[str]) -> None:
     for warning in warnings:
         logger.warning(f"warning: {warning}")
-    return tuple(warnings)
 
 
 def _require_two_rows(outcomes: Outcomes) -> None:

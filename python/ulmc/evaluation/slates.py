@@ -1,4 +1,4 @@
-"""Evaluating rankers on whole pages. positions.py has the estimate, and this its intervals."""
+"""Evaluating rankers on whole pages. positions.py has the estimate, and this adds intervals."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -23,19 +23,23 @@ from ulmc.policies.loading import Policy
 from ulmc.support.checks import Floats
 
 _MOST_SLOTS = 100
-# The jackknife leaves out one of so many groups of pages at a time. Student's t goes with that.
-_GROUPS, _T = 30, 2.045
-_FEWEST_EFFECTIVE = 100
+# The jackknife divides the pages into this many groups, and leaves out one at a time.
+_GROUPS = 30
+_STUDENT_T = 2.045  # for a 95% interval with _GROUPS - 1 degrees of freedom
+_FEWEST_EFFECTIVE = 100  # the least effective sample size for a verdict
 
 
 class Pages(NamedTuple):
     codes: Indices  # each row's page
-    firsts: Indices  # each page's highest row, which gives its context
+    firsts: Indices  # the row in each page's top filled slot, which gives its context
     is_filled: Any  # a row for each page, and a column for each slot
 
 
 def pages_of(outcomes: Outcomes) -> Pages:
-    table, names, slots = outcomes.table, outcomes.names, outcomes.slots
+    """Group a log's rows into pages, refusing a log that is not one of slates."""
+    table = outcomes.table
+    names = outcomes.names
+    slots = outcomes.slots
     assert slots is not None
     if outcomes.counts is not None:
         raise ValueError("a log of slates needs a row for each arm that was shown, and no totals")
@@ -50,7 +54,8 @@ def pages_of(outcomes: Outcomes) -> Pages:
     is_filled = np.zeros((codes.max() + 1, slots.max() + 1), bool)
     is_filled[codes, slots] = True
     order = np.lexsort((slots, codes))
-    return Pages(codes, order[np.unique(codes[order], return_index=True)[1]], is_filled)
+    _, page_starts = np.unique(codes[order], return_index=True)
+    return Pages(codes, order[page_starts], is_filled)
 
 
 def evaluate_pages(
@@ -60,7 +65,7 @@ def evaluate_pages(
     untaught: Callable[[int], Policy],
     minimize: bool,
 ) -> Evaluation:
-    """Each of the scorer's rules may also be an array, with each page's arms."""
+    """Evaluate the scorer's rules as rankers. A rule may also be an array of each page's arms."""
     rng = np.random.default_rng(scorer.seed)
     units = pages.codes if scorer.units is None else scorer.units[pages.firsts][pages.codes]
     shown, rankings = _cross_fitted(log, pages, scorer, units, untaught, rng)
@@ -68,9 +73,10 @@ def evaluate_pages(
     worth = log.rewards * (1 if values is None else values) - (0 if costs is None else costs)
     observed = np.bincount(pages.codes, worth)
 
-    # The first figure of each is from all the pages, and the others leave a group out.
-    of_pages = pd.factorize(units[pages.firsts])[0]
-    groups = (rng.permutation(of_pages.max() + 1) % _GROUPS)[of_pages]
+    # No page is in group -1, so each ranker's first figure uses all the pages. Each later one
+    # leaves a group out, unless there is only one group.
+    page_units = pd.factorize(units[pages.firsts])[0]
+    groups = (rng.permutation(page_units.max() + 1) % _GROUPS)[page_units]
     found: dict[str, list[positions.Earnings]] = {name: [] for name in ("logging", *rankings)}
     for group in range(-1, groups.max() + 1):
         is_kept = (groups != group) | (groups.max() == 0)
@@ -79,22 +85,24 @@ def evaluate_pages(
         for name, ranking in rankings.items():
             found[name].append(positions.earnings(shown, ranking, attention, is_kept))
 
-    figures = {name: np.array([each.value for each in own]) for name, own in found.items()}
-    of_log = _obstacle_to_all(shown, groups)
-    obstacles = {name: of_log or _obstacle(found[name][0]) for name in rankings}
-    # An arm that the log cannot speak for may earn anything, in each of the slots.
-    extent = float(np.ptp(np.append(worth, 0))) * pages.is_filled.sum(axis=1).mean()
-    unknown = {
-        name: extent * own[0].unsupported * (own[0].unsupported > SLIGHT)
-        for name, own in found.items()
+    figures = {name: np.array([each.value for each in runs]) for name, runs in found.items()}
+    overall = {name: runs[0] for name, runs in found.items()}
+    log_obstacle = _obstacle_to_all(shown, groups)
+    obstacles = {name: log_obstacle or _obstacle(overall[name]) for name in rankings}
+    # An unsupported arm may earn anything in each of the slots, so it widens the interval.
+    page_range = float(np.ptp(np.append(worth, 0))) * pages.is_filled.sum(axis=1).mean()
+    margins = {
+        name: page_range * each.unsupported * (each.unsupported > SLIGHT)
+        for name, each in overall.items()
     }
+    # There is only one estimator for pages. It is listed under each of the usual names.
     estimates = {
-        (name, key): (*_jackknife(figures[name], unknown[name]), found[name][0].effective_size)
+        (name, key): (*_jackknife(figures[name], margins[name]), overall[name].effective_size)
         for name in found
         for key in ESTIMATORS
     }
     differences = {
-        (name, other): _jackknife(figures[name] - figures[other], unknown[name] + unknown[other])
+        (name, other): _jackknife(figures[name] - figures[other], margins[name] + margins[other])
         for other, name in combinations(found, 2)
     }
     return report_of_pages(
@@ -113,37 +121,50 @@ def _cross_fitted(
     """Predict each page by a model of other pages, and let every ranker fill it."""
     assert log.slots is not None
     rankers: Mapping[str, Any] = scorer.rules
-    labels, shape = scorer.labels, pages.is_filled.shape
+    labels = scorer.labels
+    shape = pages.is_filled.shape
+    slot_count = shape[1]
     played = pd.Index(labels, dtype=object).get_indexer(log.arms)
     logged = np.zeros(shape, np.intp)
     logged[pages.codes, log.slots] = played
     predicted = np.empty(shape)
     rankings = {name: Ranking(np.empty(shape, np.intp), *np.empty((3, *shape))) for name in rankers}
     taught = log if untaught(0)._takes_slots else replace(log, slots=None)
-    for fitted, batch in cross_fit(deal(taught, None, units, False, rng), untaught, rng):
+    folds = deal(taught, counts=None, units=units, are_rates=False, rng=rng)
+    for fitted, batch in cross_fit(folds, untaught, rng):
+        # A page is predicted once, from its first row.
         rows = batch[pages.firsts[pages.codes[batch]] == batch]
         if not len(rows):
             continue
-        own = pages.codes[rows]
+        batch_pages = pages.codes[rows]
         offered = scorer.offers.of(rows, labels)
         means = log.inputs.expected_rewards(fitted, rows)
-        known = means.shape[1]
-        means = np.pad(means, [(0, 0), (0, len(labels) - known)], "mean")
-        predicted[own] = np.take_along_axis(means, logged[own], 1)
+        known_arms = means.shape[1]
+        means = np.pad(means, [(0, 0), (0, len(labels) - known_arms)], "mean")
+        predicted[batch_pages] = np.take_along_axis(means, logged[batch_pages], 1)
         values = np.ones(means.shape) if offered.values is None else offered.values
         costs = np.zeros(means.shape) if offered.costs is None else offered.costs
         for name, ranker in rankers.items():
             if isinstance(ranker, np.ndarray):
-                arms = _eligible_first(ranker[own], offered)[:, : shape[1]]
+                arms = _eligible_first(ranker[batch_pages], offered)[:, :slot_count]
             else:
-                rule = ranker or of_policy(fitted, log.inputs, np.arange(known))
-                arms = _drawn(rule, rows, offered, shape[1], rng)
-            rankings[name].arms[own] = np.where(pages.is_filled[own], arms, -1)
-            for part, table in zip(rankings[name][1:], (means, values, costs), strict=True):
-                part[own] = np.take_along_axis(table, arms, 1)
-    weights = positions.weights_of(played, scorer.propensities)
-    arrays = pages.codes, log.slots, played, log.rewards, weights, predicted[pages.codes, log.slots]
-    return Shown(*arrays, (len(labels), shape[1])), rankings
+                rule = ranker or of_policy(fitted, log.inputs, np.arange(known_arms))
+                arms = _drawn(rule, rows, offered, slot_count, rng)
+            ranking = rankings[name]
+            ranking.arms[batch_pages] = np.where(pages.is_filled[batch_pages], arms, -1)
+            ranking.predicted[batch_pages] = np.take_along_axis(means, arms, 1)
+            ranking.values[batch_pages] = np.take_along_axis(values, arms, 1)
+            ranking.costs[batch_pages] = np.take_along_axis(costs, arms, 1)
+    shown = Shown(
+        pages=pages.codes,
+        slots=log.slots,
+        arms=played,
+        rewards=log.rewards,
+        weights=positions.weights_of(played, scorer.propensities),
+        predicted=predicted[pages.codes, log.slots],
+        shape=(len(labels), slot_count),
+    )
+    return shown, rankings
 
 
 def _eligible_first(arms: Indices, offered: Offered) -> Indices:
@@ -156,21 +177,25 @@ def _eligible_first(arms: Indices, offered: Offered) -> Indices:
 def _drawn(rule: Rule, rows: Indices, offered: Offered, slots: int, rng: Any) -> Indices:
     """Draw one slate for each page, from the top, as a policy's `slate` does."""
     arms = np.full((len(rows), slots), -1)
-    is_left = offered.eligible.copy()
+    is_available = offered.eligible.copy()
     for slot in range(slots):
-        among, chances = rule(rows, offered._replace(eligible=is_left))
-        sums = chances.cumsum(axis=1)
-        drawn = among[0, (sums > rng.random((len(rows), 1)) * sums[:, -1:]).argmax(axis=1)]
-        has_choice = sums[:, -1] > 0
+        choices, chances = rule(rows, offered._replace(eligible=is_available))
+        cumulative = chances.cumsum(axis=1)
+        drawn = choices[
+            0, (cumulative > rng.random((len(rows), 1)) * cumulative[:, -1:]).argmax(axis=1)
+        ]
+        has_choice = cumulative[:, -1] > 0
         arms[has_choice, slot] = drawn[has_choice]
-        is_left[has_choice, drawn[has_choice]] = False
+        is_available[has_choice, drawn[has_choice]] = False
     return arms
 
 
-def _jackknife(figures: Floats, unknown: float) -> Estimate:
-    value, others = float(figures[0]), figures[1:]
-    reach = _T * float(np.sqrt((len(others) - 1) * others.var())) + unknown
-    return Estimate(value, value - reach, value + reach)
+def _jackknife(figures: Floats, extra_margin: float) -> Estimate:
+    """Return the first figure, with an interval from the others, which each leave a group out."""
+    value = float(figures[0])
+    others = figures[1:]
+    margin = _STUDENT_T * float(np.sqrt((len(others) - 1) * others.var())) + extra_margin
+    return Estimate(value, value - margin, value + margin)
 
 
 def _obstacle_to_all(shown: Shown, groups: Indices) -> str | None:

@@ -1,11 +1,11 @@
-"""Whether the arms of a fixed split met the same kind of rows.
+"""Whether the arms of a fixed split were played on the same kind of rows.
 
 A feature that differs by arm is either an outcome that came after the choice, or a sign that the
-split was not random. Nothing in the log says which. A date that differs by arm is no outcome.
+split was not random. Nothing in the log says which. A date that every row has is not an outcome.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,19 +18,33 @@ from ulmc.support.checks import Floats
 from ulmc.tables.exclusions import looks_like_time
 from ulmc.tables.times import order_in_time
 
-_CHANCE = 0.005  # that a random split has some feature which seems to differ
-_BINS = 4  # of a number; more would find a small shift less often
-_MOST_LEVELS = 20
-# A date has to differ so surely, and by so much of an arm's share, to rule a verdict out.
-_CHANCE_OF_DATE, _LEAST_GAP = 1e-6, 0.1
+_FALSE_ALARM_RATE = 0.005  # the chance that a random split has some feature which seems to differ
+_BINS = 4  # for a numeric feature; more bins would find a small shift less often
+_MOST_LEVELS = 20  # Rarer levels share one group.
+# A date rules out a verdict if its p-value is below the first, and it moves an arm's share by more
+# than the second.
+_DATE_P_VALUE = 1e-6
+_LEAST_GAP = 0.1
+_LEAST_EXPECTED = 5  # The chi-square test needs about this many rows in a cell.
 _SAMPLE_ROWS = 200_000
 
 
+class _Comparison(NamedTuple):
+    p_value: float
+    gap: float  # the most that an arm's share of a group differs from its overall share
+
+
 class Split:
+    """Tests on a sample of rows for columns whose values differ by arm."""
+
     def __init__(self, outcomes: Outcomes, arms: NDArray[np.intp], units: Units | None) -> None:
         self._outcomes = outcomes
         # A unit's rows share their arm, so only one of them is evidence.
-        rows = np.arange(len(arms)) if units is None else np.unique(units.codes, True)[1]
+        rows: NDArray[np.intp]
+        if units is None:
+            rows = np.arange(len(arms))
+        else:
+            _, rows = np.unique(units.codes, return_index=True)
         self._rows = np.random.default_rng(0).permutation(rows)[:_SAMPLE_ROWS]
         self._arms = arms[self._rows]
         self._counts = None if outcomes.counts is None else outcomes.counts[self._rows]
@@ -39,38 +53,44 @@ class Split:
         return [
             name
             for name, values in features.items()
-            if self._compare(values)[0] < _CHANCE / len(features)
+            if self._compare(values).p_value < _FALSE_ALARM_RATE / len(features)
         ]
 
     def uneven_dates(self) -> list[str]:
-        table, names = self._outcomes.table, self._outcomes.names
+        table = self._outcomes.table
+        names = self._outcomes.names
         others = [name for name in table.columns if name not in self._outcomes.taken]
         dates = [name for name in others if looks_like_time(table, name)]
+        if "time" in names:
+            dates.append(names["time"])
         found = []
-        for name in [*dates, *([names["time"]] if "time" in names else [])]:
-            # One with gaps, such as the time of a purchase, is an outcome.
-            if (order := order_in_time(table, name)) is not None:
-                chance, gap = self._compare(order)
-                found += [name] * (chance < _CHANCE_OF_DATE and gap > _LEAST_GAP)
+        for name in dates:
+            order = order_in_time(table, name)
+            if order is None:  # A date with gaps, such as the time of a purchase, is an outcome.
+                continue
+            p_value, gap = self._compare(order)
+            if p_value < _DATE_P_VALUE and gap > _LEAST_GAP:
+                found.append(name)
         return found
 
-    def _compare(self, values: NDArray[Any]) -> tuple[float, float]:
-        """Return Pearson's p-value, and the most that an arm's share differs from its usual one."""
+    def _compare(self, values: NDArray[Any]) -> _Comparison:
+        """Test whether the values are independent of the arm, by Pearson's chi-square."""
         groups = _groups(values[self._rows])
-        arms = self._arms.max() + 1
-        cells = np.bincount(groups * arms + self._arms, self._counts, (groups.max() + 1) * arms)
-        observed = cells.reshape(-1, arms)
+        arm_count = self._arms.max() + 1
+        cells = np.bincount(
+            groups * arm_count + self._arms, self._counts, (groups.max() + 1) * arm_count
+        )
+        observed = cells.reshape(-1, arm_count)
         observed = observed[observed.any(axis=1)][:, observed.any(axis=0)]
         sizes = observed.sum(axis=1, keepdims=True)
         expected = sizes * observed.sum(axis=0) / observed.sum()
-        # The test needs a few rows in each cell.
-        is_large = expected.mean(axis=1) >= 5
-        free = (is_large.sum() - 1) * (observed.shape[1] - 1)
-        if free < 1:
-            return 1.0, 0.0
+        is_large = expected.mean(axis=1) >= _LEAST_EXPECTED
+        degrees_of_freedom = (is_large.sum() - 1) * (observed.shape[1] - 1)
+        if degrees_of_freedom < 1:
+            return _Comparison(1.0, 0.0)
         gaps = (observed - expected)[is_large]
-        chance = chi_square_tail(float((gaps**2 / expected[is_large]).sum()), free)
-        return chance, float(np.abs(gaps / sizes[is_large]).max())
+        p_value = chi_square_tail(float((gaps**2 / expected[is_large]).sum()), degrees_of_freedom)
+        return _Comparison(p_value, float(np.abs(gaps / sizes[is_large]).max()))
 
 
 def _groups(values: NDArray[Any]) -> NDArray[np.intp]:
