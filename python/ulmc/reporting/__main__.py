@@ -1,6 +1,7 @@
 """Writes the page of the service whose URL is on standard input. The server's /report runs this.
 
-It exits with 3 if the database cannot be used, and with 2 for any other cause, which it writes.
+On an error it writes the message in place of the page. The exit status is then 3 if the database
+cannot be used, and 2 for a `ValueError`.
 """
 
 import os

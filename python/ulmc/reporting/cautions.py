@@ -1,4 +1,4 @@
-"""What a report has to warn of: a split that is not as stated, and arms that starve."""
+"""A report's warnings: a split that is not as stated, and arms that get too little traffic."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,9 +12,11 @@ from ulmc.reporting.comparisons import Comparer
 from ulmc.reporting.sequences import Lift
 from ulmc.support.checks import Label
 
-_CHANCE = 1e-4
-_STARVED = 0.1  # of an even share
-_ADVISED_FLOOR, _ADVISED_HOLDOUT = 0.3, 0.1
+_SPLIT_P_VALUE = 1e-4  # Below this, the observed split contradicts the stated one.
+_LEAST_EXPECTED = 5  # The chi-square test needs this many decisions of each arm in a period.
+_STARVED = 0.1  # An arm is starved if it gets less than this fraction of an even share.
+_ADVISED_FLOOR = 0.3
+_ADVISED_HOLDOUT = 0.1
 
 
 def obstacle_to_all(comparer: Comparer) -> str | None:
@@ -24,8 +26,10 @@ def obstacle_to_all(comparer: Comparer) -> str | None:
         return "every propensity is 1, so the arms were not chosen at random"
     if len(comparer.sizes) > 1 or comparer.has_own_propensities:
         return None
+    # With one period and a fixed split, only the order of the rows can show drift.
     orders = [np.arange(len(experiment.played))]
-    if comparer.are_totals:  # each arm's rows may be together, and in the order of the days
+    if comparer.are_totals:
+        # A table of totals may list one arm's days after another's, so try interleaving the arms.
         places = pd.Series(experiment.played).groupby(experiment.played).cumcount()
         orders.append(np.argsort(places.to_numpy(), kind="stable"))
     for order in orders:
@@ -36,7 +40,7 @@ def obstacle_to_all(comparer: Comparer) -> str | None:
 
 
 def of_split(comparer: Comparer, lopsided: Sequence[Label]) -> Iterator[str]:
-    """`lopsided` has the arms whose comparison `is_lopsided`."""
+    """Yield warnings about the split. `lopsided` has the arms that contradict the propensities."""
     experiment = comparer.experiment
     if comparer.has_own_propensities:
         if lopsided:
@@ -96,21 +100,22 @@ def of_traffic(comparer: Comparer, lifts: Mapping[Label, Lift], control: int) ->
 
 
 def _contradicts_fixed_split(comparer: Comparer) -> bool:
-    """A unit's rows share their arm, so each unit counts once."""
+    """Return whether the arms' counts contradict the stated split, by period or overall."""
     experiment = comparer.experiment
     assert experiment.propensities is not None
     stated = np.zeros(len(experiment.arms))
     stated[experiment.played] = experiment.propensities
     sizes = comparer.sizes
     if experiment.units is not None:
-        firsts = np.unique(experiment.units, return_index=True)[1]
+        # A unit's rows share their arm, so each unit counts once.
+        _, firsts = np.unique(experiment.units, return_index=True)
         sizes = np.bincount(experiment.played[firsts], minlength=len(stated))[None]
 
     def is_off(observed: Any) -> bool:
         expected = observed.sum(axis=1, keepdims=True) * stated / stated.sum()
-        is_large = expected.min(axis=1) >= 5
+        is_large = expected.min(axis=1) >= _LEAST_EXPECTED
         statistic = ((observed - expected) ** 2 / expected)[is_large].sum()
-        free = int(is_large.sum()) * (len(stated) - 1)
-        return free > 0 and chi_square_tail(statistic, free) < _CHANCE
+        degrees = int(is_large.sum()) * (len(stated) - 1)
+        return degrees > 0 and chi_square_tail(statistic, degrees) < _SPLIT_P_VALUE
 
     return is_off(sizes) or is_off(sizes.sum(axis=0, keepdims=True))

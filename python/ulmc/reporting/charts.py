@@ -1,4 +1,4 @@
-"""A report's charts, as SVG. They hold no arm's name: the page has those, as text."""
+"""A report's charts, as SVG. The arms' names appear only in the legends, which the page writes."""
 
 import io
 import re
@@ -19,8 +19,9 @@ from ulmc.support.checks import Label
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
-_CONTROL, _OTHERS = "#555555", "#cccccc"
-_MOST_BANDS = 3
+_CONTROL_COLOUR = "#555555"
+_OTHERS_COLOUR = "#cccccc"
+_MOST_BANDS = 3  # the arms whose intervals are drawn
 
 
 class Chart(NamedTuple):
@@ -31,16 +32,16 @@ class Chart(NamedTuple):
 
 
 def charts_of(found: Findings) -> list[Chart]:
-    """Return none if there is only one period."""
+    """Return the charts over time. There are none if the experiment has only one period."""
     if found.periods is None or len(found.sizes) < 2:
         return []
     starts: Any = found.periods.starts
     times = list(map(datetime.fromtimestamp, starts)) if found.periods.are_dates else list(starts)
-    # The arms with the best case so far get the colours.
+    # The arms with the highest lower bounds on their gain get the colours.
     ranked = sorted(
-        found.lifts, key=lambda arm: -verdicts.gains(found.lifts[arm], found.minimize)[0]
+        found.lifts, key=lambda arm: -verdicts.gains(found.lifts[arm], found.minimize).least
     )
-    colours = {found.control: _CONTROL} | dict(zip(ranked, _COLOURS, strict=False))
+    colours = {found.control: _CONTROL_COLOUR} | dict(zip(ranked, _COLOURS, strict=False))
     bands = [arm for arm in ranked[:_MOST_BANDS] if np.isfinite(found.lifts[arm].low)]
     charts = [_intervals(found, times, bands, colours)] if bands else []
     return [*charts, _shares(found, times, colours), _rates(found, times, bands, colours)]
@@ -48,15 +49,18 @@ def charts_of(found: Findings) -> list[Chart]:
 
 def _intervals(found: Findings, times: list[Any], arms: Sequence[Label], colours: Any) -> Chart:
     axes = _axes(times)
-    axes.axhline(0, color=_CONTROL, linewidth=1)
+    axes.axhline(0, color=_CONTROL_COLOUR, linewidth=1)
     for arm in arms:
         history = found.lifts[arm].history
-        periods, lift, low, high = history[np.isfinite(history[:, 2])].T
-        own_times = [times[int(period)] for period in periods]
-        axes.fill_between(own_times, low, high, color=colours[arm], alpha=0.18, linewidth=0)
-        axes.plot(own_times, lift, color=colours[arm])
+        is_finite = np.isfinite(history[:, 2])  # the lower bounds
+        periods, lift, low, high = history[is_finite].T
+        arm_times = [times[int(period)] for period in periods]
+        axes.fill_between(arm_times, low, high, color=colours[arm], alpha=0.18, linewidth=0)
+        axes.plot(arm_times, lift, color=colours[arm])
     # The first intervals are so wide that they would flatten the last ones.
-    ends = [0.0, *(end for arm in arms for end in found.lifts[arm][1:3])]
+    ends = [0.0]
+    for arm in arms:
+        ends += [found.lifts[arm].low, found.lifts[arm].high]
     margin = max(ends) - min(ends)
     axes.set_ylim(min(ends) - margin, max(ends) + margin)
     note = "An arm is decided once its band no longer touches zero."
@@ -69,7 +73,7 @@ def _shares(found: Findings, times: list[Any], colours: dict[Any, str]) -> Chart
     legend = [(str(arm), colour) for arm, colour in colours.items()]
     if rest := len(found.arms) - len(colours):
         layers.append(np.maximum(1 - np.sum(layers, axis=0), 0))
-        legend.append((f"{rest} more", _OTHERS))
+        legend.append((f"{rest} more", _OTHERS_COLOUR))
     axes = _axes(times)
     axes.stackplot(times, layers, colors=[colour for _, colour in legend], alpha=0.85)
     axes.set_ylim(0, 1)
@@ -83,6 +87,7 @@ def _rates(found: Findings, times: list[Any], arms: Sequence[Label], colours: An
     for arm in shown:
         position = found.arms.index(arm)  # type: ignore[arg-type]
         sizes = found.sizes[:, position]
+        # NaN leaves a gap in the line where the arm had no decisions.
         means = found.totals[:, position] / np.where(sizes > 0, sizes, np.nan)
         axes.plot(times, means, color=colours[arm], linewidth=0.8, alpha=0.8)
     axes.plot(times, found.totals.sum(axis=1) / found.sizes.sum(axis=1), color="black", linewidth=2)

@@ -28,8 +28,8 @@ from ulmc.tables.rewards import warn_of_outliers
 from ulmc.tables.table import Table
 from ulmc.tables.times import read_times
 
-# The column that is added to a table of one arm.
-OWN_ARM = "ulmc.arm"
+# A table that holds one arm's rows has no column of arms, so it gets one with this name.
+ADDED_ARM_COLUMN = "ulmc.arm"
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class Experiment:
     are_sums: bool = False  # whether the log gave totals, and not their means
     # Columns that differ by arm, in a log whose propensities do not account for that.
     uneven: Sequence[Any] = ()
-    # Of a service: what each decision was made of, and whether its holdout made it.
-    offers: list[dict[str, Any]] = field(default_factory=list)
+    # The rest come only from a service.
+    offers: list[dict[str, Any]] = field(default_factory=list)  # what each decision chose among
     is_holdout: NDArray[np.bool_] | None = None
-    removed: Collection[Label] = ()
+    removed: Collection[Label] = ()  # the logged arms that the policy no longer has
 
 
 def from_log(log: Any, described: Description, ignore: Names) -> Experiment:
@@ -60,17 +60,21 @@ def from_log(log: Any, described: Description, ignore: Names) -> Experiment:
     units = find_units(outcomes, played)
     uneven = []
     if outcomes.has_fixed_split(played) and outcomes.counts is None:
-        uneven = Split(outcomes, played, units).uneven_features(_others(outcomes, units, ignore))
+        uneven = Split(outcomes, played, units).uneven_features(
+            _other_columns(outcomes, units, ignore)
+        )
     return replace(_experiment(arms, played, outcomes, units), uneven=uneven)
 
 
 def from_tables(sources: Any, described: Description) -> Experiment:
-    """Each file, sheet or data frame is an arm. A file gives its name, less the ending."""
+    """Read one arm from each file, sheet or data frame. A file's arm is named by its stem."""
     tables = _tables_by_arm(sources, described.wanted)
     parts = []
     for position, table in enumerate(tables.values()):
         arm = pa.chunked_array([pa.repeat("arm", table.rows)])
-        outcomes = _outcomes(replace(table, columns=table.columns | {OWN_ARM: arm}), described)
+        outcomes = _outcomes(
+            replace(table, columns=table.columns | {ADDED_ARM_COLUMN: arm}), described
+        )
         played = np.full(outcomes.table.rows, position)
         parts.append(_experiment([], played, outcomes, find_units(outcomes, played)))
 
@@ -86,8 +90,13 @@ def from_tables(sources: Any, described: Description) -> Experiment:
         )
     units = None
     if any(part.units is not None for part in parts):
-        own = [np.arange(len(part.played)) if part.units is None else part.units for part in parts]
-        units = np.concatenate([codes * len(parts) + index for index, codes in enumerate(own)])
+        # Each row of a table without units is a unit. No two tables share a code.
+        unit_codes = [
+            np.arange(len(part.played)) if part.units is None else part.units for part in parts
+        ]
+        units = np.concatenate(
+            [codes * len(parts) + index for index, codes in enumerate(unit_codes)]
+        )
     # A share of one table's rows says nothing of the split.
     is_stated = str(described.propensity).lower() != "observed"
     propensities = joined("propensities") if is_stated else None
@@ -128,11 +137,12 @@ def _experiment(
 
 
 def _outcomes(table: Table, described: Description) -> Outcomes:
-    """If no column was named as the time, it is the first that holds one in every row."""
+    """Read the outcomes. The time defaults to the first column that has a time in every row."""
     if described.time is None:
         taken = described.columns_in(table).values()
         dates = (name for name in table.columns if name not in taken and _is_time(table, name))
-        if (time := next(dates, None)) is not None:
+        time = next(dates, None)
+        if time is not None:
             logger.warning(f"taking column {time!r} as the time (--time names another)")
             described = replace(described, time=time)
     outcomes = outcomes_of(table, described)
@@ -148,7 +158,10 @@ def _is_time(table: Table, name: str) -> bool:
         return False
 
 
-def _others(outcomes: Outcomes, units: Units | None, ignore: Names) -> dict[str, NDArray[Any]]:
+def _other_columns(
+    outcomes: Outcomes, units: Units | None, ignore: Names
+) -> dict[str, NDArray[Any]]:
+    """Return the columns without a role, as floats or, for text, as codes of dtype object."""
     table = outcomes.table
     skipped = {
         *outcomes.taken,

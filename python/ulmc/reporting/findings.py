@@ -24,10 +24,11 @@ class Findings:
     totals: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     alpha: float = 0.05
     minimize: bool = False
-    proviso: str = ""
+    proviso: str = ""  # a sentence that follows the verdict if there is a winner
     status: dict[str, Any] | None = None  # of a service
 
     def decisions_and_means(self) -> dict[Label, tuple[float, float]]:
         sizes = self.sizes.sum(axis=0)
-        pairs = zip(sizes.tolist(), (self.totals.sum(axis=0) / sizes).tolist(), strict=True)
+        means = self.totals.sum(axis=0) / sizes
+        pairs = zip(sizes.tolist(), means.tolist(), strict=True)
         return dict(zip(self.arms, pairs, strict=True))

@@ -29,11 +29,13 @@ def render(
     interval_title: str,
 ) -> str:
     lifts = [row["found"] for row in rows if row["found"]]
-    ends = [0.0, *(end for lift in lifts for end in lift[:3] if math.isfinite(end))]
+    ends = [0.0]
+    for each in lifts:
+        ends += [end for end in (each.lift, each.low, each.high) if math.isfinite(end)]
     span = max(ends) - min(ends) or 1.0
 
     def place(amount: float) -> float:
-        """Return where an amount lies on the bars' common scale, in percent."""
+        """Return where an amount lies on the bars' common scale, in percent, with margins of 3."""
         return round(min(max(3 + 94 * (amount - min(ends)) / span, 0), 100), 1)
 
     def standing(lift: Lift) -> str:

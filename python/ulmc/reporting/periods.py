@@ -8,11 +8,16 @@ from numpy.typing import NDArray
 
 from ulmc.support.checks import Floats
 
-_HOUR, _DAY = 3600, 86_400
-_FEWEST = 3  # days or hours; a shorter experiment takes a finer unit
-_SLICES = 30  # of one that is shorter than that in hours
-_MOST_TIMES = 400
-_FIRST_DATE = 1e8  # a smaller time is a count, such as a day's number
+_HOUR = 3600
+_DAY = 86_400
+_FEWEST_STEPS = 3  # An experiment is cut into days, or else hours, if it spans this many.
+_MOST_TIMES = 400  # In a shorter one, up to this many repeating times are each a period.
+# Otherwise it is cut into equal slices of time.
+_MOST_SLICES = 30
+_ROWS_PER_SLICE = 100
+# Times in this range of seconds are dates. A smaller one is a count, such as a day's number.
+_FIRST_DATE = 1e8
+_LAST_DATE = 1e10
 
 
 class Periods(NamedTuple):
@@ -21,11 +26,11 @@ class Periods(NamedTuple):
 
     @property
     def are_dates(self) -> bool:
-        return self.starts is not None and bool(_FIRST_DATE < self.starts[0] < 100 * _FIRST_DATE)
+        return self.starts is not None and bool(_FIRST_DATE < self.starts[0] < _LAST_DATE)
 
 
 def periods_of(times: Floats | None, rows: int) -> Periods:
-    """The periods are local days or, in a short experiment, hours or slices.
+    """Return each row's period: local days or, in a short experiment, hours or slices.
 
     Times that are only counts, such as the days' numbers, are the periods already.
     """
@@ -33,13 +38,13 @@ def periods_of(times: Floats | None, rows: int) -> Periods:
         return Periods(np.zeros(rows, np.intp))
     distinct, codes = np.unique(times, return_inverse=True)
     span = distinct[-1] - distinct[0]
-    step = next((unit for unit in (_DAY, _HOUR) if span >= _FEWEST * unit), None)
+    step = next((unit for unit in (_DAY, _HOUR) if span >= _FEWEST_STEPS * unit), None)
     if step is not None:
         keys = (distinct + time.localtime().tm_gmtoff) // step
     elif len(distinct) <= min(_MOST_TIMES, 0.9 * rows):
         keys = distinct
     else:
-        slices = min(_SLICES, rows // 100 + 1)
+        slices = min(_MOST_SLICES, rows // _ROWS_PER_SLICE + 1)
         keys = np.minimum((distinct - distinct[0]) * slices // (span or 1), slices - 1)
     _, firsts, coarse = np.unique(keys, return_index=True, return_inverse=True)
     return Periods(coarse[codes], distinct[firsts])

@@ -89,8 +89,8 @@ def report(
     else:
         if reward is None:
             raise ValueError("name the column of rewards with --reward")
-        own_arm = experiment.OWN_ARM if arm is None else arm
-        described = Description(own_arm, reward, since=since, until=until, unit=unit, **roles)
+        arm_column = experiment.ADDED_ARM_COLUMN if arm is None else arm
+        described = Description(arm_column, reward, since=since, until=until, unit=unit, **roles)
         if arm is None:
             rows = experiment.from_tables(log, described)
         else:
@@ -106,6 +106,7 @@ def report(
 def _compare(
     rows: Experiment, offers: Offers, control: int, alpha: float
 ) -> tuple[Findings, list[str]]:
+    """Return the findings and the warnings. The arms share `alpha` equally (Bonferroni)."""
     comparer = Comparer(rows, offers)
     variance = comparer.unit_variance()
     others = [position for position in range(len(rows.arms)) if position != control]
@@ -124,7 +125,9 @@ def _compare(
         *cautions.of_traffic(comparer, lifts, control),
     ]
     holdout = None
-    if (against_holdout := comparer.of_holdout()) is not None:
+    against_holdout = comparer.of_holdout()
+    if against_holdout is not None:
+        # `variance` is for two of the K arms, but this comparison has all the decisions.
         holdout = lift_of(against_holdout, alpha, variance * max(len(rows.arms) / 2, 1))
     findings = Findings(
         rows.arms,
@@ -141,8 +144,9 @@ def _compare(
 
 
 def _control(arms: Sequence[Label], given: Any) -> int:
+    """Return the control's position among the arms."""
     if given is None:
-        return next((at for at, arm in enumerate(arms) if fold(arm) == "control"), 0)
+        return next((position for position, arm in enumerate(arms) if fold(arm) == "control"), 0)
     label = given if given in arms else known_label(arms)(str(given), None)
     if label is None:
         raise ValueError(f"the control {given!r} is none of the arms, {listing(arms, 10)}")

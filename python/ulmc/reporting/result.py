@@ -28,7 +28,9 @@ class Report:
 
     def __init__(self, findings: Findings, warnings: list[str]) -> None:
         self._findings = findings
-        lifts, control, minimize = findings.lifts, findings.control, findings.minimize
+        lifts = findings.lifts
+        control = findings.control
+        minimize = findings.minimize
         self.control = control
         rows = list(map(_fields, lifts.values()))
         self.lifts = pd.DataFrame(rows, label_index(list(lifts)), _FIELDS, float)
@@ -94,11 +96,11 @@ class Report:
         for arm in [found.control, *ranked] if found.control is not None else []:
             size, mean = means[arm]
             name = f"{arm} (control)" if arm == found.control else str(arm)
-            own = {"name": name, "decisions": f"{size:,.0f}", "mean": f"{mean:,.5g}"}
-            rows.append(own | _shown(found.lifts.get(arm)))
+            cells = {"name": name, "decisions": f"{size:,.0f}", "mean": f"{mean:,.5g}"}
+            rows.append(cells | _lift_cells(found.lifts.get(arm)))
         if found.holdout is not None:
-            own = {"name": "The policy over its holdout", "decisions": "", "mean": ""}
-            rows.append(own | _shown(found.holdout))
+            cells = {"name": "The policy over its holdout", "decisions": "", "mean": ""}
+            rows.append(cells | _lift_cells(found.holdout))
         return rows
 
 
@@ -106,7 +108,8 @@ def _fields(lift: Lift) -> list[float]:
     return [lift.lift, lift.low, lift.high, verdicts.relative(lift.lift, lift)]
 
 
-def _shown(lift: Lift | None) -> dict[str, Any]:
+def _lift_cells(lift: Lift | None) -> dict[str, Any]:
+    """Return a lift's cells as text. "found" is the lift itself, from which the page draws."""
     if lift is None:
         return {"lift": "", "interval": "", "relative": "", "found": None}
     figure = verdicts.figure

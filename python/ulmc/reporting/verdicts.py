@@ -2,28 +2,35 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from ulmc.features.spelling import fold, listing
 from ulmc.reporting.sequences import Lift
 from ulmc.support.checks import Label
 
 
-def gains(lift: Lift, minimize: bool) -> tuple[float, float]:
+class Gains(NamedTuple):
+    least: float
+    most: float
+
+
+def gains(lift: Lift, minimize: bool) -> Gains:
     """Return the least and the most by which an arm may be better."""
-    return (-lift.high, -lift.low) if minimize else (lift.low, lift.high)
+    return Gains(-lift.high, -lift.low) if minimize else Gains(lift.low, lift.high)
 
 
 def is_better(lift: Lift, minimize: bool) -> bool:
-    return gains(lift, minimize)[0] > 0
+    return gains(lift, minimize).least > 0
 
 
 def is_worse(lift: Lift, minimize: bool) -> bool:
-    return gains(lift, minimize)[1] < 0
+    return gains(lift, minimize).most < 0
 
 
 def winner_of(lifts: Mapping[Label, Lift], control: Label | None, minimize: bool) -> Label | None:
+    """Return the arm with the largest sure gain, or the control if it beats every arm, or None."""
     if better := [arm for arm, lift in lifts.items() if is_better(lift, minimize)]:
-        return max(better, key=lambda arm: gains(lifts[arm], minimize)[0])
+        return max(better, key=lambda arm: gains(lifts[arm], minimize).least)
     return control if lifts and all(is_worse(lift, minimize) for lift in lifts.values()) else None
 
 
@@ -35,15 +42,17 @@ def verdict_of(lifts: Mapping[Label, Lift], control: Label | None, minimize: boo
     if winner is None:
         return f"There is no winner yet. {_ruled_out(lifts, control, minimize)}"
     if winner == control:
-        closest = max(lifts.values(), key=lambda lift: gains(lift, minimize)[1])
+        closest = max(lifts.values(), key=lambda lift: gains(lift, minimize).most)
         others = next(iter(lifts)) if len(lifts) == 1 else "every other arm"
-        least = _amount(-gains(closest, minimize)[1], closest)
-        return f"T{_the(control)[1:]} wins: it {more} than {others}, by at least {least}."
+        least = _amount(-gains(closest, minimize).most, closest)
+        subject = "The" + _control_phrase(control).removeprefix("the")
+        return f"{subject} wins: it {more} than {others}, by at least {least}."
     lift = lifts[winner]
     about = _amount(abs(lift.lift), lift)
-    least = _amount(gains(lift, minimize)[0], lift)
+    least = _amount(gains(lift, minimize).least, lift)
     sentence = (
-        f"{winner} wins: it {more} than {_the(control)} by about {about}, and by at least {least}."
+        f"{winner} wins: it {more} than {_control_phrase(control)} by about {about}, "
+        f"and by at least {least}."
     )
     if others_too := [arm for arm in lifts if arm != winner and is_better(lifts[arm], minimize)]:
         sentence += f" The control is beaten by {listing(others_too, 5)} too, perhaps by more."
@@ -58,7 +67,7 @@ def relative(amount: float, lift: Lift) -> float:
 
 
 def figure(amount: float, sign: str = "") -> str:
-    """Return three digits, without an exponent."""
+    """Format an amount to three significant digits or a whole number, without an exponent."""
     if not math.isfinite(amount):
         return "−∞" if amount < 0 else "∞"
     is_noise = abs(amount) < 1e-12
@@ -75,34 +84,44 @@ def of_holdout(lift: Lift | None, minimize: bool) -> str:
 
 
 def _ruled_out(lifts: Mapping[Label, Lift], control: Label | None, minimize: bool) -> str:
+    """Say what the data show so far when there is no winner."""
     judged = {arm: lift for arm, lift in lifts.items() if lift.obstacle is None}
     sentences = [_bounds(judged, control, minimize, len(judged) == len(lifts))] if judged else []
     for why in dict.fromkeys(lift.obstacle for lift in lifts.values() if lift.obstacle):
         arms = [arm for arm, lift in lifts.items() if lift.obstacle == why]
         subject = str(arms[0]) if len(arms) == 1 else listing(arms, 5)
-        sentences.append(f"{subject} cannot be compared with {_the(control).rstrip(',')}: {why}.")
+        sentences.append(
+            f"{subject} cannot be compared with {_control_phrase(control).rstrip(',')}: {why}."
+        )
     return " ".join(sentences)
 
 
 def _bounds(
     lifts: Mapping[Label, Lift], control: Label | None, minimize: bool, is_all: bool
 ) -> str:
-    hopeful = max(lifts, key=lambda arm: gains(lifts[arm], minimize)[1])
-    lift = lifts[hopeful]
+    """Say how much better than the control these arms may be. `is_all` means no arm is left out."""
+    most_promising = max(lifts, key=lambda arm: gains(lifts[arm], minimize).most)
+    lift = lifts[most_promising]
     least, most = gains(lift, minimize)
     worse = [arm for arm in lifts if is_worse(lifts[arm], minimize)]
     if most < 0:
-        return f"The data show that {_the(control)} beats {listing(worse, 5)}."
-    subject = hopeful if len(lifts) == 1 else "any arm" if is_all else "any of " + listing(lifts, 5)
+        return f"The data show that {_control_phrase(control)} beats {listing(worse, 5)}."
+    if len(lifts) == 1:
+        subject = f"{most_promising}"
+    elif is_all:
+        subject = "any arm"
+    else:
+        subject = "any of " + listing(lifts, 5)
     sentence = (
-        f"The data rule out that {subject} beats {_the(control)} by more than {_amount(most, lift)}"
+        f"The data rule out that {subject} beats {_control_phrase(control)} "
+        f"by more than {_amount(most, lift)}"
     )
     if len(lifts) == 1:
         return f"{sentence}, or trails it by more than {_amount(-least, lift)}."
     return sentence + (f", and show the control to beat {listing(worse, 5)}." if worse else ".")
 
 
-def _the(control: Label | None) -> str:
+def _control_phrase(control: Label | None) -> str:
     return "the control" if fold(control) == "control" else f"the control, {control},"
 
 
