@@ -12,11 +12,16 @@ from importlib import import_module
 
 from ulmc._core import version as VERSION
 
+# Each command is a module with `add_arguments` and `main`. Its docstring is its help.
 _COMMANDS = (
     *("run", "fit", "decide", "evaluate", "report", "summary"),
     *("serve", "status", "configure", "learn"),
     *("sweep", "reproduce"),
 )
+# A shell reports a signal as 128 plus its number.
+_EXIT_INTERRUPTED = 130
+_EXIT_BROKEN_PIPE = 141
+_EXIT_ERROR = 2
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,19 +34,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         # Python flushes again as it exits, and would complain there.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _EXIT_BROKEN_PIPE
     except KeyboardInterrupt:
         print("\nulmc: interrupted", file=sys.stderr)
-        return 130
+        return _EXIT_INTERRUPTED
     except MemoryError:
         print("ulmc: error: out of memory: allow more, or use less data", file=sys.stderr)
-        return 2
+        return _EXIT_ERROR
     except (ValueError, OSError, FloatingPointError, ImportError) as error:
         cause = str(error)
         if isinstance(error, OSError) and error.filename:
             cause = f"{error.filename}: {error.strerror}"
         print(f"ulmc: error: {cause}", file=sys.stderr)
-        return 2
+        return _EXIT_ERROR
     return status
 
 
@@ -68,7 +73,8 @@ def _dispatch(argv: Sequence[str] | None) -> int:
 @contextmanager
 def _notices() -> Iterator[None]:
     """Print the library's log and warnings on standard error, without source lines."""
-    log, handler = logging.getLogger("ulmc"), logging.StreamHandler()
+    log = logging.getLogger("ulmc")
+    handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("ulmc: %(message)s"))
     level = log.level
     log.setLevel(logging.INFO)

@@ -42,7 +42,7 @@ def _change(service: Any, args: argparse.Namespace) -> None:
     for text in args.add_arm:
         service.add_arm(label_of(text, getattr(service.policy, "arms", ())))
     arms = getattr(service.policy, "arms", ())
-    own, of_policy = given_settings(args, arms)
-    service.configure(**own, **of_policy)
+    service_settings, policy_settings = given_settings(args, arms)
+    service.configure(**service_settings, **policy_settings)
     for text in args.remove_arm:
         service.remove_arm(label_of(text, arms))

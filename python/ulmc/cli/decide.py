@@ -53,17 +53,18 @@ def main(args: argparse.Namespace) -> None:
         **amounts(args),
         **{name: getattr(args, name) for name in options},
     )
-    spelled = lru_cache(2**16)(escaped)
+    # Cells often repeat, as the arms do, so the escaping is cached.
+    cached_escape = lru_cache(2**16)(escaped)
     for name in decisions.select_dtypes(exclude="number"):
         cells = decisions[name].astype(object)
-        decisions[name] = cells.map(lambda cell: spelled(str(cell)), na_action="ignore")
+        decisions[name] = cells.map(lambda cell: cached_escape(str(cell)), na_action="ignore")
     decisions = decisions.rename(columns=escaped)
     # The writer quotes a line feed by itself, but not a lone carriage return.
     texts = [
         decisions.columns,
         *(cells for _, cells in decisions.select_dtypes(exclude="number").items()),
     ]
-    has_return = any("\r" in str(cell) for cells in texts for cell in cells.unique())
-    quoting = csv.QUOTE_NONNUMERIC if has_return else csv.QUOTE_MINIMAL
+    has_carriage_return = any("\r" in str(cell) for cells in texts for cell in cells.unique())
+    quoting = csv.QUOTE_NONNUMERIC if has_carriage_return else csv.QUOTE_MINIMAL
     with atomic_write(args.out) if args.out else nullcontext(sys.stdout) as file:
         decisions.to_csv(file, index=False, quoting=quoting)

@@ -64,14 +64,21 @@ def main(args: argparse.Namespace) -> None:
 
 
 def _named_rule(given: str) -> tuple[str, Any]:
-    """An arm may have a colon too, so a function needs a module that exists."""
+    """Return the name and the rule that `[NAME=]RULE` gives: an arm, a file or a function."""
     from ulmc.experiments import imports
 
-    name, _, rule = given.partition("=") if "=" in given else ("", "", given)
-    path = re.fullmatch(r"(\w+)[\w.]*:[\w.]+", rule)
+    name = ""
+    rule = given
+    if "=" in given:
+        name, _, rule = given.partition("=")
+    # An arm may have a colon too, so this names a function only if its package exists.
+    match = re.fullmatch(r"(?P<package>\w+)[\w.]*:[\w.]+", rule)
+    package = match["package"] if match else None
     folders = [os.getcwd(), *sys.path]
-    if path and not imports.is_library(path[1]) and PathFinder.find_spec(path[1], folders):
+    if package and not imports.is_library(package) and PathFinder.find_spec(package, folders):
         imports.look_in(folders[:1], [rule])
         found = imports.find(rule)
-        return name or rule, imports.reported(f"{rule} failed")(found) if callable(found) else found
+        if callable(found):
+            found = imports.reported(f"{rule} failed")(found)
+        return name or rule, found
     return name or (rule if os.path.isfile(rule) else f"always {rule}"), rule

@@ -25,9 +25,11 @@ def main(args: argparse.Namespace) -> None:
         while True:
             try:
                 service = service or stack.enter_context(Service(args.url))
-                if (learned := service.learn()) or args.every is None:
+                learned = service.learn()
+                if learned or args.every is None:
                     print(f"Learned {counted(learned, 'decision')}", flush=True)
             except ConnectionError as error:
+                # A closed standard output is a ConnectionError too, and must end the loop.
                 if args.every is None or isinstance(error, BrokenPipeError):
                     raise
                 logging.getLogger("ulmc").warning(f"warning: {error}")

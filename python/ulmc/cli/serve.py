@@ -48,7 +48,7 @@ def main(args: argparse.Namespace) -> None:
 
 
 def _open(args: argparse.Namespace) -> Any:
-    """Open the service, or start it. Warn of each flag that an existing one does not follow."""
+    """Open the service, or create it. An existing one warns of the flags that differ from it."""
     from ulmc.policies.loading import load
     from ulmc.policies.thompson import ThompsonSampling
     from ulmc.serving import migration
@@ -67,21 +67,21 @@ def _open(args: argparse.Namespace) -> Any:
         if policy is None and not args.arms:
             raise ValueError(f"{database} has no policy yet: start it with --arms or --policy")
         policy = policy or ThompsonSampling(_labels(args.arms), _model(args.model or "logistic"))
-        own, of_policy = given_settings(args, getattr(policy, "arms", ()))
-        for name, value in of_policy.items():
+        service_settings, policy_settings = given_settings(args, getattr(policy, "arms", ()))
+        for name, value in policy_settings.items():
             setattr(policy, name, value)
-        return Service(args.url, policy, **own)
+        return Service(args.url, policy, **service_settings)
 
     service = Service(args.url, policy)
     stored = described(service.policy) | service.settings
-    own, of_policy = given_settings(args, stored["arms"] or ())
-    if "wait" in own:
-        own["wait"] = seconds_of("wait", own["wait"])
+    service_settings, policy_settings = given_settings(args, stored["arms"] or ())
+    if "wait" in service_settings:
+        service_settings["wait"] = seconds_of("wait", service_settings["wait"])
     if args.arms and {*args.arms} != {*map(str, stored["arms"] or ())}:
-        own["arms"] = args.arms
+        service_settings["arms"] = args.arms
     if args.model:
-        own["model"] = _model(args.model)
-    warn_of_differences(own | of_policy, stored)
+        service_settings["model"] = _model(args.model)
+    warn_of_differences(service_settings | policy_settings, stored)
     return service
 
 

@@ -53,23 +53,24 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
 
 
 def given_settings(args: argparse.Namespace, arms: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the service's settings that were given, and the policy's."""
+    """Return the settings that were given: first the service's, and then the policy's."""
     from ulmc.serving.settings import POLICY_NAMES, SERVICE_NAMES
 
-    own, of_policy = (
-        {name: getattr(args, name) for name in names if name in args}
-        for names in (SERVICE_NAMES, POLICY_NAMES)
-    )
-    if own.get("control") is not None:
-        own["control"] = label_of(own["control"], arms)
-    if pairs := of_policy.get("limits"):
+    service_settings = {name: getattr(args, name) for name in SERVICE_NAMES if name in args}
+    policy_settings = {name: getattr(args, name) for name in POLICY_NAMES if name in args}
+    if service_settings.get("control") is not None:
+        service_settings["control"] = label_of(service_settings["control"], arms)
+    if pairs := policy_settings.get("limits"):
         is_unset = [pair.lower() for pair in pairs] == ["none"]
-        of_policy["limits"] = None if is_unset else numbers_by_name("limits", pairs)
-    return own, of_policy
+        policy_settings["limits"] = None if is_unset else numbers_by_name("limits", pairs)
+    return service_settings, policy_settings
 
 
 def label_of(text: str, arms: Any = ()) -> Any:
-    """Return the arm that a text spells, or else a new label: an integer if it is a plain one."""
+    """Return the arm that is written as `text`, or else a new label.
+
+    A new label is an integer if the text is a plain whole number and no arm is a string.
+    """
     by_text = {str(arm): arm for arm in arms}
     if text in by_text:
         return by_text[text]

@@ -47,19 +47,20 @@ def main(args: argparse.Namespace) -> None:
     table = policy.summary(_context(policy, args.context or []), control=control, **worth)
     if args.plot:
         plots.save(plots.intervals(table), args.plot)
-    counts = {"observations": "{:,.0f}".format, "p_best": "{:.3f}".format}
+    formatters = {"observations": "{:,.0f}".format, "p_best": "{:.3f}".format}
     shown = table.rename(index=str).reset_index()
-    print(shown.to_string(index=False, formatters=counts, float_format=_digits(table)))
+    print(shown.to_string(index=False, formatters=formatters, float_format=_digits(table)))
 
 
 def _digits(table: Any) -> Any:
     """Return a format that shows three digits of the narrowest interval."""
     width = (table["high"] - table["low"]).min()
-    return f"{{:z.{min(12, max(0, 2 - floor(log10(width)))) if width > 0 else 4}f}}".format
+    decimals = min(12, max(0, 2 - floor(log10(width)))) if width > 0 else 4
+    return f"{{:z.{decimals}f}}".format
 
 
 def _context(policy: Any, pairs: list[str]) -> Any:
-    """Return the context that the pairs spell. A feature that they leave out is missing."""
+    """Return the context that NAME=VALUE pairs give. A feature that they leave out is missing."""
     from ulmc.features.encoding import Encoding
     from ulmc.features.spelling import listing
 
@@ -69,12 +70,15 @@ def _context(policy: Any, pairs: list[str]) -> Any:
     names = encoding.names
     if pairs and not names:
         raise ValueError("the policy has no features, so it takes no --context")
-    given = dict(pair.partition("=")[::2] for pair in pairs)
+    given = {name: text for name, _, text in (pair.partition("=") for pair in pairs)}
     context = {encoding.match(name, given): text for name, text in given.items()}
     unknown = [name for name in context if name not in names]
-    if faults := [pair for pair in pairs if "=" not in pair] or unknown:
+    malformed = [pair for pair in pairs if "=" not in pair]
+    if faults := malformed or unknown:
         raise ValueError(
             f"--context takes NAME=VALUE for the policy's features, {listing(names)}, "
             f"but has {listing(faults)}"
         )
-    return context if features.named else encoding.dense_row(context) if names else None
+    if features.named:
+        return context
+    return encoding.dense_row(context) if names else None

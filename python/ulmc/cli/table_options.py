@@ -71,11 +71,12 @@ def amounts(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def numbers_by_name(flag: str, pairs: list[str]) -> dict[str, float]:
+    """Parse the NAME=NUMBER pairs of the option `--flag`."""
     found = {}
     for pair in pairs:
         name, equals, number = pair.rpartition("=")
         try:
-            found[name] = float(number if equals else "")
+            found[name] = float(number if equals else "")  # Without "=", this raises.
         except ValueError:
             example = "dollars=0.001" if flag == "limits" else "hat=4.99"
             raise ValueError(f"--{flag} takes pairs like {example}, not {pair!r}") from None
@@ -83,7 +84,7 @@ def numbers_by_name(flag: str, pairs: list[str]) -> dict[str, float]:
 
 
 def description(args: argparse.Namespace) -> dict[str, Any]:
-    """Return the keyword arguments of `add_description`."""
+    """Return the options that `add_description` adds, as keyword arguments."""
     columns = ["arm", "reward", "propensity", "weight", "out_of", "time"]
     others = ["success", "default_reward", "minimize", "since", "until"]
     return {name: getattr(args, name) for name in columns + others}
