@@ -22,6 +22,7 @@ def write(file: BinaryIO, header: Mapping[str, Any], arrays: Mapping[str, Floats
 
     lengths = {name: array.size for name, array in arrays.items()}
     text = json.dumps({**header, "arrays": lengths}, allow_nan=False).encode()
+    # Pad the header, so that the arrays start at a multiple of 8 bytes.
     text += b" " * (-(_PREFIX.size + len(text)) % 8)
     digest = sha256()
     parts: list[Any] = [_PREFIX.pack(_MAGIC, VERSION, len(text)), text]
@@ -33,8 +34,10 @@ def write(file: BinaryIO, header: Mapping[str, Any], arrays: Mapping[str, Floats
 
 
 def read(data: bytes) -> tuple[dict[str, Any], dict[str, Floats]]:
+    """Return a file's header and arrays, migrated to the current version."""
     from hashlib import sha256
 
+    # A file that ends within the magic passes this check, and is reported as truncated.
     if not _MAGIC.startswith(data[: len(_MAGIC)]):
         raise ValueError("it is not a saved ulmc policy")
     if len(data) < _PREFIX.size + _DIGEST_SIZE:

@@ -19,8 +19,9 @@ def model_to_json(model: Any) -> dict[str, Any]:
 
 
 def model_from_json(saved: dict[str, Any], given: Model | None) -> Model:
-    """Return the saved model, or `given` if that matches it."""
+    """Return the saved model. If there is a `given` one, it has to match, and is returned."""
     if given is not None:
+        # The round trip turns tuples into lists, as saving did.
         if json.loads(json.dumps(model_to_json(given))) != saved:
             raise ValueError(f"model= differs from the model that was saved, {saved}")
         return given
@@ -34,6 +35,7 @@ def model_from_json(saved: dict[str, Any], given: Model | None) -> Model:
 
 
 def holds_code(saved: dict[str, Any]) -> bool:
+    """Return whether a saved model needs functions, which the file does not have."""
     return any(item.metadata == CODE for item in fields(FAMILIES[saved["name"]]))
 
 

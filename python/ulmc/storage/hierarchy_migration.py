@@ -1,6 +1,7 @@
-"""Format 2 as format 3. The arms keep their posteriors, and the hierarchy starts from their priors.
+"""Migrates format 2 to format 3, which adds the hierarchical prior.
 
-Expected rewards do not change. The next update learns the hierarchy from the fits as they are.
+The arms keep their posteriors, so expected rewards do not change. The hierarchy starts from the
+arms' priors, and the next update learns it from their fits.
 """
 
 import re
@@ -20,6 +21,7 @@ _GAIN = 2.25  # the variance of a sparse coefficient whose field had a gain of 1
 def from_2(header: dict[str, Any], arrays: dict[str, Floats]) -> dict[str, Floats]:
     added: dict[str, Any] = {}
     if "pooled.origin" in arrays:
+        # A network names its regression's model as its family. A shared policy has one posterior.
         model = header["model"].get("family", header["model"])
         arms = [f"arms.{arm}." for arm in range(len(header.get("arms", [0])))]
         added |= _scales(arrays, model["intercept"])
@@ -32,21 +34,22 @@ def from_2(header: dict[str, Any], arrays: dict[str, Floats]) -> dict[str, Float
 
 
 def _scales(arrays: dict[str, Floats], centred: bool) -> dict[str, Any]:
-    """Measure the sample of rows roughly, for an arm that is added before the next update."""
+    """Estimate the features' scales roughly, for an arm that is added before the next update."""
     sample = arrays["pooled.scales.sample.values"].reshape(-1, len(arrays["pooled.scales.range"]))
     centre = np.median(sample, axis=0) if centred and len(sample) else np.zeros(sample.shape[1])
-    gaps = np.abs(sample - centre)
-    scale = gaps.sum(axis=0) / np.maximum(1, np.count_nonzero(gaps, axis=0))
+    deviations = np.abs(sample - centre)
+    scale = deviations.sum(axis=0) / np.maximum(1, np.count_nonzero(deviations, axis=0))
     scale = np.where(scale > 1e-50, scale, 1)
     return {
         "pooled.scales.centre": centre,
         "pooled.scales.scale": scale,
-        "pooled.scales.energy": ((gaps / scale) ** 2).sum(axis=0) / max(1, len(sample)),
+        "pooled.scales.energy": ((deviations / scale) ** 2).sum(axis=0) / max(1, len(sample)),
         "pooled.scales.reach": np.zeros_like(scale),
     }
 
 
 def _rewards(arrays: dict[str, Floats], arms: list[str], family: str) -> dict[str, Any]:
+    """Return the pooled rewards' moments, the base value of η, its unit and the dispersion."""
     weight = arrays["pooled.scales.weight"][0]
     total = arrays["pooled.scales.reward_sum"][0]
     mean = total / weight if weight > 0 else 0.0
@@ -68,15 +71,16 @@ def _rewards(arrays: dict[str, Floats], arms: list[str], family: str) -> dict[st
 
 
 def _hierarchy(arrays: dict[str, Any], arms: list[str], intercept: bool) -> dict[str, Any]:
+    """Return the hierarchy's starting state. The slopes' variance comes from the arms' priors."""
     slopes = slice(int(intercept), len(arrays["pooled.origin"]))
     scale, energy = (arrays[f"pooled.scales.{name}"][slopes] for name in ("scale", "energy"))
     precisions = np.array([arrays[f"{arm}data.prior.precision"][slopes] for arm in arms])
     variances = (scale / arrays["pooled.unit"]) ** 2 / precisions
-    own = np.median(variances) * max(1, energy.sum()) if variances.size else 1
+    arm_variance = np.median(variances) * max(1, energy.sum()) if variances.size else 1
     return {f"{arm}unusual": 0.1 for arm in arms} | {
         "pooled.hierarchy.shared": np.zeros_like(arrays["pooled.origin"]),
         "pooled.hierarchy.level_variance": 1,
-        "pooled.hierarchy.own_variance": np.clip(own, 1e-4, 1e4),
+        "pooled.hierarchy.own_variance": np.clip(arm_variance, 1e-4, 1e4),
         "pooled.hierarchy.shared_variance": 1,
         "pooled.hierarchy.scales": np.ones_like(scale),
         "pooled.next_adaptation": 0,
@@ -84,7 +88,7 @@ def _hierarchy(arrays: dict[str, Any], arms: list[str], intercept: bool) -> dict
 
 
 def _residuals(arrays: dict[str, Floats], arms: list[str], family: str) -> dict[str, Any]:
-    """Pearson's statistic was not kept, but each arm's dispersion was."""
+    """Rebuild Pearson's statistic, which format 2 lacks, from each arm's dispersion."""
     added: dict[str, Any] = {"pooled.residuals.squares": 0, "pooled.residuals.freedom": 0}
     for arm in arms:
         count = arrays[f"{arm}data.count"][0]
@@ -95,7 +99,7 @@ def _residuals(arrays: dict[str, Floats], arms: list[str], family: str) -> dict[
         if family != "Poisson" or squares == 0:
             continue
         added[f"{arm}fit.total.pearson"] = squares
-        stored = arrays[f"{arm}fit.sites.values"].size / 2
+        stored = arrays[f"{arm}fit.sites.values"].size / 2  # A row's site is two numbers.
         if f"{arm}data.folded.linear" in arrays and stored < count:
             added[f"{arm}data.folded.pearson"] = squares * (1 - stored / count)
     return added
@@ -109,7 +113,7 @@ def _sparse(arrays: dict[str, Floats], arms: int) -> dict[str, Any]:
         if found := re.fullmatch(r"(sparse\.fields\.\d+\.)gain", name):
             added[f"{found[1]}own.variance"] = _GAIN * gain
             added[f"{found[1]}own.information"] = arrays[f"{found[1]}information"]
-            # The arms shared no sparse slope. From a trace of one, they can learn to.
+            # The arms shared no sparse slope. A tiny variance, unlike zero, lets them learn one.
             added[f"{found[1]}shared.variance"] = 1e-14
             added[f"{found[1]}shared.information"] = 0
     return added

@@ -1,4 +1,7 @@
-"""One function for each earlier format version, which rewrites a file's contents as the next."""
+"""One function for each earlier format version, which migrates a file's contents to the next.
+
+Each changes the header in place, and returns the arrays.
+"""
 
 import re
 from typing import Any
@@ -9,7 +12,9 @@ from ulmc.storage.hierarchy_migration import from_2
 from ulmc.storage.network_migration import from_4
 from ulmc.support.checks import Floats
 
+# Format 1's arrays that format 2 works out again, and so drops.
 _DERIVED = r"(.*\.)?has_\w+|exploration\.continuous|.*_limits\.overall|.*\.scales\.scale"
+# Patterns for the start of a name in format 1, and their replacements. The first match applies.
 _RENAMED = {
     r"chains\.(\d+)\.seed": r"arms.\1.seed",
     r"chains\.(\d+)\.": r"arms.\1.chain.",
@@ -43,7 +48,7 @@ def _renamed(name: str, rules: dict[str, str]) -> str:
 
 
 def _from_1(header: dict[str, Any], arrays: dict[str, Floats]) -> dict[str, Floats]:
-    """Format 1 named the core's members, and had one prior for all arms."""
+    """Format 1 named its arrays after the core's members, and had one prior for all arms."""
     header |= {"unseeded": False, "arm_models": [], "arm_temperatures": []}
     migrated = {}
     for name, values in arrays.items():
@@ -53,7 +58,8 @@ def _from_1(header: dict[str, Any], arrays: dict[str, Floats]) -> dict[str, Floa
             for arm in range(len(header.get("arms", [0]))):
                 migrated[name.replace("arms.", f"arms.{arm}.data.")] = values
         elif "arms.prior.mean" in arrays and (part := re.match(r"(arms\.\d+\.)(.*)", name)):
-            migrated[part[1] + _renamed(part[2], _RENAMED_IN_A_REGRESSION)] = values
+            arm_prefix, rest = part.groups()
+            migrated[arm_prefix + _renamed(rest, _RENAMED_IN_A_REGRESSION)] = values
         else:
             migrated[_renamed(name, _RENAMED)] = values
     for prefix in [name.removesuffix("seed") for name in migrated if name.endswith(".seed")]:
@@ -64,20 +70,22 @@ def _from_1(header: dict[str, Any], arrays: dict[str, Floats]) -> dict[str, Floa
 
 
 def _weight(header: dict[str, Any], arrays: dict[str, Floats], arm: str) -> float:
-    """Format 1 kept no total of the weights. Where rows are gone, their count stands in."""
+    """Return an arm's total weight, which format 1 lacks. If rows are gone, use their count."""
     if header["model"]["name"] == "Linear" and header["model"]["intercept"]:
+        # The intercept's entry in the Hessian is the sum of the weights.
         return float(arrays[f"{arm}fit.total.hessian"][0])
-    width = len(arrays[f"{arm}fit.centre"]) + 2
+    width = len(arrays[f"{arm}fit.centre"]) + 2  # A row ends with its reward and its weight.
     stored = float(arrays[f"{arm}data.rows.values"][width - 1 :: width].sum())
-    whole = stored > 0 and f"{arm}data.folded.linear" not in arrays
-    return stored if whole else max(stored, float(arrays[f"{arm}data.count"][0]))
+    has_all_rows = stored > 0 and f"{arm}data.folded.linear" not in arrays
+    return stored if has_all_rows else max(stored, float(arrays[f"{arm}data.count"][0]))
 
 
 def _from_3(header: dict[str, Any], arrays: dict[str, Floats]) -> dict[str, Floats]:
     """Format 3 left a network's inputs for sparse entries to be worked out from the columns."""
-    dense = (header["features"] or 0) + header.get("context", [0])[0]
+    context_width = header.get("context", [0])[0]
+    dense = (header["features"] or 0) + context_width
     inputs = len(arrays.get("network.scaling.centre", ()))
-    header["slots"] = max(inputs - dense, 0)
+    header["slots"] = max(inputs - dense, 0)  # format 4's name for "hashed_inputs"
     return arrays
 
 

@@ -1,9 +1,10 @@
-"""Format 4 as format 5, which differ only for a network.
+"""Migrates format 4 to format 5. Their arrays differ only for a network.
 
-A network's η was (1 - s) × the regression's + s × the hidden layer's, for a learned share s. Now
-the layer's output is a feature of the regression. So the coefficients θ become (1 - s) θ, the
-output's slope becomes s, and expected rewards stay as they were. The stored rows have no output,
-so the part of their η that θ has lost becomes their offset. They then still agree with the fit.
+In format 4, a network's η is (1 - s) × the regression's + s × the hidden layer's, for a learned
+share s. In format 5, the layer's output is a feature of the regression, and so are some "waves",
+which are random Fourier features. So the coefficients θ become (1 - s) θ, the output's slope
+becomes s, and expected rewards do not change. The stored rows have no output, so the part of their
+η that θ has lost becomes their offset. They then still agree with the fit.
 """
 
 import re
@@ -12,13 +13,24 @@ from typing import Any
 
 import numpy as np
 
-from ulmc.storage.widening import SPARSE_ROW_HEAD, Arrays, packed, sparse_rows, unpacked, widened
+from ulmc.storage.widening import (
+    SPARSE_ENTRY_SIZE,
+    SPARSE_ROW_HEAD,
+    Arrays,
+    packed,
+    sparse_rows,
+    unpacked,
+    widened,
+)
 from ulmc.support.checks import Floats
 
+# The network's arrays that format 5 keeps.
 _KEPT = re.compile(r"network\.(random\..*|chain\.(start|x|v|mean|steps))")
 _FIRST_INFORMATION = 200  # the precision that the share had before any row
-_FREQUENCY_SD = 0.62
-_WAVE_VARIANCE = 0.01  # small, since the layer holds what curvature has been found
+_FREQUENCY_SD = 0.62  # of the waves' random frequencies
+# The prior variance of a wave's slope. It is small, since the layer already fits the curvature.
+_WAVE_VARIANCE = 0.01
+_OLD_ROW_HEAD = 6  # the numbers before the inputs, in a row that the layer stored
 
 
 def from_4(header: dict[str, Any], old: Arrays) -> Arrays:
@@ -43,32 +55,33 @@ def from_4(header: dict[str, Any], old: Arrays) -> Arrays:
     _scale_outputs(new, arms, old["network.unit"][0] / old["pooled.unit"][0])
     _scale_drift_and_sparse(new, features + waves + 1, 1 - share)
 
-    # This is the share of the layer's level and of its output, as coefficients.
-    of_layer = np.zeros_like(new["pooled.origin"])
-    of_layer[-1] = share * old["pooled.unit"][0]
-    level = share * (old["network.level"][0] - old["pooled.reward_origin"][0])
+    # These coefficients give the layer's part of η: s × its base value, plus s × its output.
+    layer_coefficients = np.zeros_like(new["pooled.origin"])
+    layer_coefficients[-1] = share * old["pooled.unit"][0]
+    base = share * (old["network.level"][0] - old["pooled.reward_origin"][0])
     if intercept:
-        of_layer[0] = level
+        layer_coefficients[0] = base
     else:
         # A cosine of frequency zero stands in for the intercept.
         new["network.waves.frequencies"][:: waves // 2] = 0
-        of_layer[features] = level * (waves // 2) ** 0.5
-        size = of_layer[features] / old["pooled.unit"][0]
+        layer_coefficients[features] = base * (waves // 2) ** 0.5
+        size = layer_coefficients[features] / old["pooled.unit"][0]
         new["pooled.hierarchy.scales"][features] += size**2 / _WAVE_VARIANCE
     # The arms' shared part shrinks as their coefficients do. They share the output's slope too.
     new["pooled.hierarchy.shared"] *= 1 - share
-    new["pooled.hierarchy.shared"][-1] = of_layer[-1]
+    new["pooled.hierarchy.shared"][-1] = layer_coefficients[-1]
 
     information = (_FIRST_INFORMATION + old["network.information"][0]) / arms
     rows = _rows_by_arm(old, arms)
     for arm in range(arms):
         fit = _Fit(new, f"arms.{arm}.")
         fit.narrow_waves(waves, old["pooled.unit"][0])
-        fit.move_to((1 - share) * fit["fit.centre"] + of_layer)
-        fit.hold(len(of_layer) - 1, information)
-        for wave in range(len(of_layer) - 1 - waves, len(of_layer) - 1):
-            # A wave is held only so that the first new rows do not swing it.
-            fit.hold(wave, information if of_layer[wave] else information / 16)
+        fit.move_to((1 - share) * fit["fit.centre"] + layer_coefficients)
+        output = len(layer_coefficients) - 1
+        fit.anchor(output, information)
+        for wave in range(output - waves, output):
+            # A wave of slope 0 is anchored weakly, only so that the first new rows do not swing it.
+            fit.anchor(wave, information if layer_coefficients[wave] else information / 16)
         if family["name"] == "Linear":
             fit.unfold(rows[arm], features)
         new[f"network.rows.{arm}.sums"] = _sums(rows[arm][:, features:-2])
@@ -80,7 +93,7 @@ def _set(arrays: Arrays, added: dict[str, Any]) -> None:
 
 
 def _layer(old: Arrays, hashed: int, waves: int) -> dict[str, Any]:
-    """Return the inputs' scaling as it was, an empty sample of them, and new waves."""
+    """Return the hidden layer's arrays: the old scaling, an empty sample, and new waves."""
     columns = len(old["network.scaling.centre"])
     frequencies = np.random.default_rng(0).normal(0, _FREQUENCY_SD, columns * waves // 2)
     added = {
@@ -101,7 +114,10 @@ def _layer(old: Arrays, hashed: int, waves: int) -> dict[str, Any]:
 
 
 def _hierarchy(new: Arrays, waves: int) -> dict[str, Any]:
-    """Return the new groups' variances. A feature that has no range would be left out of scores."""
+    """Return the variances of the new groups of features: the waves, and the output.
+
+    The new features also get a range, without which they would be left out of scores.
+    """
     ranges = new["pooled.scales.range"].copy()
     ranges[-waves - 2 : -1] = 1  # The waves and the output come just before the reward.
     return {
@@ -122,20 +138,24 @@ def _scale_outputs(new: Arrays, arms: int, factor: float) -> None:
 
 
 def _scale_drift_and_sparse(new: Arrays, features: int, factor: float) -> None:
-    """Scale the other parts' means. A sparse coefficient's mean is in proportion to its pulls."""
+    """Scale the means of the drift and of the sparse coefficients by `factor`.
+
+    A sparse coefficient's mean is in proportion to its "pull", which is precision × mean.
+    """
     for name, values in new.items():
         if re.fullmatch(r"drift\.(base_mean|\d+\.intercept)", name):
             values *= factor
     if "sparse.cells" in new:
         # A cell and an entry are four numbers each, of which the last is the pull.
-        new["sparse.cells"][3::4] *= factor
+        pulls = slice(SPARSE_ENTRY_SIZE - 1, None, SPARSE_ENTRY_SIZE)
+        new["sparse.cells"][pulls] *= factor
         for start, end in sparse_rows(new["sparse.rows"], features):
             entries = new["sparse.rows"][start + SPARSE_ROW_HEAD + features : end]
-            entries[3::4] *= factor
+            entries[pulls] *= factor
 
 
 def _rows_by_arm(old: Arrays, arms: int) -> list[Floats]:
-    """Return the layer's own rows: their columns as they were passed, the reward and the weight."""
+    """Return each arm's rows that the layer stored: unscaled inputs, reward and weight."""
     rows: list[list[Floats]] = [[] for _ in range(arms)]
     for arm, row in _decoded_rows(old):
         rows[arm].append(row)
@@ -144,15 +164,22 @@ def _rows_by_arm(old: Arrays, arms: int) -> list[Floats]:
 
 
 def _decoded_rows(old: Arrays) -> Iterator[tuple[int, Floats]]:
-    """A row was six numbers, and then each input's index and value. The first input is the bias."""
+    """Yield the arm and the row, for each row that the layer stored.
+
+    Format 4 has six numbers, and then each input's index and value. The first input is the bias.
+    """
     flat = old["network.chain.rows"]
-    centre, factor = old["network.scaling.centre"], old["network.scaling.factor"]
+    centre = old["network.scaling.centre"]
+    factor = old["network.scaling.factor"]
     start = 0
     while start < len(flat):
-        arm, reward, weight, time, _, count = flat[start : start + 6]
-        end = start + 6 + 2 * int(count)
-        columns = flat[start + 8 : end : 2].astype(int)
-        values = flat[start + 9 : end : 2] / old["network.scaling.length"][0]
+        inputs_start = start + _OLD_ROW_HEAD
+        arm, reward, weight, time, _, count = flat[start:inputs_start]
+        end = inputs_start + 2 * int(count)
+        after_bias = inputs_start + 2
+        columns = flat[after_bias:end:2].astype(int)
+        values = flat[after_bias + 1 : end : 2] / old["network.scaling.length"][0]
+        # The weight is decayed to the present, and the inputs' arcsinh scaling is undone.
         row = np.r_[centre, reward, weight * 2 ** (time - old["network.now"][0])]
         row[columns] += np.sinh(values.clip(-50, 50)) / factor[columns]
         yield int(arm), row
@@ -185,6 +212,7 @@ class _Fit:
         _set(self._arrays, {self._prefix + name: values})
 
     def narrow_waves(self, waves: int, unit: float) -> None:
+        """Give the slopes of the waves, and of the output after them, the waves' narrow prior."""
         sd = unit * _WAVE_VARIANCE**0.5
         root = unpacked(self["fit.root"])
         added = np.arange(-waves - 1, 0)
@@ -204,8 +232,8 @@ class _Fit:
         self["data.reward_squares"] += 2 * (loss_before - self._loss(centre))
         self._add_offsets(-shift)
 
-    def hold(self, place: int, information: float) -> None:
-        """Add evidence that a new coefficient is where it is, as the stored rows cannot say so."""
+    def anchor(self, place: int, information: float) -> None:
+        """Add evidence for a new coefficient's present value, since the stored rows have none."""
         value = self["fit.centre"][place]
         precision = information * self["data.noise"][0] / self._arrays["pooled.unit"][0] ** 2
         diagonal = place * (place + 3) // 2  # its place in a saved triangle
@@ -218,6 +246,7 @@ class _Fit:
     def unfold(self, rows: Floats, features: int) -> None:
         """Store the layer's rows in a Gaussian regression, which had kept only their sums."""
         origin = self._arrays["pooled.origin"]
+        # The first slope is at 1 if there is an intercept, and otherwise at 0.
         first = len(origin) - len(self._arrays["pooled.hierarchy.scales"])
         z = np.zeros((len(rows), len(origin)))
         z[:, :first] = 1
@@ -237,11 +266,12 @@ class _Fit:
         return float(theta @ (self._hessian("fit.total.") @ theta / 2 + self["fit.total.linear"]))
 
     def _add_offsets(self, coefficients: Floats) -> None:
-        """The saved offsets may leave out the earliest rows."""
+        """Add each stored row's product with `coefficients` to its offset."""
         rows = self["data.rows.values"].reshape(-1, len(coefficients) + 2)
         if len(rows) == 0:
             return
         offsets = rows[:, :-2] @ coefficients
+        # The saved offsets may leave out the earliest rows.
         known = self._arrays.get(self._prefix + "data.offsets.values", offsets[:0])
         offsets[len(rows) - len(known) :] += known
         self["data.offsets.first"] = self["data.rows.first"]

@@ -10,32 +10,36 @@ from ulmc.support.checks import Floats
 Arrays = dict[str, Floats]
 
 SPARSE_ROW_HEAD = 6  # the numbers before a stored sparse row's features
+SPARSE_ENTRY_SIZE = 4  # the numbers in each of its entries
 
 _ARM = r"arms\.\d+\."
-# Upkeep that is under way, and what it has cached, is simply done again.
+# Work in progress and cached results are dropped. The core computes them again.
 _DROPPED = _ARM + r"(upkeep\.(refit|probe)|epoch\.gaussian|fit\.importance)\..*"
 # The vectors that have a number for the intercept, and then one for each feature.
 _VECTORS = (
     _ARM + r"(chain\.[xv]|data\.prior\.\w+|.*\.linear|fit\.(centre|point))"
     r"|pooled\.(origin|hierarchy\.shared|scales\.(range|centre|scale|energy|reach))"
 )
+# The matrices, which are saved as upper triangles.
 _TRIANGLES = _ARM + r"(.*\.hessian|fit\.root)"
 
 
 def regressions(arrays: Arrays) -> list[str]:
-    """Return the prefix of each regression's names. Revenue has three."""
-    return [model for model in ("", "amount.", "refund.") if f"{model}pooled.origin" in arrays]
+    """Return the prefix of each regression's names. Revenue has up to three."""
+    return [prefix for prefix in ("", "amount.", "refund.") if f"{prefix}pooled.origin" in arrays]
 
 
-def widened(arrays: Arrays, model: str, intercept: bool, before: int, more: int) -> Arrays:
-    """Return the arrays with `more` features after the first `before` of one regression.
+def widened(arrays: Arrays, prefix: str, intercept: bool, before: int, more: int) -> Arrays:
+    """Return the arrays with `more` features inserted after the first `before` features.
 
-    The new coefficients are independent of the others, and have an sd of one unit of η.
+    Only the regression with this `prefix` changes. The new coefficients are independent of the
+    others, and have an sd of one unit of η.
     """
-    size = len(arrays[f"{model}pooled.origin"])
+    size = len(arrays[f"{prefix}pooled.origin"])  # the coefficients, with any intercept
     features = size - intercept
-    unit = arrays[f"{model}pooled.unit"][0]
+    unit = arrays[f"{prefix}pooled.unit"][0]
     places = [intercept + before] * more
+    # The new entries' values, by the last part of an array's name. The default is zero.
     fills = {"precision": unit**-2, "root": unit, "scale": 1.0}
 
     def widen(name: str, values: Floats) -> Floats:
@@ -49,6 +53,7 @@ def widened(arrays: Arrays, model: str, intercept: bool, before: int, more: int)
             return packed(matrix)
         if name == "pooled.hierarchy.scales":
             return np.insert(values, [before] * more, 1)
+        # These are tables of rows. z is a row's inputs, one for each coefficient.
         if re.fullmatch(_ARM + r"data\.rows\.values", name):  # z, the reward and the weight
             return _with_columns(values, size + 2, places)
         if name == "pooled.scales.sample.values":  # z and the reward
@@ -63,9 +68,9 @@ def widened(arrays: Arrays, model: str, intercept: bool, before: int, more: int)
         return values
 
     return {
-        name: widen(name.removeprefix(model), values) if name.startswith(model) else values
+        name: widen(name.removeprefix(prefix), values) if name.startswith(prefix) else values
         for name, values in arrays.items()
-        if not re.fullmatch(re.escape(model) + _DROPPED, name)
+        if not re.fullmatch(re.escape(prefix) + _DROPPED, name)
     }
 
 
@@ -90,7 +95,8 @@ def sparse_rows(values: Floats, features: int) -> Iterator[tuple[int, int]]:
     """
     start = 0
     while start < len(values):
-        end = start + SPARSE_ROW_HEAD + features + 4 * int(values[start + SPARSE_ROW_HEAD - 1])
+        entries = int(values[start + SPARSE_ROW_HEAD - 1])
+        end = start + SPARSE_ROW_HEAD + features + SPARSE_ENTRY_SIZE * entries
         yield start, end
         start = end
 
