@@ -1,4 +1,4 @@
-"""The one Thompson policy behind both public classes: settings, the core, features and saving."""
+"""The base of both Thompson policies. It handles settings, features, the core and saving."""
 
 import io
 import os
@@ -42,46 +42,56 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SCALARS = (float, bool, np.bool_, np.integer, np.floating)
-# In place of a batch's rewards, for decisions of which only the usage is to be learned.
+_HUGE_INT = 2**1000  # A smaller integer cannot overflow a float.
+# Pass this in place of a batch's rewards to learn only its usage.
 NO_REWARDS = object()
 
 T = TypeVar("T")
+# A function like those of answers.py. It takes the core, a question and one option.
 Answer = Callable[[_core.Policy, Question, Any], T]
-Offer = Callable[[Rows], Rows]
+# Turns one context's row into the features that the core scores.
+ContextToFeatures = Callable[[Rows], Rows]
 
 
 class ThompsonBase:
-    """Calls work on a `Layout` and store it only once they succeed, so that neither a refused call
-    nor a look fixes the number of features.
+    """What `ThompsonSampling` and `SharedThompsonSampling` have in common.
 
-    Names with an underscore are for this package. Those that logs and services use come last.
+    A call builds the `Layout` that it needs, and stores it only on success. So a refused call does
+    not fix the number of features, and nor does a read-only call such as `probabilities`.
+
+    Other modules of this package use names that start with an underscore. The ones for logs and
+    services come last.
     """
 
     _SHARED: ClassVar[bool]
     # A subclass may assign a setting before it calls __init__, which then replaces these.
-    _settings, _lock, _layout = Settings(), make_lock(), Layout()
+    _settings = Settings()
+    _lock = make_lock()
+    _layout = Layout()
     _sampler: Sampler = ULMC()
-    # Those of the settings that every round asks for.
-    _duration: timedelta | None = None
-    _forgets = False
-    _is_unseeded = False
+    # These are derived from the settings and cached, since every round reads them.
+    _duration: timedelta | None = None  # the half-life, if it goes by the clock
+    _forgets = False  # whether there is a half-life
     _minimizes = False
+
+    _is_unseeded = False
     _arm_features: Floats | None = None
-    _budget: Budget | None = None  # once there has been a limit
+    _budget: Budget | None = None  # None until a limit is first set
     explore = Setting[float | None]()
     drift = Setting[bool | None]()
     half_life = Setting[times.HalfLife | None]()
     max_history = Setting[int | None]()
 
     def __init__(self, model: Model, sampler: Sampler | None, settings: Settings) -> None:
-        self._model, self._spec = model, spec_of(model)
+        self._model = model
+        self._spec = spec_of(model)
         self._sampler = resolve_sampler(sampler, self._spec)
-        self._blank = self._spec.blank_context
+        self._blank_context = self._spec.blank_context
         self._lock = make_lock(in_child=self._after_fork)
         self._layout = Layout()
         self._notes: dict[str, Any] = {}
         self._settings = settings
-        self._change()
+        self._change()  # checks the settings, and caches those that every round reads
         self._is_unseeded = settings.seed is None
 
     @property
@@ -118,17 +128,19 @@ class ThompsonBase:
     def reseed(self, seed: int | None = None) -> None:
         """Start a new random stream, from the system's entropy unless there is a `seed`."""
         with self._lock:
-            self._settings = replace(self._settings, seed=(fresh := checks.seed(seed)))
+            new_seed = checks.seed(seed)
+            self._settings = replace(self._settings, seed=new_seed)
             if self._layout.core is not None:
-                self._layout.core.reseed(fresh)
+                self._layout.core.reseed(new_seed)
             self._is_unseeded = seed is None
 
     def _after_fork(self) -> None:
-        """An unseeded policy would repeat its parent's choices."""
+        """Reseed an unseeded policy, which would otherwise repeat its parent's choices."""
         if self._is_unseeded:
             self.reseed()
 
     def _change(self, **changes: Any) -> None:
+        """Check the settings with these changes, store them, and pass them on to the cores."""
         with self._lock:
             settings = replace(self._settings, **changes).checked()
             if settings.smoothing and isinstance(self._sampler, Exact | Laplace):
@@ -150,6 +162,10 @@ class ThompsonBase:
     def _question(
         self, asked: Any, eligible: Any, values: Any, costs: Any
     ) -> tuple[Layout, Question]:
+        """Read a decision's arguments, and return the layout and the question for the core.
+
+        `asked` is a context or, in a shared policy, the pair (candidates, context).
+        """
         raise NotImplementedError
 
     def _questions(
@@ -166,12 +182,14 @@ class ThompsonBase:
         eligible: Any,
         values: Any,
         costs: Any,
-        look: bool = False,
+        read_only: bool = False,
     ) -> T:
+        """Return the core's `answer` to one question. Unless `read_only`, that is a decision."""
         with self._lock:
             layout, question = self._question(asked, eligible, values, costs)
-            result = answer(self._answering(layout, not look), question, option)
-            if not look:
+            core = self._wrapped_core(layout, is_decision=not read_only)
+            result = answer(core, question, option)
+            if not read_only:
                 self._layout = layout
             return result
 
@@ -180,17 +198,17 @@ class ThompsonBase:
     ) -> list[T]:
         with self._lock:
             layout, questions = self._questions(batch, eligible, values, costs)
-            core = self._answering(layout, True)
+            core = self._wrapped_core(layout, is_decision=True)
             results = [answer(core, question, option) for question in questions]
             if results:
                 self._layout = layout
             return results
 
-    def _answering(self, layout: Layout, decides: bool) -> Any:
-        """Return the core as it answers: for the top slot, and within the limits."""
+    def _wrapped_core(self, layout: Layout, is_decision: bool) -> Any:
+        """Return the core, wrapped so that it answers for the top slot and within the limits."""
         core = TopSlot(layout.core) if layout.has_slots else layout.core
         if self._budget and self._budget.limits:
-            return Limited(core, self._budget, self._settings.seed or 0, decides)
+            return Limited(core, self._budget, self._settings.seed or 0, is_decision)
         return core
 
     def _learn_row(
@@ -205,14 +223,15 @@ class ThompsonBase:
         usage: Usage,
         slot: Any,
     ) -> Layout:
-        known = checked_usage(usage, self._usage_names)
-        if slot is not None and checks.count("slot", slot, low=0):
+        """Learn one encoded row, and return the layout to store."""
+        known_usage = checked_usage(usage, self._usage_names)
+        if slot is not None and checks.count("slot", slot, low=0) > 0:
             layout = self._with_slots(layout)
-        wide = with_slots(row, slot or 0) if layout.has_slots else row
-        layout.core.update(position, reward, None, wide, weight, seconds)
+        core_row = with_slots(row, slot or 0) if layout.has_slots else row
+        layout.core.update(position, reward, None, core_row, weight, seconds)
         if self._budget:
             batch = np.array([position]), as_batch(row), np.array([weight]), np.array([seconds])
-            self._budget.learn([known], batch, partial(self._usage_core, layout))
+            self._budget.learn([known_usage], batch, partial(self._new_usage_core, layout))
         return layout
 
     def _learn_rows(
@@ -227,18 +246,22 @@ class ThompsonBase:
         usages: Any,
         slots: Any,
     ) -> Layout:
+        """Learn encoded rows, and return the layout to store. An empty batch keeps the old one."""
         count = len(rows)
-        known = checked_usages(usages, self._usage_names, count)
-        if slots is not None and (slots := checked_slots(slots, count)).any():
-            layout = self._with_slots(layout)
-        wide = with_slots(rows, 0 if slots is None else slots) if layout.has_slots else rows
+        known_usages = checked_usages(usages, self._usage_names, count)
+        if slots is not None:
+            slots = checked_slots(slots, count)
+            if slots.any():
+                layout = self._with_slots(layout)
+        core_rows = with_slots(rows, 0 if slots is None else slots) if layout.has_slots else rows
         seconds = self._each_seconds(times, count)
         if rewards is not NO_REWARDS:
-            feed(layout.core, self._spec, positions, rewards, wide, weights, seconds)
+            feed(layout.core, self._spec, positions, rewards, core_rows, weights, seconds)
         if self._budget and count:
             weights = np.ones(count) if weights is None else checks.floats("weights", weights)
             batch = positions, rows, weights, seconds
-            self._budget.learn(known or [{}] * count, batch, partial(self._usage_core, layout))
+            new_core = partial(self._new_usage_core, layout)
+            self._budget.learn(known_usages or [{}] * count, batch, new_core)
         return layout if count else self._layout
 
     def _with_slots(self, layout: Layout) -> Layout:
@@ -252,10 +275,10 @@ class ThompsonBase:
             )
         wide = self._completed(layout._replace(core=None, has_slots=True))
         arrays = layout.core.save()
-        for model in regressions(arrays):
-            # Revenue's further regressions always have an intercept.
-            intercept = self._spec.intercept or model != ""
-            arrays = widened(arrays, model, intercept, layout.width, len(wide.slot_names))
+        for prefix in regressions(arrays):
+            # Revenue's regressions of amounts and refunds have prefixes, and always an intercept.
+            intercept = self._spec.intercept or prefix != ""
+            arrays = widened(arrays, prefix, intercept, layout.width, len(wide.slot_names))
         wide.core.restore(arrays)
         return wide
 
@@ -268,21 +291,24 @@ class ThompsonBase:
         return list(self._budget.cores.values()) if self._budget else []
 
     def _usage_options(self, layout: Layout) -> dict[str, Any]:
-        """Only a usage's mean is asked for, so its regression needs no chain."""
+        """Return the settings of a usage's regression. It is never sampled, so needs no chain."""
         options = self._options(layout._replace(has_slots=False))
-        own = {"temperature": None, "explore": None, "smoothing": False, "drift": None}
-        return options | own | sampler_settings(Laplace())
+        defaults = {"temperature": None, "explore": None, "smoothing": False, "drift": None}
+        return options | defaults | sampler_settings(Laplace())
 
-    def _usage_core(self, layout: Layout) -> _core.Policy:
-        arms = sum(count for _, count in self._runs())
-        features = layout.width or len(self._blank)
+    def _new_usage_core(self, layout: Layout) -> _core.Policy:
+        arms = sum(count for _, count in self._model_runs())
+        features = layout.width or len(self._blank_context)
         return make_core([(USAGE, arms)], features, 0, self._usage_options(layout))
 
     def _core_width(self, layout: Layout) -> int:
-        return (layout.width or len(self._blank)) + len(layout.slot_names)
+        return (layout.width or len(self._blank_context)) + len(layout.slot_names)
 
     def _teach(self, learn: Callable[..., Layout], *arguments: Any) -> None:
-        """Call `learn`. If it refuses a row, forget the levels and tokens that it met."""
+        """Call `learn`, and store the layout that it returns.
+
+        If it refuses a row, forget the new levels and tokens that it has read.
+        """
         with self._lock:
             try:
                 self._layout = learn(*arguments)
@@ -308,59 +334,65 @@ class ThompsonBase:
     def _models(self) -> Any:
         return self._model
 
-    def _runs(self) -> list[tuple[Spec, int]]:
-        """Return the posteriors' models, each with how many in a row have it."""
+    def _model_runs(self) -> list[tuple[Spec, int]]:
+        """Return a (spec, count) pair for each run of consecutive arms that have the same model."""
         return [(self._spec, 1)]
 
     def _capacity(self) -> Capacity:
-        specs, counts = zip(*self._runs(), strict=True)
-        usual = self._sampler in (ULMC(), resolve_sampler(None, self._spec))
-        return capacity_of(specs, None if self._SHARED else sum(counts), usual)
+        specs, counts = zip(*self._model_runs(), strict=True)
+        uses_default_sampler = self._sampler in (ULMC(), resolve_sampler(None, self._spec))
+        return capacity_of(specs, None if self._SHARED else sum(counts), uses_default_sampler)
 
     def _layout_for(self, own: Features, context: Features = NO_CONTEXT) -> Layout:
-        """Return the layout for these features: the policy's own, or a new one if they differ."""
+        """Return the layout for these features: the current one, or a new one if they differ."""
         current = self._layout
         if context.width is None:
             context = NO_CONTEXT
         if current.core is None:
             if own.width is None:
-                lengths = (size for spec, _ in self._runs() for size in spec.lengths.values())
+                # No row has given the width, so take it from a prior that has a value per feature.
+                lengths = (size for spec, _ in self._model_runs() for size in spec.lengths.values())
                 own = Features(max(lengths, default=0))
             hashed_inputs = own.hashed_inputs + context.hashed_inputs
             return self._completed(Layout(None, own, context, hashed_inputs))
         if own == current.own and context == current.context:
             return current
-        # Names have come to a policy whose first row had none.
+        # The first row had no features, and now named ones have come.
         layout = current._replace(own=own, context=context)
         if layout.is_crossed == current.is_crossed:
             return self._completed(layout)
+        # This is a shared policy's first context. Move the state into cores that take one.
         layout = self._completed(layout._replace(core=None))
         layout.core.restore(current.core.save())
         for name, core in self._budget.cores.items() if self._budget else ():
-            crossed = self._usage_core(layout)
+            crossed = self._new_usage_core(layout)
             crossed.restore(core.save())
             self._budget.cores[name] = crossed  # type: ignore[union-attr]
         return layout
 
     def _completed(self, layout: Layout) -> Layout:
-        """Return the layout with a core, and with what that can be given unread."""
-        core, own = layout.core, layout.own
+        """Return the layout with a core, and with the `shape` and `reader` of the fast path."""
+        core = layout.core
+        own = layout.own
         if core is None:
             features = self._core_width(layout)
             core = make_core(
-                self._runs(), features, self._settings.seed or 0, self._options(layout)
+                self._model_runs(), features, self._settings.seed or 0, self._options(layout)
             )
         if layout.is_crossed or layout.has_slots or self._budget or self._arm_features is not None:
+            # Each of these needs work in Python on every row, so there is no fast path.
             return layout._replace(core=core, shape=None, reader=None)
-        is_plain = own.width and own.takes_arrays and not own.is_sorted
+        takes_arrays_directly = own.width and own.takes_arrays and not own.is_sorted
         # A model that observes vectors is shown a blank context in place of an empty one.
         named = own.named if layout.width or not self._spec.vector_rewards else None
         return layout._replace(
-            core=core, shape=(own.width,) if is_plain else None, reader=named and named.reader
+            core=core,
+            shape=(own.width,) if takes_arrays_directly else None,
+            reader=named and named.reader,
         )
 
     def _reward(self, reward: Any) -> float | Floats:
-        if isinstance(reward, _SCALARS) or (type(reward) is int and abs(reward) < 2**1000):
+        if isinstance(reward, _SCALARS) or (type(reward) is int and abs(reward) < _HUGE_INT):
             return float(reward)
         if reward is None:
             raise TypeError("the reward must be a number, not None")
@@ -370,6 +402,7 @@ class ThompsonBase:
         return values
 
     def _seconds(self, given: Any) -> float:
+        """Return a time as Unix seconds. None stands for now."""
         if given is None:
             return time.time()
         seconds = times.seconds(given)
@@ -388,12 +421,15 @@ class ThompsonBase:
     def _posterior(self, position: int, draws: int) -> Posterior:
         self._spec.require_coefficients()
         layout = self._layout_for(self._layout.own, self._layout.context)
-        core, own, context = layout[:3]
+        core = layout.core
+        own = layout.own
+        context = layout.context
         if own.encoding and own.encoding.is_unnamed and not len(core.sparse_names()):
-            # No row has yet given a wide array's coefficients their cells.
+            # A wide array's features are sparse, and have no coefficients until a row is learned.
+            # Until then, draw from the prior of a new core in which they are dense.
             own = Features(min(own.array_length or 0, MOST_FEATURES))
             layout = Layout(None, own, context)
-            core = make_core(self._runs(), layout.width, 0, self._options(layout))
+            core = make_core(self._model_runs(), layout.width, 0, self._options(layout))
         named = Coefficients(self._spec, own, context, core.sparse_names(), layout.slot_names)
         draws = check_draws(draws, 1, len(named.names))
         chain = core.chain(position, None, None)
@@ -416,8 +452,12 @@ class ThompsonBase:
         return policy
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
+        """Return the header and the arrays of the policy's file. See docs/file-format.md."""
         with self._lock:
-            core, own, context = (layout := self._layout)[:3]
+            layout = self._layout
+            core = layout.core
+            own = layout.own
+            context = layout.context
             header = {
                 "written_by": _core.version,
                 "shared": self._SHARED,
@@ -435,8 +475,8 @@ class ThompsonBase:
                 header["context"] = context.width, context.encoding and context.encoding.to_json()
             arrays = {} if core is None else core.save()
             if self._budget:
-                header["budget"], of_budget = self._budget.state()
-                arrays |= of_budget
+                header["budget"], budget_arrays = self._budget.state()
+                arrays |= budget_arrays
             return header, arrays
 
     def _restore(self, header: dict[str, Any], arrays: dict[str, Floats], model: Any) -> None:
@@ -447,7 +487,9 @@ class ThompsonBase:
         self._is_unseeded = header["unseeded"]
         own = self._features_from(header["features"], header["encoding"])
         self._layout = Layout(None, own)
-        of_budget = {name: arrays.pop(name) for name in list(arrays) if name.startswith("limits.")}
+        budget_arrays = {
+            name: arrays.pop(name) for name in list(arrays) if name.startswith("limits.")
+        }
         self._budget = Budget() if "budget" in header else None
         if header["features"] is not None:
             context = self._features_from(*header.get("context", (0, None)))
@@ -457,7 +499,7 @@ class ThompsonBase:
             self._layout.core.restore(arrays)
         if self._budget:
             self._budget.restore(
-                header["budget"], of_budget, partial(self._usage_core, self._layout)
+                header["budget"], budget_arrays, partial(self._new_usage_core, self._layout)
             )
 
     def _features_from(self, width: Any, encoding: Any) -> Features:
@@ -469,7 +511,7 @@ class ThompsonBase:
 
     @property
     def _models_with_code(self) -> Any:
-        """The models, if they have functions of the user's, which no file can hold."""
+        """The models if they contain the user's functions, which no file can hold, or else None."""
         return self._models() if self._spec.holds_code else None
 
     @property
@@ -489,19 +531,24 @@ class ThompsonBase:
 
     @property
     def _takes_slots(self) -> bool:
-        return all(spec.is_regression and not spec.lengths for spec, _ in self._runs())
+        return all(spec.is_regression and not spec.lengths for spec, _ in self._model_runs())
 
-    def _offer(self, asked: Any, options: Mapping[str, Any]) -> dict[Any, float]:
-        """Return `probabilities` to a caller that draws by them. Limits count it as a decision."""
+    def _decision_probabilities(self, asked: Any, options: Mapping[str, Any]) -> dict[Any, float]:
+        """Return the probabilities for a decision that the caller will draw.
+
+        Unlike a call of `probabilities`, this counts as a decision for the limits.
+        """
         if not self.limits:
             return self.probabilities(asked, **options)  # type: ignore[attr-defined, no-any-return]
         others = dict(options)
         floor = checked_floor(others.pop("floor", None))
         asked = (asked, others.pop("context", None)) if self._SHARED else asked
-        choice = [others.pop(name, None) for name in ("eligible", "values", "costs")]
+        eligible = others.pop("eligible", None)
+        values = others.pop("values", None)
+        costs = others.pop("costs", None)
         if others:
             raise TypeError(f"a decision has no option {next(iter(others))!r}")
-        return self._ask(probabilities, floor, asked, *choice)
+        return self._ask(probabilities, floor, asked, eligible, values, costs)
 
     def _inherit_budget_history(self, older: "ThompsonBase") -> None:
         """Take over the recent decisions that an older policy has solved its prices on."""
@@ -515,7 +562,10 @@ class ThompsonBase:
         return not self._capacity().sparse
 
     def _pack(self, *, whole: bool) -> tuple[bytes, bytes | None]:
-        """Return the policy's file without its stored rows and, if asked, with them."""
+        """Return the policy's file as bytes, twice: slimmed for workers, and then complete.
+
+        The second is None unless `whole` is true. slimming.py says what the first leaves out.
+        """
         header, arrays = self._state()
         slim = _file_bytes(header, slimming.without_rows(arrays))
         return slim, _file_bytes(header, arrays) if whole else None
@@ -526,8 +576,8 @@ class ThompsonBase:
         header |= {"features": None, "encoding": None, "notes": {}}
         header.pop("budget", None)
         policy = object.__new__(type(self))
-        given = {name: arrays[name] for name in arrays.keys() & {"arm_features"}}
-        policy._restore(header, given, self._models_with_code)
+        kept_arrays = {name: arrays[name] for name in arrays.keys() & {"arm_features"}}
+        policy._restore(header, kept_arrays, self._models_with_code)
         policy.limits = self.limits
         if policy._arm_features is not None:
             policy._layout = policy._layout_for(Features(policy._arm_features.shape[1]))
@@ -540,8 +590,8 @@ class ThompsonBase:
     def _planned(self, columns: Sequence[Column]) -> Features:
         return Features.of(Encoding.planned(columns, self._capacity(), strict=False))
 
-    def _read_batch(self, contexts: Any, candidates: Any) -> tuple[Layout, Rows, Offer]:
-        """Return the layout, the contexts' rows, and what the core is asked about for one."""
+    def _read_batch(self, contexts: Any, candidates: Any) -> tuple[Layout, Rows, ContextToFeatures]:
+        """Return the layout, the contexts' rows, and a function from a row to the core's input."""
         raise NotImplementedError
 
 

@@ -15,7 +15,7 @@ from ulmc.support.checks import Floats, Label
 from ulmc.support.streams import generator
 from ulmc.support.types import Row
 
-_FLAGS = (bool, np.bool_)
+_BOOLEANS = (bool, np.bool_)
 
 
 class Baseline(ABC):
@@ -45,7 +45,7 @@ class Baseline(ABC):
     ) -> None:
         """Learn that `arm` paid `reward`, as `weight` observations with that mean."""
         position = position_of(self._positions, checks.label(arm))
-        reward = checks.number("reward", int(reward) if isinstance(reward, _FLAGS) else reward)
+        reward = checks.number("reward", int(reward) if isinstance(reward, _BOOLEANS) else reward)
         weight = checks.number("weight", weight, low=0)
         features = self._features(context)
         if weight:
@@ -58,6 +58,7 @@ class Baseline(ABC):
     def _learn(self, position: int, features: Floats, reward: float, weight: float) -> None: ...
 
     def _features(self, context: Any) -> Floats:
+        """Return a context as an array. The first context fixes the number of features."""
         encoding = self._encoding
         if context is None:
             features = np.empty(0)
@@ -68,7 +69,8 @@ class Baseline(ABC):
             features = checks.finite("context", context, ndim=1)
         if self._width not in (None, len(features)):
             raise ValueError(f"context has {len(features)} features, not {self._width} as before")
-        self._encoding, self._width = encoding, len(features)
+        self._encoding = encoding
+        self._width = len(features)
         return features
 
 
@@ -100,6 +102,7 @@ class _Regressing(Baseline):
     def _scores(self, features: Floats) -> Floats:
         if self._ridge is None:
             return np.zeros(len(self.arms))
+        # An arm that has had no update scores infinity, and so is played first.
         return np.where(self._ridge.updates, self._estimates(self._ridge, features), np.inf)
 
     def _learn(self, position: int, features: Floats, reward: float, weight: float) -> None:

@@ -10,14 +10,20 @@ from ulmc.features.rows import Rows
 
 
 def row_of(batch: Any, row: Any) -> Any:
-    """A data frame takes an index for a column, and a slice for rows."""
+    """Return one row of a batch. The row of a data frame or a sparse matrix keeps both axes."""
     if hasattr(batch, "tocsr"):
         return batch.tocsr()[row : row + 1]
-    return getattr(batch, "iloc", batch)[row : row + 1] if is_frame(batch) else batch[row]
+    if is_frame(batch):
+        # A slice selects rows, where a single index may select a column.
+        return getattr(batch, "iloc", batch)[row : row + 1]
+    return batch[row]
 
 
 class Encoded(NamedTuple):
-    """Rows, which hold for these features until their encoding next forgets some names."""
+    """A catalogue's rows, as one policy has encoded them.
+
+    They stay valid until the encoding forgets some names, which starts its next `generation`.
+    """
 
     features: Features
     generation: int
@@ -35,9 +41,11 @@ class Catalogue:
         self.encoded: Encoded | None = None  # by the policy that used it last
 
     def __len__(self) -> int:
+        # A sparse matrix has a shape, but no `len`.
         return int(getattr(self.items, "shape", [None])[0] or len(self.items))
 
     def __getitem__(self, row: int) -> Any:
+        # Indexing a range checks the bounds, and resolves a negative index.
         return row_of(self.items, range(len(self))[row])
 
     def __iter__(self) -> Iterator[Any]:

@@ -12,6 +12,7 @@ from ulmc.support.errors import BadInput
 def position_of(
     positions: dict[Label, int], arm: Any, row: int | None = None, place: str = ""
 ) -> int:
+    """Return an arm's position. An error names the batch's `row`, and starts with `place`."""
     try:
         return positions[arm]
     except (KeyError, TypeError):
@@ -33,4 +34,5 @@ def label_index(labels: Sequence[Label]) -> Any:
     """Return a pandas index that does not turn the arm 20 into 20.0 beside 4.99."""
     import pandas as pd
 
-    return pd.Index(labels, dtype=object if len({*map(type, labels)}) > 1 else None, name="arm")
+    has_mixed_types = len({*map(type, labels)}) > 1
+    return pd.Index(labels, dtype=object if has_mixed_types else None, name="arm")

@@ -1,7 +1,8 @@
 """Limits on what a decision may use on average, such as dollars or refusals.
 
-Each limit has a regression of its own for the usage, on the policy's features. Prices are solved on
-recent decisions (pricing.py) so that their expected usage meets a target (accounts.py).
+Each limit has a regression that predicts its usage from the policy's features, and a price. The
+prices are solved (pricing.py) so that the expected usage of the recent decisions meets a target
+(accounts.py).
 """
 
 import logging
@@ -15,18 +16,24 @@ import numpy as np
 from ulmc.features.rows import Rows
 from ulmc.models import Revenue
 from ulmc.models.base import spec_of
-from ulmc.policies.accounts import LONG, Account
+from ulmc.policies.accounts import DECISIONS_BEFORE_WARNING, Account
 from ulmc.policies.pricing import Decisions, Prices, least_usage, solve
 from ulmc.support import notices
 from ulmc.support.checks import Floats
 
-# The decisions that prices are solved on, and the most choices among them all.
-_RECENT, _RECENT_CHOICES, _FEWEST_RECENT = 256, 20_000, 16
+# Prices are solved on a window of recent decisions.
+_MOST_RECENT = 256  # decisions in the window
+_FEWEST_RECENT = 16  # decisions that the window may always hold
+_MOST_RECENT_CHOICES = 20_000  # choices in all of its decisions together
 _SOLVED_EVERY = 8  # decisions
-_FREE_REPORTS = 0.3  # of no usage, which each arm is taken to start with
-_SURE = 100  # reports of usage, before a limit is said to be out of reach
+# Each arm's usage is shrunk towards zero, as if it had this many reports of none.
+_PRIOR_REPORTS = 0.3
+# A limit is reported as impossible only after this many reports of usage,
+_REPORTS_BEFORE_WARNING = 100
+# and only if the least possible usage is more than this multiple of it.
+_IMPOSSIBLE_RATIO = 1.05
 
-# A usage is often 0, and otherwise an amount in any unit.
+# The model of a usage. Like revenue, that is often 0, and otherwise an amount in any unit.
 USAGE = spec_of(Revenue())
 
 
@@ -35,11 +42,11 @@ class Budget:
 
     def __init__(self) -> None:
         self.accounts: dict[str, Account] = {}
-        self.cores: dict[str, Any] = {}  # from a name's first report on
+        self.cores: dict[str, Any] = {}  # a regression for each limit that has had a report
         self.limits: dict[str, float] = {}
-        self._recent: list[tuple[Floats, Floats, float]] = []
+        self._recent: list[tuple[Floats, Floats, float]] = []  # (worth, usage, floor)
         self.prices = Prices(np.zeros(0), 1.0)
-        self.count = 0  # of the decisions that were recorded
+        self.count = 0  # the number of decisions so far
 
     def set_limits(self, limits: dict[str, float]) -> None:
         for name in [*self.accounts, *limits]:
@@ -48,9 +55,9 @@ class Budget:
                 self.accounts[name] = replace(
                     old, limit=limits.get(name), debt=0.0, counted=0.0, is_announced=False
                 )
-        is_same = list(limits) == list(self.limits)
+        has_same_names = list(limits) == list(self.limits)
         self.limits = limits
-        if is_same:
+        if has_same_names:
             self._solve()
         else:
             self._forget_decisions()
@@ -61,73 +68,86 @@ class Budget:
         batch: tuple[Any, Rows, Floats, Floats],
         new_core: Callable[[], Any],
     ) -> None:
-        """`batch` has the arms' positions, the rows, the weights and the times."""
+        """Learn each row's usage, and add it to the accounts.
+
+        `batch` is (the arms' positions, the rows, the weights, the times).
+        """
         arms, rows, weights, times = batch
         for name, account in self.accounts.items():
+            # NaN marks a usage that was not reported.
             used = np.array([usage.get(name, math.nan) for usage in usages])
-            if len(known := np.flatnonzero(~np.isnan(used))):
-                core = self.cores[name] = self.cores.get(name) or new_core()
-                own = rows if len(known) == len(used) else rows[known]
+            known = np.flatnonzero(~np.isnan(used))
+            if len(known):
+                core = self.cores.get(name) or new_core()
+                self.cores[name] = core
+                known_rows = rows if len(known) == len(used) else rows[known]
                 with notices.muted():
-                    core.update_many(arms[known], used[known], own, weights[known], times[known])
+                    core.update_many(
+                        arms[known], used[known], known_rows, weights[known], times[known]
+                    )
                 core.free_forgotten()
                 account.reports += len(known)
                 account.largest = max(account.largest, float(used[known].max()))
-            blind = float(weights.sum())
+            unreported = float(weights.sum())
             if name in self.cores:
-                blind = self._fill_in(name, used, batch)
-                # Rows from before the first decision are a warm start, and not this policy's doing.
+                unreported = self._impute(name, used, batch)
+                # Rows from before the first decision are a warm start, and are not charged.
                 account.add(float(used @ weights), float(weights.sum()), is_charged=self.count > 0)
-            was_short = account.unreported < LONG
-            account.unreported = account.unreported + blind if blind else 0.0
-            if was_short and account.unreported >= LONG and account.limit is not None:
+            was_quiet = account.unreported < DECISIONS_BEFORE_WARNING
+            account.unreported = account.unreported + unreported if unreported else 0.0
+            is_warning_due = was_quiet and account.unreported >= DECISIONS_BEFORE_WARNING
+            if is_warning_due and account.limit is not None:
                 notices.say(f"the limit on {name!r} {account.problem()}")
 
-    def _fill_in(self, name: str, used: Floats, batch: tuple[Any, Rows, Floats, Floats]) -> float:
-        """Put what was to be expected in place of each unknown usage.
+    def _impute(self, name: str, used: Floats, batch: tuple[Any, Rows, Floats, Floats]) -> float:
+        """Replace each NaN in `used` with the expected usage.
 
-        Return the weight of the rows whose arms have never had a report.
+        Return the total weight of the rows whose arms have never had a report.
         """
         arms, rows, weights, _ = batch
         core = self.cores[name]
-        blind = 0.0
+        unreported = 0.0
         for row in np.flatnonzero(np.isnan(used)):
             question = rows[row], [int(arms[row])], None
             (used[row],) = core.expected_rewards(*question)
             if not core.observations(*question).any():
-                blind += float(weights[row])
-        return blind
+                unreported += float(weights[row])
+        return unreported
 
     def usage(self, features: Rows, positions: Any, choices: int) -> Floats:
-        """Return a row for each choice, and a column for each limit.
+        """Return optimistic estimates of usage, of shape (choices, limits).
 
-        A little-known usage is taken to be low, as a little-known reward is taken to be high.
-        Otherwise a cheap arm that had not been tried would seem as dear as the others for ever.
+        An uncertain usage is taken to be low, as an uncertain reward is taken to be high. Otherwise
+        a cheap arm that had not been tried would seem as costly as the others for ever.
         """
         found = np.zeros((choices, len(self.limits)))
-        as_costs = np.repeat([[-1.0], [0.0]], choices, axis=1)  # values of -1 turn optimism round
+        # With values of -1 and costs of 0, the optimistic worth is minus a low estimate of usage.
+        values_and_costs = np.repeat([[-1.0], [0.0]], choices, axis=1)
         for column, name in enumerate(self.limits):
             if name in self.cores:
                 core = self.cores[name]
-                least = -core.optimistic_worth(features, positions, as_costs)
+                least = -core.optimistic_worth(features, positions, values_and_costs)
                 reports = core.observations(features, positions, None)
-                found[:, column] = least * reports / (reports + _FREE_REPORTS)
+                found[:, column] = least * reports / (reports + _PRIOR_REPORTS)
         return found
 
     def prices_for(self, worth: Floats, usage: Floats, floor: float) -> Prices:
-        """With no recent decision, as in a new worker, this one stands for all."""
+        """Return the prices for a decision.
+
+        If there are no recent decisions, as in a new worker, solve them on this one alone.
+        """
         if self._recent:
             return self.prices
         return self._solved(Decisions(worth[None], usage[None], np.array([floor])))
 
     def record(self, worth: Floats, usage: Floats, floor: float) -> None:
-        """Take a decision in among the recent ones."""
+        """Add a decision to the recent ones, and solve the prices again if that is due."""
         self._recent.append((worth, usage, floor))
         # A young policy's beliefs move quickly, so its older decisions say little.
-        most = max(min(_RECENT, _RECENT_CHOICES // len(worth), self.count // 8), _FEWEST_RECENT)
-        del self._recent[:-most]
+        window = min(_MOST_RECENT, _MOST_RECENT_CHOICES // len(worth), self.count // 8)
+        del self._recent[: -max(window, _FEWEST_RECENT)]
         self.count += 1
-        # A choice that would use far more than the limit cannot wait for the next turn.
+        # If this decision would use far more than a limit, the prices cannot wait to be solved.
         planned = self.prices.chances(worth, usage) @ usage
         is_urgent = (planned > _SOLVED_EVERY * self._scales(usage)).any()
         if is_urgent or len(self._recent) < _FEWEST_RECENT or self.count % _SOLVED_EVERY == 0:
@@ -145,6 +165,7 @@ class Budget:
         return dict(zip(self.limits, self.prices.prices.tolist(), strict=True))
 
     def statement(self) -> dict[str, dict[str, Any]]:
+        """Return the `limit`, `mean` usage, `price` and `problem` of each limit, by its name."""
         found = {}
         for name, price in self.price_list().items():
             account = self.accounts[name]
@@ -166,7 +187,11 @@ class Budget:
         arrays = {"limits.prices": np.append(*self.prices)}
         for index, core in enumerate(self.cores.values()):
             arrays |= {f"limits.{index}.{name}": values for name, values in core.save().items()}
-        rows = (np.append([len(x[0]), x[2]], np.column_stack(x[:2])) for x in self._recent)
+        # Each is saved as its number of choices, its floor, and each choice's worth and usage.
+        rows = (
+            np.append([len(worth), floor], np.column_stack((worth, usage)))
+            for worth, usage, floor in self._recent
+        )
         return header, arrays | {"limits.recent": np.concatenate([[], *rows])}
 
     def restore(
@@ -180,14 +205,16 @@ class Budget:
         self.prices = Prices(np.array(prices), softness)
         for index, name in enumerate(header["learned"]):
             prefix = f"limits.{index}."
-            own = {key[len(prefix) :]: x for key, x in arrays.items() if key.startswith(prefix)}
+            saved = {key[len(prefix) :]: x for key, x in arrays.items() if key.startswith(prefix)}
             self.cores[name] = new_core()
-            self.cores[name].restore(own)
+            self.cores[name].restore(saved)
         rest = arrays["limits.recent"].copy()
         while len(rest):
-            end = 2 + int(rest[0]) * (1 + len(self.limits))
-            table = rest[2:end].reshape(int(rest[0]), -1)
-            self._recent.append((table[:, 0], table[:, 1:], float(rest[1])))
+            choices = int(rest[0])
+            end = 2 + choices * (1 + len(self.limits))
+            table = rest[2:end].reshape(choices, -1)
+            floor = float(rest[1])
+            self._recent.append((table[:, 0], table[:, 1:], floor))
             rest = rest[end:]
 
     def _forget_decisions(self) -> None:
@@ -195,7 +222,7 @@ class Budget:
         self.prices = Prices(np.zeros(len(self.limits)), 1.0)
 
     def _scales(self, usage: Floats) -> Floats:
-        """A limit of 0 has no size of its own."""
+        """Return a positive scale for each limit: the limit or, if that is near 0, a tiny usage."""
         largest = np.abs(usage).reshape(-1, len(self.limits)).max(axis=0)
         return np.asarray(
             np.maximum(list(self.limits.values()), np.maximum(1e-4 * largest, 1e-100))
@@ -210,16 +237,16 @@ class Budget:
             return
         recent = _stacked(self._recent)
         self.prices = self._solved(recent)
-        if self.count % _RECENT == 0:
-            self._announce(least_usage(recent))
+        if self.count % _MOST_RECENT == 0:
+            self._warn_of_impossible_limits(least_usage(recent))
 
-    def _announce(self, least: Floats) -> None:
+    def _warn_of_impossible_limits(self, least: Floats) -> None:
         for (name, limit), amount in zip(self.limits.items(), least, strict=True):
             account = self.accounts[name]
             if (
-                amount > 1.05 * limit
+                amount > _IMPOSSIBLE_RATIO * limit
                 and account.debt > 0
-                and account.reports >= _SURE
+                and account.reports >= _REPORTS_BEFORE_WARNING
                 and not account.is_announced
             ):
                 account.is_announced = True
@@ -230,6 +257,7 @@ class Budget:
 
 
 def _stacked(recent: Sequence[tuple[Floats, Floats, float]]) -> Decisions:
+    """Return the decisions as arrays, padded to the greatest number of choices."""
     worths, usages, floors = zip(*recent, strict=True)
     sizes = np.fromiter(map(len, worths), np.intp)
     is_choice = np.arange(sizes.max()) < sizes[:, None]

@@ -22,8 +22,8 @@ def load(
     """Return the ThompsonSampling or SharedThompsonSampling that was saved at `path`.
 
     A file holds no code, so a model with functions of your own has to be handed back as `model`:
-    a mapping from every arm, if the arms had their own. Without a `seed` it goes on with the saved
-    random stream, so every process that loads one file makes the same choices.
+    a mapping from every arm, if the arms had separate models. Without a `seed` the policy continues
+    the saved random stream, so every process that loads one file makes the same choices.
 
     >>> import ulmc
     >>> ulmc.ThompsonSampling(["coat", "hat"], ulmc.Logistic()).save("policy.ulmc")
@@ -40,10 +40,14 @@ def load(
 
 
 def unpack(data: bytes, like: Policy | None) -> Policy:
-    """Return the policy in the bytes of a file. `like` lends the functions of its model."""
+    """Return the policy in the bytes of a file.
+
+    A file cannot store a model's functions, so any that it needs come from the policy `like`.
+    """
     if like is not None and like._models_with_code is not None:
         return unpickle(None, data, like._models_with_code)
-    model = container.read(data)[0]["model"]
+    header, _ = container.read(data)
+    model = header["model"]
     if descriptions.holds_code(model):
         raise ValueError(
             f"the service's {model['name']} has functions, which no database holds: "
@@ -54,6 +58,10 @@ def unpack(data: bytes, like: Policy | None) -> Policy:
 
 # Pickles of format 1 name this function, so it must keep its name, module and arguments.
 def unpickle(kind: Any, data: bytes, custom: Any) -> Policy:
+    """Return the policy in the bytes of a file.
+
+    `kind` is its class, or None to go by the header. `custom` is `load`'s `model`.
+    """
     try:
         header, arrays = container.read(data)
         policy: Policy = object.__new__(

@@ -10,17 +10,19 @@ from ulmc.support import checks
 from ulmc.support.checks import Label
 
 
-def own_models(given: Mapping[Any, Any], positions: dict[Label, int]) -> dict[Label, Model]:
-    for arm in given:
-        position_of(positions, arm)
+def checked_models(given: Mapping[Any, Any], positions: dict[Label, int]) -> dict[Label, Model]:
+    """Return the models in the arms' order. Every arm needs one."""
+    _require_known_arms(given, positions)
     if missing := [arm for arm in positions if arm not in given]:
         raise ValueError(f"model has no entry for the arm(s) {listing(missing)}")
     return {arm: given[arm] for arm in positions}
 
 
-def own_temperatures(given: Mapping[Any, Any], positions: dict[Label, int]) -> dict[Label, float]:
-    for arm in given:
-        position_of(positions, arm)
+def checked_temperatures(
+    given: Mapping[Any, Any], positions: dict[Label, int]
+) -> dict[Label, float]:
+    """Return the temperatures in the arms' order. An arm may be left out."""
+    _require_known_arms(given, positions)
     return {
         arm: checks.positive(f"the temperature of arm {arm!r}", given[arm])
         for arm in positions
@@ -42,3 +44,8 @@ def require_alike(spec: Spec, models: Iterable[Any]) -> None:
         for name, value in spec.common.items():
             if other.common[name] != value:
                 raise ValueError(f"the arms' models may differ in their priors, but not in {name}")
+
+
+def _require_known_arms(arms: Iterable[Any], positions: dict[Label, int]) -> None:
+    for arm in arms:
+        position_of(positions, arm)  # raises if there is no such arm

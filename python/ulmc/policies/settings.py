@@ -26,14 +26,14 @@ class Settings:
             return None if value is None else check(name, value, **limits)
 
         return Settings(
-            optional(checks.positive, "temperature"),
-            optional(checks.number, "explore", low=0, high=1),
-            checks.flag("smoothing", self.smoothing),
-            optional(times.half_life, "half_life"),
-            optional(checks.count, "max_history"),
-            checks.seed(self.seed),
-            checks.flag("minimize", self.minimize),
-            optional(checks.flag, "drift"),
+            temperature=optional(checks.positive, "temperature"),
+            explore=optional(checks.number, "explore", low=0, high=1),
+            smoothing=checks.flag("smoothing", self.smoothing),
+            half_life=optional(times.half_life, "half_life"),
+            max_history=optional(checks.count, "max_history"),
+            seed=checks.seed(self.seed),
+            minimize=checks.flag("minimize", self.minimize),
+            drift=optional(checks.flag, "drift"),
         )
 
     @property

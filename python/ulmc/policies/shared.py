@@ -12,7 +12,7 @@ from ulmc.features.rows import Rows, after_contexts, beside_context, dense_part
 from ulmc.models import Model
 from ulmc.policies import answers, terms
 from ulmc.policies.answers import Decision, Question, checked_floor
-from ulmc.policies.base import Offer, ThompsonBase
+from ulmc.policies.base import ContextToFeatures, ThompsonBase
 from ulmc.policies.catalogue import Catalogue, Encoded
 from ulmc.policies.layout import NO_CONTEXT, Layout, is_array
 from ulmc.policies.settings import Setting, Settings
@@ -63,14 +63,22 @@ class SharedThompsonSampling(ThompsonBase):
         limits: Mapping[str, float] | None = None,
         seed: int | None = None,
     ) -> None:
-        settings = Settings(temperature, explore, False, half_life, max_history, seed, drift=drift)
+        settings = Settings(
+            temperature=temperature,
+            explore=explore,
+            half_life=half_life,
+            max_history=max_history,
+            seed=seed,
+            drift=drift,
+        )
         super().__init__(model, sampler, settings)
         if self._spec.vector_rewards:
             raise ValueError(f"SharedThompsonSampling cannot use {self._spec.family}: use Linear")
         self.limits = limits
 
     def __repr__(self) -> str:
-        return f"<SharedThompsonSampling: {self._model}{', minimizing' * self._minimizes}>"
+        aim = ", minimizing" if self._minimizes else ""
+        return f"<SharedThompsonSampling: {self._model}{aim}>"
 
     @property
     def model(self) -> Model:
@@ -79,7 +87,7 @@ class SharedThompsonSampling(ThompsonBase):
     def catalogue(self, candidates: Batch) -> Catalogue:
         """Return the candidates encoded once, to pass in their place. Index it for `update`."""
         catalogue = Catalogue(candidates)
-        self._teach(self._enlist, catalogue)
+        self._teach(self._encode_catalogue, catalogue)
         return catalogue
 
     def select(
@@ -197,13 +205,15 @@ class SharedThompsonSampling(ThompsonBase):
         reward = self._reward(reward)
         with self._lock:
             layout = self._layout
+            # Only a half-life that goes by the clock needs the time.
             seconds = 0.0 if time is None and self._duration is None else self._seconds(time)
-            is_bare = context is None and usage is None and slot is None
-            if is_bare and is_array(features, layout.shape):
+            has_only_features = context is None and usage is None and slot is None
+            if has_only_features and is_array(features, layout.shape):
+                # This is the fast path: the core reads the array directly.
                 layout.core.update(0, reward, None, features, weight, seconds)
             else:
-                more = {"weight": weight, "seconds": seconds, "usage": usage, "slot": slot}
-                self._teach(self._learn_one, features, reward, context, more)
+                options = {"weight": weight, "seconds": seconds, "usage": usage, "slot": slot}
+                self._teach(self._learn_one, features, reward, context, options)
 
     def update_many(
         self,
@@ -218,10 +228,10 @@ class SharedThompsonSampling(ThompsonBase):
     ) -> None:
         """Learn from a batch, such as a log. If any row is refused, none is learned.
 
-        The rows are one moment and have no order, unless `half_life` counts updates.
+        The rows count as simultaneous and unordered, unless `half_life` counts updates.
         """
-        more = {"weights": weights, "times": times, "usages": usages, "slots": slots}
-        self._teach(self._learn_many, features, rewards, contexts, more)
+        options = {"weights": weights, "times": times, "usages": usages, "slots": slots}
+        self._teach(self._learn_many, features, rewards, contexts, options)
 
     def probabilities(
         self,
@@ -244,7 +254,7 @@ class SharedThompsonSampling(ThompsonBase):
             eligible,
             values,
             costs,
-            look=True,
+            read_only=True,
         )
 
     def summary(
@@ -268,7 +278,7 @@ class SharedThompsonSampling(ThompsonBase):
             None,
             values,
             costs,
-            look=True,
+            read_only=True,
         )
 
     def expected_rewards(
@@ -276,32 +286,47 @@ class SharedThompsonSampling(ThompsonBase):
     ) -> dict[int, float]:
         """Return each row's mean reward at the centre of the posterior."""
         return self._ask(
-            answers.expected_rewards, None, (candidates, context), None, None, None, look=True
+            answers.expected_rewards, None, (candidates, context), None, None, None, read_only=True
         )
 
     def posterior(self, *, draws: int = 1000) -> Posterior:
-        """Return draws from a copy of the policy's own chain, at temperature 1."""
+        """Return draws from a copy of the policy's chain, at temperature 1."""
         with self._lock:
             return self._posterior(0, draws)
 
-    def _enlist(self, catalogue: Catalogue) -> Layout:
-        own, rows = self._layout.own.read_rows(catalogue.items, "candidates", self._capacity, True)
-        catalogue.encoded = Encoded(own, _generation(own), rows)
+    def _encode_catalogue(self, catalogue: Catalogue) -> Layout:
+        """Cache a catalogue's rows in it, and return the layout to store."""
+        own, rows = self._layout.own.read_rows(
+            catalogue.items, "candidates", self._capacity, learn=True
+        )
+        catalogue.encoded = Encoded(own, _generation_of(own), rows)
         return self._layout if self._layout.core is not None else self._layout._replace(own=own)
 
     def _candidates(self, given: Any) -> tuple[Features, Rows]:
+        """Return the candidates' features and encoded rows."""
         own = self._layout.own
         if not isinstance(given, Catalogue):
-            return own.read_rows(given, "candidates", self._capacity, False)
-        # Another policy, such as a copy, numbers the levels in its own way.
-        while (encoded := given.encoded) is None or encoded[:2] != (own, _generation(own)):
-            self._teach(self._enlist, given)
+            return own.read_rows(given, "candidates", self._capacity, learn=False)
+        # The cached rows are stale if the encoding has forgotten names since, or if they come from
+        # another policy. Even a copy of this one may number the levels differently.
+        while True:
+            encoded = given.encoded
+            if (
+                encoded is not None
+                and encoded.features == own
+                and encoded.generation == _generation_of(own)
+            ):
+                return encoded.features, encoded.rows
+            self._teach(self._encode_catalogue, given)
             own = self._layout.own
-        return encoded.features, encoded.rows
 
     def _context(
         self, own: Features, given: Any, learn: bool, many: bool = False
     ) -> tuple[Layout, Rows | None]:
+        """Read one context, or a batch if `many`. Return the layout, and the rows if there are any.
+
+        `own` is the candidates' features. If `learn`, the encoding adds the names that are new.
+        """
         layout = self._layout
         if _is_absent(given, many):
             if not layout.is_crossed:
@@ -319,48 +344,57 @@ class SharedThompsonSampling(ThompsonBase):
         context, rows = read(given, "contexts" if many else "the context", self._capacity, learn)
         return self._layout_for(own, context), rows
 
-    def _learn_one(self, features: Any, reward: Any, context: Any, more: dict[str, Any]) -> Layout:
-        own, row = self._layout.own.read_row(features, "the features", self._capacity, True)
-        layout, user = self._context(own, context, True)
-        row = row if user is None else after_contexts(user, row)
-        return self._learn_row(layout, 0, row, reward, **more)
+    def _learn_one(
+        self, features: Any, reward: Any, context: Any, options: dict[str, Any]
+    ) -> Layout:
+        own, row = self._layout.own.read_row(features, "the features", self._capacity, learn=True)
+        layout, context_row = self._context(own, context, learn=True)
+        row = row if context_row is None else after_contexts(context_row, row)
+        return self._learn_row(layout, 0, row, reward, **options)
 
     def _learn_many(
-        self, features: Any, rewards: Any, contexts: Any, more: dict[str, Any]
+        self, features: Any, rewards: Any, contexts: Any, options: dict[str, Any]
     ) -> Layout:
-        own, rows = self._layout.own.read_rows(features, "features", self._capacity, True)
+        own, rows = self._layout.own.read_rows(features, "features", self._capacity, learn=True)
         contexts = [None] * len(rows) if contexts is None else contexts
-        layout, users = self._context(own, contexts, True, many=True)
-        if users is not None:
-            if len(users) != len(rows):
-                raise ValueError(f"there are {len(users)} contexts for {len(rows)} rows")
-            rows = after_contexts(users, rows)
-        return self._learn_rows(layout, np.zeros(len(rows), np.int64), rows, rewards, **more)
+        layout, context_rows = self._context(own, contexts, learn=True, many=True)
+        if context_rows is not None:
+            if len(context_rows) != len(rows):
+                raise ValueError(f"there are {len(context_rows)} contexts for {len(rows)} rows")
+            rows = after_contexts(context_rows, rows)
+        return self._learn_rows(layout, np.zeros(len(rows), np.int64), rows, rewards, **options)
 
     def _question(
         self, asked: Any, eligible: Any, values: Any, costs: Any
     ) -> tuple[Layout, Question]:
-        own, features = self._candidates(asked[0])
-        if (count := len(features)) == 0:
+        candidates, context = asked
+        own, features = self._candidates(candidates)
+        count = len(features)
+        if count == 0:
             raise ValueError("there are no candidates")
-        layout, user = self._context(own, asked[1], False)
-        if user is not None:
-            features = beside_context(user, features)
-        worth = terms.for_candidates(count, values, costs, self._minimizes)
+        layout, context_row = self._context(own, context, learn=False)
+        if context_row is not None:
+            features = beside_context(context_row, features)
+        values_and_costs = terms.for_candidates(count, values, costs, self._minimizes)
         if eligible is None:
-            return layout, (features, None, worth, range(count))
+            return layout, (features, None, values_and_costs, range(count))
         rows = sorted({checks.count("eligible", row, low=0, high=count - 1) for row in eligible})
         if not rows:
             raise ValueError("eligible is empty: there is no candidate to choose")
-        # The core would number a bad row among the eligible ones only.
+        # Check here, since the core's error would count only the eligible rows.
         checks.finite("candidates", dense_part(features), ndim=2)
-        return layout, (features[rows], None, None if worth is None else worth[:, rows], rows)
+        if values_and_costs is not None:
+            values_and_costs = values_and_costs[:, rows]
+        return layout, (features[rows], None, values_and_costs, rows)
 
     def _questions(
         self, batch: Any, eligible: Any, values: Any, costs: Any
     ) -> tuple[Layout, list[Question]]:
-        before, questions, sets = self._layout, [], list(batch[0])
-        contexts = _each_row(batch[1], len(sets))
+        candidate_sets, given_contexts = batch
+        layout_before = self._layout
+        questions = []
+        sets = list(candidate_sets)
+        contexts = _each_row(given_contexts, len(sets))
         eligible = None if eligible is None else list(eligible)
         each = zip(
             zip(sets, contexts, strict=True),
@@ -368,12 +402,14 @@ class SharedThompsonSampling(ThompsonBase):
             terms.for_sets("costs", costs, len(sets)),
             strict=True,
         )
-        for index, (candidates, *own) in enumerate(each):
+        for index, (asked, set_values, set_costs) in enumerate(each):
             try:
-                self._layout, question = self._question(candidates, eligible, *own)
-                checks.finite("candidates", dense_part(question[0]), ndim=2)
+                # The layout is stored at once, so that the first set fixes it for the others.
+                self._layout, question = self._question(asked, eligible, set_values, set_costs)
+                features, _, _, _ = question
+                checks.finite("candidates", dense_part(features), ndim=2)
             except (ValueError, TypeError) as error:
-                self._layout = before
+                self._layout = layout_before
                 raise type(error)(f"set {index}: {error}") from None
             questions.append(question)
         return self._layout, questions
@@ -388,21 +424,21 @@ class SharedThompsonSampling(ThompsonBase):
         context = self._planned(columns) if columns else NO_CONTEXT
         self._layout = layout._replace(own=own, context=context)
 
-    def _read_batch(self, contexts: Any, candidates: Any) -> tuple[Layout, Rows, Offer]:
+    def _read_batch(self, contexts: Any, candidates: Any) -> tuple[Layout, Rows, ContextToFeatures]:
         own, offered = self._candidates(candidates)
         given = contexts if self._layout.is_crossed else None
-        layout, users = self._context(own, given, False, many=True)
-        if users is None:
+        layout, context_rows = self._context(own, given, learn=False, many=True)
+        if context_rows is None:
             return layout, np.empty((len(contexts), 0)), lambda _: offered
-        return layout, users, lambda user: beside_context(user, offered)
+        return layout, context_rows, lambda context_row: beside_context(context_row, offered)
 
 
-def _generation(features: Features) -> int:
+def _generation_of(features: Features) -> int:
     return features.encoding.generation if features.encoding else 0
 
 
 def _is_absent(given: Any, many: bool) -> bool:
-    """Return whether there is no context, or in a batch none at all."""
+    """Return whether a context is None or an empty dict. If `many`, all of a list's must be."""
     each = given if many and type(given) is list else [given]
     return all(context is None or (type(context) is dict and not context) for context in each)
 

@@ -33,19 +33,24 @@ def probability_table(
     values: Floats | None = None,
     costs: Floats | None = None,
 ) -> Floats:
-    """Return `probabilities` likewise. `eligible`, `values` and `costs` have that shape too."""
+    """Return `probabilities` with a row for each context and a column for each choice.
 
-    def ask(core: _core.Policy, features: Rows, among: Any, values: Any, costs: Any) -> Floats:
-        found = np.zeros(len(among))
-        positions = np.flatnonzero(among)
+    `eligible`, `values` and `costs` have that shape too.
+    """
+
+    def ask(
+        core: _core.Policy, features: Rows, is_eligible: Any, values: Any, costs: Any
+    ) -> Floats:
+        found = np.zeros(len(is_eligible))
+        positions = np.flatnonzero(is_eligible)
         if not len(positions):
             return found
-        worth = terms.for_candidates(len(among), values, costs, policy._minimizes)
-        if len(positions) == len(among):
-            return core.probabilities(features, None, worth, floor)
+        values_and_costs = terms.for_candidates(len(is_eligible), values, costs, policy._minimizes)
+        if len(positions) == len(is_eligible):
+            return core.probabilities(features, None, values_and_costs, floor)
         features = features[positions] if features.ndim == 2 else features
-        worth = None if worth is None else worth[:, positions]
-        found[positions] = core.probabilities(features, positions.tolist(), worth, floor)
+        values_and_costs = None if values_and_costs is None else values_and_costs[:, positions]
+        found[positions] = core.probabilities(features, positions.tolist(), values_and_costs, floor)
         return found
 
     return _table(policy, ask, contexts, candidates, eligible, values, costs)
@@ -54,17 +59,17 @@ def probability_table(
 def _table(
     policy: ThompsonBase, ask: Callable[..., Floats], contexts: Any, candidates: Any, *options: Any
 ) -> Floats:
-    """Ask about each context, with its own row of each option that is not None."""
-    known: dict[bytes, Floats] = {}  # Logs repeat their contexts.
+    """Call `ask` for each context, with that context's row of each option that is not None."""
+    cache: dict[bytes, Floats] = {}  # Logs repeat their contexts.
     found = []
     with policy._lock:
-        layout, rows, offer = policy._read_batch(contexts, candidates)
-        core = policy._answering(layout, False)
+        layout, rows, features_for = policy._read_batch(contexts, candidates)
+        core = policy._wrapped_core(layout, is_decision=False)
         for index in range(len(rows)):
             row = rows[index]
-            own = [None if option is None else option[index] for option in options]
-            key = b"".join(part.tobytes() for part in (row, *own) if part is not None)
-            if key not in known:
-                known[key] = ask(core, offer(row), *own)
-            found.append(known[key])
+            row_options = [None if option is None else option[index] for option in options]
+            key = b"".join(part.tobytes() for part in (row, *row_options) if part is not None)
+            if key not in cache:
+                cache[key] = ask(core, features_for(row), *row_options)
+            found.append(cache[key])
     return np.array(found)

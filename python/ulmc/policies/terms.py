@@ -16,7 +16,10 @@ from ulmc.support.checks import Floats, Label
 def in_plain_form(
     positions: dict[Label, int], eligible: Any, values: Any, costs: Any
 ) -> tuple[Any, Any, Any]:
-    """Return these as cpp/bindings/arm_reader.hpp takes them, or say what is wrong with them."""
+    """Return `eligible`, `values` and `costs` as plain lists and dicts, or refuse them.
+
+    cpp/bindings/arm_reader.hpp calls this for arguments that it cannot read directly.
+    """
     arms = list(positions)
     if eligible is not None:
         eligible = [arms[position] for position in eligible_positions(positions, eligible)]
@@ -38,11 +41,11 @@ def _amounts(positions: dict[Label, int], name: str, given: Any) -> dict[Label, 
 
 
 def for_candidates(count: int, values: Any, costs: Any, minimize: bool) -> Floats | None:
-    """Return shape (2, K): values, then costs."""
-    if values is costs is None and not minimize:
+    """Return shape (2, count): values, then costs. Return None if there is nothing to apply."""
+    if values is None and costs is None and not minimize:
         return None
     terms = np.zeros((2, count))
-    terms[0] = 1
+    terms[0] = 1  # the default value
     for row, name, given in zip(terms, ("values", "costs"), (values, costs), strict=True):
         if isinstance(given, Mapping):
             raise TypeError(f"{name} must be a sequence with one number a candidate, not a mapping")
@@ -58,7 +61,8 @@ def for_candidates(count: int, values: Any, costs: Any, minimize: bool) -> Float
 
 def for_sets(name: str, given: Any, count: int) -> list[Any]:
     """Return the numbers for each set of candidates, given one sequence for all or one for each."""
-    if not isinstance(given, Sequence | np.ndarray) or not np.ndim(next(iter(given), 0)):
+    is_nested = isinstance(given, Sequence | np.ndarray) and np.ndim(next(iter(given), 0)) > 0
+    if not is_nested:
         return [given] * count
     if len(given) != count:
         raise ValueError(f"{name} has {len(given)} sequences for {count} sets of candidates")

@@ -17,7 +17,7 @@ from ulmc.models import Model
 from ulmc.models.base import Spec, spec_of
 from ulmc.policies import answers, per_arm, terms
 from ulmc.policies.answers import DEFAULT_FLOOR, Decision, Question, checked_floor
-from ulmc.policies.base import Offer, ThompsonBase
+from ulmc.policies.base import ContextToFeatures, ThompsonBase
 from ulmc.policies.labels import position_of
 from ulmc.policies.layout import NO_CONTEXT, Layout, is_array
 from ulmc.policies.limits import USAGE
@@ -34,6 +34,8 @@ from ulmc.support.types import Amounts, Batch, Row
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_BYTES_PER_DECISION = 50  # a rough figure, to refuse a batch that cannot fit in memory
 
 
 class ThompsonSampling(ThompsonBase):
@@ -59,9 +61,9 @@ class ThompsonSampling(ThompsonBase):
         it did use as `update`'s `usage`.
 
     A context is a dict or a data frame's row of numbers, strings, token lists and vectors, or an
-    array, or a sparse row. `values` and
-    `costs` map arms to numbers, and a choice maximises value × mean reward − cost. Threads may
-    share a policy. Only deciding, updating and editing arms change it.
+    array, or a sparse row. `values` and `costs` map arms to numbers, and a choice maximises
+    value × mean reward − cost. Threads may share a policy. Only deciding, updating and editing arms
+    change it.
 
     >>> import ulmc
     >>> policy = ulmc.ThompsonSampling(["coat", "hat"], ulmc.Logistic(), seed=0)
@@ -74,7 +76,7 @@ class ThompsonSampling(ThompsonBase):
     """
 
     _SHARED = False
-    _own_temperatures: Mapping[Label, float] = MappingProxyType({})
+    _arm_temperatures: Mapping[Label, float] = MappingProxyType({})
     smoothing = Setting[bool]()
 
     def __init__(
@@ -94,13 +96,20 @@ class ThompsonSampling(ThompsonBase):
         seed: int | None = None,
     ) -> None:
         self._set_arms(checks.labels(arms))
-        self._own_models: dict[Label, Model] = {}
+        self._arm_models: dict[Label, Model] = {}
         if isinstance(model, Mapping):
-            self._own_models = per_arm.own_models(model, self._positions)
+            self._arm_models = per_arm.checked_models(model, self._positions)
             model = model[self._arms[0]]
-        settings = Settings(None, explore, smoothing, half_life, max_history, seed, drift=drift)
+        settings = Settings(
+            explore=explore,
+            smoothing=smoothing,
+            half_life=half_life,
+            max_history=max_history,
+            seed=seed,
+            drift=drift,
+        )
         super().__init__(model, sampler, settings)
-        per_arm.require_alike(self._spec, self._own_models.values())
+        per_arm.require_alike(self._spec, self._arm_models.values())
         self._set_temperature(temperature)
         self.limits = limits
         if arm_features is not None:
@@ -114,7 +123,7 @@ class ThompsonSampling(ThompsonBase):
             self._layout = self._layout_for(Features(features.shape[1]))
 
     def __repr__(self) -> str:
-        aim = ", minimizing" * self._minimizes
+        aim = ", minimizing" if self._minimizes else ""
         return f"<ThompsonSampling: {len(self._arms)} arms, {self._model}{aim}>"
 
     @property
@@ -129,7 +138,7 @@ class ThompsonSampling(ThompsonBase):
     @property
     def temperature(self) -> float | Mapping[Label, float] | None:
         """The temperature or, if arms were given their own, a read-only mapping of every arm's."""
-        if not self._own_temperatures:
+        if not self._arm_temperatures:
             return self._settings.temperature
         return MappingProxyType(dict(zip(self._arms, self._temperatures(), strict=True)))
 
@@ -150,6 +159,7 @@ class ThompsonSampling(ThompsonBase):
             layout = self._layout
             reader = layout.reader if type(context) is dict else None
             if reader or is_array(context, layout.shape):
+                # This is the fast path: the core reads the context directly.
                 position: int = layout.core.select_arm(
                     reader, context, self._arm_reader, eligible, values, costs, self._minimizes
                 )
@@ -172,10 +182,12 @@ class ThompsonSampling(ThompsonBase):
             layout = self._layout
             reader = layout.reader if type(context) is dict else None
             if reader or is_array(context, layout.shape):
+                # This is the fast path: the core reads the context directly.
                 arms = self._arm_reader
                 position, probability = layout.core.decide_arm(
                     reader, context, arms, eligible, values, costs, self._minimizes, floor
                 )
+                # This skips the call of the named tuple's constructor, which is written in Python.
                 return tuple.__new__(Decision, (self._arms[position], probability))
         return self._ask(answers.decide, floor, context, eligible, values, costs)
 
@@ -219,11 +231,14 @@ class ThompsonSampling(ThompsonBase):
             layout, rows = self._contexts(contexts)
             if isinstance(rows, SparseRows) or layout.has_slots or self._budget:
                 return self._ask_each(answers.select, None, contexts, eligible, values, costs)
-            features, positions, worth, labels = self._among(rows[:, None], eligible, values, costs)
+            # Dense rows go to the core in one call.
+            features, positions, values_and_costs, labels = self._question_among(
+                rows[:, None], eligible, values, costs
+            )
             if len(rows) == 0:
                 return []
             sets = features if self._arm_features is None else features[None]
-            chosen = layout.core.select_many(sets, positions, worth, len(rows))
+            chosen = layout.core.select_many(sets, positions, values_and_costs, len(rows))
             self._layout = layout
             return [labels[index] for index in chosen]
 
@@ -263,7 +278,9 @@ class ThompsonSampling(ThompsonBase):
         if type(reward) is not float:
             reward = self._reward(reward)
         with self._lock:
-            position, layout = position_of(self._positions, arm), self._layout
+            position = position_of(self._positions, arm)
+            layout = self._layout
+            # Only a half-life that goes by the clock needs the time.
             seconds = 0.0 if time is None and self._duration is None else self._seconds(time)
             reader = layout.reader if type(context) is dict else None
             if (
@@ -271,10 +288,10 @@ class ThompsonSampling(ThompsonBase):
                 or usage is not None
                 or not (reader or is_array(context, layout.shape))
             ):
-                more = {"weight": weight, "seconds": seconds, "usage": usage, "slot": slot}
-                self._teach(self._learn_one, position, reward, context, more)
+                options = {"weight": weight, "seconds": seconds, "usage": usage, "slot": slot}
+                self._teach(self._learn_one, position, reward, context, options)
                 return
-            # This is `_teach` without its calls, which would add a tenth to a round's time.
+            # This is the fast path. It inlines `_teach`, whose calls would add a tenth to a round.
             try:
                 layout.core.update(position, reward, reader, context, weight, seconds)
             except BaseException as error:
@@ -298,16 +315,17 @@ class ThompsonSampling(ThompsonBase):
     ) -> None:
         """Learn from a batch, such as a log. If any row is refused, none is learned.
 
-        The rows are one moment and have no order, unless `half_life` counts updates.
+        The rows count as simultaneous and unordered, unless `half_life` counts updates.
         """
         if isinstance(arms, str) or not isinstance(arms, Iterable):
             raise TypeError(f"arms must hold an arm for each row, not {arms!r}")
         played = arms.tolist() if hasattr(arms, "tolist") else list(arms)
         with self._lock:
+            # `count` numbers the rows, for the error about an unknown arm.
             found = map(position_of, repeat(self._positions), played, count())
             positions = np.fromiter(found, np.int64)
-            more = {"weights": weights, "times": times, "usages": usages, "slots": slots}
-            self._teach(self._learn_many, positions, rewards, contexts, more)
+            options = {"weights": weights, "times": times, "usages": usages, "slots": slots}
+            self._teach(self._learn_many, positions, rewards, contexts, options)
 
     def probabilities(
         self,
@@ -323,7 +341,13 @@ class ThompsonSampling(ThompsonBase):
         The share `floor` is spread evenly. For the chance of being the best, see `summary`.
         """
         return self._ask(
-            answers.probabilities, checked_floor(floor), context, eligible, values, costs, look=True
+            answers.probabilities,
+            checked_floor(floor),
+            context,
+            eligible,
+            values,
+            costs,
+            read_only=True,
         )
 
     def summary(
@@ -340,15 +364,15 @@ class ThompsonSampling(ThompsonBase):
         `control` lift, lift_low and lift_high, the difference from that arm. Intervals hold 95%.
         """
         return self._ask(
-            summary, (control, self._minimizes), context, None, values, costs, look=True
+            summary, (control, self._minimizes), context, None, values, costs, read_only=True
         )
 
     def expected_rewards(self, context: Row | None = None) -> dict[Label, float]:
         """Return each arm's mean reward at the centre of its posterior."""
-        return self._ask(answers.expected_rewards, None, context, None, None, None, look=True)
+        return self._ask(answers.expected_rewards, None, context, None, None, None, read_only=True)
 
     def posterior(self, arm: Label, *, draws: int = 1000) -> Posterior:
-        """Return draws from a copy of the arm's own chain, at temperature 1."""
+        """Return draws from a copy of the arm's chain, at temperature 1."""
         with self._lock:
             return self._posterior(position_of(self._positions, arm), draws)
 
@@ -360,18 +384,19 @@ class ThompsonSampling(ThompsonBase):
         model: Model | None = None,
         temperature: float | None = None,
     ) -> None:
-        """Add an arm that starts from its prior. It needs `features` if the others have them, and
-        a `model` if every other arm has its own.
+        """Add an arm that starts from its prior.
+
+        It needs `features` if the other arms have them, and a `model` if each was given one.
         """
         temperature = None if temperature is None else checks.positive("temperature", temperature)
         label = checks.label(label)
         with self._lock:
             if label in self._positions:
                 raise ValueError(f"there is already an arm {label!r}")
-            if model is None and len(self._own_models) == len(self._arms):
+            if model is None and len(self._arm_models) == len(self._arms):
                 raise ValueError(f"every arm has its own model, so arm {label!r} needs one too")
             if model is not None:
-                per_arm.require_alike(self._spec, [*self._own_models.values(), model])
+                per_arm.require_alike(self._spec, [*self._arm_models.values(), model])
                 own = self._layout.own
                 if not spec_of(model).takes_sparse and (own.is_sorted or not own.takes_arrays):
                     raise ValueError(
@@ -389,16 +414,18 @@ class ThompsonSampling(ThompsonBase):
                 spec = self._spec if model is None else spec_of(model)
                 self._layout.core.add_arms(spec.describe(self._core_width(self._layout), 1), 1)
                 for core in self._usage_cores:
-                    core.add_arms(USAGE.describe(self._layout.width or len(self._blank), 1), 1)
+                    core.add_arms(
+                        USAGE.describe(self._layout.width or len(self._blank_context), 1), 1
+                    )
             self._arm_features = table
             self._positions[label] = len(self._arms)
             self._arms += (label,)
             if model is not None:
-                self._own_models[label] = model
+                self._arm_models[label] = model
             if temperature is not None:
-                self._own_temperatures = {**self._own_temperatures, label: temperature}
-            if self._own_temperatures:
-                self._change()
+                self._arm_temperatures = {**self._arm_temperatures, label: temperature}
+            if self._arm_temperatures:
+                self._change()  # sends the core a temperature for each arm
 
     def remove_arm(self, label: Label) -> None:
         """Remove an arm and its data."""
@@ -412,107 +439,124 @@ class ThompsonSampling(ThompsonBase):
             if self._arm_features is not None:
                 self._arm_features = np.delete(self._arm_features, position, axis=0)
             self._set_arms(self._arms[:position] + self._arms[position + 1 :])
-            self._own_models.pop(label, None)
-            if self._own_temperatures:
-                own = self._own_temperatures
-                self._own_temperatures = {arm: own[arm] for arm in own if arm != label}
-                self._change()
+            self._arm_models.pop(label, None)
+            if self._arm_temperatures:
+                old = self._arm_temperatures
+                self._arm_temperatures = {arm: old[arm] for arm in old if arm != label}
+                self._change()  # sends the core a temperature for each arm
 
-    def _learn_one(self, position: int, reward: Any, context: Any, more: dict[str, Any]) -> Layout:
-        layout, row = self._context(context, True)
+    def _learn_one(
+        self, position: int, reward: Any, context: Any, options: dict[str, Any]
+    ) -> Layout:
+        layout, row = self._context(context, learn=True)
         row = row if self._arm_features is None else row[position]
-        return self._learn_row(layout, position, row, reward, **more)
+        return self._learn_row(layout, position, row, reward, **options)
 
     def _learn_many(
-        self, positions: Any, rewards: Any, contexts: Any, more: dict[str, Any]
+        self, positions: Any, rewards: Any, contexts: Any, options: dict[str, Any]
     ) -> Layout:
-        given = (len(positions) or []) if contexts is None else contexts
-        layout, rows = self._contexts(given, True)
+        if contexts is None:
+            # A count stands for that many empty contexts. An empty batch must suit any number of
+            # features, so it is passed as an empty list.
+            contexts = len(positions) or []
+        layout, rows = self._contexts(contexts, learn=True)
         if self._arm_features is not None:
             rows = self._arm_features[positions]
-        return self._learn_rows(layout, positions, rows, rewards, **more)
+        return self._learn_rows(layout, positions, rows, rewards, **options)
 
     def _options(self, layout: Layout) -> dict[str, Any]:
         options = super()._options(layout)
-        if self._own_temperatures:
+        if self._arm_temperatures:
             options["temperature"] = self._temperatures()
         return options
 
     def _temperatures(self) -> list[float]:
         common = self._settings.temperature or 1.0
-        return [self._own_temperatures.get(arm, common) for arm in self._arms]
+        return [self._arm_temperatures.get(arm, common) for arm in self._arms]
 
     def _set_temperature(self, value: float | Mapping[Any, float] | None) -> None:
         with self._lock:
-            own = {}
+            by_arm = {}
             if isinstance(value, Mapping):
-                own, value = per_arm.own_temperatures(value, self._positions), None
+                by_arm = per_arm.checked_temperatures(value, self._positions)
+                value = None
             common = None if value is None else checks.positive("temperature", value)
-            self._own_temperatures = own
+            self._arm_temperatures = by_arm
             self._change(temperature=common)
 
     def _models(self) -> Model | dict[Label, Model]:
-        own = self._own_models
-        return {arm: own.get(arm, self._model) for arm in self._arms} if own else self._model
+        if not self._arm_models:
+            return self._model
+        return {arm: self._arm_models.get(arm, self._model) for arm in self._arms}
 
-    def _runs(self) -> list[tuple[Spec, int]]:
-        runs = groupby(self._arms, self._own_models.get)
-        return [(spec_of(own) if own else self._spec, len(list(arms))) for own, arms in runs]
+    def _model_runs(self) -> list[tuple[Spec, int]]:
+        runs = groupby(self._arms, self._arm_models.get)
+        return [(spec_of(model) if model else self._spec, len(list(arms))) for model, arms in runs]
 
     def _set_arms(self, arms: tuple[Label, ...]) -> None:
         self._arms = arms
         self._positions = {arm: position for position, arm in enumerate(arms)}
         self._arm_reader = _core.ArmReader(self._positions, terms.in_plain_form)
 
-    def _among(self, features: Rows, eligible: Any, values: Any, costs: Any) -> Question:
-        """Return the question for the eligible arms. Their own features replace the context's."""
+    def _question_among(self, features: Rows, eligible: Any, values: Any, costs: Any) -> Question:
+        """Return the question for the eligible arms. Any `arm_features` replace `features`."""
         table = self._arm_features
         positions, amounts = self._arm_reader.read(eligible, values, costs, self._minimizes)
-        worth = amounts.reshape(2, -1) if len(amounts) else None
-        if not positions:
-            return features if table is None else table, None, worth, self._arms
+        values_and_costs = amounts.reshape(2, -1) if len(amounts) else None
+        if not positions:  # Every arm is eligible.
+            return features if table is None else table, None, values_and_costs, self._arms
         labels = [self._arms[position] for position in positions]
-        return features if table is None else table[positions], positions, worth, labels
+        return features if table is None else table[positions], positions, values_and_costs, labels
 
     def _question(
         self, asked: Any, eligible: Any, values: Any, costs: Any
     ) -> tuple[Layout, Question]:
         layout, row = self._context(asked)
-        if eligible is values is costs is None and not self._minimizes:
+        if eligible is None and values is None and costs is None and not self._minimizes:
             return layout, (row, None, None, self._arms)
-        return layout, self._among(row, eligible, values, costs)
+        return layout, self._question_among(row, eligible, values, costs)
 
     def _questions(
         self, batch: Any, eligible: Any, values: Any, costs: Any
     ) -> tuple[Layout, list[Question]]:
         layout, rows = self._contexts(batch)
-        table, positions, worth, labels = self._among(rows, eligible, values, costs)
-        own = self._arm_features is not None
+        table, positions, values_and_costs, labels = self._question_among(
+            rows, eligible, values, costs
+        )
+        has_arm_features = self._arm_features is not None
         return layout, [
-            (table if own else rows[i], positions, worth, labels) for i in range(len(rows))
+            (table if has_arm_features else rows[i], positions, values_and_costs, labels)
+            for i in range(len(rows))
         ]
 
     def _context(self, context: Any, learn: bool = False) -> tuple[Layout, Rows]:
-        """Return what the core takes for one decision: a row, or a row for each arm."""
+        """Return the layout, and the core's input for one decision: a row, or a row for each arm.
+
+        If `learn`, the encoding adds the names that are new.
+        """
         layout = self._layout
         if self._arm_features is not None:
             if context is not None:
                 raise ValueError("this policy has arm_features, so it takes no context")
             return layout, self._arm_features
         if context is None and layout.own.width == 0 and layout.own.encoding is None:
-            return layout, self._blank
+            return layout, self._blank_context
         if not is_array(context, layout.shape):
             own, context = layout.own.read_row(context, "the context", self._capacity, learn)
             layout = self._layout_for(own)
-        return layout, self._blank if self._spec.vector_rewards and not layout.width else context
+        if self._spec.vector_rewards and not layout.width:
+            return layout, self._blank_context
+        return layout, context
 
     def _contexts(self, contexts: Any, learn: bool = False) -> tuple[Layout, Rows]:
+        """Return the layout, and a row for each context. A count stands for empty contexts."""
         if contexts is None:
             raise TypeError("contexts is None; without contexts, pass the number of decisions")
         if isinstance(contexts, list | tuple) and contexts and all(c is None for c in contexts):
             contexts = len(contexts)
         if isinstance(contexts, numbers.Integral):
-            checks.fits_in_memory("the decisions", 50 * checks.count("contexts", contexts, low=0))
+            decisions = checks.count("contexts", contexts, low=0)
+            checks.fits_in_memory("the decisions", _BYTES_PER_DECISION * decisions)
             contexts = np.empty((int(contexts), 0))
         if self._arm_features is not None:
             if np.size(contexts):
@@ -521,7 +565,7 @@ class ThompsonSampling(ThompsonBase):
         own, rows = self._layout.own.read_rows(contexts, "contexts", self._capacity, learn)
         layout = self._layout_for(own)
         if self._spec.vector_rewards and not layout.width:
-            return layout, np.tile(self._blank, (len(rows), 1))
+            return layout, np.tile(self._blank_context, (len(rows), 1))
         checks.finite("contexts", dense_part(rows), ndim=2)
         return layout, rows
 
@@ -532,7 +576,7 @@ class ThompsonSampling(ThompsonBase):
     def _adopt(self, columns: Sequence[Column], items: Sequence[Column] = ()) -> None:
         self._layout = self._layout._replace(own=self._planned(columns))
 
-    def _read_batch(self, contexts: Any, candidates: Any) -> tuple[Layout, Rows, Offer]:
+    def _read_batch(self, contexts: Any, candidates: Any) -> tuple[Layout, Rows, ContextToFeatures]:
         layout, rows = self._contexts(contexts)
         fixed = self._arm_features
         return layout, rows, lambda row: row if fixed is None else fixed
@@ -544,32 +588,34 @@ class ThompsonSampling(ThompsonBase):
                 arrays["arm_features"] = self._arm_features
             header["arms"] = self._arms
             header["arm_models"] = [
-                (arm, descriptions.model_to_json(own)) for arm, own in self._own_models.items()
+                (arm, descriptions.model_to_json(model)) for arm, model in self._arm_models.items()
             ]
-            header["arm_temperatures"] = list(self._own_temperatures.items())
+            header["arm_temperatures"] = list(self._arm_temperatures.items())
             return header, arrays
 
     def _restore(self, header: dict[str, Any], arrays: dict[str, Floats], model: Any) -> None:
         self._set_arms(checks.labels(header["arms"]))
         table = arrays.pop("arm_features", None)
         self._arm_features = None if table is None else table.reshape(len(self._arms), -1).copy()
-        self._own_temperatures = per_arm.own_temperatures(
+        self._arm_temperatures = per_arm.checked_temperatures(
             dict(header["arm_temperatures"]), self._positions
         )
-        alone = model is not None and not isinstance(model, Mapping)
-        if alone and header["arm_models"] and spec_of(model).holds_code:
+        is_single_model = model is not None and not isinstance(model, Mapping)
+        if is_single_model and header["arm_models"] and spec_of(model).holds_code:
             raise ValueError("its arms had their own models: pass model= a mapping from every arm")
         given = (
-            per_arm.own_models(model, self._positions)
+            per_arm.checked_models(model, self._positions)
             if isinstance(model, Mapping)
             else dict.fromkeys(self._arms, model)
         )
-        self._own_models = {
+        self._arm_models = {
             arm: descriptions.model_from_json(saved, given[arm])
             for arm, saved in header["arm_models"]
         }
-        if others := [arm for arm in self._arms if arm not in self._own_models]:
-            super()._restore(header, arrays, given[others[0]])
+        # The base class restores the default model. If no arm uses it, the first arm's stands in.
+        arms_with_default = [arm for arm in self._arms if arm not in self._arm_models]
+        if arms_with_default:
+            super()._restore(header, arrays, given[arms_with_default[0]])
         else:
             first, saved = header["arm_models"][0]
             super()._restore(header | {"model": saved}, arrays, given[first])

@@ -21,12 +21,12 @@ def checked_limits(limits: Any) -> dict[str, float]:
         raise TypeError(f"limits must be a mapping from names to numbers, not {limits!r:.60}")
     if not all(isinstance(name, str) for name in limits or ()):
         raise TypeError("a limit's name must be a str")
-    return {
-        str.__str__(name): checks.number(
-            f"the limit {name!r}", checks.amount(f"the limit {name!r}", x), low=0
-        )
-        for name, x in (limits or {}).items()
-    }
+    checked = {}
+    for name, limit in (limits or {}).items():
+        plain_name = str.__str__(name)  # A subclass of str, such as an enum, becomes a plain str.
+        description = f"the limit {name!r}"
+        checked[plain_name] = checks.number(description, checks.amount(description, limit), low=0)
+    return checked
 
 
 def checked_usage(usage: Usage, names: Sequence[str]) -> dict[str, float]:

@@ -14,14 +14,15 @@ _CHALLENGE = {"WWW-Authenticate": 'Basic realm="ulmc", charset="UTF-8"'}
 
 
 def check_access(token: str | None, method: str, path: str, headers: Headers) -> None:
-    """Raise the answer for a request that may not go on."""
+    """Raise an HTTPException if the request lacks the token, or comes from another site."""
     if token and path != "/health":
         given = _token_in(headers.get("authorization", ""))
         if not hmac.compare_digest(given, os.fsencode(token)):
             cause = "this route needs the token from ULMC_TOKEN, as `Authorization: Bearer TOKEN`"
             raise HTTPException(401, cause, _CHALLENGE)
-    # A browser would send another site's request to this host, with any password that it holds.
-    if method == "POST" and (origin := headers.get("origin")) is not None:
+    # This stops cross-site request forgery: a browser adds its stored password to any site's POST.
+    origin = headers.get("origin")
+    if method == "POST" and origin is not None:
         with suppress(ValueError):
             if urlsplit(origin).netloc == headers.get("host"):
                 return
@@ -29,10 +30,12 @@ def check_access(token: str | None, method: str, path: str, headers: Headers) ->
 
 
 def _token_in(authorization: str) -> bytes:
+    """Return the bearer token or the Basic password, or nothing if there is neither."""
     scheme, _, credentials = authorization.partition(" ")
     if scheme.lower() == "bearer":
         return credentials.strip().encode("latin-1")
     if scheme.lower() == "basic":
         with suppress(ValueError):
-            return base64.b64decode(credentials).partition(b":")[2]
+            _, _, password = base64.b64decode(credentials).partition(b":")
+            return password
     return b""

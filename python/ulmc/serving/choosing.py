@@ -1,14 +1,15 @@
-"""A decision, with the record of what it was made of.
+"""Making a decision, and recording what it was chosen from.
 
 That record, the decision's `offer`, is a JSON object. An arm is named by its label, and a shared
 policy's candidate by `candidate_key`.
 
-    probabilities  pairs of an arm and its probability, with the holdout included. Of very many,
-                   only the likeliest, the chosen one and the control.
+    probabilities  pairs of an arm and its probability, with the holdout included. If there are
+                   very many, only the likeliest, the chosen one and the control are listed.
     more           how many eligible arms those pairs leave out; absent if none
-    eligible       the eligible arms, if the caller chose them; of a shared policy, always. Of very
-                   many candidates, absent.
-    values, costs  pairs of an arm and its number, if they were given
+    eligible       the eligible arms, if the caller gave them. For a shared policy, always the
+                   eligible candidates, unless there are very many.
+    values, costs  pairs of an arm and its number, if they were given, unless there are very many
+                   candidates
     holdout        the share of such decisions that the holdout got; absent if none
     slots          the length of its slate; absent if it is on none
     prices         each limit's price in that worker; absent if there are no limits
@@ -27,10 +28,11 @@ from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.serving.settings import ServiceSettings
 from ulmc.support import checks
 
-_MOST_PROBABILITIES = 32
-_MOST_CANDIDATES = 100  # that are named one by one
+_MOST_PROBABILITIES = 32  # An offer lists all the probabilities of up to this many choices.
+_LIKELIEST_LISTED = 8  # Of more choices, it lists this many of the likeliest.
+_MOST_CANDIDATES = 100  # It lists the eligible candidates only if there are at most this many.
 
-# The system's own entropy: no seed of the user's, and no fork, makes two workers alike.
+# Draws use the system's entropy, so that neither a seed nor a fork makes two workers choose alike.
 _random = random.SystemRandom()
 
 
@@ -44,14 +46,19 @@ class Choice(NamedTuple):
 def choose(
     policy: Any, settings: ServiceSettings, asked: Any, options: dict[str, Any], slots: int | None
 ) -> list[Choice]:
-    """Return one choice, or one for each of a slate's `slots`, among those that are left."""
+    """Return one choice or, for a slate, a different choice for each of its `slots`.
+
+    `asked` is the context or, for a shared policy, the candidates.
+    """
     if options.get("floor") is None:
         options = options | {"floor": settings.floor}
-    chances = policy._offer(asked, options)
+    chances = policy._decision_probabilities(asked, options)
     if slots is not None and slots > len(chances):
         raise ValueError(f"k is {slots}, but there are only {len(chances)} eligible choices")
     names = _Names(policy, asked)
-    offer = _offer(names, list(chances), options) | ({} if slots is None else {"slots": slots})
+    offer = _offer(names, list(chances), options)
+    if slots is not None:
+        offer["slots"] = slots
     if policy.limits:
         offer["prices"] = policy._budget.price_list()
     holdout = settings.holdout if settings.control in chances else 0
@@ -60,9 +67,10 @@ def choose(
     for slot in range(slots or 1):
         if slot > 0:
             left = [arm for arm in chances if arm != choices[-1].arm]
-            chances = policy._offer(asked, options | {"eligible": left})
+            chances = policy._decision_probabilities(asked, options | {"eligible": left})
         (arm,) = _random.choices(list(chances), list(chances.values()))
         if slot == 0 and holdout:
+            # The logged probabilities are those of the mixture of the holdout and the policy.
             arm = settings.control if is_holdout else arm
             chances = {each: (1 - holdout) * chance for each, chance in chances.items()}
             chances[settings.control] += holdout
@@ -78,44 +86,48 @@ def candidate_key(stored: str) -> str:
 
 
 def stored_candidate(candidates: Any, row: int) -> str:
+    """Return a candidate as the JSON text that the database stores."""
     plain = to_plain(row_of(candidates, row))
-    if isinstance(plain, dict) and "named" in plain:  # the order of its keys is no part of it
+    if isinstance(plain, dict) and "named" in plain:
+        # Sorted keys give a candidate the same text, whatever order they came in.
         plain["named"].sort(key=lambda pair: str(pair[0]))
     return json.dumps(plain)
 
 
 class _Names(dict[Any, Any]):
-    """How an offer names each arm or candidate."""
+    """Maps a choice to its name in an offer: an arm to its label, and a row to its key."""
 
     def __init__(self, policy: Any, candidates: Any) -> None:
-        self.are_rows = isinstance(policy, SharedThompsonSampling)
+        self.is_shared = isinstance(policy, SharedThompsonSampling)
         self._candidates = candidates
 
     def __missing__(self, arm: Any) -> Any:
-        if not self.are_rows:
+        if not self.is_shared:
             return arm
         self[arm] = candidate_key(stored_candidate(self._candidates, arm))
         return self[arm]
 
 
 def _offer(names: _Names, eligible: Sequence[Any], options: dict[str, Any]) -> dict[str, Any]:
-    """The policy has checked the options already."""
+    """Return an offer's `eligible`, `values` and `costs`. The policy has checked them already."""
     offer: dict[str, Any] = {}
-    if names.are_rows and len(eligible) > _MOST_CANDIDATES:
+    if names.is_shared and len(eligible) > _MOST_CANDIDATES:
         return offer
-    if names.are_rows or options.get("eligible") is not None:
+    if names.is_shared or options.get("eligible") is not None:
         offer["eligible"] = [names[arm] for arm in eligible]
     for name in ("values", "costs"):
-        if (given := options.get(name)) is None:
+        given = options.get(name)
+        if given is None:
             continue
-        amounts = dict(enumerate(checks.floats(name, given)) if names.are_rows else given.items())
+        amounts = dict(enumerate(checks.floats(name, given)) if names.is_shared else given.items())
         offer[name] = [[names[arm], float(amounts[arm])] for arm in eligible if arm in amounts]
     return offer
 
 
 def _probabilities(names: _Names, chances: dict[Any, float], kept: set[Any]) -> dict[str, Any]:
+    """Return an offer's `probabilities` and `more`. The arms in `kept` are always listed."""
     if len(chances) <= _MOST_PROBABILITIES:
         return {"probabilities": [[names[arm], chance] for arm, chance in chances.items()]}
-    kept |= set(heapq.nlargest(_MOST_PROBABILITIES // 4, chances, key=chances.__getitem__))
+    kept |= set(heapq.nlargest(_LIKELIEST_LISTED, chances, key=chances.__getitem__))
     pairs = [[names[arm], chance] for arm, chance in chances.items() if arm in kept]
     return {"probabilities": pairs, "more": len(chances) - len(pairs)}

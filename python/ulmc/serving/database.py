@@ -1,4 +1,4 @@
-"""Connections that fail clearly and soon, come back by themselves, and survive a fork."""
+"""Database connections that time out with a clear error, reconnect, and survive a fork."""
 
 import os
 import re
@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from ulmc.serving.sqlite import SqliteFile
 
-_SECONDS = 5  # that a call waits for a server, or for one of its locks
+_SECONDS = 5  # the longest that a call waits for a PostgreSQL server, or for one of its locks
 
 
 class Database:
@@ -19,7 +19,7 @@ class Database:
         try:
             self.url = sa.make_url(url)
         except (sa.exc.ArgumentError, ValueError):
-            # The library's own message may quote a password.
+            # SQLAlchemy's message may quote a password.
             raise ValueError("url must be like sqlite:///service.db") from None
         if self.url.drivername in ("postgres", "postgresql"):
             self.url = self.url.set(drivername="postgresql+psycopg")
@@ -64,8 +64,12 @@ class Database:
             return connection.execute(statement, parameters).rowcount
 
     def insert(self, table: sa.Table, rows: list[dict[str, Any]]) -> None:
-        """Insert rows of plain values. SQLAlchemy's own way would take as long as SQLite does."""
-        statement = _insertion(table.name, tuple(rows[0]), ":{}" if self.is_sqlite else "%({})s")
+        """Insert rows of plain values.
+
+        This uses raw SQL, since SQLAlchemy's overhead would take as long as SQLite's work.
+        """
+        placeholder = ":{}" if self.is_sqlite else "%({})s"
+        statement = _insertion(table.name, tuple(rows[0]), placeholder)
         with self.writing() as connection:
             connection.exec_driver_sql(statement, rows)
 
@@ -79,6 +83,7 @@ class Database:
         if self._file is not None:
             self._file.close()
         else:
+            # A forked child must not close its parent's connections.
             self._engine.dispose(close=self._process == os.getpid())
 
     def _options(self) -> dict[str, Any]:
@@ -98,11 +103,15 @@ class Database:
 
     @contextmanager
     def _transaction(self, writes: bool) -> Iterator[sa.Connection]:
-        """A broken constraint is the caller's to handle. Any other failure is a ConnectionError."""
+        """Yield a connection in a transaction.
+
+        A violated constraint raises IntegrityError. Any other failure of the database raises
+        ConnectionError.
+        """
         if self._closed:
             raise ValueError("the service is closed")
         if self._process != os.getpid() and not self.is_sqlite:
-            self._engine.dispose(close=False)  # the connections are the parent's
+            self._engine.dispose(close=False)  # After a fork, the connections are the parent's.
             self._process = os.getpid()
         try:
             with self._file.turn(writes) if self._file else self._engine.begin() as connection:

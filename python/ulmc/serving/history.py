@@ -19,28 +19,33 @@ from ulmc.support.times import Time
 
 
 class History(NamedTuple):
-    own: Any  # id, time, arm, probability, reward, slot, slate and holdout
-    contexts: Any
-    candidates: Any
+    """The stored decisions. Each field has one row or item for each decision."""
+
+    own: Any  # a data frame of id, time, arm, probability, reward, slot, slate and holdout
+    contexts: Any  # a data frame of the context's features
+    candidates: Any  # a data frame of the chosen candidate's features
     keys: Any  # how the offers name the chosen arm or candidate
     offers: Any  # dicts, as choosing.py describes; empty for a decision of schema 1
-    is_final: Any  # its wait is over, and the policy did not refuse it
+    is_final: Any  # its wait is over, the policy did not refuse it, and it is not in the future
     is_late: Any  # a reward came after its wait
     usages: Any  # dicts, by limit
 
     def frame(self) -> Any:
-        """Return one table, without the columns that say nothing.
+        """Return everything as one data frame, without the columns that are unused.
 
-        A feature whose name is taken gets its table's name in front.
+        A feature whose name is already taken gets the prefix "context." or "candidate.".
         """
-        own = self.own
-        unused = {"slot": not own["slot"].any(), "holdout": not own["holdout"].any()}
-        unused["slate"] = own["slate"].isna().all()
-        frame = own.drop(columns=[name for name in unused if unused[name]])
+        is_unused = {
+            "slot": not self.own["slot"].any(),
+            "holdout": not self.own["holdout"].any(),
+            "slate": self.own["slate"].isna().all(),
+        }
+        frame = self.own.drop(columns=[name for name in is_unused if is_unused[name]])
         for name in ("eligible", "values", "costs", "probabilities"):
             cells = [offer.get(name) for offer in self.offers]
-            # The one probability of a lone arm has a column already.
-            if any(len(cell) > (name == "probabilities") for cell in cells if cell):
+            # A single probability would only repeat the column `probability`.
+            shortest_shown = 2 if name == "probabilities" else 1
+            if any(len(cell) >= shortest_shown for cell in cells if cell):
                 frame[name] = cells if name == "eligible" else [x and dict(x) for x in cells]
         if any(self.usages):
             frame["usage"] = self.usages
@@ -65,7 +70,7 @@ def read_history(
     if settings.default_reward is not None:
         rewards = rewards.mask(rewards.isna() & is_open & ~is_waiting, settings.default_reward)
     arms = [json.loads(arm) for arm in stored["arm"]]
-    own = stored[["id"]].assign(
+    basics = stored[["id"]].assign(
         time=pd.to_datetime(stored["time"].astype(float), unit="s", utc=True),
         arm=label_index(arms),
         probability=stored["probability"],
@@ -82,14 +87,14 @@ def read_history(
         json.loads(offer) if isinstance(offer, str) else {} for offer in stored["offer"]
     ]
     # A decision from a clock that was ahead would make a fit forget all the others.
-    is_sound = (stored["outcome"] != "refused") & (stored["time"] <= now + CLOCK_SLACK)
+    is_usable = (stored["outcome"] != "refused") & (stored["time"] <= now + CLOCK_SLACK)
     return History(
-        own,
+        basics,
         _features(stored["context"]),
         _features(stored["candidate"]),
-        pd.Series(keys, own.index, object),
-        pd.Series(offers, own.index, object),
-        ~is_waiting & is_sound,
+        pd.Series(keys, basics.index, object),
+        pd.Series(offers, basics.index, object),
+        ~is_waiting & is_usable,
         stored["late_rewards"] > 0,
         [json.loads(usage) if isinstance(usage, str) else {} for usage in stored["usage"]],
     )
@@ -100,6 +105,7 @@ def _features(cells: Any) -> Any:
 
 
 def _named(cell: Any) -> dict[Any, Any]:
+    """Return a stored context or candidate as a dict. Unnamed features are x0, x1 and so on."""
     try:
         plain = json.loads(cell)
         if "\\ud" in cell:  # half of a surrogate pair is valid JSON, but no data frame can hold it

@@ -10,7 +10,7 @@ import json
 import logging
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -28,25 +28,39 @@ from ulmc.support.errors import BadInput
 # Hosts' clocks may differ by so many seconds. A time further ahead shows that one has jumped.
 CLOCK_SLACK = 60.0
 
-_BATCH = 5000  # decisions; with more, workers wait for SQLite's lock
-# A checkpoint is written once there is a new decision for this many of its bytes. Until then, a new
-# learner replays them. So writing costs in proportion to the decisions, and not to all the history.
+_BATCH = 5000  # decisions at once; a larger batch makes workers wait for SQLite's lock
+# A checkpoint is due when the decisions since the last one, at this many bytes each, add up to its
+# size. So the cost of writing grows with the new decisions, and not with all the history. A new
+# learner replays the decisions that came after the checkpoint.
 _BYTES_A_DECISION = 4000
 
 # Given the whole policy, returns the one to publish.
 Change = Callable[[Any], Any]
 
 
+class _Lesson(NamedTuple):
+    """A stored decision, decoded for `update_many`."""
+
+    id: str
+    played: Any  # the arm, or a shared policy's candidate
+    reward: float | None
+    context: Any
+    time: float
+    usage: dict[str, float]
+    slot: int
+
+
 class Learner:
     def __init__(self, database: Database, follower: Follower) -> None:
         self._database = database
         self._follower = follower
-        # A published version, its stamp and the whole policy. Threads need no lock: like
-        # processes, all but one of them lose when they publish.
-        self._kept: dict[str, tuple[int, str, Any]] = {}
+        # The key "state" holds the version, stamp and whole policy that this learner last
+        # published. Only one thread can pop it, so there is no lock. Threads that race are like
+        # processes that do: only one succeeds in publishing.
+        self._cache: dict[str, tuple[int, str, Any]] = {}
 
     def learn(self) -> int:
-        """Return how many decisions were learned, of those whose wait was over at the start."""
+        """Learn the decisions whose wait is over at the start of the call. Return how many."""
         (settings,) = self._database.rows(schema.settings.select())
         now = time.time()
         if (settings.learned_until or 0) > now + CLOCK_SLACK:
@@ -63,12 +77,16 @@ class Learner:
         """
         while True:
             version, stamp = self._database.rows(heading("published"))[0]
-            policy = self._take(version, stamp)
+            policy = self._take_policy(version, stamp)
             if policy and self._publish(version, change(policy), statements, checkpoint=True):
                 return
 
     def replace(self, policy: Any, has_learned: Any) -> None:
-        """Publish another policy. It is not taught the decisions that meet `has_learned`."""
+        """Publish another policy.
+
+        `has_learned` is an SQL condition for the decisions that it already knows. Those are marked
+        as learned, so that it is not taught them again.
+        """
         while True:
             version = self._database.rows(heading("published"))[0].version
             pending = decisions.update().where(decisions.c.batch <= WAITING, has_learned)
@@ -79,6 +97,7 @@ class Learner:
                 return
 
     def _learn_until(self, latest: float, default_reward: float | None) -> int:
+        """Learn the decisions up to the time `latest`, in batches. Return how many."""
         due = decisions.c.batch == WAITING, decisions.c.time <= latest
         oldest = sa.select(decisions.c.id).where(*due).order_by(decisions.c.time).limit(_BATCH)
         # Two learners that lock the same rows in another order would wait for each other.
@@ -94,7 +113,10 @@ class Learner:
             rows = self._decisions(decisions.c.batch == CLOSED)
             if not rows and not closed:
                 return learned
-            if not rows or not (policy := self._take(version, stamp)):
+            if not rows:
+                continue  # Another learner has learned the ones that were just closed.
+            policy = self._take_policy(version, stamp)
+            if not policy:
                 continue
             outcomes = teach(policy, rows)
             marks = _marks(outcomes, version + 1, rows[-1].time)
@@ -107,14 +129,16 @@ class Learner:
         query = decisions.select().where(*conditions).order_by(decisions.c.time).limit(_BATCH)
         return self._database.rows(query)
 
-    def _take(self, version: int, stamp: str) -> Any:
+    def _take_policy(self, version: int, stamp: str) -> Any:
         """Return the whole policy at this version, or None if that is already out of date."""
-        # It is taken out, since it is about to change.
-        reached, own_stamp, policy = self._kept.pop("state", (-1, "", None))
-        if (reached, own_stamp) == (version, stamp):
+        # The policy leaves the cache, since the caller is about to change it.
+        reached, cached_stamp, policy = self._cache.pop("state", (-1, "", None))
+        if (reached, cached_stamp) == (version, stamp):
             return policy
-        # A kept policy that is not behind the database is from before a backup was restored.
-        if not self._database.rows(heading("checkpoint"))[0].version <= reached < version:
+        # The cached policy can catch up only if it is no older than the checkpoint, and older than
+        # the published version. If it is not older than that, a backup may have been restored.
+        checkpoint_version = self._database.rows(heading("checkpoint"))[0].version
+        if not checkpoint_version <= reached < version:
             reached, _, data = policy_files.read(self._database, "checkpoint")
             policy = unpack(data, self._follower.like)
         for batch in range(reached + 1, version + 1):
@@ -124,31 +148,34 @@ class Learner:
 
     def _is_checkpoint_due(self, new_decisions: int) -> bool:
         size = sa.func.length(policies.c.data) + sa.cast(policies.c.parts, sa.Double) * PART_BYTES
-        ((saved, _, saved_bytes),) = self._database.rows(heading("checkpoint", size))
-        since = sa.select(sa.func.count()).where(decisions.c.batch > saved)
+        ((version, _, checkpoint_bytes),) = self._database.rows(heading("checkpoint", size))
+        since = sa.select(sa.func.count()).where(decisions.c.batch > version)
         ((unsaved,),) = self._database.rows(since)
-        return bool((unsaved + new_decisions) * _BYTES_A_DECISION >= saved_bytes)
+        return bool((unsaved + new_decisions) * _BYTES_A_DECISION >= checkpoint_bytes)
 
     def _publish(
         self, version: int, policy: Any, statements: Sequence[Any], checkpoint: bool
     ) -> bool:
-        """Return False, and change nothing, if another learner has published since `version`."""
+        """Publish the policy as the next version, and run the `statements` in that transaction.
+
+        Return False, and publish nothing, if another learner has published since `version`.
+        """
         files = loadable_files(policy, checkpoint)
-        heads = {
+        policy_rows = {
             name: policy_files.stage(self._database, data, version + 1)
             for name, data in files.items()
         }
-        heads["published"] |= spending_of(policy)
+        policy_rows["published"] |= spending_of(policy)
         with self._database.writing() as connection:
             newest = policies.update().filter_by(name="published", version=version)
-            if not connection.execute(newest.values(heads["published"])).rowcount:
+            if not connection.execute(newest.values(policy_rows["published"])).rowcount:
                 return False
             if checkpoint:
                 saved = policies.update().filter_by(name="checkpoint")
-                connection.execute(saved.values(heads["checkpoint"]))
+                connection.execute(saved.values(policy_rows["checkpoint"]))
             for statement in statements:
                 connection.execute(statement)
-        self._kept["state"] = version + 1, heads["published"]["stamp"], policy
+        self._cache["state"] = version + 1, policy_rows["published"]["stamp"], policy
         policy_files.drop_unused(self._database, version + 1)
         return True
 
@@ -156,43 +183,51 @@ class Learner:
 def teach(
     policy: Any, rows: Sequence[Any], narrow: Callable[[Any], Any] = lambda context: context
 ) -> dict[str, str]:
-    """Return each decision's outcome. The policy sees what `narrow` leaves of a context."""
+    """Teach the policy some stored decisions, and return each one's outcome by its id.
+
+    `narrow` takes a context, and returns the part that the policy is to see.
+    """
     is_shared = isinstance(policy, SharedThompsonSampling)
     arms = set(() if is_shared else policy.arms)
-    names, takes_slots = policy._usage_names, policy._takes_slots
+    limit_names = policy._usage_names
+    takes_slots = policy._takes_slots
     outcomes = {}
-    lessons: list[Any] = []
-    unrewarded: list[Any] = []
+    lessons: list[_Lesson] = []
+    unrewarded: list[_Lesson] = []
     for row in rows:
         try:
             played = from_plain(json.loads(row.candidate if is_shared else row.arm))
             is_known = is_shared or played in arms
             if row.reward is None or not is_known:
                 outcomes[row.id] = "skipped" if row.reward is None else "arm_removed"
-            if is_known and (row.reward is not None or names):
+            if is_known and (row.reward is not None or limit_names):
                 context = narrow(from_plain(json.loads(row.context)))
                 # A policy that was published since may lack a limit, or take no slots.
                 used = json.loads(row.usage or "{}")
-                usage = {name: used[name] for name in names if name in used}
+                usage = {name: used[name] for name in limit_names if name in used}
                 slot = row.slot if takes_slots else 0
-                lesson = row.id, played, row.reward, context, row.time, usage, slot
+                lesson = _Lesson(row.id, played, row.reward, context, row.time, usage, slot)
                 (unrewarded if row.reward is None else lessons).append(lesson)
         except (ValueError, TypeError, LookupError):
             outcomes[row.id] = "refused"
-    if names:
-        policy._budget.count += len(rows)  # the workers decided these in its name
-    outcomes |= _learn_what_is_sound(policy, lessons)
-    # A decision without a reward has used something all the same.
-    return _learn_what_is_sound(policy, unrewarded) | outcomes
+    if limit_names:
+        # The workers made these decisions, so this copy of the policy has not counted them.
+        policy._budget.count += len(rows)
+    outcomes |= _learn_valid(policy, lessons)
+    # A decision without a reward still teaches its usage. Its outcome stays "skipped".
+    return _learn_valid(policy, unrewarded) | outcomes
 
 
 def loadable_files(policy: Any, checkpoint: bool) -> dict[str, bytes]:
-    """Return a policy's files by name. One that no worker could load would stop the service."""
+    """Return the policy's "published" file and, if asked, its "checkpoint" file.
+
+    Each is loaded as a test, since a file that no worker can load would stop the service.
+    """
     slim, whole = policy._pack(whole=checkpoint)
     files = {"published": slim} | ({"checkpoint": whole} if checkpoint else {})
     for data in files.values():
         try:
-            unpack(data, policy)
+            unpack(data, policy)  # raises if the file cannot be loaded
         except ValueError as error:
             raise ValueError(
                 f"the policy was not published, as it cannot be loaded: {error}"
@@ -218,7 +253,10 @@ def _marks(outcomes: dict[str, str], version: int, latest: float) -> list[Any]:
 
 
 def _with_clock_reset(policy: Any) -> Any:
-    """A policy that has seen a time in the future would take every new row for an ancient one."""
+    """Reset the policy's clock, by removing its half-life and assigning it again.
+
+    A policy that has seen a time in the future would otherwise take every new row for an old one.
+    """
     logging.getLogger("ulmc").warning("warning: a clock has jumped: going on from the present")
     half_life = policy.half_life
     policy.half_life = None
@@ -226,9 +264,13 @@ def _with_clock_reset(policy: Any) -> Any:
     return policy
 
 
-def _learn_what_is_sound(policy: Any, lessons: list[Any]) -> dict[str, str]:
-    """A policy refuses a batch whole, so drop the row that it names, or else halve the batch."""
-    # A fault in the user's functions is no row's, and must not use the decisions up.
+def _learn_valid(policy: Any, lessons: list[_Lesson]) -> dict[str, str]:
+    """Teach the lessons that the policy accepts, and return each one's outcome by its id.
+
+    A policy refuses a whole batch for one bad row. So drop the row that the error names or, if it
+    names none, try each half of the batch.
+    """
+    # An error in the user's functions propagates, so that valid decisions are not marked refused.
     refusals = BadInput if policy._spec.holds_code else (ValueError, TypeError, ArithmeticError)
     outcomes: dict[str, str] = {}
     while lessons:
@@ -244,10 +286,10 @@ def _learn_what_is_sound(policy: Any, lessons: list[Any]) -> dict[str, str]:
             row = 0 if len(lessons) == 1 else getattr(error, "row", None)
             if row is None:
                 half = len(lessons) // 2
-                outcomes |= _learn_what_is_sound(policy, lessons[:half])
-                return outcomes | _learn_what_is_sound(policy, lessons[half:])
+                outcomes |= _learn_valid(policy, lessons[:half])
+                return outcomes | _learn_valid(policy, lessons[half:])
             logging.getLogger("ulmc").warning(
                 f"refused decision {ids[row]}: {getattr(error, 'reason', error)}"
             )
-            outcomes[lessons.pop(row)[0]] = "refused"
+            outcomes[lessons.pop(row).id] = "refused"
     return outcomes

@@ -39,6 +39,7 @@ def count_request(route: str, status: int, seconds: float) -> None:
 
 
 def count_decision(arm: Any) -> None:
+    # Encoding replaces half of a surrogate pair, which is not valid UTF-8.
     _series(_DECISIONS, str(arm).encode(errors="replace").decode()).inc()
 
 

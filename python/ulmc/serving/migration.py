@@ -28,7 +28,7 @@ def has_service(database: Database) -> bool:
 
 
 def open_database(url: Any) -> Database:
-    """Return the database of an existing service, up to date."""
+    """Open the database of an existing service, and migrate it if necessary."""
     database = Database(url)
     try:
         prepare(database, None)
@@ -39,7 +39,11 @@ def open_database(url: Any) -> Database:
 
 
 def prepare(database: Database, start: Callable[[sa.Connection], None] | None) -> bool:
-    """Return whether the database held a service already. If not, `start` may fill it."""
+    """Bring the tables up to date, and return whether the database held a service already.
+
+    If it did not, create the tables, and call `start` to fill them. Without `start` that is an
+    error.
+    """
     if start is None and not has_service(database):
         raise ValueError(
             f"{database} has no policy yet: start it with `ulmc serve` or Service(url, policy)"
@@ -56,15 +60,17 @@ def prepare(database: Database, start: Callable[[sa.Connection], None] | None) -
     for attempt in range(1, _ATTEMPTS):
         try:
             return _create_or_migrate(database, start)
-        except ConnectionError:  # a large table can take another process longer than one wait
+        except ConnectionError:  # Another process's migration may outlast one wait for the lock.
             time.sleep(0.05 * attempt)
     return _create_or_migrate(database, start)
 
 
 def _create_or_migrate(database: Database, start: Callable[[sa.Connection], None] | None) -> bool:
+    """Create or migrate the tables under a lock. Return whether there was a service already."""
     with database.writing() as connection:
         if database.is_sqlite:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")  # its driver would not, for a table
+            # The driver does not begin a transaction for CREATE TABLE or ALTER TABLE.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
         else:
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK_KEY)))
         version = _version(connection)
@@ -84,13 +90,14 @@ def _version(connection: sa.Connection) -> int | None:
 
 
 def _from_1(connection: sa.Connection) -> None:
+    """Migrate schema 1 to schema 2."""
     for table in (settings, policies, decisions):
         present = {column["name"] for column in sa.inspect(connection).get_columns(table.name)}
         for column in table.columns:
             if column.name not in present:
                 definition = sa.schema.CreateColumn(column).compile(connection)
                 connection.exec_driver_sql(f"ALTER TABLE {table.name} ADD COLUMN {definition}")
-    if connection.dialect.name == "postgresql":  # SQLite has no lengths
+    if connection.dialect.name == "postgresql":  # SQLite ignores a text column's length.
         connection.exec_driver_sql(f"ALTER TABLE {decisions.name} ALTER COLUMN id TYPE TEXT")
     parts.create(connection)
     _cut_up_files(connection)
@@ -110,15 +117,16 @@ def _from_1(connection: sa.Connection) -> None:
 
 
 def _cut_up_files(connection: sa.Connection) -> None:
+    """Move the end of each long file into `parts`. A file's name serves as its stamp."""
     sizes = sa.select(policies.c.name, sa.func.length(policies.c.data))
     for name, size in connection.execute(sizes).all():
-        own = policies.c.name == name
+        is_this_file = policies.c.name == name
         starts = range(_LONGEST_VALUE, size, _LONGEST_VALUE)
         for number, start in enumerate(starts):
             data = sa.func.substr(policies.c.data, start + 1, _LONGEST_VALUE)
             part = sa.select(policies.c.name, sa.literal(number), policies.c.version, data)
-            connection.execute(parts.insert().from_select(parts.c.keys(), part.where(own)))
+            connection.execute(parts.insert().from_select(parts.c.keys(), part.where(is_this_file)))
         first = sa.func.substr(policies.c.data, 1, _LONGEST_VALUE)
         connection.execute(
-            policies.update().where(own).values(data=first, parts=len(starts), stamp=name)
+            policies.update().where(is_this_file).values(data=first, parts=len(starts), stamp=name)
         )

@@ -1,6 +1,6 @@
 """The files of policies in the database.
 
-A long file is written in parts, each in a transaction of its own, so that workers never wait long
+A long file is written in parts, each in a separate transaction, so that workers never wait long
 for SQLite's lock. The parts belong to no policy until one short transaction points to them.
 """
 
@@ -23,27 +23,28 @@ class File(NamedTuple):
 
 
 def heading(name: str, *more: Any) -> Any:
-    """Return the query for a file's version and stamp."""
+    """Return the query for a file's version, its stamp and any `more` columns."""
     return sa.select(policies.c.version, policies.c.stamp, *more).where(policies.c.name == name)
 
 
 def read(database: Database, name: str) -> File:
-    failed = None
+    """Return the file "published" or "checkpoint", with its parts joined."""
+    incomplete_stamp = None
     while True:
         ((version, stamp, count, first),) = database.rows(
             heading(name, policies.c.parts, policies.c.data)
         )
-        if stamp == failed:
+        if stamp == incomplete_stamp:
             raise ValueError(f"the {name} policy in {database} lacks some of its parts")
-        own = sa.select(parts.c.data).where(parts.c.stamp == stamp)
+        its_parts = sa.select(parts.c.data).where(parts.c.stamp == stamp)
         rest = [
             row.data
             for number in range(count)
-            for row in database.rows(own.where(parts.c.number == number))
+            for row in database.rows(its_parts.where(parts.c.number == number))
         ]
         if len(rest) == count:
             return File(version, stamp, b"".join([first, *rest]))
-        failed = stamp  # most likely a newer file has replaced it meanwhile
+        incomplete_stamp = stamp  # A newer file has probably replaced it, so try again.
 
 
 def split(data: bytes, version: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
@@ -51,18 +52,20 @@ def split(data: bytes, version: int) -> tuple[dict[str, Any], list[dict[str, Any
     stamp = os.urandom(16).hex()
     view = memoryview(data)
     first, *rest = (view[at : at + PART_BYTES] for at in range(0, len(data), PART_BYTES))
-    own = {"stamp": stamp, "version": version}
-    head = own | {"data": first, "parts": len(rest), "time": time.time()}
-    return head, [own | {"number": number, "data": part} for number, part in enumerate(rest)]
+    common = {"stamp": stamp, "version": version}
+    policy_row = common | {"data": first, "parts": len(rest), "time": time.time()}
+    return policy_row, [
+        common | {"number": number, "data": part} for number, part in enumerate(rest)
+    ]
 
 
 def stage(database: Database, data: bytes, version: int) -> dict[str, Any]:
-    """Write a file's parts, and return the row of `policies` that would make it count."""
-    head, rest = split(data, version)
+    """Write a file's parts, and return the row of `policies` that will point to them."""
+    policy_row, rest = split(data, version)
     for part in rest:
         database.change(parts.insert(), part)
         database.give_way()
-    return head
+    return policy_row
 
 
 def drop_unused(database: Database, version: int) -> None:

@@ -21,17 +21,18 @@ from ulmc.support.checks import Label
 
 _LONGEST_ID = 256
 
-_THIS = decisions.c.id == sa.bindparam("key")
-_FIND = sa.select(decisions.c.arm, decisions.c.probability, decisions.c.offer).where(_THIS)
+_HAS_ID = decisions.c.id == sa.bindparam("key")
+_FIND = sa.select(decisions.c.arm, decisions.c.probability, decisions.c.offer).where(_HAS_ID)
 _IS_IN_TIME = decisions.c.batch == WAITING, decisions.c.time >= sa.bindparam("earliest")
-_REWARD = decisions.update().where(_THIS, *_IS_IN_TIME).values(reward_time=sa.bindparam("now"))
+_REWARD = decisions.update().where(_HAS_ID, *_IS_IN_TIME).values(reward_time=sa.bindparam("now"))
 _SET = _REWARD.values(reward=sa.bindparam("value"))
 _ADD = _REWARD.values(reward=sa.func.coalesce(decisions.c.reward, 0.0) + sa.bindparam("value"))
-_TOTAL = sa.select(decisions.c.reward).where(_THIS)
-_LOCK = decisions.update().where(_THIS, *_IS_IN_TIME).values(usage=decisions.c.usage)
-_USAGE = sa.select(decisions.c.usage).where(_THIS)
+_TOTAL = sa.select(decisions.c.reward).where(_HAS_ID)
+# This changes nothing. It locks the row, and its row count says whether the report is in time.
+_LOCK = decisions.update().where(_HAS_ID, *_IS_IN_TIME).values(usage=decisions.c.usage)
+_USAGE = sa.select(decisions.c.usage).where(_HAS_ID)
 _MORE_LATE = decisions.c.late_rewards + sa.bindparam("late")
-_LATE = decisions.update().where(_THIS).values(late_rewards=_MORE_LATE)
+_COUNT_LATE = decisions.update().where(_HAS_ID).values(late_rewards=_MORE_LATE)
 
 
 class Record(NamedTuple):
@@ -48,12 +49,12 @@ class UnknownDecision(ValueError):
 
 
 def new_id() -> str:
-    """Ids that rise with the time keep the index's writes in one place."""
+    """Return a random id that starts with the time, so that inserts go to the end of the index."""
     return f"{int(time.time() * 1e3):012x}{os.urandom(10).hex()}"
 
 
 def checked_id(given: Any) -> str:
-    """Return a caller's id as text, so that 7 and "7" are one."""
+    """Return a caller's id as text, so that 7 and "7" are the same id."""
     if isinstance(given, bool) or not isinstance(given, str | numbers.Integral | uuid.UUID):
         raise TypeError(f"an id must be text or a whole number, not {given!r:.60}")
     key = str.__str__(given) if isinstance(given, str) else str(given)
@@ -63,18 +64,22 @@ def checked_id(given: Any) -> str:
 
 
 def find(database: Database, key: str, slots: int | None) -> list[Record]:
-    """Return the stored decision or, with `slots`, the whole stored slate. It may be none."""
+    """Return the decision with this id, or an empty list if there is none.
+
+    If `slots` is not None, return the whole stored slate, whatever its length.
+    """
     found: list[Record] = []
-    length = 1
+    length = 1  # until a slate's first row gives its true length
     with database.reading() as connection:
         while len(found) < length:
-            own = key if slots is None else f"{key}/{len(found)}"
-            if (row := connection.execute(_FIND, {"key": own}).first()) is None:
+            record_id = key if slots is None else f"{key}/{len(found)}"
+            row = connection.execute(_FIND, {"key": record_id}).first()
+            if row is None:
                 break
-            found.append(Record(own, json.loads(row.arm), row.probability))
+            found.append(Record(record_id, json.loads(row.arm), row.probability))
             if slots is not None:
                 length = json.loads(row.offer or "{}").get("slots", 0)
-    # The decision "a/0" is no slate "a".
+    # A length of 0 means that "a/0" is the id of a single decision, and not a slot of a slate "a".
     return found if length else []
 
 
@@ -87,13 +92,13 @@ def store(
     is_slate: bool,
 ) -> list[Record]:
     """Store the choices. If another worker was first with this id, return its choices instead."""
-    shared = {
+    common = {
         "time": time.time(),
         "context": json.dumps(to_plain(context)),
         "slate": key if is_slate else None,
     }
     rows = [
-        shared
+        common
         | {
             "id": f"{key}/{slot}" if is_slate else key,
             "arm": json.dumps(choice.arm),
@@ -111,7 +116,10 @@ def store(
         if stored := find(database, key, len(rows) if is_slate else None):
             return stored
         raise ValueError(f"another decision has the id of a slot of {key!r}") from None
-    return [Record(str(row["id"]), *choice[:2]) for row, choice in zip(rows, choices, strict=True)]
+    return [
+        Record(str(row["id"]), choice.arm, choice.probability)
+        for row, choice in zip(rows, choices, strict=True)
+    ]
 
 
 def add_reward(
@@ -122,11 +130,15 @@ def add_reward(
     value: Any,
     usage: Usage,
 ) -> bool:
-    """Return whether the reward came in time. Of summed ones, only the total has to be possible."""
+    """Store a decision's reward, its usage or both. Return whether the report came in time.
+
+    If rewards are summed, only their total has to be in the model's range.
+    """
     is_summed = settings.rewards == "sum"
     used = checked_usage(usage, policy._usage_names)
-    is_reward = value is not None or usage is None
-    if is_reward:
+    # A report with neither counts as a reward of None, which the checks refuse.
+    has_reward = value is not None or usage is None
+    if has_reward:
         name = "the reward"
         value = (
             checks.amount_or_flag(name, value) if is_summed else checked_reward(name, value, policy)
@@ -135,21 +147,23 @@ def add_reward(
     if not (isinstance(key, str) and _can_be_stored(key)):
         raise UnknownDecision(given_id)
     now = time.time()
-    this = {"key": str.__str__(key)}
+    this = {"key": str.__str__(key)}  # A subclass of str becomes a plain str.
     in_time = this | {"earliest": now - settings.wait}
     with database.writing() as connection:
-        if is_reward:
+        if has_reward:
             statement = _ADD if is_summed else _SET
             changed = connection.execute(statement, in_time | {"value": value, "now": now})
         else:
             changed = connection.execute(_LOCK, in_time)
         if changed.rowcount:
-            if is_reward and is_summed:  # an error here undoes the addition
+            if has_reward and is_summed:
+                # This raises if the total is out of range, which rolls the addition back.
                 checked_reward("the sum of the rewards", connection.scalar(_TOTAL, this), policy)
             if used:
                 _add_usage(connection, this, used, is_summed)
             return True
-        if connection.execute(_LATE, this | {"late": int(is_reward)}).rowcount:
+        # The report is late if the decision exists at all.
+        if connection.execute(_COUNT_LATE, this | {"late": int(has_reward)}).rowcount:
             return False
     raise UnknownDecision(given_id)
 
@@ -157,18 +171,22 @@ def add_reward(
 def _add_usage(
     connection: sa.Connection, this: dict[str, str], used: dict[str, float], is_summed: bool
 ) -> None:
-    """The decision's row is locked already, so no other report can come between."""
+    """Merge a report into the stored usage. The caller must have locked the decision's row."""
     stored = json.loads(connection.scalar(_USAGE, this) or "{}")
     for name, amount in used.items():
         earlier = stored.get(name, 0) if is_summed else 0
         stored[name] = checks.amount(f"the usage of {name!r}", earlier + amount)
-    connection.execute(decisions.update().where(_THIS).values(usage=json.dumps(stored)), this)
+    connection.execute(decisions.update().where(_HAS_ID).values(usage=json.dumps(stored)), this)
 
 
 def in_period(since: Any, until: Any) -> list[Any]:
     """Return the conditions for the decisions from `since` on, and before `until`."""
-    conditions = [] if since is None else [decisions.c.time >= times.bound("since", since)]
-    return conditions + ([] if until is None else [decisions.c.time < times.bound("until", until)])
+    conditions = []
+    if since is not None:
+        conditions.append(decisions.c.time >= times.bound("since", since))
+    if until is not None:
+        conditions.append(decisions.c.time < times.bound("until", until))
+    return conditions
 
 
 def _can_be_stored(key: str) -> bool:

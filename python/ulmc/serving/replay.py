@@ -1,4 +1,4 @@
-"""Teaching a policy a service's own decisions again, as its learner did."""
+"""Teaching a policy the decisions that a service has stored, in the way that its learner does."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -11,11 +11,13 @@ from ulmc.serving.records import in_period
 from ulmc.serving.schema import WAITING, decisions
 from ulmc.serving.settings import ServiceSettings
 
-# In the notes of a policy that has been taught so: the ids of the first and last decisions.
+# The key, in a policy's notes, of the ids of the first and last decisions that it was taught here.
 FITTED_SPAN = "served"
 
-# A batch is one moment. More of them follow faster drift, and take longer.
-_MOMENTS, _SMALLEST, _LARGEST = 200, 50, 5000
+# A batch's rows count as simultaneous. More batches follow faster drift, and take longer.
+_TARGET_BATCHES = 200
+_SMALLEST_BATCH = 50
+_LARGEST_BATCH = 5000
 
 
 def replay(
@@ -48,17 +50,19 @@ def was_fitted(policy: Any) -> sa.ColumnElement[bool]:
         sa.select(decisions.c.time).filter_by(id=key).scalar_subquery()
         for key in policy._notes.get(FITTED_SPAN, ("", ""))
     )
-    # The first may have been pruned. If the last has, so have all the others.
+    # If the first decision was pruned, the span starts at time 0. If the last was, so were all the
+    # others, and the comparison with NULL matches nothing.
     return decisions.c.time.between(sa.func.coalesce(first, 0.0), last)
 
 
 def _batches(
     database: Database, settings: ServiceSettings, conditions: list[Any]
 ) -> Iterator[Sequence[Any]]:
+    """Yield the decisions in order of time. An open one without a reward gets the default."""
     ((total,),) = database.rows(
         sa.select(sa.func.count()).select_from(decisions).where(*conditions)
     )
-    size = min(max(total // _MOMENTS, _SMALLEST), _LARGEST)
+    size = min(max(total // _TARGET_BATCHES, _SMALLEST_BATCH), _LARGEST_BATCH)
     default = sa.case((decisions.c.batch == WAITING, settings.default_reward))
     reward = sa.func.coalesce(decisions.c.reward, sa.cast(default, sa.Double)).label("reward")
     others = (column for column in decisions.c if column.name != "reward")

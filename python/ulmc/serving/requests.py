@@ -67,7 +67,7 @@ async def read_body(request: Request, schema: Mapping[str, Any]) -> dict[str, An
 
 
 def with_labels(fields: dict[str, Any], arms: Sequence[Label]) -> dict[str, Any]:
-    """Return the fields with the arms' own labels. JSON spells the arm 5 as "5" in a key."""
+    """Return the fields with each arm as the policy labels it. A JSON key turns 5 into "5"."""
     if not fields.keys() & {"eligible", "values", "costs"}:
         return fields
     known = set(arms)
@@ -75,7 +75,8 @@ def with_labels(fields: dict[str, Any], arms: Sequence[Label]) -> dict[str, Any]
     if "eligible" in fields:
         found["eligible"] = [label_among(known, arm) for arm in fields["eligible"]]
     for name in ("values", "costs"):
-        if isinstance(amounts := fields.get(name), dict):
+        amounts = fields.get(name)
+        if isinstance(amounts, dict):
             found[name] = {label_among(known, arm): x for arm, x in amounts.items()}
     return found
 
@@ -84,10 +85,10 @@ def label_among(arms: set[Label], given: Any) -> Any:
     """Return the arm that is the same text or the same number, or else what was given."""
     if type(given) not in (str, int, float) or given in arms:
         return given
-    for spell in (str, int, float) if isinstance(given, str) else (str,):
+    for convert in (str, int, float) if isinstance(given, str) else (str,):
         with suppress(ValueError):
-            if spell(given) in arms:
-                return spell(given)
+            if convert(given) in arms:
+                return convert(given)
     return given
 
 
@@ -114,6 +115,7 @@ def _parse(body: bytes) -> Any:
         raise too_deep from None
     except ValueError as error:
         raise ValueError(f"the body is not valid JSON: {error}") from None
+    # Counting brackets is quick, and rules out most bodies.
     if body.count(b"{") + body.count(b"[") > DEEPEST and _is_too_deep(parsed):
         raise too_deep
     return parsed

@@ -5,8 +5,10 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary
 
 VERSION = 2
 
-# A decision's `batch` is one of these, and then the version of the policy that learned it.
-WAITING, CLOSED = 0, -1
+# A decision's `batch` is first WAITING, then CLOSED, and at last the version of the policy that
+# learned it, which is positive. So `batch <= WAITING` selects the decisions still to be learned.
+WAITING = 0
+CLOSED = -1
 
 metadata = sa.MetaData()
 
@@ -22,8 +24,8 @@ settings = sa.Table(
     Column("floor", Double),
     Column("control", Text),
     Column("holdout", Double, nullable=False, server_default="0"),
-    Column("learner_time", Double),  # when a learner last came, even if it found nothing
-    Column("learner_gap", Double),  # the seconds between its last two visits
+    Column("learner_time", Double),  # when a learner last ran, even if it found nothing
+    Column("learner_gap", Double),  # the seconds between its last two runs
     Column("learned_until", Double),  # the time of the latest decision that was learned
 )
 
@@ -62,7 +64,7 @@ decisions = sa.Table(
     Column("reward", Double),  # once the decision is closed, the default if none came
     Column("late_rewards", Integer, nullable=False, server_default="0"),
     Column("batch", BigInteger, nullable=False, server_default=str(WAITING)),
-    Column("outcome", String(16)),
+    Column("outcome", String(16)),  # learned, skipped, arm_removed or refused; NULL until then
     Column("reward_time", Double),  # when a reward last came in time
     Column("slate", Text),  # the id that the slots of one slate share
     Column("holdout", Boolean, nullable=False, server_default=sa.false()),
@@ -78,7 +80,7 @@ def _partial_index(name: str, condition: sa.ColumnElement[bool]) -> sa.ColumnEle
     return condition
 
 
-# A query has to spell these conditions as their indexes do.
+# A query can use a partial index only if it has the index's condition, so queries share these.
 IS_REWARDED = _partial_index("ulmc_decisions_rewarded", decisions.c.reward_time.is_not(None))
 IS_REFUSED = _partial_index(
     "ulmc_decisions_refused", decisions.c.outcome == sa.literal_column("'refused'")

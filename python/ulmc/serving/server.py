@@ -1,6 +1,6 @@
 """The processes of `ulmc serve`. Workers answer on one socket, and their parent learns.
 
-Learning holds Python's lock for long stretches, so it has a process to itself.
+Learning holds the GIL for long stretches, so it has a process to itself.
 """
 
 import ipaddress
@@ -24,8 +24,9 @@ from ulmc.serving.service import Service
 
 logger = logging.getLogger("ulmc")
 
-_PAUSE = 0.2  # seconds between looks at the workers
-_GRACE = 20  # seconds for the requests in hand, which is more than any waits for the database
+_PAUSE = 0.2  # seconds between checks of the workers
+# Seconds for open requests to finish at shutdown. No request waits so long for the database.
+_GRACE = 20
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -54,26 +55,31 @@ def serve(
     every: float,
     ready: Callable[[], object],
 ) -> None:
-    """Serve until SIGTERM or Ctrl-C, and then finish the requests in hand."""
+    """Serve until SIGTERM or Ctrl-C, and then finish the open requests.
+
+    The learner pauses for `every` seconds between runs. `ready` is called once a worker is up.
+    """
     stop = threading.Event()
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, _: signals.append(number))
     learner = threading.Thread(target=_learn, args=(service, every, stop), name="ulmc learner")
     context = multiprocessing.get_context("spawn")
-    is_up, says_up = context.Pipe(duplex=False)
+    ready_reader, ready_writer = context.Pipe(duplex=False)
 
-    def start(*first: Connection) -> BaseProcess:
-        process = context.Process(target=_work, args=(url, listener, *first), name="ulmc worker")
+    def start(*pipe: Connection) -> BaseProcess:
+        process = context.Process(target=_work, args=(url, listener, *pipe), name="ulmc worker")
         process.start()
         return process
 
     with tempfile.TemporaryDirectory(prefix="ulmc-metrics-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        processes = [start(says_up) for _ in range(workers)]
+        processes = [start(ready_writer) for _ in range(workers)]
         learner.start()
         try:
-            if is_up not in wait([is_up, *(process.sentinel for process in processes)]):
+            if ready_reader not in wait(
+                [ready_reader, *(process.sentinel for process in processes)]
+            ):
                 raise OSError("a worker could not start")
             ready()
             while not signals:
@@ -101,19 +107,19 @@ def _learn(service: Service, every: float, stop: threading.Event) -> None:
     while not stop.is_set():
         try:
             service.learn()
-        except Exception as error:  # decisions go on, and `status` shows that these are overdue
+        except Exception as error:  # decisions go on, and `status` shows that they are overdue
             logger.warning(f"warning: could not learn: {error}")
         stop.wait(every)
 
 
-def _work(url: str, listener: socket.socket, says_up: Connection | None = None) -> None:
+def _work(url: str, listener: socket.socket, ready_writer: Connection | None = None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on, as SIGTERM
     import uvicorn
 
     from ulmc.serving.web import make_app
 
     logging.basicConfig(format="ulmc: %(message)s")
-    # While a large policy loads, a request waits this long each time that it needs Python's lock.
+    # While a large policy loads, a request waits this long each time that it needs the GIL.
     sys.setswitchinterval(0.0005)
     try:
         service = Service(url)
@@ -132,13 +138,13 @@ def _work(url: str, listener: socket.socket, says_up: Connection | None = None) 
         )
         server = uvicorn.Server(config)
         threading.Thread(target=_end_with_parent, args=(server,), daemon=True).start()
-        if says_up is not None:
-            says_up.send(True)
+        if ready_writer is not None:
+            ready_writer.send(True)
         server.run([listener])
 
 
 def _end_with_parent(server: Any) -> None:
-    """A worker that outlived a killed parent would keep the port."""
+    """Stop the server when the parent ends. An orphaned worker would keep the port."""
     if parent := multiprocessing.parent_process():
         parent.join()
         server.should_exit = True

@@ -41,8 +41,12 @@ from ulmc.support.types import Batch, Row
 if TYPE_CHECKING:
     import pandas as pd
 
+_PRUNED_AT_ONCE = 5000  # decisions in one transaction
+
 
 class _LeftOut:
+    """The default of an argument that was not passed, for settings of which None is a value."""
+
     def __repr__(self) -> str:
         return "<as stored>"
 
@@ -55,10 +59,10 @@ class Service:
 
     url: an SQLAlchemy URL of SQLite or PostgreSQL, such as "sqlite:///service.db".
     policy: the policy to start from. It is copied.
-    wait: the seconds after a decision in which its reward may be reported; 600 at first.
-    default_reward: what a decision without one has earned; 0 at first. None skips the decision.
-    rewards: whether the "last" of a decision's rewards counts, as at first, or their "sum".
-    floor: the share of probability that is spread evenly, unless a call gives its own.
+    wait: the seconds after a decision in which its reward may be reported; 600 by default.
+    default_reward: what a decision without one has earned; 0 by default. None skips the decision.
+    rewards: whether the "last" of a decision's rewards counts, as by default, or their "sum".
+    floor: the share of probability that is spread evenly, unless a call gives another.
     control, holdout: that share of the decisions gets the control arm, where it is eligible.
 
     An existing database keeps its stored policy and settings. Change them with `configure` and
@@ -152,7 +156,7 @@ class Service:
         id: str | int | None = None,
         **options: Any,
     ) -> list[Record]:
-        """Return `k` different choices. Each has its own reward, and its own id: ID/0, ID/1, ..."""
+        """Return `k` different choices. Each has a separate reward and id: ID/0, ID/1, ..."""
         return self._choose(context_or_candidates, options, id, checks.count("k", k))
 
     def reward(self, id: str | int, value: float | None = None, *, usage: Usage = None) -> bool:
@@ -176,7 +180,7 @@ class Service:
         self._edit(lambda policy: policy.add_arm(label, **options))
 
     def remove_arm(self, label: Label) -> None:
-        """Remove an arm for every worker. `learn` passes over decisions whose arm is gone."""
+        """Remove an arm for every worker. `learn` skips the decisions whose arm is gone."""
         self._require_arms()
         self._edit(lambda policy: policy.remove_arm(label))
         warn_of_lost_control(self._follower.settings, self._policy)
@@ -186,11 +190,18 @@ class Service:
         names = self.settings
         if unknown := [name for name in settings if name not in names]:
             raise TypeError(f"there is no setting {unknown[0]!r}; there are {listing(names)}")
-        own = {name: settings.pop(name) for name in SERVICE_NAMES if name in settings}
-        row = replace(self._follower.settings, **own).checked(self._policy, own).to_row()
+        # What is left in `settings` after this belongs to the policy.
+        of_service = {name: settings.pop(name) for name in SERVICE_NAMES if name in settings}
+        row = (
+            replace(self._follower.settings, **of_service)
+            .checked(self._policy, of_service)
+            .to_row()
+        )
         updates = []
-        if own:
-            updates.append(schema.settings.update().values({name: row[name] for name in own}))
+        if of_service:
+            updates.append(
+                schema.settings.update().values({name: row[name] for name in of_service})
+            )
 
         def assign(policy: Any) -> None:
             for name, value in settings.items():
@@ -209,6 +220,7 @@ class Service:
         if policy._SHARED != self._policy._SHARED:
             kinds = "a shared policy" if self._policy._SHARED else "a policy with arms"
             raise ValueError(f"the service's decisions can only teach {kinds}, so publish one")
+        # This raises if the default reward does not suit the new policy.
         self._follower.settings.checked(policy, changed=())
         self._learner.replace(copy.deepcopy(policy), was_fitted(policy))
         self._follower.like = policy
@@ -240,10 +252,11 @@ class Service:
     def prune(self, older_than: datetime.timedelta | float) -> int:
         """Delete the decisions of this age or more that `learn` is done with. Return how many."""
         old = decisions.c.time <= time.time() - seconds_of("older_than", older_than)
-        self._edit(lambda policy: None)  # no learner needs to replay what a checkpoint holds
-        saved = self._database.rows(policy_files.heading("checkpoint"))[0].version
-        done = decisions.c.batch.between(WAITING + 1, saved)
-        some = sa.select(decisions.c.id).where(done, old).limit(5000)
+        # An empty edit writes a checkpoint, so no learner will need to replay these decisions.
+        self._edit(lambda policy: None)
+        checkpoint_version = self._database.rows(policy_files.heading("checkpoint"))[0].version
+        done = decisions.c.batch.between(WAITING + 1, checkpoint_version)
+        some = sa.select(decisions.c.id).where(done, old).limit(_PRUNED_AT_ONCE)
         deleted = 0
         while count := self._database.change(decisions.delete().where(decisions.c.id.in_(some))):
             deleted += count
@@ -257,6 +270,7 @@ class Service:
         return twin
 
     def _ping(self) -> None:
+        """Raise ConnectionError if the database cannot be read."""
         self._database.rows(sa.select(decisions.c.slot).limit(1))
 
     def _history(self, since: Time | None = None, until: Time | None = None) -> Any:
@@ -281,6 +295,8 @@ class Service:
             raise ValueError("a shared policy has no arms: pass other candidates instead")
 
     def _edit(self, change: Callable[[Any], object], *statements: Any) -> None:
+        """Publish the policy that `change` has altered in place, and run the `statements` too."""
+
         def changed(policy: Any) -> Any:
             change(policy)
             return policy
@@ -291,9 +307,12 @@ class Service:
     def _choose(
         self, asked: Any, options: dict[str, Any], given_id: Any, slots: int | None
     ) -> list[Record]:
+        """Make and store one decision, or a slate of `slots`. A known id gets the stored answer."""
         key = records.new_id() if given_id is None else records.checked_id(given_id)
-        if given_id is not None and (stored := records.find(self._database, key, slots)):
-            return stored
+        if given_id is not None:
+            stored = records.find(self._database, key, slots)
+            if stored:
+                return stored
         self._follower.poll()
         is_shared = isinstance(self._policy, SharedThompsonSampling)
         if asked is None:
@@ -304,21 +323,25 @@ class Service:
             # The first row lays out the features, which has to happen once for all the workers.
             self._edit(lambda policy: policy.decide(asked, **options))
         choices = choosing.choose(self._policy, self._follower.settings, asked, options, slots)
-        context, candidates = (options.get("context"), asked) if is_shared else (asked, None)
-        return records.store(self._database, key, choices, context, candidates, slots is not None)
+        context = options.get("context") if is_shared else asked
+        candidates = asked if is_shared else None
+        is_slate = slots is not None
+        return records.store(self._database, key, choices, context, candidates, is_slate)
 
 
 def _require_servable(policy: Any) -> None:
     if not isinstance(policy, ThompsonBase):
         raise TypeError(f"policy must be a Thompson sampling policy, not {type(policy).__name__}")
-    if (spec := policy._spec).vector_rewards:
+    spec = policy._spec
+    if spec.vector_rewards:
         raise ValueError(f"a {spec.family} policy observes vectors, which a service does not store")
 
 
 def _starter(policy: Any, given: dict[str, Any]) -> Callable[[sa.Connection], None]:
-    """Check the arguments, and return what stores them in an empty database."""
+    """Check the arguments, and return a function that stores them in an empty database."""
     _require_servable(policy)
-    # An existing database may have a control that this holdout is for, or that this policy lacks.
+    # This raises for a bad setting. The control and the holdout are checked only for a new
+    # database, since an existing one may have other arms, or a control already.
     replace(ServiceSettings(**given), control=None, holdout=0).checked(policy)
 
     def start(connection: sa.Connection) -> None:
@@ -327,9 +350,9 @@ def _starter(policy: Any, given: dict[str, Any]) -> Callable[[sa.Connection], No
             schema.settings.insert(), settings | {"id": 1, "schema_version": schema.VERSION}
         )
         for name, data in loadable_files(policy, checkpoint=True).items():
-            head, rest = policy_files.split(data, 0)
+            policy_row, rest = policy_files.split(data, 0)
             connection.execute(
-                schema.policies.insert(), head | {"name": name} | spending_of(policy)
+                schema.policies.insert(), policy_row | {"name": name} | spending_of(policy)
             )
             for part in rest:
                 connection.execute(schema.parts.insert(), part)

@@ -1,4 +1,4 @@
-"""A service's own settings, which the database holds for all its workers."""
+"""The settings of a service, which the database holds for all its workers."""
 
 import datetime
 import json
@@ -38,7 +38,8 @@ class ServiceSettings:
     def checked(self, policy: Policy, changed: Container[str] = ("control",)) -> "ServiceSettings":
         """Return the settings in plain form, or refuse one that does not suit the policy.
 
-        A control that has not `changed` may be an arm that has since been removed.
+        `changed` names the settings that are being assigned. The control is checked against the
+        arms only if it is among them, since a stored control's arm may have been removed.
         """
         checks.choice("rewards", self.rewards, ["last", "sum"])
         holdout = checks.number("holdout", self.holdout, low=0, high=1)
@@ -47,7 +48,8 @@ class ServiceSettings:
         control = self.control
         if control is not None and "control" in changed:
             control = _checked_control(control, policy)
-        default, floor = self.default_reward, self.floor
+        default = self.default_reward
+        floor = self.floor
         return ServiceSettings(
             seconds_of("wait", self.wait),
             None if default is None else checked_reward("default_reward", default, policy),
@@ -69,7 +71,7 @@ def policy_settings(policy: Policy) -> dict[str, Any]:
 
 
 def warn_of_differences(given: Mapping[str, Any], stored: Mapping[str, Any]) -> None:
-    """An existing database keeps its settings, which should not go unnoticed."""
+    """Warn of each given setting that has no effect, because the database stores another value."""
     advice = {"arms": "add_arm and remove_arm", "model": "publish"}
     for name, value in given.items():
         if value != stored.get(name):
@@ -88,7 +90,7 @@ def warn_of_lost_control(settings: ServiceSettings, policy: Policy) -> None:
 
 
 def described(policy: Policy) -> dict[str, Any]:
-    """Return what a policy was given, to compare with another's."""
+    """Return a policy's arms, its model and those settings that are not None, for comparing."""
     given = {name: x for name, x in policy_settings(policy).items() if x is not None}
     arms = checks.distinct(policy.arms) if isinstance(policy, ThompsonSampling) else None
     return given | {"arms": arms, "model": policy.model}
@@ -109,4 +111,5 @@ def _checked_control(control: Any, policy: Policy) -> Label:
         raise ValueError("a shared policy has no fixed arms, so it can have no control")
     if checks.label(control) not in policy.arms:
         raise ValueError(f"the control {control!r} is none of the arms, {listing(policy.arms, 10)}")
+    # Return the policy's label, which may equal `control` but have another type.
     return policy.arms[policy.arms.index(control)]

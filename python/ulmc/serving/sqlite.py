@@ -18,10 +18,10 @@ import sqlalchemy as sa
 
 from ulmc.support.locks import make_lock
 
-_SECONDS = 10
-_PAUSE = 0.0005  # between tries at the lock file
+_SECONDS = 10  # the longest that a call waits, by default
+_PAUSE = 0.0005  # seconds between tries at the lock file
 
-# The seconds that a call may wait. An event loop sets none.
+# The seconds that a call may wait. The web server's event loop sets this to 0.
 patience: ContextVar[float] = ContextVar("patience", default=_SECONDS)
 
 
@@ -43,7 +43,7 @@ class SqliteFile:
             name = name.removeprefix("file:")
         in_memory = name == ":memory:" or engine.url.query.get("mode") == "memory"
         self.path = None if in_memory else os.path.realpath(name)
-        sa.event.listen(engine, "connect", self._tune)
+        sa.event.listen(engine, "connect", self._configure_connection)
         # A child that inherits an open SQLite file has no lock on it, and can lose its writes.
         self._connection_lock = make_lock(before=None if in_memory else self.close)
 
@@ -69,6 +69,7 @@ class SqliteFile:
             self._connection_lock.release()
 
     def give_way(self) -> None:
+        """Sleep for long enough that a waiting writer tries the lock file."""
         time.sleep(4 * _PAUSE)
 
     def _limit_wait(self, connection: sa.Connection) -> None:
@@ -88,6 +89,7 @@ class SqliteFile:
                 self._lock_file = None
 
     def _lock_out_writers(self) -> None:
+        """Take the lock file, or raise TimeoutError at the deadline."""
         if self._lock_file is None:
             self._lock_file = os.open(f"{self.path}-lock", os.O_CREAT | os.O_RDONLY, 0o666)
         while True:
@@ -97,9 +99,10 @@ class SqliteFile:
                 raise TimeoutError("database is locked")
             time.sleep(_PAUSE)
 
-    def _tune(self, connection: Any, _: Any) -> None:
+    def _configure_connection(self, connection: Any, _: Any) -> None:
         self._busy_seconds = _SECONDS
-        # Readers then never wait, and a commit outlives its process without waiting for the disk.
+        # With a write-ahead log, readers never wait. With synchronous = NORMAL, a commit does not
+        # wait for the disk, and still survives the end of its process.
         while connection.execute("PRAGMA journal_mode").fetchone()[0] not in ("wal", "memory"):
             try:
                 connection.execute("PRAGMA journal_mode = WAL")

@@ -18,13 +18,16 @@ from ulmc.serving.database import Database
 from ulmc.serving.learner import CLOCK_SLACK
 from ulmc.serving.schema import IS_REFUSED, IS_REWARDED, WAITING, decisions, policies
 
-_LATELY, _BEFORE = 2000, 20_000  # decisions, at most
-_MOST_SHARES = 50
-# A feed counts as dead once a silence so long has this chance, at the earlier rate of rewards.
+_LATELY = 2000  # decisions, at most
+_BEFORE = 20_000  # decisions, at most
+_MOST_SHARES = 50  # arms whose share of the decisions is shown
+# The reward feed counts as dead if, at its earlier rate, its silence is less likely than this.
 _CHANCE_OF_SILENCE = 1e-6
-_FIRST_SILENCE = 5000  # decisions, if there has never been a reward
-# A decision is overdue after this many of the learner's usual gaps, and at least so many seconds.
-_MISSED_VISITS, _LEAST_GRACE = 3, 60.0
+# If there has never been a reward, the feed counts as dead after this many decisions.
+_FIRST_SILENCE = 5000
+# A decision is overdue once its wait has been over for this many of the learner's intervals.
+_MISSED_RUNS = 3
+_LEAST_GRACE = 60.0  # seconds before a decision is overdue, however often the learner runs
 
 _time = decisions.c.time
 
@@ -34,21 +37,22 @@ def status_of(database: Database) -> dict[str, Any]:
         settings = connection.execute(schema.settings.select()).one()
         now = time.time()
         ended = now - settings.wait  # the wait of every earlier decision is over
-        grace = max(_LEAST_GRACE, _MISSED_VISITS * (settings.learner_gap or 0))
+        grace = max(_LEAST_GRACE, _MISSED_RUNS * (settings.learner_gap or 0))
         counts = sa.select(sa.func.count(), sa.func.count().filter(_time < ended - grace))
         waiting, overdue = connection.execute(counts.where(decisions.c.batch <= WAITING)).one()
         last_decision = connection.scalar(sa.select(sa.func.max(_time)))
         last_rewarded = connection.scalar(sa.select(sa.func.max(_time)).where(IS_REWARDED))
         heading = sa.select(policies.c.time, policies.c.spending).filter_by(name="published")
-        published, spending = connection.execute(heading).one()
+        published_at, spending = connection.execute(heading).one()
         limits = _limits(connection, json.loads(spending or "{}"))
         newest = _newest(connection, _LATELY + _BEFORE, _time <= ended)
+        # A short log is split in half, so that there is something to compare with.
         lately = newest[: min(_LATELY, (len(newest) + 1) // 2)]
         status = {
-            "last_decision": _shown(last_decision),
-            "last_reward": _shown(_last_reward(connection)),
-            "last_learning": _shown(settings.learner_time),
-            "policy_age": None if published is None else max(0.0, now - published),
+            "last_decision": _iso_time(last_decision),
+            "last_reward": _iso_time(_last_reward(connection)),
+            "last_learning": _iso_time(settings.learner_time),
+            "policy_age": None if published_at is None else max(0.0, now - published_at),
             "waiting": waiting,
             "overdue": overdue,
             "refused": _count(connection, IS_REFUSED),
@@ -88,14 +92,15 @@ def _last_reward(connection: sa.Connection) -> float | None:
 
 
 def _period(rows: Sequence[Any], default_reward: float | None) -> dict[str, Any] | None:
+    """Return a summary of some decisions, given newest first, or None if there are none."""
     if not rows:
         return None
-    # A decision that has been closed holds the default of that time.
+    # Only a waiting decision takes the present default. A closed one got its default on closing.
     given = (default_reward if r.reward is None and r.batch == WAITING else r.reward for r in rows)
     rewards = [reward for reward in given if reward is not None]
     arms = Counter(row.arm for row in rows).most_common(_MOST_SHARES)
     return {
-        "since": _shown(rows[-1].time),
+        "since": _iso_time(rows[-1].time),
         "decisions": len(rows),
         "reward_rate": sum(rewards) / len(rewards) if rewards else None,
         "shares": {str(json.loads(arm)): count / len(rows) for arm, count in arms},
@@ -103,7 +108,7 @@ def _period(rows: Sequence[Any], default_reward: float | None) -> dict[str, Any]
 
 
 def _limits(connection: sa.Connection, accounts: dict[str, Any]) -> dict[str, Any]:
-    """Each worker has its own prices. These are the ones of the newest decision."""
+    """Add each limit's price to its account. Workers' prices differ, so take the newest."""
     offer = connection.scalar(sa.select(decisions.c.offer).order_by(_time.desc()).limit(1))
     prices = json.loads(offer or "{}").get("prices", {})
     return {name: account | {"price": prices.get(name, 0.0)} for name, account in accounts.items()}
@@ -116,11 +121,15 @@ def _broken_limits(limits: dict[str, Any]) -> Iterator[str]:
 
 
 def _dead_feed(connection: sa.Connection, last: float | None, ended: float) -> Iterator[str]:
-    """If m of the n decisions up to the `last` rewarded one had rewards, then k more have none
-    with a chance of about (n / (n + k))^m. That allows for the error in the rate m / n.
+    """Yield a problem if rewards have stopped coming for longer than chance explains.
+
+    `last` is the time of the last rewarded decision. If m of the n decisions up to it had rewards,
+    then k more have none with a chance of about (n / (n + k))^m. That allows for the error in the
+    rate m / n.
     """
     if last is None:
-        if (silent := _count(connection, _time <= ended)) >= _FIRST_SILENCE:
+        silent = _count(connection, _time <= ended)
+        if silent >= _FIRST_SILENCE:
             yield f"None of {silent:,} decisions has had a reward in time: check the reward feed."
         return
     silent = _count(connection, _time > last, _time <= ended)
@@ -128,7 +137,7 @@ def _dead_feed(connection: sa.Connection, last: float | None, ended: float) -> I
     rewarded = sum(row.reward_time is not None for row in earlier)
     if silent and (len(earlier) / (len(earlier) + silent)) ** rewarded < _CHANCE_OF_SILENCE:
         yield (
-            f"The reward feed looks dead: none of the {silent:,} decisions since {_shown(last)} "
+            f"The reward feed looks dead: none of the {silent:,} decisions since {_iso_time(last)} "
             f"has had a reward in time, where {rewarded / len(earlier):.2%} had one before. "
             "Once it is mended, undo what was learned: publish a fit until that time."
         )
@@ -137,9 +146,9 @@ def _dead_feed(connection: sa.Connection, last: float | None, ended: float) -> I
 def _stopped_learner(status: dict[str, Any]) -> Iterator[str]:
     if status["overdue"]:
         last = status["last_learning"]
-        visit = f"The learner has stopped, and last ran at {last}" if last else "No learner has run"
+        cause = f"The learner has stopped, and last ran at {last}" if last else "No learner has run"
         yield (
-            f"{visit}: {status['overdue']:,} decisions are overdue. Run `ulmc serve` or "
+            f"{cause}: {status['overdue']:,} decisions are overdue. Run `ulmc serve` or "
             "`ulmc learn`, and read its errors."
         )
 
@@ -148,8 +157,8 @@ def _jumped_clock(now: float, *times: float | None) -> Iterator[str]:
     latest = max((moment for moment in times if moment is not None), default=now)
     if latest > now + CLOCK_SLACK:
         yield (
-            f"A clock has jumped: the database holds the time {_shown(latest)}, but here it is "
-            f"{_shown(now)}. Check the hosts' clocks. Learning goes on from the present, but a "
+            f"A clock has jumped: the database holds the time {_iso_time(latest)}, but here it is "
+            f"{_iso_time(now)}. Check the hosts' clocks. Learning goes on from the present, but a "
             "half-life may have forgotten too much: if so, publish a fit to the log."
         )
 
@@ -162,7 +171,7 @@ def _refusals(lately: Sequence[Any]) -> Iterator[str]:
         )
 
 
-def _shown(seconds: float | None) -> str | None:
+def _iso_time(seconds: float | None) -> str | None:
     if seconds is None:
         return None
     return datetime.datetime.fromtimestamp(seconds, datetime.UTC).isoformat(timespec="seconds")

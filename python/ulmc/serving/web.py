@@ -25,9 +25,9 @@ from ulmc.serving.status import status_of
 
 T = TypeVar("T")
 
-# Calls wait for the database in threads, so that a locked one holds up nothing else.
+# Calls wait for the database in threads, so that a locked database holds up nothing else.
 _THREADS = 32
-# A call that has found no thread for so many seconds is not made: the database is in trouble.
+# A call that has queued for a thread for this many seconds is refused: the database is in trouble.
 _LONGEST_QUEUE = 1.0
 
 _RECORD = {
@@ -42,29 +42,29 @@ _COUNTED = {"type": "object", "properties": {"counted": {"type": "boolean"}}}
 
 
 def make_app(service: Service, observer: Database, token: str | None) -> ASGIApp:
-    """`observer` is a second connection, for long reads that must not hold decisions up."""
+    """Return the ASGI app. `observer` is a second connection, so long reads delay no decision."""
     # The documentation pages would load scripts from other hosts.
     app = FastAPI(
         title="ulmc", version=_core.version, docs_url=None, redoc_url=None, redirect_slashes=False
     )
-    call = _at_once_if_free if service._database.is_sqlite else _in_thread
+    call = _inline_unless_locked if service._database.is_sqlite else _in_thread
     call_service = partial(call, ThreadPoolExecutor(_THREADS))
-    aside = partial(_in_thread, ThreadPoolExecutor(_THREADS))
+    call_observer = partial(_in_thread, ThreadPoolExecutor(_THREADS))
 
-    @app.post("/decide", openapi_extra=_described(requests.DECIDE, _RECORD))
+    @app.post("/decide", openapi_extra=_openapi(requests.DECIDE, _RECORD))
     async def decide(request: Request) -> Response:
         """Choose an arm, and store the decision."""
         fields = await requests.read_body(request, requests.DECIDE)
         (record,) = await call_service(_choose, service, fields)
         return _json(record._asdict())
 
-    @app.post("/slate", openapi_extra=_described(requests.SLATE, {"items": _RECORD}))
+    @app.post("/slate", openapi_extra=_openapi(requests.SLATE, {"items": _RECORD}))
     async def slate(request: Request) -> Response:
         """Choose `k` different arms, each of which has an id and a reward of its own."""
         fields = await requests.read_body(request, requests.SLATE)
         return _json([record._asdict() for record in await call_service(_choose, service, fields)])
 
-    @app.post("/reward", openapi_extra=_described(requests.REWARD, _COUNTED))
+    @app.post("/reward", openapi_extra=_openapi(requests.REWARD, _COUNTED))
     async def reward(request: Request) -> Response:
         """Report a decision's reward. It is not counted if the wait is over."""
         fields = await requests.read_body(request, requests.REWARD)
@@ -86,23 +86,23 @@ def make_app(service: Service, observer: Database, token: str | None) -> ASGIApp
     @app.get("/status")
     async def status(_: Request) -> Response:
         """How the service is doing. Its `problems` are sentences."""
-        return _json(await aside(status_of, observer))
+        return _json(await call_observer(status_of, observer))
 
     @app.get("/metrics", response_class=Response)
     async def measurements(_: Request) -> Response:
         """Counts of all the workers, and the status, for Prometheus."""
         try:
-            found = await aside(status_of, observer)
+            found = await call_observer(status_of, observer)
         except ConnectionError:
             found = None
         return Response(metrics.exposition(found), media_type=metrics.CONTENT_TYPE)
 
-    one_report = asyncio.Lock()
+    report_lock = asyncio.Lock()
 
     @app.get("/report", response_class=HTMLResponse)
     async def report(_: Request) -> Response:
         """What the experiment has shown, as a page."""
-        async with one_report:
+        async with report_lock:
             return HTMLResponse(await _page_of(observer))
 
     app.add_exception_handler(HTTPException, _refuse)
@@ -126,25 +126,30 @@ def _choose(service: Service, fields: dict[str, Any]) -> list[Record]:
 
 
 async def _page_of(database: Database) -> bytes:
-    """A process of its own makes the page, since a thread would hold Python's lock for seconds."""
+    """Return the report's page. A subprocess makes it, as a thread would hold the GIL for long."""
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "ulmc.reporting"), stdin=PIPE, stdout=PIPE, stderr=DEVNULL
     )
-    page, _ = await process.communicate(database.url.render_as_string(False).encode())
+    url = database.url.render_as_string(hide_password=False)
+    page, _ = await process.communicate(url.encode())
     if process.returncode == 0:
         return page
+    # On failure the output is the cause. Exit status 2 means that the database is not at fault.
     cause = page.decode() or "the report could not be made: `ulmc report` will say why"
     raise ValueError(cause) if process.returncode == 2 else ConnectionError(cause)
 
 
-async def _at_once_if_free(
+async def _inline_unless_locked(
     threads: ThreadPoolExecutor, work: Callable[..., T], *arguments: Any
 ) -> T:
-    """A call to SQLite takes less time than handing it to a thread, unless it has to wait."""
+    """Call `work` in the event loop, and retry in a thread if it would have to wait.
+
+    A call to SQLite takes less time than handing it to a thread does.
+    """
     token = sqlite.patience.set(0)
     try:
         return work(*arguments)
-    except ConnectionError:  # nothing was stored
+    except ConnectionError:  # Nothing was stored, so it is safe to retry.
         pass
     finally:
         sqlite.patience.reset(token)
@@ -172,18 +177,20 @@ async def _answer(
 ) -> None:
     """Check who is calling, call the route, and count the answer.
 
-    The routes read their own bodies, so they are called directly. FastAPI's way to them would take
-    as long as a decision. It describes them, and answers a request that fits none.
+    Routes are called directly, since FastAPI's dispatch would take as long as a decision, and they
+    parse their bodies themselves. FastAPI only describes them in /openapi.json, and answers a
+    request that matches no route.
     """
     start = time.perf_counter()
     request = Request(scope, receive)
     route = routes.get(scope["path"])
+    responder = app  # A response is an ASGI app too.
     try:
         check_access(token, request.method, scope["path"], request.headers)
         if route is not None and request.method in route.methods:
-            app = await route.endpoint(request)
+            responder = await route.endpoint(request)
     except (HTTPException, ValueError, TypeError, ArithmeticError, ConnectionError) as error:
-        app = await _refuse(request, error)
+        responder = await _refuse(request, error)
 
     async def counted_send(message: Message) -> None:
         if message["type"] == "http.response.start":
@@ -191,7 +198,7 @@ async def _answer(
             metrics.count_request(path, message["status"], time.perf_counter() - start)
         await send(message)
 
-    await app(scope, receive, counted_send)
+    await responder(scope, receive, counted_send)
 
 
 async def _refuse(_: Any, error: Exception) -> Response:
@@ -208,7 +215,9 @@ def _json(content: Any, status: int = 200, headers: Mapping[str, str] | None = N
     return Response(json.dumps(content), status, headers, "application/json")
 
 
-def _described(body: Mapping[str, Any], answer: Mapping[str, Any]) -> dict[str, Any]:
+def _openapi(body: Mapping[str, Any], answer: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a route's OpenAPI description, given the schemas of its request and its answer."""
+
     def content(schema: Mapping[str, Any]) -> dict[str, Any]:
         return {"content": {"application/json": {"schema": schema}}}
 
