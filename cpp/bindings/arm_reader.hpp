@@ -1,11 +1,13 @@
 // Reads `eligible`, `values` and `costs`, which name arms by their labels.
 //
-// In plain form these are a list, a tuple or a set of labels, and dicts of floats or ints. `tidy`
-// (python/ulmc/policies/terms.py) turns any other form into that, or says what is wrong with it.
+// The reader takes them in plain form: `eligible` as a list, tuple or set of labels, and the other
+// two as dicts of floats or ints. Any other form goes to `tidy` (python/ulmc/policies/terms.py),
+// which converts it to plain form or raises an error.
 #pragma once
 
 #include "python.hpp"
 
+// The arms that one decision may choose among, with their values and costs.
 struct Offer {
   std::vector<std::int64_t> eligible;  // positions, in order; empty for all the arms
   std::vector<double> terms;           // the eligible arms' values, then their costs; or empty
@@ -16,14 +18,16 @@ class ArmReader {
   ArmReader(py::dict positions, py::object tidy)
       : positions_(std::move(positions)), tidy_(std::move(tidy)) {}
 
-  // An arm that is left out has the value 1 and the cost 0. To minimise, values change sign.
+  // An arm's value defaults to 1 and its cost to 0. With `minimize`, the values are negated.
   Offer read(py::handle eligible, py::handle values, py::handle costs, bool minimize) const {
     if (auto offer = read_plain(eligible, values, costs, minimize)) return *std::move(offer);
+    // `tidy` returns (eligible, values, costs).
     const py::tuple plain = tidy_(positions_, eligible, values, costs);
     return read_plain(plain[0], plain[1], plain[2], minimize).value();
   }
 
  private:
+  // Returns nothing if an argument is not in plain form. The two helpers below then return false.
   std::optional<Offer> read_plain(py::handle eligible, py::handle values, py::handle costs,
                                   bool minimize) const {
     Offer offer;
@@ -31,13 +35,13 @@ class ArmReader {
     if (values.is_none() && costs.is_none() && !minimize) return offer;
     const Index count = offer.eligible.empty() ? py::len(positions_) : offer.eligible.size();
     offer.terms.assign(2 * count, 0);
-    const std::span own_values = std::span(offer.terms).first(count);
-    std::ranges::fill(own_values, 1);
-    if (!read_amounts(values, offer.eligible, own_values)) return std::nullopt;
+    const std::span arm_values = std::span(offer.terms).first(count);
+    std::ranges::fill(arm_values, 1);
+    if (!read_amounts(values, offer.eligible, arm_values)) return std::nullopt;
     if (!read_amounts(costs, offer.eligible, std::span(offer.terms).last(count))) {
       return std::nullopt;
     }
-    for (double& value : own_values) value *= minimize ? -1 : 1;
+    for (double& value : arm_values) value *= minimize ? -1 : 1;
     return offer;
   }
 
@@ -55,6 +59,7 @@ class ArmReader {
     return !out.empty();
   }
 
+  // Writes the values or the costs of the eligible arms into `out`, and skips the other arms'.
   bool read_amounts(py::handle amounts, Positions eligible, std::span<double> out) const {
     if (amounts.is_none()) return true;
     if (!PyDict_CheckExact(amounts.ptr())) return false;

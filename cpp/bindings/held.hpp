@@ -1,10 +1,12 @@
-// The rows and questions that the core is shown. They keep alive what their spans refer to.
+// Owners of the data behind the core's arguments. The core sees only spans, so these objects keep
+// the Python arrays and the converted copies alive during a call.
 #pragma once
 
 #include "arm_reader.hpp"
 #include "row_reader.hpp"
 
-// An array of dense rows, a SparseRows of python/ulmc/features/rows.py, or a dict with its reader.
+// Feature rows from a NumPy array, from a SparseRows (python/ulmc/features/rows.py), or from a dict
+// and its RowReader. With `learn`, the reader records new levels and tokens.
 class HeldRows {
  public:
   explicit HeldRows(py::handle rows, py::handle reader = Py_None, bool learn = false) {
@@ -22,25 +24,28 @@ class HeldRows {
   Entries context() const { return {context_ids_, context_values_}; }
 
   Values dense;
-  Index count = 1;  // of rows in one question
-  Index sets = 1;   // the length of the first axis
+  Index count = 1;       // the rows in one question: the length of the second-to-last axis
+  Index first_axis = 1;  // the length of the first axis, if there are at least two
 
  private:
+  // The attributes of a SparseRows, in the order of the names in `attribute`.
+  enum Attribute { kDense, kIds, kValues, kStarts, kContext };
+
   void hold_dense(py::handle rows) {
     const Array<double> array = doubles(rows);
     array_ = array;
     dense = span_of(array);
     if (array.ndim() < 2) return;
     count = array.shape(array.ndim() - 2);
-    sets = array.shape(0);
+    first_axis = array.shape(0);
   }
 
   void hold_sparse(py::handle rows) {
-    hold_dense(part(rows, 0));
-    written_.ids = numbers_in<std::int64_t>(part(rows, 1));
-    written_.values = numbers_in<double>(part(rows, 2));
-    starts_ = numbers_in<std::int64_t>(part(rows, 3));
-    const py::tuple context = part(rows, 4);
+    hold_dense(attribute(rows, kDense));
+    written_.ids = numbers_in<std::int64_t>(attribute(rows, kIds));
+    written_.values = numbers_in<double>(attribute(rows, kValues));
+    starts_ = numbers_in<std::int64_t>(attribute(rows, kStarts));
+    const py::tuple context = attribute(rows, kContext);  // (ids, values)
     context_ids_ = numbers_in<std::int64_t>(context[0]);
     context_values_ = numbers_in<double>(context[1]);
     if (!is_consistent()) fail("the sparse rows are inconsistent");
@@ -50,13 +55,13 @@ class HeldRows {
     const Index entries = std::ssize(written_.ids);
     if (entries != std::ssize(written_.values)) return false;
     if (context_ids_.size() != context_values_.size()) return false;
-    if (starts_.empty()) return sets == 1 || entries == 0;
-    return std::ssize(starts_) == sets + 1 && starts_[0] == 0 && starts_.back() == entries &&
+    if (starts_.empty()) return first_axis == 1 || entries == 0;
+    return std::ssize(starts_) == first_axis + 1 && starts_[0] == 0 && starts_.back() == entries &&
            std::ranges::is_sorted(starts_);
   }
 
   // The names are interned once, since a decision takes only microseconds.
-  static py::object part(py::handle rows, int index) {
+  static py::object attribute(py::handle rows, Attribute index) {
     static const py::handle names[] = {
         PyUnicode_InternFromString("dense"), PyUnicode_InternFromString("ids"),
         PyUnicode_InternFromString("values"), PyUnicode_InternFromString("starts"),
@@ -87,7 +92,7 @@ struct HeldQuestion : Question {
     point_at_parts();
   }
 
-  // Returns the position of the arm that has this entry of an answer.
+  // Converts an index among the eligible arms to a position among all the arms.
   Index arm_at(Index entry) const { return eligible.empty() ? entry : eligible[entry]; }
 
   HeldRows held;

@@ -1,6 +1,8 @@
 // The extension module. python/ulmc/_core.pyi has its types.
 #include "held.hpp"
 
+// The core is compiled once for each instruction set, in a namespace of its own. The build defines
+// ULMC_LEVELS as one ULMC_LEVEL(name) for each of them. Here that declares their entry points.
 #define ULMC_LEVEL(level)  \
   namespace ulmc_##level { \
     const Core& core();    \
@@ -26,48 +28,52 @@ std::map<std::string, const Core*> usable_cores() {
   return cores;
 }
 
-void translate(std::exception_ptr thrown) {
+// Turns the core's exceptions into those of ulmc.support.errors.
+void translate_exception(std::exception_ptr thrown) {
   const auto raise = [](const char* type, auto... arguments) {
     const py::object kind = py::module_::import("ulmc.support.errors").attr(type);
     py::set_error(kind, kind(arguments...));
   };
-  const auto known = [](Index i) { return i < 0 ? std::nullopt : std::optional(i); };
+  const auto position_or_none = [](Index i) { return i < 0 ? std::nullopt : std::optional(i); };
   try {
     if (thrown) std::rethrow_exception(thrown);
   } catch (const BadInput& error) {
-    raise("BadInput", error.what(), known(error.row), known(error.feature));
+    raise("BadInput", error.what(), position_or_none(error.row), position_or_none(error.feature));
   } catch (const Divergence& error) {
     raise("Divergence", error.what());
   }
 }
 
-// A method that takes a question, with or without a floor.
+// Wraps a method that takes a Question as a function of (features, eligible, terms), and passes the
+// result through `convert`. With `Floor` = double, the function takes the floor as well.
 template <class... Floor>
-auto asking(auto method, auto convert) {
+auto bind_question(auto method, auto convert) {
   return [=](Policy& policy, py::handle features, py::handle eligible, py::handle terms,
              Floor... floor) {
     HeldQuestion question(features, eligible, terms);
-    question.floor = (floor + ... + 0);
+    question.floor = (floor + ... + 0);  // 0 if there is no such argument
     return convert(long_call(&policy, [&] { return (policy.*method)(question); }));
   };
 }
 
-// `features` has one question's, or `count` questions', on its first axis.
+// Makes `count` selections. The first axis of `features` has length `count`, or else 1 if all the
+// selections have the same features.
 std::vector<Index> select_many(Policy& policy, py::handle features, py::handle eligible,
                                py::handle terms, Index count) {
   HeldQuestion question(features, eligible, terms);
   const Values all = question.features;
-  const Index sets = question.held.sets;
+  const Index feature_sets = question.held.first_axis;
   std::vector<Index> chosen(count);
-  LongCall call(&policy, nullptr);
+  LongCall call(&policy, /*cancel=*/nullptr);
   for (Index i = 0; i < count; ++i) {
-    question.features = row_of(all, sets, i);
+    question.features = row_of(all, feature_sets, i);
     chosen[i] = policy.select(question);
   }
   return chosen;
 }
 
-// These two go from the user's own arguments to the position of an arm. A dict needs its `reader`.
+// `select_arm` and `decide_arm` take the user's arguments unconverted, and return the chosen arm's
+// position among all the arms. `reader` is a RowReader if `context` is a dict, and otherwise None.
 Index select_arm(Policy& policy, py::handle reader, py::handle context, const ArmReader& arms,
                  py::handle eligible, py::handle values, py::handle costs, bool minimize) {
   const HeldQuestion question(reader, context, arms, eligible, values, costs, minimize);
@@ -91,33 +97,42 @@ Array<double> worth_draws(Policy& policy, py::handle features, py::handle eligib
 
 void update(Policy& policy, std::int64_t arm, py::handle reward, py::handle reader,
             py::handle context, double weight, double time) {
-  const HeldRows features(context, reader, true);
+  const HeldRows features(context, reader, /*learn=*/true);
   const bool is_scalar = PyFloat_Check(reward.ptr());
   const double scalar = is_scalar ? PyFloat_AS_DOUBLE(reward.ptr()) : 0;
   const std::vector<double> vector = is_scalar ? std::vector<double>() : vector_of(reward);
-  const Observations one{{&arm, 1},      is_scalar ? Values(&scalar, 1) : vector,
-                         features.dense, {&weight, 1},
-                         false,          features.sparse(),
-                         {&time, 1}};
+  const Observations one{.arms = {&arm, 1},
+                         .rewards = is_scalar ? Values(&scalar, 1) : vector,
+                         .contexts = features.dense,
+                         .weights = {&weight, 1},
+                         .numbered = false,
+                         .sparse = features.sparse(),
+                         .times = {&time, 1}};
   long_call(&policy, [&] { policy.learn(one); });
 }
 
 void update_many(Policy& policy, const Array<std::int64_t>& arms, const Array<double>& rewards,
                  py::handle rows, const Array<double>& weights, const Array<double>& times) {
   const HeldRows contexts(rows);
-  const Observations batch{span_of(arms), span_of(rewards),  contexts.dense, span_of(weights),
-                           true,          contexts.sparse(), span_of(times)};
+  const Observations batch{.arms = span_of(arms),
+                           .rewards = span_of(rewards),
+                           .contexts = contexts.dense,
+                           .weights = span_of(weights),
+                           .numbered = true,
+                           .sparse = contexts.sparse(),
+                           .times = span_of(times)};
   long_call(&policy, [&] { policy.learn(batch); });
 }
 
 py::dict save(Policy& policy) {
   Arrays arrays;
-  long_call(&policy, [&] { policy.serialize(arrays, false); });
+  long_call(&policy, [&] { policy.serialize(arrays, /*reading=*/false); });
   py::dict saved;
   for (auto& [name, values] : arrays) {
-    // The array takes the numbers over, as a copy of a long history would be dear.
+    // The NumPy array takes ownership of the vector, since a long history is expensive to copy.
     const auto* kept = new std::vector<double>(std::move(values));
-    const py::capsule owner(kept, [](void* own) { delete static_cast<std::vector<double>*>(own); });
+    const py::capsule owner(
+        kept, [](void* pointer) { delete static_cast<std::vector<double>*>(pointer); });
     saved[name.c_str()] = Array<double>(kept->size(), kept->data(), owner);
   }
   return saved;
@@ -126,7 +141,7 @@ py::dict save(Policy& policy) {
 void restore(Policy& policy, const py::dict& saved) {
   Arrays arrays;
   for (const auto& [name, values] : saved) arrays[name.cast<std::string>()] = vector_of(values);
-  policy.serialize(arrays, true);
+  policy.serialize(arrays, /*reading=*/true);
 }
 
 struct Chain {
@@ -137,7 +152,7 @@ struct Chain {
 }  // namespace
 
 PYBIND11_MODULE(_core, module) {
-  py::register_local_exception_translator(&translate);
+  py::register_local_exception_translator(&translate_exception);
   py::class_<Cancel>(module, "Cancel").def(py::init()).def("request", [](Cancel& cancel) {
     cancel.requested = true;
   });
@@ -161,14 +176,14 @@ PYBIND11_MODULE(_core, module) {
            [](Policy& policy, Index arm) { long_call(&policy, [&] { policy.remove_arm(arm); }); })
       .def("update", &update)
       .def("update_many", &update_many)
-      .def("select", asking(&Policy::select, std::identity()))
+      .def("select", bind_question(&Policy::select, std::identity()))
       .def("select_arm", &select_arm)
       .def("decide_arm", &decide_arm)
       .def("select_many", &select_many)
-      .def("rank", asking(&Policy::rank, std::identity()))
-      .def("decide", asking<double>(&Policy::decide, std::identity()))
-      .def("probabilities", asking<double>(&Policy::probabilities, &array_of))
-      .def("expected_rewards", asking(&Policy::expected_rewards, &array_of))
+      .def("rank", bind_question(&Policy::rank, std::identity()))
+      .def("decide", bind_question<double>(&Policy::decide, std::identity()))
+      .def("probabilities", bind_question<double>(&Policy::probabilities, &array_of))
+      .def("expected_rewards", bind_question(&Policy::expected_rewards, &array_of))
       .def(
           "chain",
           [](const Policy& policy, Index arm, std::optional<std::uint64_t> seed,
@@ -177,8 +192,8 @@ PYBIND11_MODULE(_core, module) {
                          long_call(&policy, [&] { return policy.draws(arm, seed); }, cancel)};
           },
           py::keep_alive<0, 1>())
-      .def("optimistic_worth", asking(&Policy::optimistic_worth, &array_of))
-      .def("observations", asking(&Policy::observations, &array_of))
+      .def("optimistic_worth", bind_question(&Policy::optimistic_worth, &array_of))
+      .def("observations", bind_question(&Policy::observations, &array_of))
       .def("sparse_names", [](const Policy& policy) { return array_of(policy.sparse_names()); })
       .def("free_forgotten",
            [](Policy& policy) -> py::object {

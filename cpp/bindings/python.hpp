@@ -25,7 +25,8 @@ std::span<const Number> span_of(const Array<Number>& array) {
 
 inline Array<double> array_of(Values values) { return Array<double>(values.size(), values.data()); }
 
-// Skips NumPy's general conversion, which would double the cost of a decision.
+// Returns `object` as an aligned, contiguous array of doubles. If it already is one, this skips
+// NumPy's general conversion, which would double the cost of a decision.
 inline Array<double> doubles(py::handle object) {
   if (!Array<double>::check_(object)) return py::reinterpret_borrow<py::object>(object);
   auto array = py::reinterpret_borrow<Array<double>>(object);
@@ -38,7 +39,7 @@ inline std::vector<double> vector_of(py::handle object) {
   return {values.data(), values.data() + values.size()};
 }
 
-// A short list is read faster than NumPy could turn it into an array.
+// Copies an array or a sequence. A short list is read faster directly than through NumPy.
 template <class Number>
 std::vector<Number> numbers_in(py::handle source) {
   if (!py::isinstance<py::array>(source)) return source.cast<std::vector<Number>>();
@@ -51,9 +52,9 @@ std::vector<Number> numbers_in(py::handle source) {
 // As LARGEST in python/ulmc/support/checks.py.
 constexpr double kLargestNumber = 1e50;
 
-// The value of a float or an int that is finite and not too large.
+// Returns the value of a float or an int, or nothing for another type, NaN or too large a number.
 inline std::optional<double> plain_number(py::handle value) {
-  double number = NAN;
+  double number = NAN;  // which fails the final comparison
   if (PyFloat_Check(value.ptr())) {
     number = PyFloat_AS_DOUBLE(value.ptr());
   } else if (PyLong_Check(value.ptr())) {
@@ -64,14 +65,15 @@ inline std::optional<double> plain_number(py::handle value) {
   return std::abs(number) <= kLargestNumber ? std::optional(number) : std::nullopt;
 }
 
-// The core copies and drops callbacks without the GIL, so they share one reference.
+// Wraps a Python function for the core. The core copies and destroys callbacks without the GIL, so
+// the copies share one Python reference, and only the last one takes the GIL to release it.
 inline Callback callback_of(py::handle function) {
   const std::shared_ptr<PyObject> shared(function.inc_ref().ptr(), [](PyObject* object) {
-    py::gil_scoped_acquire held;
+    py::gil_scoped_acquire gil;
     Py_DECREF(object);
   });
   return [shared](std::initializer_list<Argument> arguments, std::span<double> out) {
-    py::gil_scoped_acquire held;
+    py::gil_scoped_acquire gil;
     py::tuple copies(arguments.size());
     for (Index i = 0; const auto& [data, rows, columns] : arguments) {
       copies[i++] = columns < 0 ? Array<double>(rows, data) : Array<double>({rows, columns}, data);
@@ -107,7 +109,8 @@ struct Cancel {
 // Keeps the GIL through a short call. Once a call proves long, releases it and listens for Ctrl-C.
 class LongCall final : Heartbeat {
  public:
-  // A callback or a signal handler runs inside a call, and must not reach the call's `subject`.
+  // `subject` is the policy in use, or null. A callback or a signal handler runs inside a call, so
+  // it could enter the same policy again, which is refused.
   LongCall(const void* subject, const Cancel* cancel) : subject_(subject), cancel_(cancel) {
     for (auto* call = outer(); call && subject; call = call->outer()) {
       if (call->subject_ == subject)
@@ -116,6 +119,8 @@ class LongCall final : Heartbeat {
   }
 
  private:
+  static constexpr std::chrono::milliseconds kSignalPeriod{100};
+
   const LongCall* outer() const { return static_cast<const LongCall*>(outer_); }
 
   void beat() override {
@@ -123,19 +128,19 @@ class LongCall final : Heartbeat {
     const auto now = std::chrono::steady_clock::now();
     if (!released_) {
       released_.emplace();
-      checked_ = now;
+      last_check_ = now;
     }
     // Taking the GIL back can mean waiting for another thread, so do it rarely.
-    if (committed_ || now - checked_ < std::chrono::milliseconds(100)) return;
-    checked_ = now;
-    py::gil_scoped_acquire held;
+    if (committed_ || now - last_check_ < kSignalPeriod) return;
+    last_check_ = now;
+    py::gil_scoped_acquire gil;
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
   }
 
   const void* subject_;
   const Cancel* cancel_;
   std::optional<py::gil_scoped_release> released_;
-  std::chrono::steady_clock::time_point checked_;
+  std::chrono::steady_clock::time_point last_check_;
 };
 
 // Runs `work`, which must not touch Python objects without taking the GIL.

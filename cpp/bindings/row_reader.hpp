@@ -1,20 +1,21 @@
-// Writes named values into a row of features. Every such row takes this way, alone or in a batch.
+// Encodes named values as rows of features, for single dicts and for batches alike.
 //
-// The reader takes a value in its plain form: a float, a level that it has met, a list of strings,
-// an array of doubles, or places with their numbers. It hands any other value to its Encoding
-// (python/ulmc/features/encoding.py), which says what the value means and returns it in plain form.
+// The reader handles values in plain form by itself: a float, a known level, a list of strings, an
+// array of doubles, or places with their numbers. A place is a position in the dense row, or the id
+// of a sparse feature. Any other value goes to the Encoding (python/ulmc/features/encoding.py),
+// which converts it to plain form.
 #pragma once
 
 #include "tokens.hpp"
 
-// One row or several, as they are written.
+// The reader's output for one row or several: dense features, and sparse ids with their values.
 struct Written {
   std::vector<double> dense;
   std::vector<std::int64_t> ids;
   std::vector<double> values;
 };
 
-// The fields are those of Slot, in python/ulmc/features/rows.py.
+// How to write one column. The fields are explained at Slot, in python/ulmc/features/rows.py.
 struct Slot {
   enum Form { kNumber, kLevel, kTokens, kVector, kSparseVector, kPlaces };
 
@@ -35,17 +36,19 @@ struct Slot {
   bool marks_missing;
   std::optional<std::int64_t> given_mark;
   py::dict known;
-  py::object forget_last;
+  py::object forget_last;  // removes the newest entry of `known`
 
-  // Some of the hashes that a bag's `known` has, each at its low bits. Looking in so large a dict
-  // would take a tenth of a round. They hold while the dict has `named` entries.
+  // A cache of token hashes that are in `known`, indexed by their low bits. A look-up in so large a
+  // dict would take a tenth of a round. The cache is valid while `known` has `size_when_cached`
+  // entries.
   mutable std::vector<std::int64_t> recent;
-  mutable Index named = -1;
+  mutable Index size_when_cached = -1;
 };
 
 class RowReader {
  public:
-  // `keys` maps a name to the positions of its slots. `undo` gains a call for each new token.
+  // `width` is the length of a dense row, and a closed encoding has no sparse features. `keys` maps
+  // a name to the positions of its slots. For each new token, `undo` gains a call that forgets it.
   RowReader(py::handle encoding, Index width, bool is_closed, py::dict keys, py::list undo,
             py::object token_key)
       : encoding_(encoding),
@@ -56,11 +59,11 @@ class RowReader {
         token_key_(std::move(token_key)) {}
 
   void add(const py::object& slot) {
-    if (slots_.emplace_back(slot).marks_missing) marking_ = std::ssize(slots_);
+    if (slots_.emplace_back(slot).marks_missing) marking_end_ = std::ssize(slots_);
   }
   void remove_last() {
     slots_.pop_back();
-    marking_ = std::min(marking_, std::ssize(slots_));
+    marking_end_ = std::min(marking_end_, std::ssize(slots_));
   }
 
   // Appends a row to `out`.
@@ -74,7 +77,7 @@ class RowReader {
   struct Source {
     py::handle key, cells;
     Values numbers = {};
-    Index position = -1;  // of that slot
+    Index position = -1;  // of the key's slot of numbers, if `cells` is an array
   };
 
   std::vector<Source> sources_of(const py::dict& columns, Index count) const {
@@ -94,8 +97,8 @@ class RowReader {
   }
 
   // Appends row `index` of the columns.
-  void read_across(const py::dict& columns, std::span<const Source> sources, Index index,
-                   bool learn, Written& out) const {
+  void read_from_columns(const py::dict& columns, std::span<const Source> sources, Index index,
+                         bool learn, Written& out) const {
     Row row(*this, columns, learn, out);
     for (const auto& [key, cells, numbers, position] : sources) {
       if (numbers.empty()) {
@@ -124,10 +127,12 @@ class RowReader {
           out_(out),
           first_dense_(std::ssize(out.dense)),
           first_entry_(std::ssize(out.ids)),
-          is_written_(reader.marking_) {
+          is_written_(reader.marking_end_) {
       out.dense.resize(first_dense_ + reader.width_);
     }
 
+    // Writes a value into the first of its key's slots that accepts it. An unknown key, or a value
+    // that is not in plain form, waits for `finish`.
     void take(py::handle given_key, py::handle given_value) {
       // A call into Python may change the dict that these belong to.
       const auto key = py::reinterpret_borrow<py::object>(given_key);
@@ -139,8 +144,8 @@ class RowReader {
           if (write(PyLong_AsSsize_t(position.ptr()), value)) return;
         }
       }
-      if (!unusual_) unusual_ = py::dict();
-      unusual_[key] = value;
+      if (!unconverted_) unconverted_ = py::dict();
+      unconverted_[key] = value;
     }
 
     void take_number(Index position, double number) {
@@ -148,9 +153,10 @@ class RowReader {
       note_written(position);
     }
 
+    // Has the Encoding convert the waiting values, marks the missing ones, and sorts the entries.
     void finish() {
-      if (unusual_) {
-        for (const py::handle cell : ask("plain_cells", unusual_, given_, learn_)) {
+      if (unconverted_) {
+        for (const py::handle cell : call_encoding("plain_cells", unconverted_, given_, learn_)) {
           const auto [position, value] = cell.cast<std::pair<Index, py::object>>();
           if (!write_places(position, value) && !write(position, value)) {
             fail("a feature must be finite and at most 1e+50 in size");
@@ -161,7 +167,7 @@ class RowReader {
         if (!is_written_[position]) write_missing(position);
       }
       if (reader_.is_closed_ && std::ssize(out_.ids) > first_entry_) {
-        ask("check_dropped", out_.ids[first_entry_], given_);
+        call_encoding("check_dropped", out_.ids[first_entry_], given_);
         out_.ids.resize(first_entry_);
         out_.values.resize(first_entry_);
       }
@@ -174,7 +180,7 @@ class RowReader {
       return PyFloat_Check(value.ptr()) && std::isnan(PyFloat_AS_DOUBLE(value.ptr()));
     }
 
-    py::object ask(const char* method, auto... arguments) const {
+    py::object call_encoding(const char* method, auto... arguments) const {
       return reader_.encoding_().attr(method)(arguments...);
     }
 
@@ -196,7 +202,8 @@ class RowReader {
       return number.has_value();
     }
 
-    // The key is as in Vocabulary.place, so that True, 1 and 1.0 stay apart.
+    // As in Vocabulary.place, a level that is not a string or None is looked up as (type, value),
+    // so that True, 1 and 1.0 stay apart.
     bool write_level(const Slot& slot, py::handle value) {
       PyObject* place =
           PyUnicode_CheckExact(value.ptr()) || value.is_none()
@@ -221,19 +228,19 @@ class RowReader {
       return true;
     }
 
-    // The names are only for reports. A slot's length is the most that it keeps.
+    // Records the token behind a hash, for reports only. A slot keeps at most `length` names.
     void name_token(const Slot& slot, std::int64_t hash, py::handle token) {
       const Index before = PyDict_GET_SIZE(slot.known.ptr());
-      if (before != slot.named) slot.recent.assign(kRecentTokens, -1);
-      slot.named = before;
+      if (before != slot.size_when_cached) slot.recent.assign(kRecentTokens, -1);
+      slot.size_when_cached = before;
       std::int64_t& recent = slot.recent[hash % kRecentTokens];
       if (recent == hash || before >= slot.length) return;
       if (!PyDict_SetDefault(slot.known.ptr(), py::int_(hash).ptr(), token.ptr())) {
         throw py::error_already_set();
       }
       recent = hash;
-      slot.named = PyDict_GET_SIZE(slot.known.ptr());
-      if (slot.named > before) reader_.undo_.append(slot.forget_last);
+      slot.size_when_cached = PyDict_GET_SIZE(slot.known.ptr());
+      if (slot.size_when_cached > before) reader_.undo_.append(slot.forget_last);
     }
 
     bool write_vector(const Slot& slot, py::handle value) {
@@ -242,6 +249,7 @@ class RowReader {
       const Array<double> array = doubles(value);
       const Values numbers = span_of(array);
       if (array.ndim() != 1 || std::ssize(numbers) != slot.length) return false;
+      // The negated comparison also catches NaN. The loop has no branch, so that it is vectorised.
       long is_bad = 0;
       for (const double number : numbers) is_bad |= !(std::abs(number) <= kLargestNumber);
       if (is_bad) return false;
@@ -259,7 +267,7 @@ class RowReader {
       return true;
     }
 
-    // Only the encoding gives this form: a tuple of places and of their numbers.
+    // Writes the tuple (places, numbers), a form that only the Encoding produces.
     bool write_places(Index position, py::handle value) {
       if (!PyTuple_Check(value.ptr())) return false;
       const auto parts = py::reinterpret_borrow<py::tuple>(value);
@@ -275,7 +283,7 @@ class RowReader {
       if (!slot.marks_missing) return;
       if (slot.fill) put(slot.place, *slot.fill);
       if (write_level(slot, py::none())) return;
-      put(ask("missing_place", position, given_, learn_).cast<std::int64_t>(), 1);
+      put(call_encoding("missing_place", position, given_, learn_).cast<std::int64_t>(), 1);
     }
 
     void note_written(Index position) {
@@ -293,8 +301,8 @@ class RowReader {
       }
     }
 
-    // Puts the fields in order, so that the order of the keys changes no sum's rounding. Several
-    // keys may share a field of numbers, so those go by their whole id.
+    // Sorts the sparse entries by field, so that the order of a dict's keys cannot change how a sum
+    // is rounded. Several keys may share a field of numbers, so those sort by their whole id.
     void sort_entries() {
       const auto rank = [](std::int64_t id) {
         return kind_of(id) == kNumber ? id : id - index_of(id);
@@ -313,8 +321,8 @@ class RowReader {
     bool learn_;
     Written& out_;
     Index first_dense_, first_entry_;
-    std::vector<char> is_written_;
-    py::object unusual_;  // a dict of the values that are not in plain form
+    std::vector<char> is_written_;  // for each slot before `marking_end_`
+    py::object unconverted_;        // a dict of the values that are not in plain form
   };
 
   py::weakref encoding_;  // which owns this reader
@@ -323,11 +331,12 @@ class RowReader {
   py::dict keys_;
   mutable py::list undo_;
   py::object token_key_;
-  std::deque<Slot> slots_;  // which stay in place while a row adds one
-  Index marking_ = 0;       // no later slot marks a missing value
+  std::deque<Slot> slots_;  // a deque, so that references survive when a row adds a slot
+  Index marking_end_ = 0;   // no slot from this position on marks missing values
 };
 
-// Returns the dense rows, the ids, the values, and where each row's entries start.
+// Calls `read` for each row. Returns the dense rows, the ids, the values, and where each row's
+// entries start. With `numbered`, an error says which row caused it.
 py::tuple read_each(const RowReader& reader, Index count, bool numbered, auto read) {
   Array<double> dense({count, reader.width()});
   std::vector<std::int64_t> starts{0};
@@ -360,7 +369,7 @@ inline py::tuple read_records(const RowReader& reader, const py::list& records, 
 inline py::tuple read_columns(const RowReader& reader, const py::dict& columns, Index count,
                               bool learn) {
   const auto sources = reader.sources_of(columns, count);
-  return read_each(reader, count, true, [&](Index index, Written& out) {
-    reader.read_across(columns, sources, index, learn, out);
+  return read_each(reader, count, /*numbered=*/true, [&](Index index, Written& out) {
+    reader.read_from_columns(columns, sources, index, learn, out);
   });
 }

@@ -11,14 +11,15 @@ struct Hash {
   std::uint64_t state = 0xcbf29ce484222325;
 };
 
-// A short word in small ASCII letters is its own key. `key_of` gives the bytes of any other.
+// Hashes a token's key. A word of up to 64 lowercase ASCII letters is its own key. For any other
+// token, the Python function `key_of` returns the key as bytes.
 inline std::int64_t token_hash(py::handle token, py::handle key_of) {
   PyObject* text = token.ptr();
   if (PyUnicode_Check(text) && PyUnicode_IS_ASCII(text) && PyUnicode_GET_LENGTH(text) <= 64) {
     Hash hash;
     const char* first = static_cast<const char*>(PyUnicode_DATA(text));
     const char* letter = first;
-    // The text ends in a zero byte.
+    // The text ends in a zero byte, which stops the loop.
     for (; *letter >= 'a' && *letter <= 'z'; ++letter) hash.add(*letter);
     if (letter - first == PyUnicode_GET_LENGTH(text)) return hash.value();
   }
@@ -27,12 +28,14 @@ inline std::int64_t token_hash(py::handle token, py::handle key_of) {
   return hash.value();
 }
 
-// Calls `on_first(hash, token)` when it first meets a token. Returns the counts, in that order.
+// Returns the count of each distinct token, in order of first appearance. Calls
+// `on_first(hash, token)` at each first appearance.
 std::vector<double> count_tokens(const py::tuple& tokens, py::handle key_of, auto on_first) {
   struct Bucket {
     std::uint32_t hash;
-    std::int32_t position = -1;
+    std::int32_t position = -1;  // in `counts`, or -1 if the bucket is empty
   };
+  // A hash table with linear probing, at most a quarter full.
   std::vector<Bucket> buckets(std::bit_ceil(4 * tokens.size() + 1));
   const std::size_t mask = buckets.size() - 1;
   std::vector<double> counts;

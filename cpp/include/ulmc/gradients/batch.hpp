@@ -9,7 +9,8 @@
 
 namespace ulmc {
 
-// The known parts of some stored rows' predictors: those from the first that was not zero.
+// Each stored row's offset, a known term of its linear predictor η. Nothing is stored before the
+// first offset that is not zero.
 class Offsets {
  public:
   bool any() const { return table_.has_value(); }
@@ -41,7 +42,7 @@ class Batch {
   Index number(Index i) const { return numbers_[i]; }
   const double* features(Index i) const { return rows_[i]; }
 
-  // Gathers `count` rows: the ith is number `pick(i).first`, its weight times `pick(i).second`.
+  // Gathers `count` rows. `pick(i)` returns the number of the ith row, and a factor for its weight.
   void gather(const Table& rows, Index count, auto pick) {
     size_ = count;
     dimension_ = rows.width() - 2;
@@ -56,7 +57,7 @@ class Batch {
     }
   }
 
-  // Gathers the rows from `first` that lie side by side, up to `end`.
+  // Gathers a run: the rows from `first` that are contiguous in memory, but none from `end` on.
   void gather_run(const Table& rows, Index first, Index end) {
     gather(rows, Table::run(first, end), [&](Index i) { return std::pair(first + i, 1.0); });
   }
@@ -79,6 +80,7 @@ class Batch {
   void add_gradient(Vector& out) {
     slope *= weight;
     for (Index j = 0; j < dimension_; j += kPack) {
+      // Even and odd rows have separate sums, so that the additions can overlap.
       Pack even = load(&out[j]), odd{};
       Index i = 0;
       for (; i + 1 < size_; i += 2) {
@@ -91,6 +93,7 @@ class Batch {
     out.clear_padding();
   }
 
+  // One value for each row. `slope` and `curvature` are the loss's first two derivatives in η.
   Array reward, weight, eta, slope, curvature;
 
  private:

@@ -1,5 +1,9 @@
-// The control variate: the Gaussian part already holds each row's site, so a batch has to estimate
-// only  Σ w [ℓ'(η) - site'(η)] z.  That is unbiased for any sites, and small for good ones.
+// The control variate. A row's site is a quadratic approximation of its loss ℓ. The posterior's
+// Gaussian part already holds every site, so a minibatch has to estimate only
+//
+//   Σ w [ℓ'(η) - site'(η)] z       over rows with weight w and features z
+//
+// The estimate is unbiased for any sites, and its variance is small for good ones.
 #pragma once
 
 #include "ulmc/gradients/batch.hpp"

@@ -1,4 +1,4 @@
-// The full gradient's rows: all of them.
+// Visits every row, for the full gradient.
 #pragma once
 
 #include "ulmc/gradients/batch.hpp"
@@ -12,7 +12,7 @@ struct Rows {
   Index size() const { return end - begin; }
 };
 
-// Calls `visit` with a batch at a time.
+// Fills `batch` with each run of rows in turn, and calls `visit()` on each.
 void visit_all(Rows rows, Batch& batch, auto visit) {
   for (Index first = rows.begin; first < rows.end; first += batch.size()) {
     batch.gather_run(rows.table, first, rows.end);

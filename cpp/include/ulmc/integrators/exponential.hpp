@@ -8,7 +8,7 @@ namespace ulmc {
 
 class Exponential {
  public:
-  explicit Exponential(const Dynamics& dynamics) : flow_(dynamics, dynamics.step_size, 0) {}
+  explicit Exponential(const Dynamics& dynamics) : flow_(dynamics, dynamics.step_size, /*k=*/0) {}
 
   void run(Phase& phase, Gradient gradient, Random& random, Index steps) const {
     for (Index step = 0; step < steps; ++step) {

@@ -11,6 +11,7 @@
 
 namespace ulmc {
 
+// The new x and v are normal: their means' slopes on the old x, v and g, and their covariance.
 struct Moments {
   double x_from_x, x_from_v, x_from_gradient;
   double v_from_x, v_from_v, v_from_gradient;
@@ -24,12 +25,14 @@ inline Moments flow_moments(const Dynamics& dynamics, double time, double k) {
   int doublings = 0;
   for (; time * std::max(friction, k) > 0.25; time /= 2) ++doublings;
 
-  // f is x's response to a unit velocity: f'' = -γ f' - k f. term[n] is that in t^(n+1), over t.
+  // f(t) is the response of x to a unit velocity: f'' = -γ f' - k f, with f(0) = 0 and f'(0) = 1.
+  // Its Taylor series is f(t) = t Σ term[n], where term[n] is proportional to tⁿ.
   constexpr int kTerms = 14;
   std::array<double, kTerms> term{1, -friction * time / 2};
   for (int n = 2; n < kTerms; ++n) {
     term[n] = -time * (friction * n * term[n - 1] + k * time * term[n - 2]) / (n * (n + 1));
   }
+  // These sums are f, f', ∫f, ∫f² and ∫f'², each apart from a power of t.
   double f = 0, slope = 0, area = 0, f_squared = 0, slope_squared = 0;
   for (int n = kTerms - 1; n >= 0; --n) {
     f += term[n];
@@ -69,17 +72,18 @@ inline Moments flow_moments(const Dynamics& dynamics, double time, double k) {
 
 class Flow {
  public:
-  Flow(const Dynamics& dynamics, double time, double k) : mean_(flow_moments(dynamics, time, k)) {
-    x_noise_ = std::sqrt(mean_.var_x);
-    shared_noise_ = x_noise_ > 0 ? mean_.cov_xv / x_noise_ : 0;
-    v_noise_ = std::sqrt(std::max(0.0, mean_.var_v - square(shared_noise_)));
+  Flow(const Dynamics& dynamics, double time, double k)
+      : moments_(flow_moments(dynamics, time, k)) {
+    x_noise_ = std::sqrt(moments_.var_x);
+    shared_noise_ = x_noise_ > 0 ? moments_.cov_xv / x_noise_ : 0;
+    v_noise_ = std::sqrt(std::max(0.0, moments_.var_v - square(shared_noise_)));
   }
 
   // With g = 0.
-  void free(Phase& phase, Random& random) const { apply<false>(phase, random); }
+  void free(Phase& phase, Random& random) const { apply</*kForced=*/false>(phase, random); }
 
   // With g = phase.gradient.
-  void forced(Phase& phase, Random& random) const { apply<true>(phase, random); }
+  void forced(Phase& phase, Random& random) const { apply</*kForced=*/true>(phase, random); }
 
  private:
   template <bool kForced>
@@ -87,7 +91,7 @@ class Flow {
     const Index size = phase.x.size();
     const float* noise = random.normals(2 * size);
     const Flow flow = *this;  // a local copy cannot alias the vectors, so it stays in registers
-    const Moments& m = flow.mean_;
+    const Moments& m = flow.moments_;
     double* __restrict x = phase.x.data();
     double* __restrict v = phase.v.data();
     const double* __restrict g = phase.gradient.data();
@@ -105,7 +109,7 @@ class Flow {
     }
   }
 
-  Moments mean_;
+  Moments moments_;
   double x_noise_, shared_noise_, v_noise_;  // the covariance's Cholesky factor
 };
 

@@ -14,6 +14,7 @@ namespace ulmc {
 enum class Scheme { kSplit, kExponential, kUbu, kBaoab, kOverdamped, kGaussian };
 
 inline Scheme scheme_named(const std::string& name) {
+  // In the order of Scheme.
   constexpr std::array kNames{"split", "exponential", "ubu", "baoab", "overdamped", "gaussian"};
   return static_cast<Scheme>(std::ranges::find(kNames, name) - kNames.begin());
 }

@@ -7,15 +7,15 @@ namespace ulmc {
 
 class Ubu {
  public:
-  explicit Ubu(const Dynamics& dynamics) : Ubu(dynamics, 0) {}
+  explicit Ubu(const Dynamics& dynamics) : Ubu(dynamics, /*k=*/0) {}
 
   // The split scheme: the flow also solves U = |x|²/2 exactly, and the gradient is that of the
   // rest of U. It needs u = T = 1.
-  static Ubu split(const Dynamics& dynamics) { return {dynamics, 1}; }
+  static Ubu split(const Dynamics& dynamics) { return {dynamics, /*k=*/1}; }
 
   void run(Phase& phase, Gradient gradient, Random& random, Index steps) const {
     for (Index step = 0; step < steps; ++step) {
-      // Two half flows in a row are one whole flow, at half the normals.
+      // Two half flows in a row make one whole flow, which needs half as many normal draws.
       (step == 0 ? half_ : whole_).free(phase, random);
       gradient(phase.x, phase.gradient);
       add_scaled(phase.v.data(), -kick_, phase.gradient.data(), phase.v.size());

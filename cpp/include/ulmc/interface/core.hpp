@@ -1,5 +1,6 @@
-// All that the bindings see. They are compiled once, and what is behind this once for each
-// instruction set. Arms are positions here: labels, locks and shapes are the host's business.
+// The interface between the bindings, which are compiled once, and the core, which is compiled once
+// for each instruction set. An arm is a position here. The host (the Python layer) deals with
+// labels, locks and array shapes.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +13,7 @@ namespace ulmc_interface {
 
 using Arrays = std::map<std::string, std::vector<double>>;
 
+// One row of a row-major array of `rows` rows. A single row is broadcast: it serves for any `row`.
 inline Values row_of(Values all, Index rows, Index row) {
   return rows == 1 ? all : all.subspan(row * (all.size() / rows), all.size() / rows);
 }
@@ -22,58 +24,66 @@ struct Observation {
   double weight;
   Entries entries = {};
   double time = 0;    // in seconds
-  double offset = 0;  // a part of η that is known
-  double age = 1;     // the share of it that is not yet forgotten, which `weight` includes
-  double trust = 1;   // the share of it that is to be learned, which `weight` includes too
+  double offset = 0;  // a known term of the linear predictor η
+  // Two factors that `weight` already includes.
+  double age = 1;    // the fraction that is not yet forgotten: 1 for a new row
+  double trust = 1;  // the fraction that is left after downweighting
 
-  Observation downweighted(double share) const {
+  Observation downweighted(double factor) const {
     Observation row = *this;
-    row.weight *= share;
-    row.trust *= share;
+    row.weight *= factor;
+    row.trust *= factor;
     return row;
   }
 
-  Observation aged(double share) const {
+  Observation aged(double factor) const {
     Observation row = *this;
-    row.weight *= share;
-    row.age *= share;
+    row.weight *= factor;
+    row.age *= factor;
     return row;
   }
 };
 
 struct Observations {
   Positions arms;
-  Values rewards, contexts, weights;  // a row for each arm entry
+  Values rewards, contexts, weights;  // one row for each element of `arms`
   bool numbered = true;               // whether an error names its row
   EntryRows sparse = {};
   Values times = {};     // if the half-life is a duration
-  Positions order = {};  // in which the rows are learned, unless it is the caller's
+  Positions order = {};  // the order in which to learn the rows; empty for the caller's order
 
   Index size() const { return std::ssize(arms); }
+  // `place`, `time` and [] count rows in the order of learning, and `given` in the caller's order.
+  // `place` converts from the first to the second.
   Index place(Index i) const { return order.empty() ? i : order[i]; }
   double time(Index i) const { return times.empty() ? 0 : times[place(i)]; }
   Observation operator[](Index i) const { return given(place(i)); }
   Observation given(Index i) const {
-    return {arms[i],   row_of(rewards, size(), i),  row_of(contexts, size(), i), weights[i],
-            sparse[i], times.empty() ? 0 : times[i]};
+    return {.arm = arms[i],
+            .reward = row_of(rewards, size(), i),
+            .context = row_of(contexts, size(), i),
+            .weight = weights[i],
+            .entries = sparse[i],
+            .time = times.empty() ? 0 : times[i]};
   }
   void check_each(auto check) const {
     for (Index i = 0; i < size(); ++i) in_row(numbered ? i : -1, [&] { check(given(i)); });
   }
 };
 
-// Every answer has one entry for each eligible arm or, for a shared policy, for each row.
+// The inputs of one decision. An answer has one entry for each eligible arm or, for a shared
+// policy, for each row of features.
 struct Question {
   Values features;
-  Index rows;                      // one for all the arms, or one for each
+  Index rows;                      // of `features`: one for all the arms, or one for each
   Positions eligible;              // all arms if empty
   Values values = {}, costs = {};  // both or neither
   double floor = 0;                // the share of probability that is spread evenly
   EntryRows sparse = {};
-  Entries context = {};  // of all the rows
+  Entries context = {};  // sparse features that all the rows have in common
 };
 
-// It refers to its policy, which must not change while it lives.
+// A stream of posterior draws. The policy that made it must not change while the stream exists.
 class Draws {
  public:
   virtual ~Draws() = default;
@@ -94,18 +104,18 @@ class Policy {
   virtual std::pair<Index, double> decide(const Question& question) = 0;
   virtual Values probabilities(const Question& question) const = 0;
   virtual Values expected_rewards(const Question& question) const = 0;
-  // Each entry's worth at the point that the default exploration draws around.
+  // Each entry's worth at its centre plus the default exploration's optimism bonus.
   virtual Values optimistic_worth(const Question& question) const = 0;
   virtual Values observations(const Question& question) const = 0;
   // `draws` posterior draws of each entry's worth in turn. `draws` is a power of two.
   virtual std::vector<double> worth_draws(const Question& question, Index draws) const = 0;
   // For each coefficient after the dense ones: its id, and the id that multiplies it or -1.
   virtual std::vector<double> sparse_names() const = 0;
-  // Now and then, frees the sparse features that have been forgotten. It then returns the ids of
-  // those that are left, among which -1 stands for none.
+  // Frees the sparse features that have been forgotten, if that is due. Returns the ids of those
+  // that are left, where -1 stands for no feature, or nothing if it was not due.
   virtual std::optional<std::vector<double>> free_forgotten() = 0;
   virtual void reseed(std::uint64_t seed) = 0;
-  // From a copy of the arm's chain or, with a seed, from a new one that is as exact as it can be.
+  // Draws from a copy of the arm's chain or, with a seed, from a new and more accurate chain.
   virtual std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const = 0;
   virtual void serialize(Arrays& arrays, bool reading) = 0;
 };

@@ -9,12 +9,18 @@ namespace ulmc_interface {
 
 using Positions = std::span<const std::int64_t>;
 
-// A level is 1, and a token its count. A number is in every row, and may be centred. A value is
-// mostly absent.
+// kLevel:  a level of a categorical feature, with the value 1
+// kToken:  a token of a text, whose value is its count
+// kNumber: a number that is in every row, and may be centred
+// kValue:  a number that is absent from most rows
 enum EntryKind { kLevel, kToken, kNumber, kValue };
 
-// An id is a field over a 32-bit index. A field is a column, counted from 1, whether that belongs
-// to a shared policy's context, and its kind.
+// The bits of an id. Those from 32 up are its field.
+//
+//   35 and up   the column, counted from 1
+//   34          whether the column belongs to a shared policy's context
+//   32 and 33   the kind
+//   0 to 31     the index within the field
 constexpr std::int64_t id_of(std::int64_t column, bool of_context, EntryKind kind,
                              std::int64_t index) {
   return (column << 3 | of_context << 2 | kind) << 32 | index;
@@ -25,7 +31,7 @@ constexpr bool is_of_context(std::int64_t id) { return field_of(id) & 4; }
 constexpr EntryKind kind_of(std::int64_t id) { return EntryKind(field_of(id) & 3); }
 constexpr std::int64_t index_of(std::int64_t id) { return id & 0xffffffff; }
 
-// A field's entries lie side by side, and the context's come first.
+// One row's sparse features. A field's entries are adjacent, and the context's fields come first.
 struct Entries {
   Positions ids;
   Values values;

@@ -7,6 +7,7 @@ namespace ulmc_interface {
 
 class Heartbeat {
  public:
+  // While it exists, this is its thread's listener. Listeners nest.
   Heartbeat() : outer_(std::exchange(current_, this)) {}
   Heartbeat(const Heartbeat&) = delete;
   virtual ~Heartbeat() { current_ = outer_; }

@@ -10,9 +10,10 @@
 
 namespace ulmc_interface {
 
+// A vector or a row-major matrix that is passed to a callback.
 struct Argument {
   const double* data;
-  Index rows, columns = -1;  // a vector, unless it has columns
+  Index rows, columns = -1;  // -1 columns for a vector
 };
 
 // A function of the host's that fills `out`. It may throw.

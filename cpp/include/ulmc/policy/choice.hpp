@@ -12,6 +12,7 @@ namespace ulmc {
 inline Index best_of(Values scores, Random& random) {
   const double top = view(scores).maxCoeff();
   const auto ties = std::count(scores.begin(), scores.end(), top);
+  // Only NaN differs from itself.
   if (ties == 0) fail("the scores overflow: rescale the features or the prior");
   auto found = std::find(scores.begin(), scores.end(), top);
   for (auto skipped = ties > 1 ? random.below(ties) : 0; skipped > 0; --skipped) {
@@ -36,10 +37,12 @@ inline std::vector<Index> ranking_of(Values scores, Random& random) {
 
 // A position drawn from `probabilities`, and its probability.
 inline std::pair<Index, double> decision_of(Values probabilities, Random& random) {
-  double left = random.uniform();
+  double remaining = random.uniform();
   Index index = 0;
-  for (Index i = 0; i < std::ssize(probabilities) && left > 0; left -= probabilities[i++]) {
+  // If rounding leaves the sum short, this ends at the last position with a positive probability.
+  for (Index i = 0; i < std::ssize(probabilities) && remaining > 0; ++i) {
     if (probabilities[i] > 0) index = i;
+    remaining -= probabilities[i];
   }
   return {index, probabilities[index]};
 }

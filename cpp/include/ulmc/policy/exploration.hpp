@@ -2,13 +2,14 @@
 //
 //   score = centre + √T sd × (o + 0.3 z / √(1 + sd²))       o² = 0.36 + 0.4 ln(sd² / the least sd²)
 //
-// The deviation z comes from the arm's chain, cooled to a temperature of 0.3². It spreads a batch
-// of decisions over close rivals, and never moves a score by much more than 0.3 of a unit. The
-// optimism o grows as a choice falls behind the best-known one, so one that began badly gets
-// another turn. Where the chain's sd cannot be had without draws, a warmer chain stands in for its
-// optimism.
+// Here sd is the score's posterior sd, T is the temperature, and o is an optimism bonus like UCB's.
+// The bonus grows with a choice's variance relative to the best-known choice's, so a choice that
+// began badly gets another turn. The term 0.3 z comes from the arm's chain, cooled to 0.3² T. It
+// divides a batch of decisions among close rivals, and never moves a score by much more than 0.3
+// units. If the chain's variance is not known without draws, a warmer chain replaces its bonus.
 //
-// An explicit `explore` is the chance of a whole draw at T, and otherwise the score is the centre.
+// If the user sets `explore`, the score is instead a full draw at T with that probability, and
+// otherwise the centre.
 #pragma once
 
 #include "ulmc/models/scoring/scores.hpp"
@@ -19,29 +20,33 @@ namespace ulmc {
 struct Exploration {
   static Exploration apply(const Options& options, const Candidates& candidates,
                            double observations, Scores& scores) {
-    if (options.explore) return {*options.explore, 1, 1};
+    if (options.explore) return {.chance = *options.explore, .cooling = 1, .chain_cooling = 1};
     return add_optimism(options, candidates, observations, scores);
   }
 
-  // Raises the scores' centres, and narrows their deviations.
+  // The default rule: adds the bonus to the scores' centres, and shrinks their deviations.
   static Exploration add_optimism(const Options& options, const Candidates& candidates,
                                   double observations, Scores& scores) {
-    double least = INFINITY;
+    double least_variance = INFINITY;
     for (Index i = 0; i < scores.size(); ++i) {
       const double variance = scores[i].variance();
-      if (variance > 0) least = std::min(least, variance);
+      if (variance > 0) least_variance = std::min(least_variance, variance);
     }
     const double chain_sd = scores.has_chain_variances ? defaults::kDrawSd : defaults::kBareDrawSd;
-    const Exploration cooled{1, square(defaults::kDrawSd), square(chain_sd)};
-    if (least == INFINITY) return cooled;
+    const Exploration cooled{
+        .chance = 1, .cooling = square(defaults::kDrawSd), .chain_cooling = square(chain_sd)};
+    if (least_variance == INFINITY) return cooled;
     const Values values = candidates.question.values;
     for (Index i = 0; i < scores.size(); ++i) {
       const double variance = scores[i].variance();
-      // A tight prior puts nobody further behind than all the observations could.
-      const double behind = std::log(std::clamp(variance / least, 1.0, 1 + observations));
-      const double optimism = square(defaults::kOptimism) + defaults::kCatchUp * behind;
-      const double rise = std::sqrt(options.temperature(candidates.arm(i)) * variance * optimism);
-      scores[i].centre += !values.empty() && values[i] < 0 ? -rise : rise;
+      // The ratio is capped by the number of observations, so that one choice's tight prior cannot
+      // inflate the others' bonuses.
+      const double log_ratio =
+          std::log(std::clamp(variance / least_variance, 1.0, 1 + observations));
+      const double optimism = square(defaults::kOptimism) + defaults::kCatchUp * log_ratio;
+      const double bonus = std::sqrt(options.temperature(candidates.arm(i)) * variance * optimism);
+      const bool lower_is_better = !values.empty() && values[i] < 0;
+      scores[i].centre += lower_is_better ? -bonus : bonus;
     }
     scores.scale_deviations(
         [&](Index i) { return 1 / std::sqrt(1 + scores[i].variance() / square(scores.unit)); });

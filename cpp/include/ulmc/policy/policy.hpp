@@ -18,17 +18,19 @@ class PolicyOf final : public Policy {
   void add_arms(const Settings& arm, Index count) override {
     thompson_.model.add_arms(arm, count, thompson_.random);
   }
-  void remove_arm(Index arm) override { thompson_.model.remove_arm(checked(arm)); }
+  void remove_arm(Index arm) override { thompson_.model.remove_arm(checked_arm(arm)); }
 
   void learn(const Observations& batch) override {
     require_features();
     batch.check_each([&](const Observation& row) {
-      checked(row.arm);
+      checked_arm(row.arm);
       check_dense("context", row.context, options().given_features());
       if (!(row.weight >= 1 / kLargest && row.weight <= kLargest)) {
         fail("the weight must be positive and finite, not ", row.weight);
       }
     });
+    // The caller's order matters only if the half-life counts updates. Otherwise, rows are learned
+    // in an order that depends only on their contents.
     if (batch.size() == 1 || options().counts_updates()) return thompson_.model.learn(batch);
     const std::vector<std::int64_t> order = content_order(batch);
     Observations shuffled = batch;
@@ -85,20 +87,24 @@ class PolicyOf final : public Policy {
     const Candidates candidates = candidates_of(question);
     Scores scores;
     model().describe(candidates, Detail::kPosterior, scores);
-    const CachedDraws chains(model().chains(), candidates, 1);
+    const CachedDraws chains(model().chains(), candidates, /*cooling=*/1);
     std::vector<double> worth;
     for (Index group = 0; group < candidates.groups(); ++group) {
       const Matrix found = chains.of_posterior(group, {kReportWork / candidates.groups(), draws});
-      // A dear chain gives fewer draws. Each repeat meets other draws of the other groups.
+      // An expensive chain gives fewer draws than were asked for, so they are repeated. Each repeat
+      // is rotated, to pair it with other draws of the other groups. `rows` is a power of two.
+      const Index rows = found.rows();
       for (Index i = 0; i < found.cols(); ++i) {
-        for (Index k = 0, rows = found.rows(); k < draws; ++k) {
-          worth.push_back(found((k + (k < rows ? 0 : mix(group, k / rows))) & (rows - 1), i));
+        for (Index k = 0; k < draws; ++k) {
+          const std::uint64_t rotation = k < rows ? 0 : mix(group, k / rows);
+          worth.push_back(found((k + rotation) & (rows - 1), i));
         }
       }
     }
     Random random(~chains.seed(0));
-    const auto spread = [](Index) { return 1.0; };
-    scores.complete(Eigen::Map<Matrix>(worth.data(), draws, candidates.size), 0, spread, random);
+    const auto sd_factor = [](Index) { return 1.0; };
+    scores.complete(Eigen::Map<Matrix>(worth.data(), draws, candidates.size), /*first=*/0,
+                    sd_factor, random);
     to_worth(model(), question, scores, worth);
     return worth;
   }
@@ -123,7 +129,7 @@ class PolicyOf final : public Policy {
   }
 
   std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const override {
-    return model().draws(checked(arm), seed);
+    return model().draws(checked_arm(arm), seed);
   }
 
   void serialize(Arrays& arrays, bool reading) override {
@@ -144,14 +150,14 @@ class PolicyOf final : public Policy {
       fail("a candidate needs at least one feature");
   }
 
-  Index checked(Index arm) const {
+  Index checked_arm(Index arm) const {
     if (arm < 0 || arm >= arms().size()) fail("there is no arm at position ", arm);
     return arm;
   }
 
   Candidates candidates_of(const Question& question) const {
     require_features();
-    for (const Index arm : options().shared ? Positions() : question.eligible) checked(arm);
+    for (const Index arm : options().shared ? Positions() : question.eligible) checked_arm(arm);
     const Index count = question.eligible.empty() ? arms().size() : std::ssize(question.eligible);
     Heartbeat::report(question.features.size() + 100.0 * count);
     const Index size = options().shared ? question.rows : count;

@@ -1,5 +1,5 @@
-// An order for a batch's rows that looks random, and depends only on what they hold. A sorted batch
-// and a shuffled one then teach exactly the same.
+// A pseudo-random order for a batch's rows that depends only on their contents. A sorted batch and
+// a shuffled copy of it then give exactly the same policy.
 #pragma once
 
 #include <algorithm>
@@ -11,10 +11,11 @@
 namespace ulmc {
 
 inline std::uint64_t hash_of(const Observation& row) {
+  // Adding 0.0 turns -0.0 into 0.0.
   const auto bits = [](double value) { return std::bit_cast<std::uint64_t>(value + 0.0); };
   std::uint64_t hash = mix(row.arm, bits(row.weight));
   for (const double reward : row.reward) hash = mix(hash, bits(reward));
-  // Sums leave out the order of the columns.
+  // The features' hashes are added, so that the order of the columns does not matter.
   for (const double value : row.context) hash += value != 0 ? mix(0, bits(value)) : 0;
   for (Index k = 0; k < row.entries.size(); ++k) {
     hash += mix(row.entries.ids[k], bits(row.entries.values[k]));
@@ -23,20 +24,24 @@ inline std::uint64_t hash_of(const Observation& row) {
 }
 
 inline std::vector<std::int64_t> content_order(const Observations& batch) {
-  std::vector<std::pair<std::uint64_t, std::int64_t>> keyed;
+  struct Keyed {
+    std::uint64_t hash;
+    std::int64_t row;
+  };
+  std::vector<Keyed> keyed;
   for (Index i = 0; i < batch.size(); ++i) {
     Heartbeat::report(200 + 4.0 * batch[i].context.size());
-    keyed.emplace_back(hash_of(batch[i]), i);
+    keyed.push_back({hash_of(batch[i]), i});
   }
-  // Rows that differ only in where their values lie are told apart by those places.
-  std::ranges::sort(keyed, [&](const auto& a, const auto& b) {
-    if (a.first != b.first) return a.first < b.first;
-    return std::ranges::lexicographical_compare(row_of(batch.contexts, batch.size(), a.second),
-                                                row_of(batch.contexts, batch.size(), b.second));
+  // Rows with the same values in different columns have equal hashes, so the contexts break ties.
+  const auto context = [&](Index i) { return row_of(batch.contexts, batch.size(), i); };
+  std::ranges::sort(keyed, [&](const Keyed& a, const Keyed& b) {
+    if (a.hash != b.hash) return a.hash < b.hash;
+    return std::ranges::lexicographical_compare(context(a.row), context(b.row));
   });
   std::vector<std::int64_t> order;
-  for (const auto& [key, i] : keyed) order.push_back(i);
-  // Equal rows now lie side by side, so a fixed shuffle follows.
+  for (const Keyed& each : keyed) order.push_back(each.row);
+  // Sorting has put equal rows side by side. A fixed Fisher-Yates shuffle scatters them.
   for (Index i = batch.size() - 1; i > 0; --i) std::swap(order[i], order[mix(1, i) % (i + 1)]);
   return order;
 }

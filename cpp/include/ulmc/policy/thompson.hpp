@@ -13,8 +13,8 @@ namespace ulmc {
 
 // One decision's candidates, with what the model and the exploration make of them.
 struct Round {
-  // The factor of the sd of a candidate's normal parts.
-  auto spreads(const Options& options, const Candidates& candidates) const {
+  // Returns a function of a candidate: the factor by which a draw scales its normal parts' sds.
+  auto sd_factors(const Options& options, const Candidates& candidates) const {
     return [&](Index i) {
       return std::sqrt(exploration.cooling * options.temperature(candidates.arm(i)));
     };
@@ -33,18 +33,19 @@ struct Thompson {
   const Options& options() const { return model.chains().arms.options; }
 
   Index select(const Candidates& candidates, Round& round) {
-    open(candidates, false, round);
+    begin_round(candidates, /*needs_variances=*/false, round);
     if (drop_hopeless(candidates, round)) return round.contenders[0];
     return best_of(draw(candidates, round), random);
   }
 
   std::vector<Index> rank(const Candidates& candidates, Round& round) {
-    open(candidates, false, round);
+    begin_round(candidates, /*needs_variances=*/false, round);
     return ranking_of(draw(candidates, round), random);
   }
 
-  void open(const Candidates& candidates, bool needs_spread, Round& round) const {
-    const Detail detail = needs_spread || !options().explore ? Detail::kSpread : Detail::kDraws;
+  // Fills `round` with the scores' distributions and the exploration. Every group is a contender.
+  void begin_round(const Candidates& candidates, bool needs_variances, Round& round) const {
+    const Detail detail = needs_variances || !options().explore ? Detail::kSpread : Detail::kDraws;
     model.describe(candidates, detail, round.scores);
     round.exploration =
         Exploration::apply(options(), candidates, observations(candidates), round.scores);
@@ -65,23 +66,25 @@ struct Thompson {
   bool drop_hopeless(const Candidates& candidates, Round& round) const {
     if (candidates.shared || options().explore || !options().sampler.is_usual()) return false;
     if (!round.scores.has_chain_variances) return false;
-    const auto spread = round.spreads(options(), candidates);
-    std::vector<double>& ends = round.values;
+    const auto sd_factor = round.sd_factors(options(), candidates);
+    std::vector<double>& ends = round.values;  // both ends of each candidate's interval
     ends.resize(2 * candidates.size);
     for (Index i = 0; i < candidates.size; ++i) {
-      const double reach =
-          ScoreLaw::normal_score(0) * spread(i) * std::sqrt(round.scores[i].variance());
-      ends[2 * i] = round.scores[i].centre - reach;
-      ends[2 * i + 1] = round.scores[i].centre + reach;
+      const double half_width =
+          ScoreLaw::normal_score(0) * sd_factor(i) * std::sqrt(round.scores[i].variance());
+      ends[2 * i] = round.scores[i].centre - half_width;
+      ends[2 * i + 1] = round.scores[i].centre + half_width;
     }
     to_order(model, candidates.question, round.scores, ends);
     if (!within(ends, 1e300)) return false;
-    double assured = -INFINITY;
+    // A negative value swaps an arm's two ends, so either may be its worst case.
+    double best_worst_case = -INFINITY;
     for (Index i = 0; i < candidates.size; ++i) {
-      assured = std::max(assured, std::min(ends[2 * i], ends[2 * i + 1]));
+      best_worst_case = std::max(best_worst_case, std::min(ends[2 * i], ends[2 * i + 1]));
     }
-    std::erase_if(round.contenders,
-                  [&](Index i) { return std::max(ends[2 * i], ends[2 * i + 1]) < assured; });
+    std::erase_if(round.contenders, [&](Index i) {
+      return std::max(ends[2 * i], ends[2 * i + 1]) < best_worst_case;
+    });
     return round.contenders.size() == 1;
   }
 
@@ -99,7 +102,7 @@ struct Thompson {
       if (chance < 1 && random.uniform() >= chance) continue;
       model.chains().draw(candidates, group, chain_cooling, random, &drawn[group]);
       round.scores.complete(Eigen::Map<Matrix>(&drawn[group], 1, candidates.group_size()), group,
-                            round.spreads(options(), candidates), random);
+                            round.sd_factors(options(), candidates), random);
     }
     to_order(model, candidates.question, round.scores, drawn);
     return drawn;

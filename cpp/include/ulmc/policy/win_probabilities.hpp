@@ -1,5 +1,5 @@
-// How often each candidate would score best. `decide` draws from these very numbers, so it reports
-// exact propensities however roughly they follow `select`.
+// The probability that each candidate scores best. `decide` draws from these same numbers, so its
+// propensities are exact even where they only approximate what `select` does.
 #pragma once
 
 #include <numeric>
@@ -14,7 +14,7 @@ class WinProbabilities {
  public:
   template <class Model>
   Values of(const Thompson<Model>& policy, const Candidates& candidates, Round& round) {
-    policy.open(candidates, !candidates.shared, round);
+    policy.begin_round(candidates, /*needs_variances=*/!candidates.shared, round);
     chances_.assign(candidates.size, 0);
     if (policy.drop_hopeless(candidates, round)) {
       chances_[round.contenders[0]] = 1;
@@ -34,13 +34,14 @@ class WinProbabilities {
   static constexpr double kWork = 2.4e7, kDraws = 16384;
   static constexpr Index kCooledDraws = 1024;
 
-  // The error of a probability goes as the draws in a round over the root of those worked out.
-  // One shared chain is renewed far less often than many arms' are, and can take longer.
+  // A probability's error grows with the number of groups that a round draws, and falls with the
+  // square root of the Monte Carlo sample's size. A shared chain's sample is renewed far less often
+  // than those of many arms are, so it can have more work.
   static Effort effort_for(const Candidates& candidates, const Exploration& exploration) {
     const Index groups = candidates.groups();
-    const double share = square(std::min(1.0, exploration.chance * groups)) / groups;
-    const double draws = std::max<double>(DrawCache::kFewest, kDraws * share);
-    return {kWork * (candidates.shared ? exploration.chance : share),
+    const double fraction = square(std::min(1.0, exploration.chance * groups)) / groups;
+    const double draws = std::max<double>(DrawCache::kFewest, kDraws * fraction);
+    return {kWork * (candidates.shared ? exploration.chance : fraction),
             exploration.cooling < 1 ? kCooledDraws : std::bit_ceil<unsigned>(draws)};
   }
 
@@ -50,7 +51,7 @@ class WinProbabilities {
     const double chance = round.exploration.chance;
     const Effort effort = effort_for(candidates, round.exploration);
     const CachedDraws chains(policy.model.chains(), candidates, round.exploration.chain_cooling);
-    const auto spread = round.spreads(policy.options(), candidates);
+    const auto sd_factor = round.sd_factors(policy.options(), candidates);
     const auto to_order = [&](std::span<double> draws) {
       ulmc::to_order(policy.model, candidates.question, scores, draws);
     };
@@ -59,25 +60,28 @@ class WinProbabilities {
     for (Index i = 0; i < candidates.size; ++i) centres[i] = scores[i].centre;
     to_order(centres);
 
+    // Candidates that share a posterior have correlated scores, so count their wins in joint draws.
+    // The centres count as one draw, for the rounds that do not explore.
     if (candidates.shared || chance == 0) {
-      if (chance < 1) credit(centres.data(), 1, 1 - chance);
+      if (chance < 1) add_wins(centres.data(), /*draws=*/1, 1 - chance);
       if (chance == 0) return;
-      // Each draw of a factor is dear, so there are fewer.
+      // Common factors are expensive to draw, so take fewer draws if there are any.
       const Index most = scores.factors > 0 ? kCooledDraws / 4 : effort.draws;
       Matrix draws = chains.of_policy(0, {effort.work, std::min(most, effort.draws)});
       Random random(~chains.seed(0));
-      scores.complete(draws, 0, spread, random);
+      scores.complete(draws, /*first=*/0, sd_factor, random);
       to_order({draws.data(), draws.data() + draws.size()});
-      return credit(draws.data(), draws.rows(), chance);
+      return add_wins(draws.data(), draws.rows(), chance);
     }
 
+    // Separate arms have independent scores, so integrate over their quantiles.
     constexpr Index kQuantiles = Race::kQuantiles;
     quantiles_.assign(candidates.size * kQuantiles, 0);
     for (const Index i : round.contenders) {
       const Score& score = scores[i];
       ScoreLaw law = chains.deviation(i, score, effort).times(score.gain);
       law.mean += score.centre;
-      law.plus(square(spread(i)) * score.own_variance).quantiles(&quantiles_[i * kQuantiles]);
+      law.plus(square(sd_factor(i)) * score.own_variance).quantiles(&quantiles_[i * kQuantiles]);
     }
     to_order(quantiles_);
     for (auto q = quantiles_.begin(); q != quantiles_.end(); q += kQuantiles) {
@@ -88,8 +92,9 @@ class WinProbabilities {
     }
   }
 
-  // Splits `share` among some draws, and each draw's part among the candidates that are best in it.
-  void credit(const double* scores, Index draws, double share) {
+  // Divides the probability `mass` equally among the draws, and each draw's part equally among the
+  // candidates that tie for best in it. `scores` has a column of draws for each candidate.
+  void add_wins(const double* scores, Index draws, double mass) {
     const Eigen::Map<const Eigen::ArrayXXd> all(scores, draws, chances_.size());
     Eigen::ArrayXd top = all.col(0), parts = Eigen::ArrayXd::Zero(draws);
     for (Index i = 1; i < all.cols(); ++i) {
@@ -97,14 +102,14 @@ class WinProbabilities {
     }
     winners_.clear();
     for (Index i = 0; i < all.cols(); ++i) {
-      long won = 0;
+      long won = 0;  // The loop has no branch, so that it is vectorised.
       for (Index k = 0; k < draws; ++k) won |= all(k, i) == top[k];
       if (won) winners_.push_back(i);
     }
     for (const Index i : winners_) {
       for (Index k = 0; k < draws; ++k) parts[k] += all(k, i) == top[k];
     }
-    parts = share / draws / parts;
+    parts = mass / draws / parts;  // from the number of ties to each one's probability
     for (const Index i : winners_) {
       double total = 0;
       for (Index k = 0; k < draws; ++k) total += all(k, i) == top[k] ? parts[k] : 0;

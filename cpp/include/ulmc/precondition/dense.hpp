@@ -44,6 +44,7 @@ class Gaussian {
     theta = centre + scale * theta;
   }
 
+  // y = S⁻¹ (θ - m), by back substitution.
   [[gnu::noinline]] void whiten(const Vector& theta, Vector& y) const {
     y = theta - centre;
     for (Index j = dimension() - 1; j >= 0; --j) {
@@ -74,20 +75,24 @@ class Gaussian {
     });
   }
 
-  // Sᵀz. An update mostly follows a decision on the same row, so a wide row's result is kept.
+  // out = Sᵀz. An update usually follows a decision on the same row, so long rows are cached.
   void pull_back_row(const Vector& z, Vector& out) const {
-    if (dimension() < 32) return pull_back(z, 1, out);
-    if (!has_row_ || std::memcmp(row_.data(), z.data(), z.size() * sizeof(double)) != 0) {
-      has_row_ = false;
-      if (row_.size() != z.size()) pulled_back_ = row_ = z;
-      std::copy_n(z.data(), z.size(), row_.data());
-      pull_back(z, 1, pulled_back_);
-      has_row_ = true;
+    if (dimension() < kLeastCachedDimension) return pull_back(z, 1, out);
+    if (!has_cache_ || std::memcmp(cached_row_.data(), z.data(), z.size() * sizeof(double)) != 0) {
+      has_cache_ = false;
+      if (cached_row_.size() != z.size()) {  // allocate
+        cached_row_ = z;
+        cached_result_ = z;
+      }
+      std::copy_n(z.data(), z.size(), cached_row_.data());
+      pull_back(z, 1, cached_result_);
+      has_cache_ = true;
     }
-    std::copy_n(pulled_back_.data(), z.size(), out.data());
+    std::copy_n(cached_result_.data(), z.size(), out.data());
   }
 
-  // Becomes exp(pull·θ - θᵀPθ/2), given P's lower triangle. False if that overflows.
+  // Sets the density to exp(pull·θ - θᵀPθ/2), so m = P⁻¹ pull, given P's lower triangle. Returns
+  // false if an input is not finite, or if P is far from positive definite.
   bool assign(Matrix precision, const Vector& pull) {
     if (!pull.allFinite() || !invert(precision)) return false;
     Vector whitened(dimension());
@@ -101,10 +106,12 @@ class Gaussian {
   // With t_j = 1 + curvature Σ_{i≤j} u_i², and g_j = Σ_{i<j} u_i S_i for the old columns S_i,
   //
   //   S_j ← (t_{j-1} S_j - curvature u_j g_j) / √(t_{j-1} t_j)
+  //
+  // `gain` and `keeps` are scratch space. `gain` first holds 1 / √(t_{j-1} t_j), and then g.
   [[gnu::noinline]] void absorb(const Vector& u, double slope, double curvature, Vector& gain,
                                 Vector& keeps) {
     const Index size = dimension();
-    has_row_ = false;
+    has_cache_ = false;
     // The coefficients come first, in whole registers, so that the pass waits for no division.
     double total = 1;
     if (removes_.size() != size) removes_ = Vector(size);
@@ -141,13 +148,14 @@ class Gaussian {
     add_scaled(centre.data(), -slope / total, k, size);
   }
 
-  // Becomes `inner`, a Gaussian in the present whitened coordinates.
+  // Replaces this Gaussian by `inner`, which is given in this one's whitened coordinates.
   void reshape(const Gaussian& inner) {
     Gaussian next(dimension());
     unwhiten(inner.centre, 1, next.centre);
     Vector column(dimension()), coloured(dimension());
     for (Index j = 0; j < dimension(); ++j) {
-      colour(column = inner.root().col(j), coloured);
+      column = inner.root().col(j);
+      colour(column, coloured);
       next.root_.col(j).head(dimension()) = coloured;
     }
     *this = std::move(next);
@@ -156,12 +164,14 @@ class Gaussian {
   void serialize(const Snapshot& snapshot) {
     snapshot("centre", centre);
     snapshot.triangle("root", root_);
-    has_row_ = false;
+    has_cache_ = false;
   }
 
   Vector centre;
 
  private:
+  static constexpr Index kLeastCachedDimension = 32;
+
   // Visits the columns in order, four at a time where it can: they then share their loads, and
   // their sums overlap. Below its diagonal S holds zeros, so four columns can have one length.
   void for_columns(auto visit) const {
@@ -175,7 +185,8 @@ class Gaussian {
     const Index size = dimension();
     const Eigen::VectorXd diagonal = precision.diagonal();
     if (!diagonal.allFinite()) return false;
-    // Collinear features under a flat prior leave pivots that are only rounding error.
+    // Collinear features under a flat prior leave pivots that are only rounding error. The diagonal
+    // is then inflated by a growing jitter, until the factorisation is sound.
     for (double jitter = 1e-13; jitter < 1; jitter *= 100) {
       const Eigen::LLT<Matrix> cholesky(precision);
       const Matrix& lower = cholesky.matrixLLT();
@@ -189,10 +200,11 @@ class Gaussian {
     return false;
   }
 
+  // S = L⁻ᵀ, for the Cholesky factor L.
   void invert_factor(const Matrix& lower) {
     const Index size = dimension();
     root_.setZero();
-    has_row_ = false;
+    has_cache_ = false;
     if (size > 128) {  // out of the cache, Eigen's blocked solve is faster
       root_.topRows(size).setIdentity();
       for (Index first = 0; first < size; first += 64) {
@@ -222,8 +234,9 @@ class Gaussian {
 
   Matrix root_;
   Vector removes_;  // scratch space
-  mutable Vector row_, pulled_back_;
-  mutable bool has_row_ = false;
+  // The cache of `pull_back_row`.
+  mutable Vector cached_row_, cached_result_;
+  mutable bool has_cache_ = false;
 };
 
 }  // namespace ulmc

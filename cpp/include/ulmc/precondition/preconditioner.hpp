@@ -25,9 +25,10 @@ double steepest(const auto& gaussian) {
   Vector direction(gaussian.centre.size()), theta = direction;
   direction.setOnes();
   for (int iteration = 0; iteration < 6; ++iteration) {
-    // A stride of the centre's size survives being added to it.
+    // A stride as large as the centre is not lost to rounding when it is added to the centre.
     const double stride = 1 + gaussian.centre.norm();
-    gaussian.gradient(theta = gaussian.centre + stride / direction.norm() * direction, direction);
+    theta = gaussian.centre + stride / direction.norm() * direction;
+    gaussian.gradient(theta, direction);
     direction /= stride;
   }
   return direction.norm();

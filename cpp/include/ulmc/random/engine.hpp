@@ -21,6 +21,7 @@ class Engine {
 
   // `count` must be a multiple of kLanes.
   void fill(std::uint32_t* words, Index count) {
+    // `Words` is one SIMD register of lanes, and kGroups of them cover all the lanes.
     typedef std::uint32_t Words __attribute__((vector_size(sizeof(Pack)), aligned(4), may_alias));
     const auto rotate = [](Words x, int bits) { return (x << bits) | (x >> (32 - bits)); };
     constexpr Index kGroups = kLanes * 4 / sizeof(Words);

@@ -35,6 +35,7 @@ inline void box_muller(const std::uint32_t* __restrict words, float* __restrict 
     const float a2 = angle * angle;
     const float sine = angle * (1 - a2 * (1.f / 6 - a2 * (1.f / 120 - a2 * (1.f / 5040))));
     const float cosine = 1 - a2 * (0.5f - a2 * (1.f / 24 - a2 * (1.f / 720 - a2 * (1.f / 40320))));
+    // The top bit flips the cosine's sign. The next bit swaps the two results, by a masked XOR.
     const auto along = std::bit_cast<std::uint32_t>(radius * cosine) ^ (word & 0x80000000);
     const auto across = std::bit_cast<std::uint32_t>(radius * sine);
     const std::uint32_t swap = (along ^ across) & (static_cast<std::int32_t>(word << 1) >> 31);

@@ -12,7 +12,7 @@ namespace ulmc {
 
 class Random {
  public:
-  // A mirrored generator gives the same numbers, but for the sign of its normals.
+  // A mirrored generator negates its normals and is otherwise the same, for antithetic draws.
   explicit Random(std::uint64_t seed, bool mirrored = false) : engine_(seed), mirrored_(mirrored) {}
 
   // `count` standard normals, valid until the next call. Allocates only for a new largest count.
@@ -40,7 +40,7 @@ class Random {
   std::uint32_t below(std::uint32_t bound) {
     std::uint64_t product = std::uint64_t{word()} * bound;
     if (static_cast<std::uint32_t>(product) < bound) {
-      const std::uint32_t rejected = -bound % bound;
+      const std::uint32_t rejected = -bound % bound;  // 2³² mod bound
       while (static_cast<std::uint32_t>(product) < rejected) {
         product = std::uint64_t{word()} * bound;
       }
@@ -62,7 +62,9 @@ class Random {
   }
 
  private:
-  static constexpr Index kWords = 64, kBlock = 2 * Engine::kLanes, kPiece = 512;
+  static constexpr Index kWords = 64;                  // the length of the buffer of words
+  static constexpr Index kBlock = 2 * Engine::kLanes;  // normals are made in multiples of this
+  static constexpr Index kPiece = 512;                 // and at most this many at once
 
   void refill(Index count) {
     next_normal_ = 0;

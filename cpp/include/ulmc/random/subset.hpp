@@ -18,7 +18,11 @@ class Subset {
     slots_.assign(std::bit_ceil<std::size_t>(8 * size), kEmpty);
     for (Index i = 0; i < size; ++i) {
       const auto last = static_cast<std::uint32_t>(population - size + i);
-      if (!insert(chosen_[i] = random.below(last + 1))) insert(chosen_[i] = last);
+      chosen_[i] = random.below(last + 1);
+      if (!insert(chosen_[i])) {
+        chosen_[i] = last;
+        insert(last);
+      }
     }
     return chosen_;
   }
@@ -26,6 +30,7 @@ class Subset {
  private:
   static constexpr std::uint32_t kEmpty = ~0u;
 
+  // Returns false if the value is in the table already.
   bool insert(std::uint32_t value) {
     const std::size_t mask = slots_.size() - 1;
     std::size_t slot = value & mask;

@@ -25,16 +25,17 @@ class Chain {
   // Takes `steps` steps, and leaves θ in work.theta.
   void advance(const Posterior auto& posterior, const Sampler& sampler, const Tuning& tuning,
                Index steps, Workspace& work, Random& random) {
-    const double before =
+    const double old_scale =
         std::exchange(scale_, std::sqrt(tuning.noise_amplitude * tuning.temperature));
-    if (!sampler.precondition && before != scale_) phase_.x *= before / scale_;
+    // Without a preconditioner θ = scale × y, so rescaling y keeps θ where it is.
+    if (!sampler.precondition && old_scale != scale_) phase_.x *= old_scale / scale_;
     if (tuning.step_size != step_size_ || tuning.friction != friction_) {
       step_size_ = tuning.step_size;
       friction_ = tuning.friction;
       integrator_ = make_integrator(sampler.scheme, {step_size_, friction_});
     }
     const auto potential = potential_of(posterior, sampler, tuning.batch_size, work, random);
-    const auto travel = [&](const Preconditioner auto& map) {
+    const auto take_steps = [&](const Preconditioner auto& map) {
       const auto force = force_of(potential, map, scale_, sampler, tuning, work);
       if (sampler.scheme == Scheme::kGaussian) {
         random.fill_normal(phase_.x);
@@ -46,7 +47,11 @@ class Chain {
       map.unwhiten(phase_.x, scale_, work.theta);
     };
     try {
-      sampler.precondition ? travel(posterior.gaussian()) : travel(Identity());
+      if (sampler.precondition) {
+        take_steps(posterior.gaussian());
+      } else {
+        take_steps(Identity());
+      }
       if (!within(phase_.x, kFarthest) || !within(phase_.v, kFarthest))
         throw_divergence(step_size_);
     } catch (...) {

@@ -1,9 +1,9 @@
 // Draws from an arm's chain, kept for working out probabilities.
 //
-// They are whitened, so they stay good while the Gaussian part moves. They are a function of the
-// arm's state at the start of its epoch and of a seed, so it makes no difference when they are
-// made, and they need not be saved. They come in pairs, from two chains with opposite noise: the
-// error of their mean is then only as large as the posterior is far from Gaussian.
+// The draws are whitened, so they stay valid while the Gaussian part moves. They depend only on a
+// seed and on the arm's state at the start of its epoch, so it makes no difference when they are
+// made, and they need not be saved. They are antithetic pairs, from two chains with opposite noise.
+// Their mean is therefore exact for a Gaussian posterior, and close for a nearly Gaussian one.
 #pragma once
 
 #include "ulmc/sampling/chain.hpp"
@@ -18,15 +18,17 @@ struct Effort {
 
 class DrawCache {
  public:
-  static constexpr Index kFewest = 64;  // fewer say less than the Gaussian part does
+  static constexpr Index kFewest = 64;  // fewer are less accurate than the Gaussian part
 
-  // The most draws, a power of two, that the effort pays for, or none.
+  // The most draws, a power of two, that the effort pays for. Returns 0 if the Gaussian part
+  // serves instead.
   static Index affordable(const Sampler& sampler, const Shape& shape, const Tuning& tuning,
                           Effort effort) {
     if (sampler.draws_gaussian(shape)) return 0;
-    const double rows = std::min(shape.rows, tuning.batch_size), size = shape.dimension;
-    const double step = kStepWork + (rows + size) * (size + 40);
-    const double draws = (effort.work / step - 2 * kBurnIn * tuning.relaxation) / tuning.steps;
+    const double rows = std::min(shape.rows, tuning.batch_size);
+    const double dimension = shape.dimension;
+    const double step_work = kStepWork + (rows + dimension) * (dimension + 40);
+    const double draws = (effort.work / step_work - 2 * kBurnIn * tuning.relaxation) / tuning.steps;
     return draws < kFewest ? 0 : std::bit_floor<std::size_t>(std::min<double>(draws, effort.draws));
   }
 
@@ -35,12 +37,12 @@ class DrawCache {
                                const Tuning& tuning, Index count, Index epoch, std::uint64_t seed) {
     if (epoch == epoch_ && count <= draws_.rows() && tuning.temperature == temperature_)
       return draws_;
-    const Index size = posterior.shape().dimension;
-    Workspace work(size);
-    Eigen::MatrixXf draws(count, size);
+    const Index dimension = posterior.shape().dimension;
+    Workspace work(dimension);
+    Eigen::MatrixXf draws(count, dimension);
     for (const Index mirrored : {0, 1}) {
       Random random(mix(seed, epoch), mirrored);
-      Chain chain(size);
+      Chain chain(dimension);
       chain.restart(posterior, sampler, random);
       chain.advance(posterior, sampler, tuning, kBurnIn * tuning.relaxation, work, random);
       for (Index i = mirrored; i < count; i += 2) {
@@ -54,7 +56,7 @@ class DrawCache {
     return draws_ = std::move(draws);
   }
 
-  static constexpr double kStepWork = 800;  // of a step without rows
+  static constexpr double kStepWork = 800;  // the fixed cost of a step, in multiply-adds
 
  private:
   static constexpr Index kBurnIn = 2;  // relaxation times

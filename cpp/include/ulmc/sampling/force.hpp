@@ -9,29 +9,35 @@ namespace ulmc {
 template <class U>
 concept Potential = std::invocable<const U&, const Vector&, Vector&>;
 
-// The part of U that the chain's preconditioner leaves: the remainder, or without one all of it.
+// The gradient that the chain needs: the remainder's with a preconditioner, or else all of ∇U.
 Potential auto potential_of(const Posterior auto& posterior, const Sampler& sampler,
                             Index batch_size, Workspace& work, Random& random) {
   return [&, batch_size](const Vector& theta, Vector& out) {
-    sampler.plain ? posterior.gradient(theta, batch_size, work, random, out)
-                  : posterior.remainder(theta, batch_size, work, random, out);
-    if (sampler.plain != sampler.precondition) return;
+    if (sampler.plain) {
+      posterior.gradient(theta, batch_size, work, random, out);
+    } else {
+      posterior.remainder(theta, batch_size, work, random, out);
+    }
+    const bool has_whole_gradient = sampler.plain;
+    const bool needs_whole_gradient = !sampler.precondition;
+    if (has_whole_gradient == needs_whole_gradient) return;
+    // The two differ by the Gaussian part's gradient.
     posterior.gaussian().gradient(theta, work.b);
-    out += (sampler.plain ? -1.0 : 1.0) * work.b;
+    out += (has_whole_gradient ? -1.0 : 1.0) * work.b;
   };
 }
 
-// Shortens a force whose kick would throw the chain far from where it belongs.
+// Limits one step's kick to 2√d + 2, a little over twice the norm of a typical velocity.
 inline void clip_force(Vector& force, double step_size) {
   const double limit = (2 * std::sqrt(force.size()) + 2) / step_size;
-  const double size = dot(force, force);
-  if (size <= square(limit)) return;
-  if (std::isinf(size)) force /= force.cwiseAbs().maxCoeff();
+  const double squared_norm = dot(force, force);
+  if (squared_norm <= square(limit)) return;
+  if (std::isinf(squared_norm)) force /= force.cwiseAbs().maxCoeff();
   force *= limit / force.norm();
 }
 
-// Clips the remainder's force unless the user chose the step, and adds the Gaussian part's, u y,
-// unless the split scheme's flow solves it.
+// Turns the remainder's force into the integrator's. It is clipped, unless the user chose the step.
+// The Gaussian part's force u y is then added, except in the split scheme, whose flow includes it.
 inline void complete_force(const Sampler& sampler, const Tuning& tuning, const Vector& y,
                            Vector& force) {
   if (!sampler.step_size) clip_force(force, tuning.step_size);

@@ -1,10 +1,13 @@
 // The split scheme with full gradients and a Metropolis test, which removes the step's bias.
 //
-// Friction acts between trajectories, not within them: the flow is then a rotation, which travels
-// further and is accepted more often. It leaves the standard Gaussian invariant, so a trajectory is
-// accepted with probability exp(-Δ), where Δ is the change in U - |ξ|²/2 plus the kinetic energy
-// that its kicks added. That holds for any Gaussian part, so warm-up moves it to the posterior's
-// bulk.
+// This is generalised Hamiltonian Monte Carlo. It runs on ξ, which is θ whitened by a Gaussian, the
+// `frame`. Friction acts between trajectories, not within them: the flow is then a rotation, which
+// travels further and is accepted more often. The rotation leaves the standard Gaussian invariant,
+// so a trajectory is accepted with probability min(1, exp(-Δ)), where
+//
+//   Δ = the change in the remainder U - |ξ|²/2, plus the kinetic energy that the kicks added
+//
+// That holds for any frame, so warm-up fits the frame to the bulk of the posterior.
 #pragma once
 
 #include "ulmc/precondition/dense.hpp"
@@ -19,7 +22,8 @@ concept HasDensity = requires(P posterior, const Vector& theta, Workspace& work)
 
 class MetropolisChain {
  public:
-  // Whether exact draws are affordable, or subsampling would be too noisy to save much.
+  // Whether to use this chain. Unless the user chose the gradient, that is when full gradients are
+  // affordable, or when a minibatch would need over an eighth of the rows anyway.
   static bool suits(const Sampler& sampler, const Shape& shape, const Tuning& tuning) {
     if (sampler.scheme != Scheme::kSplit || sampler.step_size || sampler.steps || shape.is_gaussian)
       return false;
@@ -37,13 +41,19 @@ class MetropolisChain {
         start_(phase_),
         friction_(friction),
         step_size_(step_size) {
-    // Chains start apart, for R-hat, but not so far up a wall that they cannot come down.
-    const double at_mode = excess(work);
+    // Chains start apart, for R-hat. A start with a far higher remainder than the centre's could
+    // get stuck, so it is moved towards the centre. The negated comparison also catches NaN.
+    const double at_mode = remainder_at_position(work);
     random.fill_normal(phase_.v);
     random.fill_normal(phase_.x);
-    while (!((excess_ = excess(work)) < at_mode + 10) && phase_.x.norm() > 1e-9) phase_.x /= 2;
+    remainder_ = remainder_at_position(work);
+    while (!(remainder_ < at_mode + 10) && phase_.x.norm() > 1e-9) {
+      phase_.x /= 2;
+      remainder_ = remainder_at_position(work);
+    }
+    // Warm-up: refit the frame in doubling windows until it settles, then tune the step again.
     for (const Index length : {100, 200, 400}) {
-      if (!reshape(adapt(length, work, random), work)) break;
+      if (!refit_frame(adapt(length, work, random), work)) break;
     }
     adapt(100, work, random);
   }
@@ -54,9 +64,10 @@ class MetropolisChain {
     const double steps = std::min(std::ceil(time / step_size_), 256.0);
     // An occasional short step gets the chain out of corners that are stiffer than the rest.
     const double step = std::min(time / steps, step_size_) * (random.uniform() < 0.1 ? 0.25 : 1);
-    const double kept = std::exp(-friction_ * time);
+    // Friction is a partial refreshment of the velocity.
+    const double persistence = std::exp(-friction_ * time);
     random.fill_normal(work.b);
-    phase_.v = kept * phase_.v + std::sqrt(1 - square(kept)) * work.b;
+    phase_.v = persistence * phase_.v + std::sqrt(1 - square(persistence)) * work.b;
     double kinetic = 0;
     auto force = [&](const Vector& xi, Vector& out) {
       frame_.unwhiten(xi, 1, work.theta);
@@ -67,12 +78,13 @@ class MetropolisChain {
       kinetic += step * (step * dot(out, out) / 2 - dot(out, phase_.v));
     };
     start_ = phase_;
-    Ubu::split({step, 0}).run(phase_, std::ref(force), random, static_cast<Index>(steps));
-    const double proposed = excess(work);
-    const double change = proposed - excess_ + kinetic;
+    Ubu::split({.step_size = step, .friction = 0})
+        .run(phase_, std::ref(force), random, static_cast<Index>(steps));
+    const double proposed = remainder_at_position(work);
+    const double change = proposed - remainder_ + kinetic;
     const double chance = std::isnan(change) ? 0 : std::exp(-std::max(change, 0.0));
     if (random.uniform() < chance) {
-      excess_ = proposed;
+      remainder_ = proposed;
     } else {
       phase_.x = start_.x;
       phase_.v = -start_.v;
@@ -83,9 +95,11 @@ class MetropolisChain {
   void position(Vector& theta) const { frame_.unwhiten(phase_.x, 1, theta); }
 
  private:
-  static constexpr double kTime = 1.7, kAcceptance = 0.8;
+  static constexpr double kTime = 1.7;        // a trajectory's mean duration
+  static constexpr double kAcceptance = 0.8;  // the target rate
 
-  double excess(Workspace& work) const {
+  // U - |ξ|²/2 at the current position.
+  double remainder_at_position(Workspace& work) const {
     position(work.theta);
     return potential_() - dot(phase_.x, phase_.x) / 2;
   }
@@ -101,32 +115,35 @@ class MetropolisChain {
     return visited;
   }
 
-  // Fits the frame to the draws, as far as they differ from it by more than their own noise.
-  bool reshape(Matrix visited, Workspace& work) {
+  // Moves the frame towards the draws' mean and covariance. Each move is shrunk, as in James-Stein
+  // estimation, by the Monte Carlo noise in it. Returns whether the frame changed.
+  bool refit_frame(Matrix visited, Workspace& work) {
     const Index size = visited.rows(), count = visited.cols();
     Vector mean(size);
     mean = visited.rowwise().mean();
     visited.colwise() -= mean;
     const Matrix covariance = visited.lazyProduct(visited.transpose()) / count;
     const Matrix identity = Matrix::Identity(size, size);
-    const double independent = count / 3.0, spread = covariance.trace();
-    const auto trust = [](double noise, double seen) {
-      return std::clamp(1 - noise / seen, 0.0, 0.9);
+    const double effective_draws = count / 3.0;  // an assumed effective sample size
+    const double total_variance = covariance.trace();
+    const auto shrinkage_weight = [](double noise, double observed) {
+      return std::clamp(1 - noise / observed, 0.0, 0.9);
     };
-    const double shift = trust(spread / independent, mean.squaredNorm());
-    const double stretch =
-        trust(square(spread) / independent, (covariance - identity).squaredNorm());
-    if (!(shift + stretch > 0.5)) return false;
+    const double mean_weight =
+        shrinkage_weight(total_variance / effective_draws, mean.squaredNorm());
+    const double covariance_weight = shrinkage_weight(square(total_variance) / effective_draws,
+                                                      (covariance - identity).squaredNorm());
+    if (!(mean_weight + covariance_weight > 0.5)) return false;
 
     position(work.theta);
     // Factorising a covariance as if it were a precision gives the root of its inverse.
     Gaussian inverse(size), inner(size);
-    inverse.assign(stretch * covariance + (1 - stretch) * identity, mean);
+    inverse.assign(covariance_weight * covariance + (1 - covariance_weight) * identity, mean);
     if (!inner.assign(inverse.root().lazyProduct(inverse.root().transpose()), mean)) return false;
-    inner.centre = shift * mean;
+    inner.centre = mean_weight * mean;
     frame_.reshape(inner);
     frame_.whiten(work.theta, phase_.x);
-    excess_ = excess(work);
+    remainder_ = remainder_at_position(work);
     return true;
   }
 
@@ -134,7 +151,7 @@ class MetropolisChain {
   std::function<void()> gradient_;     // there, into work.a
   Gaussian frame_;
   Phase phase_, start_;
-  double friction_, step_size_, excess_ = 0;
+  double friction_, step_size_, remainder_ = 0;
 };
 
 }  // namespace ulmc

@@ -1,4 +1,4 @@
-// A chain of its own, at temperature 1, that collects draws from one arm's posterior.
+// A separate chain, at temperature 1, that collects draws from one arm's posterior.
 #pragma once
 
 #include "ulmc/sampling/metropolis.hpp"
@@ -8,15 +8,15 @@ namespace ulmc {
 template <Posterior P>
 class PosteriorSampler final : public Draws {
  public:
-  using Report = std::function<void(Vector&)>;  // rewrites θ as the user knows it
+  using Report = std::function<void(Vector&)>;  // converts θ to the user's coefficients
 
-  // Continues a copy of a policy's chain, with the policy's sampler. Without a chain it starts
-  // afresh, and is as exact as the data's size allows.
+  // Continues a copy of a policy's chain, with the policy's sampler. If `chain` is null it starts a
+  // new one, with a Metropolis test where that suits, and otherwise with larger minibatches.
   PosteriorSampler(P posterior, const Sampler& sampler, const Chain* chain, std::uint64_t seed,
                    Report report)
       : posterior_(std::forward<P>(posterior)),
         sampler_(sampler),
-        tuning_(tune(sampler, posterior_, 1)),
+        tuning_(tune(sampler, posterior_, /*temperature=*/1)),
         work_(posterior_.shape().dimension),
         chain_(chain ? *chain : Chain(work_.theta.size())),
         random_(seed),
@@ -26,7 +26,7 @@ class PosteriorSampler final : public Draws {
     const Shape shape = posterior_.shape();
     if constexpr (HasDensity<P>) {
       if (MetropolisChain::suits(sampler, shape, tuning_)) {
-        adjusted_.emplace(posterior_, tuning_.friction, tuning_.step_size, work_, random_);
+        metropolis_.emplace(posterior_, tuning_.friction, tuning_.step_size, work_, random_);
       }
     }
     if (!sampler.batch_size && !sampler.plain && tuning_.batch_size != kAllRows) {
@@ -38,9 +38,9 @@ class PosteriorSampler final : public Draws {
   std::vector<double> next(Index count, Index thinning) override {
     std::vector<double> draws;
     for (Index i = 0; i < count; ++i) {
-      if (adjusted_) {
-        for (Index k = 0; k < thinning; ++k) adjusted_->advance(work_, random_);
-        adjusted_->position(work_.theta);
+      if (metropolis_) {
+        for (Index k = 0; k < thinning; ++k) metropolis_->advance(work_, random_);
+        metropolis_->position(work_.theta);
       } else {
         const Index steps = thinning * sampler_.steps.value_or(tuning_.relaxation);
         chain_.advance(posterior_, sampler_, tuning_, steps, work_, random_);
@@ -58,7 +58,7 @@ class PosteriorSampler final : public Draws {
   Tuning tuning_;
   Workspace work_;
   Chain chain_;
-  std::optional<MetropolisChain> adjusted_;
+  std::optional<MetropolisChain> metropolis_;
   Random random_;
   Report report_;
 };

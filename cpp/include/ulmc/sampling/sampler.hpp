@@ -34,11 +34,12 @@ struct Sampler {
     return scheme == Scheme::kSplit && automatic && !step_size && !steps && !batch_size;
   }
 
-  // Whether its draws, whitened, keep their shape when data arrive.
+  // Whether the distribution of its whitened draws stays about the same when data arrive.
   bool moves_along() const { return precondition && !plain; }
 
   Scheme scheme;
-  bool plain, full, automatic;  // a plain minibatch has no control variate
+  // The kind of gradient estimate. A plain one is a minibatch without a control variate.
+  bool plain, full, automatic;
   bool precondition;
   bool chooses_friction;  // if it was given as the word "auto"
   double friction;
@@ -58,6 +59,7 @@ inline Settings with_sampler(Settings settings, const char* integrator) {
   return settings;
 }
 
+// A sampler's settings for one posterior, with none left open.
 struct Tuning {
   double step_size, friction, noise_amplitude, temperature;
   Index batch_size;
@@ -65,8 +67,8 @@ struct Tuning {
   Index relaxation;  // steps after which a draw is nearly independent of the last
 };
 
-// The batch whose noise adds about 2% to the variance of the draws. It is the friction that takes
-// that noise out again.
+// The minibatch size at which gradient noise adds about 2% to the variance of the draws. Friction
+// removes that noise, so a lower friction needs a larger minibatch.
 inline double quiet_batch(Roughness roughness, double step_size, double friction) {
   return 8 + step_size * roughness.noise * std::max(1.0, kUsualFriction / friction);
 }
@@ -74,14 +76,15 @@ inline double quiet_batch(Roughness roughness, double step_size, double friction
 inline Index choose_batch(const Sampler& sampler, const Shape& shape, double step_size,
                           double friction) {
   if (sampler.full) return kAllRows;
-  if (sampler.batch_size || sampler.plain) return sampler.batch_size.value_or(32);
+  constexpr Index kPlainBatch = 32;
+  if (sampler.batch_size || sampler.plain) return sampler.batch_size.value_or(kPlainBatch);
   // The cap bounds a step's cost. Rows read in order are four times cheaper than drawn ones.
   const double cap = 64 + 30000.0 / (shape.dimension + 16);
   const auto batch = static_cast<Index>(std::min(cap, quiet_batch(shape, step_size, friction)));
   return shape.rows <= 4 * batch ? kAllRows : batch;
 }
 
-// A step that leaves the sd within about 3%, where the largest curvature is `top`.
+// A step size that biases the draws' sd by about 3% at most. `top` is the largest curvature.
 inline double safe_step(const Sampler& sampler, double friction, double top) {
   if (sampler.scheme == Scheme::kOverdamped) return 0.125 / top;
   const double damping = friction / 2;
@@ -90,16 +93,18 @@ inline double safe_step(const Sampler& sampler, double friction, double top) {
   return (exact_flow ? 1.5 : 0.5) * std::min(1.0, 1 / damping) / std::sqrt(top);
 }
 
-// The friction for curvatures from `bottom` up. Along the flattest direction, the mean forgets
-// in the time 2γ / bottom and the variance in γ / bottom + 1 / γ. A friction near √bottom makes
-// both short, so a draw takes about √κ steps where the overdamped sampler needs κ.
+// The friction γ, given the smallest curvature `bottom`. Along the flattest direction, the mean
+// relaxes in the time 2γ / bottom and the variance in γ / bottom + 1 / γ. A friction near √bottom
+// makes both short. With the condition number κ, a draw then takes about √κ steps, where the
+// overdamped sampler needs κ.
 inline double friction_for(double bottom) { return 1.5 * std::sqrt(bottom); }
 
 // A preconditioned chain has curvatures near 1, which the usual friction suits.
 inline double choose_friction(const Sampler& sampler, double bottom, double top) {
   if (!sampler.chooses_friction || sampler.precondition) return sampler.friction;
   if (sampler.scheme != Scheme::kExponential) return friction_for(bottom);
-  // The paper's step heats the chain by h top / 2γ, so it needs more friction the longer it is.
+  // The paper's step inflates the variance by the fraction h top / 2γ, so a longer step h needs
+  // more friction.
   const double step = sampler.step_size.value_or(safe_step(sampler, kUsualFriction, top));
   return std::max(friction_for(bottom), 8 * step * top);
 }
@@ -119,6 +124,7 @@ Tuning tune(const Sampler& sampler, const Posterior auto& posterior, double temp
   // Where the flow alone is exact, one step can go all the way.
   const double step = sampler.step_size.value_or(
       sampler.draws_gaussian(shape) ? 2 * relaxation_time : safe_step(sampler, friction, top));
+  // The 1e-9 keeps rounding error from adding a step.
   const auto steps_for = [&](double time, double most) {
     return static_cast<Index>(std::clamp(std::ceil(time / step - 1e-9), 1.0, most));
   };
@@ -126,13 +132,13 @@ Tuning tune(const Sampler& sampler, const Posterior auto& posterior, double temp
   const Index steps = sampler.scheme == Scheme::kSplit
                           ? steps_for(relaxation_time / 4, 4)
                           : steps_for(relaxation_time * 0.625, sampler.precondition ? 32 : 250);
-  return {step,
-          friction,
-          u,
-          temperature,
-          choose_batch(sampler, shape, step, friction),
-          sampler.steps.value_or(steps),
-          steps_for(relaxation_time, 250)};
+  return {.step_size = step,
+          .friction = friction,
+          .noise_amplitude = u,
+          .temperature = temperature,
+          .batch_size = choose_batch(sampler, shape, step, friction),
+          .steps = sampler.steps.value_or(steps),
+          .relaxation = steps_for(relaxation_time, 250)};
 }
 
 }  // namespace ulmc

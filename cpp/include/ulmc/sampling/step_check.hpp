@@ -1,4 +1,4 @@
-// Notices a step size of the user's that is too large for the posterior. Where the likelihood's
+// Detects a user's step size that is too large for the posterior. Where the likelihood's
 // gradient is bounded, such a chain does not diverge: its draws are merely far too wide.
 #pragma once
 
@@ -6,16 +6,16 @@
 
 namespace ulmc {
 
-// The step that would be safe, if the sampler's is so far above it that sds are off by 15% or more.
+// Returns a safe step size, if the user's is so much larger that sds are off by 15% or more.
 std::optional<double> safer_step(const Sampler& sampler, const Posterior auto& posterior) {
   constexpr double kMargin = 4;
   if (!sampler.step_size || sampler.draws_gaussian(posterior.shape())) return {};
   Sampler automatic = sampler;
   automatic.step_size.reset();
-  const Tuning tuning = tune(automatic, posterior, 1);
+  const Tuning tuning = tune(automatic, posterior, /*temperature=*/1);
   if (*sampler.step_size <= kMargin * tuning.step_size) return {};
   if (sampler.precondition) return tuning.step_size;
-  // The bound L_n can be loose, so the curvature at the mode has the last word.
+  // The bound L_n can be loose, so check again with the curvature at the mode.
   const double top = tuning.noise_amplitude * steepest(posterior.gaussian());
   const double safe = safe_step(sampler, tuning.friction, top);
   return *sampler.step_size > kMargin * safe ? std::optional(safe) : std::nullopt;

@@ -1,8 +1,10 @@
 // Robust centres and scales of columns, and how far out each one's values usually lie.
 //
-// A column's scale is the mean size of its non-zero deviations from the median. That is 0.8 sd for
-// a normal column, and the gap for a column of two values, however rare one is. A value beyond the
-// column's reach is an outlier. Each outlier doubles the reach, so one that keeps coming is none.
+// A column's scale is the mean of its non-zero absolute deviations from the median. That is 0.8 sd
+// for a normal column. For a column of two values it is their difference, however rare one is.
+//
+// A column's reach is the distance from its centre beyond which a value is an outlier. Each outlier
+// doubles the reach, so a value that keeps recurring soon stops being one.
 #pragma once
 
 #include "ulmc/support/defaults.hpp"
@@ -46,8 +48,9 @@ class Scaler {
     for (Index j = first, end = row.size(); j < end; ++j) values[j] *= ranges[j] > 0 ? 1.0 : 0.0;
   }
 
-  // Keeps a uniform sample of about the last `memory` rows. Returns whether the row shows a guess
-  // to be far off, so that `measure` cannot wait.
+  // Keeps a reservoir sample of about the last `memory` rows. Returns whether `measure` is needed
+  // at once, because a column's first non-zero value differs from its guessed scale by a factor
+  // over 4.
   bool observe(const Vector& row, double memory) {
     ++seen_;
     const auto population = static_cast<std::uint64_t>(std::min<double>(seen_, memory + kRows));
@@ -55,30 +58,31 @@ class Scaler {
     if (sample_.size() < kRows || slot < kRows) {
       std::ranges::copy(row, sample_.size() < kRows ? sample_.append() : sample_[slot]);
     }
-    long departs = 0;
-    for (Index j = 0; j < columns(); ++j) departs |= (range_[j] == 0) & long{row[j] != 0};
-    bool surprised = false;
-    for (Index j = 0; departs && j < columns(); ++j) {
+    // Whether any column has its first non-zero value. The loop has no branch, so it is vectorised.
+    long has_first_value = 0;
+    for (Index j = 0; j < columns(); ++j) has_first_value |= (range_[j] == 0) & long{row[j] != 0};
+    bool is_guess_wrong = false;
+    for (Index j = 0; has_first_value && j < columns(); ++j) {
       if (range_[j] > 0 || row[j] == 0) continue;
-      surprised |= std::abs(std::log2(std::abs(row[j]) / guess_[j])) > 2;
+      is_guess_wrong |= std::abs(std::log2(std::abs(row[j]) / guess_[j])) > 2;
     }
     range_ = range_.cwiseMax(row.cwiseAbs());
-    return surprised;
+    return is_guess_wrong;
   }
 
-  // Measures the sample, or else the given rows.
+  // Sets the centres and scales from the sample, or from the given rows.
   void measure() { measure(sample_); }
   void measure(const Table& rows) {
-    std::vector<double> values(rows.size()), gaps;
+    std::vector<double> values(rows.size()), deviations;
     for (Index j = 0; j < columns(); ++j) {
       Heartbeat::report(20.0 * rows.size());
       for (Index i = 0; i < rows.size(); ++i) values[i] = rows[i][j];
-      measure_column(j, values, gaps);
+      measure_column(j, values, deviations);
     }
   }
 
-  // A column's median in the sample, and the median size of its non-zero deviations from that, or
-  // 0. Unlike `scale`, these are not moved by a large minority of far values.
+  // A column's median in the sample, and the median of its non-zero absolute deviations (0 if it
+  // has none). Unlike `scale`, these are not moved by a large minority of far values.
   std::pair<double, double> medians(Index column) const {
     std::vector<double> values;
     for (Index i = 0; i < sample_.size(); ++i) values.push_back(sample_[i][column]);
@@ -88,19 +92,21 @@ class Scaler {
     return {middle, median(values)};
   }
 
-  // The largest distance from a centre in the columns below `end`, in reaches, and at least 1.
+  // The largest |value - centre| / reach in the columns before `end`, or 1 if none is an outlier.
   double largest_excess(const Vector& row, Index end) const {
     const auto reach = reach_.head(end).array();
-    const bool beyond =
+    // A vectorised test for any outlier. The `min` leaves out the columns whose reach is still 0.
+    const bool has_outlier =
         end > 0 && (((row - centre).head(end).array().abs() - reach).min(reach)).maxCoeff() > 0;
     double largest = 1;
-    for (Index j = 0; beyond && j < end; ++j) {
+    for (Index j = 0; has_outlier && j < end; ++j) {
       if (reach_[j] > 0) largest = std::max(largest, std::abs(row[j] - centre[j]) / reach_[j]);
     }
     return largest;
   }
 
-  // A column's first departure from its centre gives it a reach.
+  // Doubles the reach of each column in which the row is an outlier. A column without a reach gets
+  // one from its first deviation.
   void widen(const Vector& row) {
     if (((row - centre).cwiseAbs() - reach_).maxCoeff() <= 0) return;
     for (Index j = 0; j < columns(); ++j) {
@@ -129,42 +135,43 @@ class Scaler {
  private:
   static constexpr Index kRows = 128;
 
-  void measure_column(Index j, std::vector<double>& values, std::vector<double>& gaps) {
+  void measure_column(Index j, std::vector<double>& values, std::vector<double>& deviations) {
     const double middle = centred_ ? median(values) : 0;
-    gaps.clear();
+    deviations.clear();
     for (const double value : values) {
-      if (value != middle) gaps.push_back(std::abs(value - middle));
+      if (value != middle) deviations.push_back(std::abs(value - middle));
     }
-    if (gaps.empty()) {
+    if (deviations.empty()) {
       centre[j] = middle;
       scale[j] = middle == 0 && range_[j] > 0 ? std::max(range_[j], 1 / kLargest) : guess_[j];
       energy[j] = 0;
       return;
     }
-    // The far distance is the 98th percentile, but never one of the two largest, which may be
-    // typos.
-    const Index beyond = std::max<Index>(2, std::ssize(values) / 50);
-    const Index rank = std::min(beyond, std::ssize(gaps) / 2);
-    std::ranges::nth_element(gaps, gaps.begin() + rank, std::greater());
-    const double reach = defaults::kReach * gaps[rank];
+    // The reach is a multiple of the 98th percentile of the deviations. That skips at least the two
+    // largest, which may be typos, unless it would skip more than half.
+    const Index skipped = std::max<Index>(2, std::ssize(values) / 50);
+    const Index rank = std::min(skipped, std::ssize(deviations) / 2);
+    std::ranges::nth_element(deviations, deviations.begin() + rank, std::greater());
+    const double reach = defaults::kReach * deviations[rank];
     reach_[j] = std::max(reach_[j], reach);
 
-    double shift = 0, sizes = 0, squares = 0;
+    // Winsorised moments: the deviations are clipped at the reach.
+    double signed_sum = 0, absolute_sum = 0, square_sum = 0;
     for (const double value : values) {
       const double deviation = std::clamp(value - middle, -reach, reach);
-      shift += deviation;
-      sizes += std::abs(deviation);
-      squares += square(deviation);
+      signed_sum += deviation;
+      absolute_sum += std::abs(deviation);
+      square_sum += square(deviation);
     }
-    centre[j] = centred_ ? middle + shift / values.size() : 0;
-    scale[j] = std::max(sizes / gaps.size(), 1 / kLargest);
-    energy[j] = squares / values.size() / square(scale[j]);
+    centre[j] = centred_ ? middle + signed_sum / values.size() : 0;
+    scale[j] = std::max(absolute_sum / deviations.size(), 1 / kLargest);
+    energy[j] = square_sum / values.size() / square(scale[j]);
   }
 
   Vector guess_;
   bool centred_;
   Table sample_;
-  Vector range_;  // the largest size seen
+  Vector range_;  // the largest magnitude seen
   Vector reach_;
   Index seen_ = 0;
 };

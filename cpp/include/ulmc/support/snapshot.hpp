@@ -1,6 +1,6 @@
-// The named arrays that a class chooses to keep: what it has learned, and nothing that it can work
-// out again. The names belong to the file format (docs/file-format.md), not to the class. One
-// `serialize` method both writes and reads them, so the two cannot drift apart.
+// Saves and restores a class's state as named arrays: what it has learned, and nothing that it can
+// recompute. The names belong to the file format (docs/file-format.md), not to the class. One
+// `serialize` method both writes and reads them, so the two directions cannot drift apart.
 #pragma once
 
 #include <algorithm>
@@ -16,6 +16,7 @@ class Snapshot {
       : arrays_(arrays), prefix_(std::move(prefix)), reading_(reading) {}
 
   bool reading() const { return reading_; }
+  // A snapshot whose names have the further prefix "name.".
   [[gnu::cold]] Snapshot at(auto name) const {
     return {arrays_, reading_, text_of(prefix_, name, ".")};
   }
@@ -27,8 +28,12 @@ class Snapshot {
   // An array of any length.
   [[gnu::cold]] void operator()(const char* name, std::vector<double>& values) const {
     require(!reading_ || arrays_.contains(prefix_ + name), name);
-    std::vector<double>& kept = arrays_[prefix_ + name];
-    reading_ ? values = std::move(kept) : kept = values;
+    std::vector<double>& stored = arrays_[prefix_ + name];
+    if (reading_) {
+      values = std::move(stored);
+    } else {
+      stored = values;
+    }
   }
 
   // The same without a copy, for a large temporary. Writing leaves it empty.
@@ -44,6 +49,7 @@ class Snapshot {
     (*this)(name, values);
     if (!reading_) return;
     require(std::ssize(values) == size, name);
+    // A saved integer is never negative, and must fit its type. A double is exact up to 2⁵³.
     const double top = std::min(static_cast<double>(std::numeric_limits<Number>::max()), 0x1p53);
     for (Index i = 0; i < size; ++i) {
       if (std::is_integral_v<Number>) require(values[i] >= 0 && values[i] <= top, name);
@@ -51,6 +57,7 @@ class Snapshot {
     }
   }
 
+  // A number, a container of known length, or an object with a `serialize` method.
   template <class Field>
   [[gnu::cold]] void operator()(const char* name, Field& field) const {
     if constexpr (std::is_arithmetic_v<Field>) {
@@ -73,7 +80,7 @@ class Snapshot {
     if (reading_ ? arrays_.contains(prefix_ + name) : !is_zero) (*this)(name, values);
   }
 
-  // A position that was read as a number.
+  // Converts a saved number to an index, after checking that it is in [0, size).
   Index below(double position, Index size, const char* name) const {
     if (!(position >= 0 && position < size)) require(false, name);
     return static_cast<Index>(position);

@@ -1,4 +1,4 @@
-// A queue of equal rows, kept in chunks so that growing never copies the history.
+// A queue of rows of one width, kept in chunks so that growing never copies the history.
 // A row keeps its number for life: the rows held are [begin(), end()).
 #pragma once
 
@@ -20,7 +20,7 @@ class Table {
   Index end() const { return end_; }
   Index size() const { return end_ - begin_; }
 
-  // The kernels may read up to a register's worth of finite values past any row.
+  // Every row is followed by at least kPack finite values, so SIMD loops may read past its end.
   const double* operator[](Index row) const {
     return chunks_[chunk(row) - chunk(begin_)].data() + slot(row) * width_;
   }

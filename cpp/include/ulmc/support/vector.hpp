@@ -1,5 +1,5 @@
 // Vectors padded with zeros to whole SIMD registers, and the two kernels that rely on it.
-// At the sizes a bandit meets, handling the ragged end of a loop costs as much as the loop.
+// At a bandit's usual dimensions, handling a loop's leftover elements costs as much as the loop.
 #pragma once
 
 #include <Eigen/Core>
@@ -15,6 +15,7 @@ namespace ulmc {
 using namespace ulmc_interface;
 using Matrix = Eigen::MatrixXd;
 
+// A Pack is one SIMD register, of kPack doubles.
 #if defined(__AVX512F__)
 inline constexpr Index kPack = 8;
 #elif defined(__AVX__)
@@ -27,7 +28,8 @@ using Pack = double __attribute__((vector_size(kPack * sizeof(double))));
 
 constexpr Index padded(Index size) { return (size + kPack - 1) / kPack * kPack; }
 
-// Not memcpy: GCC would move an AVX register through the stack, in halves.
+// A Pack at any double's address, for unaligned loads and stores. With memcpy instead, GCC would
+// move an AVX register through the stack, in halves.
 typedef double LoosePack
     __attribute__((vector_size(sizeof(Pack)), aligned(sizeof(double)), may_alias));
 
@@ -43,7 +45,7 @@ inline double sum(Pack pack) {
   }
 }
 
-// Reads padded(size) values of each. The excess must be finite, and zero in one of the two.
+// Reads padded(size) values of each. The padding must be finite, and zero in one of the two.
 inline double dot(const double* a, const double* b, Index size) {
   Pack total{};
   for (Index i = 0; i < size; i += kPack) total += load(a + i) * load(b + i);
@@ -65,21 +67,21 @@ class Vector : public Eigen::Map<Eigen::VectorXd, Eigen::AlignedMax> {
   Vector() : View(nullptr, 0) {}
   [[gnu::noinline]] explicit Vector(Index size) : Vector() {
     storage_.setZero(padded(size));
-    point(size);
+    remap(size);
   }
   Vector(const Vector& other) : Vector() { *this = other; }
   Vector(Vector&& other) noexcept : Vector() { *this = std::move(other); }
 
   [[gnu::noinline]] Vector& operator=(const Vector& other) {
     storage_ = other.storage_;
-    point(other.size());
+    remap(other.size());
     return *this;
   }
   Vector& operator=(Vector&& other) noexcept {
-    const Index mine = size();
+    const Index old_size = size();
     storage_.swap(other.storage_);
-    point(other.size());
-    other.point(mine);
+    remap(other.size());
+    other.remap(old_size);
     return *this;
   }
   template <class Expression>
@@ -88,13 +90,14 @@ class Vector : public Eigen::Map<Eigen::VectorXd, Eigen::AlignedMax> {
     return *this;
   }
 
-  // Needed after add_scaled from a source whose excess is not zero.
+  // Needed after add_scaled from a source whose padding is not zero.
   void clear_padding() {
     for (Index i = size(); i < storage_.size(); ++i) storage_[i] = 0;
   }
 
  private:
-  void point(Index size) { new (static_cast<View*>(this)) View(storage_.data(), size); }
+  // Placement new is how an Eigen::Map is pointed at other memory.
+  void remap(Index size) { new (static_cast<View*>(this)) View(storage_.data(), size); }
 
   Eigen::VectorXd storage_;
 };

@@ -20,9 +20,12 @@ class LocationArms {
   void remove_arm(Index arm) { arms_.erase(arms_.begin() + arm); }
 
   const Location& posterior(Index arm) const { return arms_[arm]; }
+  // A Gaussian needs no separate form for a low temperature, or for cached draws.
   const Location& cooled(Index arm) const { return arms_[arm]; }
   const Location& at_epoch_start(Index arm) const { return arms_[arm]; }
-  // Whitened, the posterior never changes, though the paper's chains do.
+  // Cached draws are valid for one epoch. In whitened coordinates the posterior is always standard
+  // normal, so a chain that moves along with it has one epoch. Others have a new one at each
+  // change.
   Index epoch(Index arm) const { return options.sampler.moves_along() ? 0 : arms_[arm].version(); }
 
   void encode(Index, Values context, Vector& z) const { z = view(context); }
@@ -36,8 +39,13 @@ class LocationArms {
 
   void learn(const Observations& batch) {
     batch.check_each([&](auto row) { check_dense("observed vector", row.reward, dimension()); });
-    if (batch.size() < 20'000) return Heartbeat::commit(), observe(batch);
-    LocationArms copy = *this;  // which leaves the policy whole if the call is cancelled
+    if (batch.size() < kLargeBatch) {
+      Heartbeat::commit();
+      observe(batch);
+      return;
+    }
+    // Working on a copy leaves the policy unchanged if the call is cancelled.
+    LocationArms copy = *this;
     copy.observe(batch);
     *this = std::move(copy);
   }
@@ -50,6 +58,8 @@ class LocationArms {
   Options options;
 
  private:
+  static constexpr Index kLargeBatch = 20'000;  // rows; a smaller batch cannot be cancelled
+
   void observe(const Observations& batch) {
     for (Index i = 0; i < batch.size(); ++i) {
       Heartbeat::report(100 + 50.0 * dimension());

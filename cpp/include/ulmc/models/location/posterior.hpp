@@ -1,4 +1,8 @@
 // The paper's model: each observation is a vector y ~ N(θ, Σ), Σ diagonal. Every cost is O(d).
+//
+// The prior is normal, so the posterior is exactly normal, and depends only on the weighted sum of
+// the y and on the total weight. A folded row is one that is no longer stored, but still counts in
+// those sums.
 #pragma once
 
 #include "ulmc/precondition/diagonal.hpp"
@@ -19,19 +23,23 @@ class Location {
     noise_precision_ = view(model.vector("noise_sd")).cwiseAbs2().cwiseInverse();
     prior_mean_ = view(model.vector("prior_mean"));
     prior_precision_ = view(model.vector("prior_sd")).cwiseAbs2().cwiseInverse();
-    solve();
+    update_posterior();
   }
 
   double weight() const { return weight_; }
   Index version() const { return version_; }
 
-  // Rows are kept for plain minibatches; the other gradients need none.
+  // Stores up to `max_history` rows. Only minibatches without a control variate need any.
   void observe(Values y, double weight, Index max_history) {
     sum_ += weight * view(y);
     weight_ += weight;
-    if (max_history > 0) *std::copy(y.begin(), y.end(), rows_.append()) = weight;
+    if (max_history > 0) {
+      double* row = rows_.append();
+      std::copy(y.begin(), y.end(), row);
+      row[y.size()] = weight;
+    }
     while (rows_.size() > max_history) fold_oldest();
-    solve();
+    update_posterior();
   }
 
   void decay(double factor) {
@@ -39,16 +47,17 @@ class Location {
     folded_sum_ *= factor;
     weight_ *= factor;
     folded_weight_ *= factor;
-    for (Index row = rows_.begin(); row < rows_.end(); ++row) rows_[row][sum_.size()] *= factor;
-    while (rows_.size() > 0 && rows_[rows_.begin()][sum_.size()] < 1e-9 * weight_) fold_oldest();
-    solve();
+    for (Index row = rows_.begin(); row < rows_.end(); ++row) weight_of(row) *= factor;
+    while (rows_.size() > 0 && weight_of(rows_.begin()) < kNegligible * weight_) fold_oldest();
+    update_posterior();
   }
 
   const DiagonalGaussian& gaussian() const { return gaussian_; }
-  Shape shape() const { return {{}, sum_.size(), rows_.size(), true}; }
+  Shape shape() const { return {{}, sum_.size(), rows_.size(), /*is_gaussian=*/true}; }
   Curvature curvature() const { return curvature_; }
   void remainder(const Vector&, Index, Workspace&, Random&, Vector& out) const { out.setZero(); }
 
+  // ∇U = Σ⁻¹ Σᵢ wᵢ (θ - yᵢ) + the prior's term. A minibatch of k estimates the n stored rows' part.
   void gradient(const Vector& theta, Index batch_size, Workspace& work, Random& random,
                 Vector& out) const {
     const Index n = rows_.size(), k = std::min(batch_size, n), size = sum_.size();
@@ -72,11 +81,15 @@ class Location {
     snapshot("weight", weight_);
     snapshot("folded_sum", folded_sum_);
     snapshot("folded_weight", folded_weight_);
-    if (snapshot.reading()) solve();
+    if (snapshot.reading()) update_posterior();
     snapshot("version", version_);
   }
 
  private:
+  static constexpr double kNegligible = 1e-9;  // a fraction of the total weight
+
+  double& weight_of(Index row) { return rows_[row][sum_.size()]; }
+
   void fold_oldest() {
     const double* row = rows_[rows_.begin()];
     folded_sum_ += row[sum_.size()] * view({row, row + sum_.size()});
@@ -84,7 +97,8 @@ class Location {
     rows_.drop_before(rows_.begin() + 1);
   }
 
-  void solve() {
+  // The conjugate update.
+  void update_posterior() {
     auto& [centre, sd, precision] = gaussian_;
     precision = weight_ * noise_precision_ + prior_precision_;
     centre = (noise_precision_.cwiseProduct(sum_) + prior_precision_.cwiseProduct(prior_mean_))

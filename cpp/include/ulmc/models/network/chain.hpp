@@ -1,11 +1,12 @@
-// Stochastic-gradient Langevin dynamics on a perceptron's weights θ. A row's η is level + unit × o,
-// for the perceptron's output o, and
+// Stochastic-gradient Langevin dynamics on a perceptron's weights θ. A row's linear predictor is
+// η = level + unit × o, where o is the perceptron's output, and the potential is
 //
 //   U(θ) = prior precision × |θ - start|² / 2 + the sum of the rows' losses
 //
-// The prior is centred on a random start, since one centred on zero would make the units alike. The
-// noise amplitude is one over the rows' precision, like the paper's u = 1/L, so one step size
-// serves any number of rows. The chain is cold, because the regression supplies the uncertainty.
+// The prior is centred on the random start, since a prior centred on zero would make the hidden
+// units alike. The noise amplitude is one over the rows' precision, like the paper's u = 1/L, so
+// one step size serves any number of rows. The temperature is low, because the regression supplies
+// the uncertainty.
 #pragma once
 
 #include "ulmc/models/glm/families/likelihood.hpp"
@@ -14,23 +15,25 @@
 
 namespace ulmc::network {
 
+// One row of a minibatch.
 struct Example {
   Index arm;
   Inputs inputs;
   double reward;
-  double share;  // of its batch's weight
+  double share;  // its fraction of the minibatch's total weight
 };
 using ExampleVisitor = std::function<void(const Example&)>;
 
+// The posterior that the chain samples.
 struct Target {
-  // What the rows say of an output, as a precision.
+  // The rows' Fisher information about the output o.
   double information() const { return weight * curvature * square(unit); }
   double precision() const { return kLeastPrecision + information(); }
 
   const Likelihood& likelihood;
-  double level, unit;
-  double curvature;  // a typical one of the loss, in η
-  double weight;     // of all the rows, each over its dispersion
+  double level, unit;  // the intercept and the scale of η
+  double curvature;    // a typical second derivative of the loss in η
+  double weight;       // the sum of the rows' weights, each divided by its arm's dispersion
   std::function<void(const ExampleVisitor&)> visit_batch;
 };
 
@@ -53,44 +56,45 @@ class LayerChain {
   // The new inputs come before the last one, which is the bias.
   void add_inputs(Index count, Random& random) {
     const Index before = std::max<Index>(layer_.inputs() - 1, 0);
-    splice(before * layer_.units(), 0, count * layer_.units(), 1, random);
+    splice(before * layer_.units(), /*removed=*/0, count * layer_.units(), /*sd=*/1, random);
     layer_ = Perceptron(layer_.inputs() + count, layer_.units());
   }
 
   void add_arms(Index count, Random& random) {
-    splice(start_.size(), 0, count * layer_.units(), kOutputStartSd, random);
+    splice(start_.size(), /*removed=*/0, count * layer_.units(), kOutputStartSd, random);
   }
 
   void remove_arm(Index arm, Random& random) {
-    splice(layer_.head(arm), layer_.units(), 0, 0, random);
+    splice(layer_.head(arm), layer_.units(), /*added=*/0, /*sd=*/0, random);
   }
 
-  // Estimates ∇U over the target's precision.
+  // Estimates ∇U divided by the target's precision, with each row's residual clipped.
   void gradient(const Vector& theta, const Target& target, Vector& out) {
     out = (theta - start_) * (kPriorPrecision / target.precision());
-    const double rows_share = target.information() / target.precision();
+    const double rows_fraction = target.information() / target.precision();
     target.visit_batch([&](const Example& row) {
       layer_.activate(theta, row.inputs, hidden_);
       const double eta = target.level + target.unit * layer_.output(theta, hidden_, row.arm);
       const double slope = target.likelihood.slope_at(eta, row.reward);
       const double residual =
           std::clamp(slope / (target.curvature * target.unit), -kLargestResidual, kLargestResidual);
-      layer_.add_gradient(theta, row.inputs, hidden_, row.arm, rows_share * row.share * residual,
+      layer_.add_gradient(theta, row.inputs, hidden_, row.arm, rows_fraction * row.share * residual,
                           out);
     });
   }
 
   void step(const Target& target, Stepping stepping, Random& random) {
-    // An integrator is dear to make, so the precision that it assumes moves by 9% at a time.
+    // An integrator is expensive to build, so the precision is rounded to a power of 2^(1/8). The
+    // integrator is then rebuilt only when the precision has changed by about 9%.
     stepping.temperature /= std::exp2(std::round(8 * std::log2(target.precision())) / 8);
-    if (!integrator_ || stepping != made_for_) {
-      made_for_ = stepping;
-      integrator_ = make_integrator(
-          stepping.scheme, {stepping.step_size, stepping.friction, 1, stepping.temperature});
+    if (!integrator_ || stepping != integrator_stepping_) {
+      integrator_stepping_ = stepping;
+      integrator_ = make_integrator(stepping.scheme, {stepping.step_size, stepping.friction,
+                                                      /*noise_amplitude=*/1, stepping.temperature});
     }
     const auto force = [&](const Vector& theta, Vector& out) { gradient(theta, target, out); };
-    run(*integrator_, phase_, std::ref(force), random, 1);
-    if (++steps_ % 4 == 0) update_mean();
+    run(*integrator_, phase_, std::ref(force), random, /*steps=*/1);
+    if (++steps_ % kMeanPeriod == 0) update_mean();
   }
 
   void serialize(const Snapshot& snapshot) {
@@ -102,13 +106,16 @@ class LayerChain {
   }
 
  private:
+  static constexpr Index kMeanPeriod = 4;        // steps between updates of the mean
+  static constexpr double kLargestWeight = 1e6;  // beyond this, the chain has diverged
+
   void update_mean() {
-    // Only a step size of the user's can make the chain diverge.
-    if (!within(phase_.x, 1e6)) {
+    // A diverged chain restarts from the mean. Only a step size that the user set can cause that.
+    if (!within(phase_.x, kLargestWeight)) {
       phase_.x = mean_;
       phase_.v.setZero();
     }
-    // At first it is the plain mean of all the states.
+    // An exponential moving average, whose rate at the nth update is at least 2 / (n + 1).
     mean_ += (phase_.x - mean_) * std::max(kMeanRate, 8.0 / (steps_ + 4));
   }
 
@@ -132,7 +139,7 @@ class LayerChain {
   Phase phase_{0};
   Index steps_ = 0;
   std::optional<Integrator> integrator_;
-  Stepping made_for_{};
+  Stepping integrator_stepping_{};
   Vector hidden_;  // scratch space
 };
 

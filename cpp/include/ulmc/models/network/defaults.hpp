@@ -5,20 +5,21 @@
 
 namespace ulmc::network {
 
-// The sizes. A wide row is dear already, and gains little from curvature.
+// The sizes. A row with many inputs is expensive already, and gains little from nonlinear terms.
 
 // The most inputs of a narrow row.
 inline constexpr Index kNarrow = 32;
 // Hidden units. Fewer learn many classes slowly; more are slower and no better.
 inline constexpr Index kNarrowUnits = 128, kWideUnits = 64;
-// Waves. Fewer miss curves in three or four features; more are slower and no better.
+// Fourier features. Fewer miss curves in three or four features; more are slower and no better.
 inline constexpr Index kNarrowWaves = 48, kWideWaves = 16;
-// The inputs that sparse entries share. Fewer mix up levels; more slow every step.
+// The buckets for sparse entries. Fewer mix up levels; more slow every step.
 inline constexpr Index kHashedInputs = 64;
 
 // The inputs (inputs.hpp).
 
-// The gain before the arcsinh. Lower loses small gaps beside outliers; higher loses large ones.
+// The gain before the arcsinh. Lower loses small differences when there are outliers; higher
+// compresses large differences.
 inline constexpr double kInputGain = 2.3;
 // The value of the bias input. Lower leaves the centre without active units; higher makes every
 // unit respond to every row.
@@ -44,7 +45,7 @@ inline constexpr double kFrequency = 0.62;
 
 // The hidden layer (perceptron.hpp).
 
-// α √units. Lower learns slowly; higher makes the steps overshoot.
+// The output's gain α, times √units. Lower learns slowly; higher makes the steps overshoot.
 inline constexpr double kOutputGain = 11.5;
 // The threshold b. Lower lets one bad region rule an arm out everywhere; higher learns slowly.
 inline constexpr double kThreshold = 1.25;
@@ -53,27 +54,27 @@ inline constexpr double kThreshold = 1.25;
 
 // The prior precision of a weight. Lower follows noise; higher cannot draw sharp borders.
 inline constexpr double kPriorPrecision = 0.25;
-// The sd of an output weight's start. Higher lets luck choose among the arms.
+// The sd of an output weight's initial value. Higher lets luck choose among the arms.
 inline constexpr double kOutputStartSd = 0.04;
 // What is added to the rows' precision. Lower makes the first steps overshoot; higher delays them.
 inline constexpr double kLeastPrecision = 3.5;
-// The largest residual that pushes in full. Lower learns slowly; higher lets one reward wreck it.
+// Residuals are clipped to this. Lower learns slowly; higher lets one reward wreck the layer.
 inline constexpr double kLargestResidual = 8;
-// Lower gains nothing; higher blurs sharp borders.
+// The temperature. Lower gains nothing; higher blurs sharp borders.
 inline constexpr double kTemperature = 0.005;
-// Shorter steps learn slowly; longer ones diverge.
+// The step size. Shorter learns slowly; longer diverges.
 inline constexpr double kStepSize = 1.25;
-// Rows in a step. Fewer make it noisy; more make it dear.
+// The rows in a minibatch. Fewer make a step noisy; more make it slow.
 inline constexpr Index kBatchSize = 32;
-// How fast the mean of the states follows them, at every fourth step. Slower lags; faster is noisy.
+// The rate of the states' moving average, at every fourth step. Lower lags; higher is noisy.
 inline constexpr double kMeanRate = 0.1;
-// The multiply-adds of steps in an update, for each arm. More is slower, and a little better.
+// An update's budget for steps, in multiply-adds for each arm. More is slower, and a little better.
 inline constexpr double kWorkPerArm = 1.3e4;
 // The fewest steps in an update, for each arm. Fewer leave a wide layer untrained.
 inline constexpr double kFewestStepsPerArm = 0.05;
 // The most steps in an update. More gain nothing.
 inline constexpr double kMostSteps = 4;
-// The most arms that count for that work, so that many arms stay quick.
+// The most arms that count towards that budget, so that many arms stay quick.
 inline constexpr Index kMostArms = 10;
 
 }  // namespace ulmc::network

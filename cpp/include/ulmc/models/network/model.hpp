@@ -2,12 +2,13 @@
 //
 //   η_k(x) = the regression's terms + waves(x)·w_k + s_k × output_k(x)
 //
-// The waves are fixed (waves.hpp). The outputs are a hidden layer's, which a Langevin chain trains
-// on the regression's rows (chain.hpp). The hierarchy learns each group's variances, so the data
-// decide how much curvature there is.
+// The waves are fixed random Fourier features (waves.hpp). The outputs come from a hidden layer,
+// which a Langevin chain trains on the regression's rows (chain.hpp). The hierarchy learns each
+// group's prior variances, so the data decide how nonlinear the model is.
 //
-// A row is stored with the output that it had before the layer learned it. A layer that has only
-// memorised noise therefore earns no slope s_k, and no stored row has to change as the layer moves.
+// A row is stored with its out-of-sample output, from before the layer was trained on that row. A
+// layer that has only memorised noise therefore gets a slope s_k near zero, and no stored row has
+// to change as the layer learns.
 #pragma once
 
 #include "ulmc/models/network/rows.hpp"
@@ -22,7 +23,7 @@ class Network {
       : encoder_(*settings.number("features") - settings.number("slot_features").value_or(0),
                  settings.number("hashed_inputs").value_or(0)),
         waves_(encoder_.dense() <= kNarrow ? kNarrowWaves : kWideWaves),
-        regression_(of_regression(settings, waves_.count() + 1)),
+        regression_(regression_settings(settings, waves_.count() + 1)),
         chain_(settings.number("hidden").value_or(encoder_.columns() <= kNarrow ? kNarrowUnits
                                                                                 : kWideUnits)),
         sampler_(settings),
@@ -33,6 +34,7 @@ class Network {
   Chains<GlmArms>& chains() { return regression_.chains(); }
   const Chains<GlmArms>& chains() const { return regression_.chains(); }
 
+  // The regression keeps the sampler and the feature counts that the constructor gave it.
   void configure(Options changed) {
     changed.sampler = options().sampler;
     changed.features = options().features;
@@ -87,7 +89,8 @@ class Network {
 
   void to_rewards(std::span<double> scores) const { regression_.to_rewards(scores); }
 
-  // The rows are learned one by one, so that each meets a layer that knows those before it.
+  // The rows are learned one by one, so that each output comes from a layer trained on all the
+  // earlier rows.
   void learn(const Observations& batch) {
     regression_.check(batch);
     if (batch.size() > 1) {
@@ -104,24 +107,25 @@ class Network {
 
   void serialize(const Snapshot& snapshot) {
     regression_.serialize(snapshot);
-    const Snapshot own = snapshot.at("network");
+    const Snapshot part = snapshot.at("network");
     Index hashed = encoder_.hashed();
-    own("hashed", hashed);
+    part("hashed", hashed);
     if (hashed != encoder_.hashed()) {
-      own.require(encoder_.hashed() == 0 && hashed == kHashedInputs, "hashed");
+      part.require(encoder_.hashed() == 0 && hashed == kHashedInputs, "hashed");
       set_hashed_inputs(hashed);
     }
-    own("inputs", encoder_);
-    own("waves", waves_);
-    own("chain", chain_);
-    own("random", random_);
-    own("steps_due", steps_due_);
-    rows_.serialize(own.at("rows"), hashed);
+    part("inputs", encoder_);
+    part("waves", waves_);
+    part("chain", chain_);
+    part("random", random_);
+    part("steps_due", steps_due_);
+    rows_.serialize(part.at("rows"), hashed);
   }
 
  private:
-  // The user's sampler is for the hidden layer.
-  static Settings of_regression(Settings settings, Index network_features) {
+  // The regression gets the extra features and the default sampler. The user's sampler settings
+  // apply to the hidden layer.
+  static Settings regression_settings(Settings settings, Index network_features) {
     settings.numbers["network_features"] = {1.0 * network_features};
     settings.numbers["features"][0] += network_features;
     return with_sampler(std::move(settings), "split");
@@ -157,7 +161,8 @@ class Network {
     return encoder_.columns() > 0 ? chain_.layer().output(chain_.mean(), hidden_, arm) : 0;
   }
 
-  // Returns the row as the regression takes it. The result refers to `row`, and to this object.
+  // Returns the row with its waves and output, as a batch of one for the regression. The result
+  // refers to `row` and to this object's scratch space.
   Observations as_batch(const Observation& row) const {
     expanded_.resize(options().features);
     write_row(row.context, {row.entries}, expanded_.data());
@@ -173,9 +178,10 @@ class Network {
   }
 
   void learn_row(const Observation& row) {
-    const Index stored = dense()[row.arm].fit.data().rows.end();
+    const Index end_before = dense()[row.arm].fit.data().rows.end();
     regression_.learn(as_batch(row));
-    if (dense()[row.arm].fit.data().rows.end() == stored) return;
+    const bool was_stored = dense()[row.arm].fit.data().rows.end() != end_before;
+    if (!was_stored) return;
     // Sparse entries may come to a policy whose first row had none.
     if (row.entries.size() > 0 && encoder_.hashed() == 0) {
       set_hashed_inputs(kHashedInputs);
@@ -187,18 +193,19 @@ class Network {
     train(row.arm);
   }
 
-  // A wide layer steps less often, so that an update takes about as long whatever the width.
+  // Takes the steps that a fixed budget of multiply-adds pays for, so that an update takes about as
+  // long whatever the layer's width. Fractions of a step carry over to the next update.
   void train(Index newest_arm) {
-    const double of_row = 8.0 * encoder_.columns() + (inputs_in_use_ + 10.0) * hidden_.size() / 2;
-    const double work = 6.0 * chain_.mean().size() + kBatchSize * of_row;  // of one step
+    const double row_work = 8.0 * encoder_.columns() + (inputs_in_use_ + 10.0) * hidden_.size() / 2;
+    const double step_work = 6.0 * chain_.mean().size() + kBatchSize * row_work;
     const double arms = std::min(dense().size(), kMostArms);
-    const double usual =
-        std::clamp(kWorkPerArm * (arms + 1) / work, kFewestStepsPerArm * arms, kMostSteps);
-    steps_due_ += sampler_.steps ? *sampler_.steps : usual;
+    const double default_steps =
+        std::clamp(kWorkPerArm * (arms + 1) / step_work, kFewestStepsPerArm * arms, kMostSteps);
+    steps_due_ += sampler_.steps ? *sampler_.steps : default_steps;
     if (steps_due_ < 1) return;
     const Target goal = target(newest_arm);
     for (; steps_due_ >= 1; --steps_due_) {
-      Heartbeat::report(4 * work);
+      Heartbeat::report(4 * step_work);
       chain_.step(goal, stepping(), random_);
     }
   }
@@ -219,12 +226,13 @@ class Network {
     return {likelihood, frame.level, frame.unit, curvature, weight, visit_batch};
   }
 
-  // A step is halved without momentum, and shrinks with a small batch.
+  // The default step is halved without momentum, and shrinks in proportion for a small minibatch.
   Stepping stepping() const {
     const Scheme scheme =
         sampler_.scheme == Scheme::kSplit ? Scheme::kExponential : sampler_.scheme;
-    const double batch = std::min(1.0, 1.0 * sampler_.batch_size.value_or(kBatchSize) / kBatchSize);
-    const double step = kStepSize * batch * (scheme == Scheme::kOverdamped ? 0.5 : 1);
+    const double batch_ratio =
+        std::min(1.0, 1.0 * sampler_.batch_size.value_or(kBatchSize) / kBatchSize);
+    const double step = kStepSize * batch_ratio * (scheme == Scheme::kOverdamped ? 0.5 : 1);
     return {scheme, sampler_.step_size.value_or(step), sampler_.friction, kTemperature};
   }
 

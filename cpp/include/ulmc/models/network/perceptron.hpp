@@ -1,6 +1,6 @@
 // One hidden layer that the arms share, and an output for each:  o = α w·relu(W u - b).
-// The threshold b leaves most units at zero, so what a row teaches stays near that row. θ holds W,
-// an input at a time, and then each arm's w.
+// The threshold b leaves most units at zero, so learning from a row changes the output only near
+// that row. θ holds the weights W of each input in turn, and then each arm's output weights w.
 #pragma once
 
 #include "ulmc/models/network/inputs.hpp"
@@ -9,7 +9,8 @@ namespace ulmc::network {
 
 class Perceptron {
  public:
-  // Whole blocks of units make θ the same on every instruction set.
+  // The units are rounded up to a multiple of the widest SIMD register, so that θ has the same
+  // layout on every instruction set.
   static constexpr Index kBlock = 8;
 
   Perceptron(Index inputs, Index units)
@@ -41,7 +42,7 @@ class Perceptron {
     return dot(theta.data() + head(arm), hidden.data(), units_);
   }
 
-  // out += slope ∇o
+  // out += slope ∇o, by backpropagation. `hidden` comes from `activate` on the same inputs.
   void add_gradient(const Vector& theta, Inputs inputs, const Vector& hidden, Index arm,
                     double slope, Vector& out) const {
     add_scaled(&out[head(arm)], slope, hidden.data(), units_);
@@ -61,7 +62,8 @@ class Perceptron {
   }
 
  private:
-  // As many sums at once as the registers hold.
+  // Calls `visit<kPacks>(first)` for blocks of kPacks SIMD registers of units: eight at a time
+  // while that many are left, so that a block's sums stay in registers, and then one at a time.
   void for_blocks(auto visit) const {
     Index first = 0;
     for (; first + 8 * kPack <= units_; first += 8 * kPack) visit.template operator()<8>(first);
@@ -69,7 +71,7 @@ class Perceptron {
   }
 
   Index inputs_, units_;
-  double gain_;
+  double gain_;  // α
 };
 
 }  // namespace ulmc::network

@@ -1,5 +1,6 @@
-// The rows that the chain trains on. They are the regression's own, so they are stored, weighted
-// and forgotten once. Only the sums of their sparse entries are kept here.
+// Minibatches for the hidden layer's chain. They come from the regression's stored rows, so a row
+// is stored, weighted and forgotten in one place. This class keeps only each row's `sums`: the
+// totals of its sparse entries in the hash buckets (inputs.hpp).
 #pragma once
 
 #include <deque>
@@ -14,19 +15,20 @@ class TrainingRows {
   void add_arms(Index count) { arms_.resize(arms_.size() + count); }
   void remove_arm(Index arm) { arms_.erase(arms_.begin() + arm); }
 
-  // Follows the regression, which has just stored a row with these sums.
+  // Records the sums of the row that the regression has just stored. Drops the oldest sums if their
+  // rows are gone, or if the arm has too many.
   void add(Index arm, Values sums, const GlmArms& dense) {
     if (sums.empty()) return;
-    Arm& own = arms_[arm];
-    std::vector<Sum>& added = own.rows.emplace_back();
+    Arm& history = arms_[arm];
+    std::vector<Sum>& added = history.rows.emplace_back();
     for (Index j = 0; j < std::ssize(sums); ++j) {
       if (sums[j] != 0) added.push_back({j, sums[j]});
     }
-    own.sums += added.size();
+    history.sums += added.size();
     const Index stored = dense[arm].fit.data().rows.size();
-    while (std::ssize(own.rows) > stored || own.sums > kMostSums / dense.size()) {
-      own.sums -= own.rows.front().size();
-      own.rows.pop_front();
+    while (std::ssize(history.rows) > stored || history.sums > kMostSums / dense.size()) {
+      history.sums -= history.rows.front().size();
+      history.rows.pop_front();
     }
   }
 
@@ -36,7 +38,7 @@ class TrainingRows {
     pick(newest_arm, size, dense, random);
     double total = 0;
     for (const Pick& pick : picks_) total += pick.weight;
-    if (!(total > 0)) return;
+    if (!(total > 0)) return;  // also if it is NaN
     if (row_.size() != encoder.columns()) row_ = Vector(encoder.columns());
     for (const Pick& pick : picks_) {
       read(pick, dense.frame().coordinates, encoder.dense());
@@ -69,7 +71,7 @@ class TrainingRows {
   // The sums of an arm's latest rows.
   struct Arm {
     std::deque<std::vector<Sum>> rows;
-    Index sums = 0;
+    Index sums = 0;  // how many there are in all those rows
   };
 
   struct Pick {
@@ -93,14 +95,15 @@ class TrainingRows {
     return arm;
   }
 
-  // Once an arm has sums, it offers only the rows that have them. That leaves out the rows whose
-  // sums were dropped, and those from before there were hashed inputs.
+  // How many of an arm's latest rows can be drawn. Once an arm has sums, only rows with sums count.
+  // That leaves out rows whose sums were dropped, and rows from before there were hashed inputs.
   Index usable(Index arm, const GlmArms& dense) const {
     const Index stored = dense[arm].fit.data().rows.size();
     const Index with_sums = std::ssize(arms_[arm].rows);
     return with_sums > 0 ? std::min(stored, with_sums) : stored;
   }
 
+  // Picks the newest row and draws the rest with replacement, unless `size` covers all the rows.
   void pick(Index newest_arm, Index size, const GlmArms& dense, Random& random) {
     ends_.clear();
     Index total = 0;
@@ -109,12 +112,13 @@ class TrainingRows {
       ends_.push_back(total);
     }
     picks_.clear();
-    // A place counts through the usable rows of each arm in turn.
+    // `place` is an index into all the arms' usable rows, laid end to end.
     const auto add = [&](Index place) {
       const Index arm = std::ranges::upper_bound(ends_, place) - ends_.begin();
       const Index age = ends_[arm] - 1 - place;
       const Evidence& data = dense[arm].fit.data();
       const double* stored = data.rows[data.rows.end() - 1 - age];
+      // Prefetch up to 128 features, a cache line of 8 at a time.
       for (Index j = 0; j < std::min<Index>(dense.dimension(), 128); j += 8) {
         __builtin_prefetch(stored + j);
       }
@@ -136,7 +140,8 @@ class TrainingRows {
     row_.tail(row_.size() - features).setZero();
     const auto& rows = arms_[pick.arm].rows;
     if (pick.age >= std::ssize(rows)) return;
-    for (const auto [column, value] : rows.end()[-1 - pick.age]) row_[features + column] = value;
+    const std::vector<Sum>& sums = rows[std::ssize(rows) - 1 - pick.age];
+    for (const auto [column, value] : sums) row_[features + column] = value;
   }
 
   std::vector<Arm> arms_;

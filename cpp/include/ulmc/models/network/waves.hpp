@@ -1,7 +1,7 @@
 // Random Fourier features (Rahimi and Recht, 2007): cos(ω·z) and sin(ω·z), for some fixed random
 // frequencies ω. A regression on them is close to a Gaussian process with a smooth kernel. They
-// need no training, so they find a curve where noise hides it from the hidden layer. Their
-// coefficients' variance says how little is known of a region that an arm has not visited.
+// need no training, so they can fit a curve in data too noisy for the hidden layer. The posterior
+// variance of their coefficients gives the uncertainty in regions where an arm has no data.
 #pragma once
 
 #include "ulmc/models/network/inputs.hpp"

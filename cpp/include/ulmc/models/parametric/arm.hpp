@@ -1,5 +1,7 @@
-// One arm of a parametric model. New rows update its Gaussian part at the anchor; once they have
-// changed it enough, all the rows are fitted again. The anchor is the mode at the last refit.
+// One arm of a parametric model. Its Gaussian part is a Laplace approximation at the anchor, which
+// is the mode at the last refit. New rows are expanded to second order at the anchor and multiplied
+// in. Once they have changed the Gaussian part enough, a refit finds the mode of all the rows
+// again.
 #pragma once
 
 #include "ulmc/models/parametric/mode.hpp"
@@ -10,7 +12,7 @@ namespace ulmc {
 class ParametricArm {
  public:
   ParametricArm(const Settings& model, Index dimension, Index features)
-      : rows(features + 3),
+      : rows(features + kTrailingColumns),
         fit(dimension),
         epoch_fit(dimension),
         mean(model.functions.at("mean_function")),
@@ -27,41 +29,43 @@ class ParametricArm {
     return {gradient_, prior_, rows, of};
   }
 
-  // The fit at the time `now`, with every stored row.
+  // Returns the fit at the time `now`, with every stored row. The arm changes only in `adopt`.
   ParametricFit updated(double now, Index max_history, Workspace& work) const {
     ParametricFit next = fit;
-    const double factor = std::exp2(fit.now - now), size = fit.anchor.size();
+    const double decay = std::exp2(fit.now - now);
+    const double dimension = fit.anchor.size();
     next.now = now;
     next.end = rows.end();
     ++next.version;
     if (next.end == 0) return next;
-    next.anchor_gradient *= factor;
-    next.folded_weight *= factor;
-    next.drift += size * (1 - factor);
-    next.weight *= factor;
+    next.anchor_gradient *= decay;
+    next.folded_weight *= decay;
+    next.drift += dimension * (1 - decay);
+    next.weight *= decay;
     for (Index row = fit.end; row < next.end; ++row) {
       next.weight += weight_of(row) * std::exp2(time_of(row) - now);
     }
 
     const ModeSearch added(posterior(next), {rows, fit.end, next.end}, work.batch);
-    const bool grown = next.end - fit.refitted_end > kGrowth * (fit.refitted_end - fit.begin);
+    const bool has_grown = next.end - fit.refitted_end > kGrowth * (fit.refitted_end - fit.begin);
     try {
       const Vector slope = added.rows_gradient(next.anchor);
-      if (!grown && next.end > fit.end) extend(next, added, slope);
+      if (!has_grown && next.end > fit.end) extend(next, added, slope);
     } catch (const UndefinedGradient& error) {
       if (!error.infinite) throw;
-      // An outlier overflows only near the anchor. A row that does so here too is refused.
+      // An outlier may overflow near the anchor only, and then forces a refit. If it overflows at
+      // the prior's mean too, this call throws and the row is refused.
       added.rows_gradient(prior_.centre);
       next.drift = INFINITY;
     }
-    if (grown || next.drift > kGrowth * (size + 1) || rows.size() > max_history)
-      refit(next, max_history, work);
+    const bool has_drifted = next.drift > kGrowth * (dimension + 1);
+    if (has_grown || has_drifted || rows.size() > max_history) refit(next, max_history, work);
     return next;
   }
 
   void adopt(ParametricFit next) {
     fit = std::move(next);
-    if (fit.drift == 0) epoch_fit = fit;
+    if (fit.drift == 0) epoch_fit = fit;  // It has just been refitted.
     rows.drop_before(fit.begin);
   }
 
@@ -80,11 +84,14 @@ class ParametricArm {
   Callback mean;
 
  private:
-  // The growth that calls for a refit. Less wastes time; more leaves the anchor far from the chain.
+  // The relative growth in rows, or the drift for each parameter, that calls for a refit. Less
+  // wastes time; more leaves the anchor far from the chain.
   static constexpr double kGrowth = 0.3;
-  static constexpr Index kFewRows = 1000;  // below which a refit starts from the prior
+  static constexpr Index kFewRows = 1000;  // with fewer, a refit starts from the prior
+  // A row this many half-lives old keeps a thousandth of its weight, and is folded.
+  static constexpr double kOldestAge = 10;
 
-  double time_of(Index row) const { return rows[row][rows.width() - 3]; }
+  double time_of(Index row) const { return rows[row][rows.width() - kTrailingColumns]; }
   double weight_of(Index row) const { return rows[row][rows.width() - 1]; }
 
   Gaussian prior_gaussian() const {
@@ -105,6 +112,7 @@ class ParametricArm {
     const double change =
         ModeSearch::expand(next.gaussian, next.anchor, with_old(next.anchor, slope),
                            [&](const Vector& at) { return with_old(at, added.rows_gradient(at)); });
+    // The 1e-9 keeps the drift above zero, which is the mark of a fresh refit.
     Vector shift(slope.size());
     next.gaussian.whiten(fit.gaussian.centre, shift);
     next.drift += std::sqrt(change) + dot(shift, shift) + 1e-9;
@@ -113,22 +121,24 @@ class ParametricArm {
 
   void refit(ParametricFit& next, Index max_history, Workspace& work) const {
     const ParametricPosterior whole = posterior(next);
-    // A row that surprised the Gaussian part may have thrown its centre anywhere.
+    // An outlier may have thrown the centre far off. After a large or NaN drift, use the old fit.
     if (!(next.drift < next.anchor.size() + 1)) next.gaussian = fit.gaussian;
     // A few rows can favour a mode that more rows would not, and a warm start would stay in it.
-    Gaussian other = prior_gaussian();
-    if (next.end < kFewRows) std::swap(next.gaussian, other);
+    Gaussian fallback = prior_gaussian();
+    if (next.end < kFewRows) std::swap(next.gaussian, fallback);
     const ModeSearch search(whole, whole.rows(), work.batch);
     try {
       next.anchor = search.run(next.gaussian);
     } catch (const BadInput&) {  // a row may overflow at one start only
-      next.anchor = search.run(next.gaussian = other);
+      next.gaussian = fallback;
+      next.anchor = search.run(next.gaussian);
     }
 
-    // Folding a quarter more than is needed leaves room to grow. Ten half-lives leave a thousandth.
+    // Fold the oldest rows into a Gaussian. A full history is cut to three quarters of its limit,
+    // which leaves room to grow.
     Index first =
         rows.size() > max_history ? next.end - (max_history - max_history / 4) : next.begin;
-    while (first < next.end && time_of(first) < next.now - 10) ++first;
+    while (first < next.end && time_of(first) < next.now - kOldestAge) ++first;
     if (first > next.begin) {
       const ModeSearch old(whole, {rows, next.begin, first}, work.batch);
       Gaussian folded = next.gaussian;

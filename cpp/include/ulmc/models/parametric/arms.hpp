@@ -1,4 +1,4 @@
-// The arms of a model that is the user's gradient and mean. They share nothing but the clock.
+// The arms of a model given by the user's gradient and mean functions. They share only the clock.
 #pragma once
 
 #include "ulmc/models/clock.hpp"
@@ -51,6 +51,7 @@ class ParametricArms {
     try {
       for (Index i = 0; i < batch.size(); ++i) {
         const Observation row = batch[i];
+        // The features are followed by the time in half-lives, the reward and the weight.
         double* tail =
             std::copy(row.context.begin(), row.context.end(), arms_[row.arm].rows.append());
         const auto [ticks, age] = clock.advance(row.time);
@@ -81,7 +82,8 @@ class ParametricArms {
   Options options;
 
  private:
-  // An error names its row, if that is one of the batch's.
+  // Returns the arm's new fit. If a row of this batch has an undefined gradient, the error gets
+  // that row's position in the batch.
   ParametricFit updated(Index arm, double now, const Observations& batch) {
     try {
       return arms_[arm].updated(now, options.max_history, work_);

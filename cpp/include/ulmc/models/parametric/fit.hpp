@@ -30,12 +30,13 @@ struct ParametricFit {
   Roughness roughness;
   Vector anchor, anchor_gradient;  // the control variate: a point, and the rows' gradient there
   Gaussian folded;                 // the prior times the rows that are no longer stored
-  double folded_weight = 0;        // the share of those rows that is not yet forgotten
+  double folded_weight = 0;        // the fraction of those rows' weight that is not yet forgotten
   Index begin = 0, end = 0;        // the rows that count
   double now = 0;                  // in half-lives
-  double weight = 0;               // of all the rows ever, as far as it is not forgotten
-  double drift = 0;                // squared sds of change since the last refit
-  Index refitted_end = 0, version = 0;
+  double weight = 0;               // the total of all the rows, stored or folded, after forgetting
+  double drift = 0;                // the change since the last refit, in squared sds
+  Index refitted_end = 0;          // `end` at the last refit
+  Index version = 0;
 };
 
 }  // namespace ulmc

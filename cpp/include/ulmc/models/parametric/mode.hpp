@@ -1,8 +1,9 @@
-// Finds a posterior's mode, and its curvature there, from gradients alone.
+// The Laplace approximation from gradients alone: Newton's method with a line search.
 //
-// Curvature comes from differences of the gradient. The rows' outer products are cheaper, but
-// vanish with few rows, and are wrong by any factor when the likelihood misjudges the noise. They
-// serve only where the curvature is not positive.
+// The Hessian comes from finite differences of the gradient, in the whitened coordinates of the
+// current approximation, `frame`. Where it is not positive definite, the outer products of the
+// rows' gradients (the empirical Fisher information) stand in. Those are cheaper, but they vanish
+// with few rows, and can be wrong by any factor when the likelihood misjudges the noise.
 #pragma once
 
 #include "ulmc/models/parametric/posterior.hpp"
@@ -14,37 +15,39 @@ class ModeSearch {
   // The potential is that of the prior and of `rows`. A clamped gradient has no curvature to go by,
   // so the search treats an overflow as undefined.
   ModeSearch(ParametricPosterior posterior, Rows rows, Batch& batch)
-      : posterior_(posterior), rows_(rows), batch_(batch), size_(posterior.dimension()) {
+      : posterior_(posterior), rows_(rows), batch_(batch), dimension_(posterior.dimension()) {
     posterior_.clamps = false;
   }
 
   Vector rows_gradient(const Vector& theta) const {
-    Vector out(size_);
-    visit_all(rows_, batch_, [&] { posterior_.add(batch_, theta, 1, out); });
+    Vector out(dimension_);
+    visit_all(rows_, batch_, [&] { posterior_.add_gradient(batch_, theta, 1, out); });
     return out;
   }
 
   Vector gradient(const Vector& theta) const {
-    Vector out(size_);
-    posterior_.background(theta, out);
+    Vector out(dimension_);
+    posterior_.background_gradient(theta, out);
     out += rows_gradient(theta);
     return out;
   }
 
   // Moves `frame` to the Laplace approximation. Returns the point at which that was expanded.
   Vector run(Gaussian& frame) const {
-    Vector point = beside_centre(frame), whitened(size_);
+    Vector point = jittered_start(frame), whitened(dimension_);
     for (Index pass = 0, stalls = 0; pass < kMostPasses; ++pass) {
       const double change = expand_at(point, frame);
       frame.whiten(point, whitened);
+      // The Newton decrement: the squared length of the Newton step, in sds.
       const double decrement = dot(whitened, whitened);
-      if (change < kSettled * size_ && decrement < kSettled * (1 + 0.1 * size_)) return point;
-      // At a kink, or in a funnel, the slope never vanishes.
-      if (square(descend(point, frame.centre, decrement)) * decrement < square(kSettled) &&
-          ++stalls > 3)
-        break;
+      if (change < kTolerance * dimension_ && decrement < kTolerance * (1 + 0.1 * dimension_))
+        return point;
+      const double fraction = line_search(point, frame.centre, decrement);
+      // At a kink, or in a funnel, the gradient never vanishes, so stop after a few tiny moves.
+      const bool has_stalled = square(fraction) * decrement < square(kTolerance);
+      if (has_stalled && ++stalls > kMostStalls) break;
     }
-    if (gradient(point).cwiseProduct(point).cwiseAbs().maxCoeff() > kLost) {
+    if (gradient(point).cwiseProduct(point).cwiseAbs().maxCoeff() > kLargestSensitivity) {
       fail(
           "the search for the posterior's mode ended far from any: check the sign of gradient, "
           "which is that of the log likelihood, and that prior_mean suits the features");
@@ -53,8 +56,7 @@ class ModeSearch {
     return point;
   }
 
-  // Makes `frame` the potential's expansion at `point`, and returns the squared change in its
-  // shape.
+  // Sets `frame` to the potential's second-order expansion at `point`. Returns as `expand` does.
   double expand_at(const Vector& point, Gaussian& frame) const {
     const Vector slope = gradient(point);
     const double change =
@@ -63,18 +65,20 @@ class ModeSearch {
     return change;
   }
 
-  // Makes `frame` the Gaussian that has a potential's slope and curvature at `point`. Returns the
-  // squared change in its shape, or infinity, with `frame` as it was, if there is no such Gaussian.
+  // Sets `frame` to the Gaussian that has a potential's gradient and Hessian at `point`. Returns
+  // the change in shape, |H - I|² for the Hessian H in the old whitened coordinates. If H is not
+  // positive definite, returns infinity and leaves `frame` as it was.
   static double expand(Gaussian& frame, const Vector& point, const Vector& slope,
                        const std::function<Vector(const Vector&)>& gradient) {
     const Index size = point.size();
     Matrix hessian(size, size);
     Vector probe(size), column(size);
     for (Index j = 0; j < size; ++j) {
-      shorten(kReach, [&](double reach) {
-        probe = gradient(probe = point + reach * frame.root().col(j)) - slope;
-        frame.pull_back(probe, 1 / reach, column);
-        return square(reach) * column[j];
+      shorten(kDifferenceStep, [&](double length) {
+        probe = point + length * frame.root().col(j);
+        probe = gradient(probe) - slope;
+        frame.pull_back(probe, 1 / length, column);
+        return square(length) * column[j];
       });
       hessian.col(j) = column;
     }
@@ -94,54 +98,58 @@ class ModeSearch {
   }
 
  private:
-  static constexpr Index kMostPasses = 100;
-  // In sds. Shorter probes drown in single-precision gradients; longer ones meet another curvature.
-  static constexpr double kReach = 0.25;
+  static constexpr Index kMostPasses = 100, kMostStalls = 3;
+  // The finite-difference step, in sds. Shorter is lost in the rounding of single-precision
+  // gradients; longer measures the curvature somewhere else.
+  static constexpr double kDifferenceStep = 0.25;
   // In squared sds. A looser fit costs the chain steps; a tighter one costs passes over the rows.
-  static constexpr double kSettled = 0.05;
+  static constexpr double kTolerance = 0.05;
 
-  // Past this slope times position, rounding the position moves the potential by about one. A
-  // stall at a kink or in a funnel leaves far less.
-  static constexpr double kLost = 1e15;
+  // The search has failed if |gradient × position| ends above this, where rounding the position
+  // changes the potential by about one. A stall at a kink or in a funnel ends far below it.
+  static constexpr double kLargestSensitivity = 1e15;
 
-  // Shortens a move until it is within an sd, however wrong the frame's idea of one is. `attempt`
-  // makes the move, and returns its product with the change in the gradient.
-  static void shorten(double reach, auto attempt) {
-    for (;; reach /= 8) {
+  // Shortens a move until it is within one true sd, however wrong the frame's sds are.
+  // `attempt(reach)` makes the move Δθ and returns Δθ·Δ∇U, which is its squared length in true sds.
+  static void shorten(double length, auto attempt) {
+    for (;; length /= 8) {
       try {
-        if (std::abs(attempt(reach)) < 1 || reach < 1e-12) return;
+        if (std::abs(attempt(length)) < 1 || length < 1e-12) return;
       } catch (const UndefinedGradient&) {
-        if (reach < 1e-12) throw;
+        if (length < 1e-12) throw;
       }
     }
   }
 
-  // A start beside the centre leaves a saddle, which a symmetric model has at zero.
-  Vector beside_centre(const Gaussian& frame) const {
+  // Returns a start just off the centre, to escape a saddle such as a symmetric model has at zero.
+  Vector jittered_start(const Gaussian& frame) const {
     const Vector slope = gradient(frame.centre);
-    Vector point(size_), jitter(size_);
-    for (Index j = 0; j < size_; ++j) jitter[j] = (mix(rows_.end, j) >> 11) * 0x1p-52 - 1;
-    shorten(0.05, [&](double reach) {
-      frame.unwhiten(jitter, reach, point);
+    Vector point(dimension_), jitter(dimension_);
+    // The top 53 bits of a hash give a uniform number in [-1, 1).
+    for (Index j = 0; j < dimension_; ++j) jitter[j] = (mix(rows_.end, j) >> 11) * 0x1p-52 - 1;
+    shorten(0.05, [&](double length) {
+      frame.unwhiten(jitter, length, point);
       return (gradient(point) - slope).dot(point - frame.centre);
     });
     return point;
   }
 
+  // Sets `frame` from the precision of the prior and the folded rows, plus Σ w g gᵀ over the rows.
   void use_outer_products(Gaussian& frame, const Vector& point, const Vector& slope) const {
-    Matrix precision(size_, size_);
-    Vector here(size_), there(size_), probe(size_);
-    posterior_.background(point, here);
-    for (Index j = 0; j < size_; ++j) {
-      const double reach = posterior_.prior.sd[j];
-      (probe = point)[j] += reach;
-      posterior_.background(probe, there);
-      precision.col(j) = (there - here) / reach;
+    Matrix precision(dimension_, dimension_);
+    Vector here(dimension_), there(dimension_), probe(dimension_);
+    posterior_.background_gradient(point, here);
+    for (Index j = 0; j < dimension_; ++j) {
+      const double length = posterior_.prior.sd[j];
+      probe = point;
+      probe[j] += length;
+      posterior_.background_gradient(probe, there);
+      precision.col(j) = (there - here) / length;
     }
     visit_all(rows_, batch_, [&] {
-      const Matrix each = posterior_.losses(batch_, point);
+      const Matrix each = posterior_.loss_gradients(batch_, point);
       for (Index i = 0; i < batch_.size(); ++i) {
-        for (Index j = 0; j < size_; ++j)
+        for (Index j = 0; j < dimension_; ++j)
           precision.col(j) += posterior_.weight(batch_, i) * each(j, i) * each.col(i);
       }
     });
@@ -151,22 +159,33 @@ class ModeSearch {
     frame.centre = point - frame.centre;
   }
 
-  // Moves `point` towards `goal`, or past it, to where the potential stops falling. Without its
-  // values a plateau would pass for the minimum, so the search starts near and doubles its stride.
-  // Returns the share of the way that it went.
-  double descend(Vector& point, const Vector& goal, double decrement) const {
-    Vector direction(size_), trial(size_);
+  // A line search: moves `point` towards `goal`, or past it, to where the potential stops falling.
+  // Only slopes are known, so a distant plateau would pass for the minimum. The search therefore
+  // starts within two sds, doubles its step until the slope turns, and then bisects. Returns the
+  // fraction of the way that it went.
+  double line_search(Vector& point, const Vector& goal, double decrement) const {
+    Vector direction(dimension_), trial(dimension_);
     direction = goal - point;
     double low = 0, high = INFINITY, t = std::min(1.0, 2 / std::sqrt(decrement));
     for (int tries = 0; tries < 100 && high - low > 0.01 * low; ++tries) {
       double slope = INFINITY;
       try {
-        slope = dot(direction, gradient(trial = point + t * direction));
+        trial = point + t * direction;
+        slope = dot(direction, gradient(trial));
       } catch (const UndefinedGradient&) {  // too far
       }
-      (slope <= 0.1 * decrement ? low : high) = t;
+      // The slope at t = 0 is -decrement. Stop where it is a small fraction of that.
+      if (slope <= 0.1 * decrement) {
+        low = t;
+      } else {
+        high = t;
+      }
       if (low == t && slope >= -0.2 * decrement) break;
-      t = !std::isinf(high) ? (low + high) / 2 : t < 1 ? std::min(2 * t, 1.0) : 2 * t;
+      if (std::isinf(high)) {
+        t = t < 1 ? std::min(2 * t, 1.0) : 2 * t;  // without skipping the full Newton step
+      } else {
+        t = (low + high) / 2;
+      }
     }
     point += low * direction;
     return low;
@@ -175,7 +194,7 @@ class ModeSearch {
   ParametricPosterior posterior_;
   Rows rows_;
   Batch& batch_;
-  Index size_;
+  Index dimension_;
 };
 
 }  // namespace ulmc

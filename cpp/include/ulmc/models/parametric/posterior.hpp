@@ -7,10 +7,13 @@
 
 namespace ulmc {
 
+// The columns of a stored row after its features.
+inline constexpr Index kTrailingColumns = 3;
+
 struct UndefinedGradient : BadInput {
   using BadInput::BadInput;
-  Index number = 0;  // of the stored row
-  bool infinite = false;
+  Index number = 0;       // of the stored row
+  bool infinite = false;  // an overflow, as opposed to NaN
 };
 
 struct ParametricPosterior {
@@ -18,12 +21,14 @@ struct ParametricPosterior {
   const DiagonalGaussian& prior;
   const Table& table;
   const ParametricFit& fit;
-  bool clamps = true;  // an overflow, instead of refusing it
+  bool clamps = true;  // whether a gradient that overflows is clamped, or throws
 
   Index dimension() const { return prior.centre.size(); }
   Rows rows() const { return {table, fit.begin, fit.end}; }
   const Gaussian& gaussian() const { return fit.gaussian; }
-  Shape shape() const { return {fit.roughness, dimension(), rows().size(), fit.end == 0}; }
+  Shape shape() const {
+    return {fit.roughness, dimension(), rows().size(), /*is_gaussian=*/fit.end == 0};
+  }
 
   // No bound is known, so the curvature at the mode stands in, with a margin.
   Curvature curvature() const {
@@ -33,26 +38,28 @@ struct ParametricPosterior {
 
   void gradient(const Vector& theta, Index batch_size, Workspace& work, Random& random,
                 Vector& out) const {
-    background(theta, out);
-    visit_minibatch(rows(), batch_size, work, random, [&] { add(work.batch, theta, 1, out); });
+    background_gradient(theta, out);
+    visit_minibatch(rows(), batch_size, work, random,
+                    [&] { add_gradient(work.batch, theta, 1, out); });
   }
 
-  // A batch estimates only how the gradient differs from the anchor's, which is known.
+  // The anchor is a control variate: a minibatch estimates only the difference between the
+  // gradients at θ and at the anchor, where the full gradient is known.
   void remainder(const Vector& theta, Index batch_size, Workspace& work, Random& random,
                  Vector& out) const {
     const bool anchored = batch_size < rows().size();
-    background(theta, out);
+    background_gradient(theta, out);
     if (anchored) out += fit.anchor_gradient;
     visit_minibatch(rows(), batch_size, work, random, [&] {
-      add(work.batch, theta, 1, out);
-      if (anchored) add(work.batch, fit.anchor, -1, out);
+      add_gradient(work.batch, theta, 1, out);
+      if (anchored) add_gradient(work.batch, fit.anchor, -1, out);
     });
     gaussian().gradient(theta, work.b);
     out -= work.b;
   }
 
-  // The gradient of all but the stored rows.
-  void background(const Vector& theta, Vector& out) const {
+  // The gradient of the prior and of the folded rows, which are no longer stored.
+  void background_gradient(const Vector& theta, Vector& out) const {
     prior.gradient(theta, out);
     if (fit.folded_weight == 0) return;
     Vector folded(dimension());
@@ -60,18 +67,21 @@ struct ParametricPosterior {
     out += fit.folded_weight * (folded - out);
   }
 
+  // A row's weight, halved for each half-life of its age.
   double weight(const Batch& batch, Index i) const {
-    return batch.weight[i] * std::exp2(batch.features(i)[table.width() - 3] - fit.now);
+    const double time = batch.features(i)[table.width() - kTrailingColumns];
+    return batch.weight[i] * std::exp2(time - fit.now);
   }
 
-  void add(const Batch& batch, const Vector& theta, double sign, Vector& out) const {
-    const Matrix each = losses(batch, theta);
+  // out += sign × the gradient of the batch's weighted loss
+  void add_gradient(const Batch& batch, const Vector& theta, double sign, Vector& out) const {
+    const Matrix each = loss_gradients(batch, theta);
     for (Index i = 0; i < batch.size(); ++i) out += sign * weight(batch, i) * each.col(i);
   }
 
   // The gradient of each row's loss, one a column.
-  [[gnu::noinline]] Matrix losses(const Batch& batch, const Vector& theta) const {
-    const Index count = batch.size(), width = table.width() - 3;
+  [[gnu::noinline]] Matrix loss_gradients(const Batch& batch, const Vector& theta) const {
+    const Index count = batch.size(), width = table.width() - kTrailingColumns;
     Heartbeat::report(1e4 + 50.0 * count * dimension());
     std::vector<double> features(count * width);
     for (Index i = 0; i < count; ++i)
@@ -84,14 +94,14 @@ struct ParametricPosterior {
                   values);
     for (double& value : values) {
       if (std::isnan(value) || (!clamps && std::abs(value) > kHuge))
-        undefined(batch, (&value - each.data()) / dimension(), theta, value);
+        throw_undefined(batch, (&value - each.data()) / dimension(), theta, value);
       value = -std::clamp(value, -kHuge, kHuge);
     }
     return each;
   }
 
-  [[noreturn]] static void undefined(const Batch& batch, Index i, const Vector& theta,
-                                     double value) {
+  [[noreturn]] static void throw_undefined(const Batch& batch, Index i, const Vector& theta,
+                                           double value) {
     std::string point = text_of(theta[0]);
     for (Index j = 1; j < theta.size() && j < 10; ++j) point += text_of(", ", theta[j]);
     const bool infinite = !std::isnan(value);
@@ -105,7 +115,8 @@ struct ParametricPosterior {
     throw error;
   }
 
-  // An overflow far from the mode means "very large", and sums of squares of these stay finite.
+  // Gradients are clamped to this, so that sums of their squares stay finite. Far from the mode, an
+  // overflow only means "very large".
   static constexpr double kHuge = 1e100;
 };
 
