@@ -18,8 +18,8 @@ from ulmc.support import checks, plots
 from ulmc.support.types import Source
 
 _log = logging.getLogger("ulmc")
-_ROUNDS = 2000
-_POINTS = 200
+_DEFAULT_ROUNDS = 2000
+_MOST_CHECKPOINTS = 200
 
 
 def run(
@@ -40,9 +40,9 @@ def run(
 ) -> pd.DataFrame:
     """Compare `policies`, given by name, on the seeds 0 to `seeds` - 1.
 
-    The problem is the standard one, or comes from `table`, a path or a data frame: with `arm` and
-    `reward` its rewards are drawn again for each arm, and with `label` it is a contextual bandit.
-    `rounds` defaults to 2,000, or to the rows of a shorter labelled table.
+    The problem is the standard one, or comes from `table`, a path or a data frame. With `arm` and
+    `reward`, each arm's rewards are resampled from the table. With `label`, the table is a
+    contextual bandit. `rounds` defaults to 2,000, or to the rows of a shorter labelled table.
 
     A policy, the `model` or an `environment` of your own is named by its import path,
     "package.module:name". The last two may also be the objects themselves.
@@ -73,12 +73,12 @@ def run(
     problem_for = _problems(
         table, environment, model, arm=arm, reward=reward, label=label, **columns
     )
-    first = problem_for(0)
-    points = np.array(regret.checkpoints(_rounds(rounds, first), _POINTS))
+    first_problem = problem_for(0)
+    points = np.array(regret.checkpoints(_rounds(rounds, first_problem), _MOST_CHECKPOINTS))
 
     runs = []
     for seed in tqdm(range(seeds), unit="seed", disable=not _log.isEnabledFor(logging.INFO)):
-        problem = problem_for(seed) if seed else first
+        problem = problem_for(seed) if seed else first_problem
         players = {name: registry.build(problem, seed, name) for name in names}
         for name, policy in players.items():
             curve = simulate(problem.environment, policy, points[-1], seed=seed).regret
@@ -97,10 +97,10 @@ def _plot(curves: pd.DataFrame, path: str | os.PathLike[str], measure: str, seed
     plots.draw(axes, curves)
     title = f"Mean ± standard error over {seeds} seeds" if seeds > 1 else "One seed"
     axes.set(title=title, xlabel="round", ylabel=measure, xlim=0, ylim=0)
-    # Chance would flatten the other curves, so it may run off the top.
-    learners = curves["regret_mean"][curves["policy"] != "uniform"].max()
-    if 0 < 3 * learners < curves["regret_mean"].max():
-        axes.set_ylim(top=2 * learners)
+    # The uniform policy's regret would flatten the other curves, so it may run off the top.
+    highest_learner = curves["regret_mean"][curves["policy"] != "uniform"].max()
+    if 0 < 3 * highest_learner < curves["regret_mean"].max():
+        axes.set_ylim(top=2 * highest_learner)
     plots.save(page, path)
 
 
@@ -112,8 +112,8 @@ def _problems(
     if table is not None:
         if environment is not None:
             raise ValueError("give a table or an environment, not both")
-        fixed = _read(table, model, given)
-        return lambda seed: fixed
+        problem = _read(table, model, given)
+        return lambda seed: problem
     if given:
         raise ValueError(f"{next(iter(given))} needs a table to read, and none was given")
     if environment is None:
@@ -137,10 +137,10 @@ def _read(table: Any, model: Any, given: dict[str, Any]) -> problems.Problem:
 def _rounds(rounds: int | None, problem: problems.Problem) -> int:
     rounds = None if rounds is None else checks.count("rounds", rounds)
     if not isinstance(problem.environment, LabelledBandit):
-        return rounds or _ROUNDS
+        return rounds or _DEFAULT_ROUNDS
     rows = len(problem.environment)
     if rounds and rounds > rows:
         _log.warning(
             "the table has only %d rows for %d rounds, so rows are seen again", rows, rounds
         )
-    return rounds or min(rows, _ROUNDS)
+    return rounds or min(rows, _DEFAULT_ROUNDS)

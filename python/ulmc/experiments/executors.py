@@ -1,6 +1,7 @@
 """Handing jobs to an executor: the caller's, a pool of local processes, or Dask's.
 
-A job returns its own error, so an exception from an executor means that the job was lost.
+A job that fails returns its error as its outcome. An exception from an executor therefore means
+that the job was lost, for example because its process died.
 """
 
 import multiprocessing
@@ -15,12 +16,13 @@ from multiprocessing.connection import Connection, wait
 from ulmc.experiments.jobs import Job, Outcome, describe, perform
 
 Report = Callable[[Job, Outcome], None]
-Lost = list[tuple[Job, str]]
+Lost = list[tuple[Job, str]]  # each job with the cause of its loss
 
 
 def on_executor(executor: Executor, jobs: list[Job], report: Report) -> None:
     """Report each job as it ends. If interrupted, cancel those that have not started."""
     # Dask replaces a dead worker's jobs itself, but can drop a result that was on its way.
+    # So a lost job gets a second attempt.
     lost = _attempt(executor, jobs, report)
     for job, cause in _attempt(executor, [job for job, _ in lost], report):
         report(job, cause)
@@ -30,7 +32,8 @@ def on_processes(workers: int, jobs: list[Job], report: Report) -> None:
     """Report each job as it ends, starting a new pool whenever a process dies."""
     while jobs:
         lost = _attempt_on_pool(min(workers, len(jobs)), jobs, report)
-        # Jobs start in order, so the first ones lost were running. Alone, the one at fault shows.
+        # Jobs start in order, so the first `workers` lost jobs were running when a process died.
+        # Running each of those alone shows which one is at fault.
         for suspect, _ in lost[:workers]:
             for job, cause in _attempt_on_pool(1, [suspect], report):
                 report(job, cause)
@@ -82,13 +85,17 @@ def _attempt(
 
 def _attempt_on_pool(workers: int, jobs: list[Job], report: Report) -> Lost:
     stop, trigger = multiprocessing.Pipe(duplex=False)
-    with stop, trigger, ProcessPoolExecutor(workers, initializer=_obey, initargs=(stop,)) as pool:
+    with (
+        stop,
+        trigger,
+        ProcessPoolExecutor(workers, initializer=_exit_with_parent, initargs=(stop,)) as pool,
+    ):
         # Cancelling would leave the jobs under way to finish, however long they take.
         return _attempt(pool, jobs, report, lambda: trigger.send(None))
 
 
-def _obey(stop: "Connection[None, None]") -> None:
-    """Make this worker leave Ctrl-C to its parent, and end as soon as that says so or is killed."""
+def _exit_with_parent(stop: "Connection[None, None]") -> None:
+    """Make this worker ignore Ctrl-C, and exit as soon as its parent sends on `stop` or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = multiprocessing.parent_process()
     assert parent is not None

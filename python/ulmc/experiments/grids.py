@@ -21,7 +21,8 @@ from ulmc.support import checks
 Grid = str | os.PathLike[str] | Mapping[str, Any]
 
 _TOP_KEYS = ("rounds", "seeds", "checkpoints", "environments", "policies")
-# One value of these is a list already, so only a list of lists is an axis.
+# An axis is a list of values to sweep over. These keys take a list as one value, so for them only
+# a list of lists is an axis.
 _LIST_KEYS = ("means", "features", "ignore", "categorical")
 _RESULT_COLUMNS = ("environment", "policy", "round", "regret", "error", "version")
 
@@ -29,9 +30,9 @@ _RESULT_COLUMNS = ("environment", "policy", "round", "regret", "error", "version
 def expand(grid: Grid) -> list[tuple[Settings, Job]]:
     """Return each run of a TOML file, or a dict like it: its columns in the table, and its job."""
     if isinstance(grid, Mapping):
-        with _blame("the grid"):
-            return _expand(json.loads(json.dumps(dict(grid), default=_plain)), Path())
-    with _blame(os.fspath(grid)):
+        with _errors_at("the grid"):
+            return _expand(json.loads(json.dumps(dict(grid), default=_as_toml_value)), Path())
+    with _errors_at(os.fspath(grid)):
         return _expand(tomllib.loads(Path(grid).read_text("utf-8-sig")), Path(grid).parent)
 
 
@@ -49,31 +50,34 @@ def _expand(grid: Settings, folder: Path) -> list[tuple[Settings, Job]]:
     policies = list(_variants(grid, "policies", registry.KINDS))
     folders = tuple(dict.fromkeys([os.path.abspath(folder), os.getcwd()]))
     policy_sources = [_sources(f"[policies.{name}]", policy, folders) for name, policy in policies]
+    # These keys' columns get the prefix "environment_" or "policy_".
     ambiguous = (_keys(environments) & _keys(policies)).union(_RESULT_COLUMNS)
 
     runs = []
-    misfits: dict[int, list[ValueError]] = {index: [] for index in range(len(policies))}
-    for name, shown in environments:
-        environment, digest = dict(shown), None
-        environment_sources = _sources(f"[environments.{name}]", shown, folders)
-        with _blame(f"[environments.{name}]"):
-            if "file" in shown:
-                environment["file"] = os.path.abspath(folder / Path(shown["file"]).expanduser())
+    build_errors: dict[int, list[ValueError]] = {index: [] for index in range(len(policies))}
+    for name, as_written in environments:
+        environment, digest = dict(as_written), None
+        environment_sources = _sources(f"[environments.{name}]", as_written, folders)
+        with _errors_at(f"[environments.{name}]"):
+            if "file" in as_written:
+                file = Path(as_written["file"]).expanduser()
+                environment["file"] = os.path.abspath(folder / file)
                 digest = file_digest(environment["file"])
             problem = build_problem(environment, digest, seeds[0])
         for index, (policy_name, policy) in enumerate(policies):
             try:
-                with _blame(f"[policies.{policy_name}]"):
+                with _errors_at(f"[policies.{policy_name}]"):
                     registry.build(problem, 0, **policy)
             except ValueError as error:
-                misfits[index].append(error)
-            columns = _columns("environment", name, shown, ambiguous)
+                build_errors[index].append(error)
+            columns = _columns("environment", name, as_written, ambiguous)
             columns |= _columns("policy", policy_name, policy, ambiguous)
             sources = environment_sources | policy_sources[index]
             job = partial(Job, environment, digest, policy, sources=sources, folders=folders)
             runs += [(columns, job(seed, points)) for seed in seeds]
-    # A policy that suits only some environments is no typing mistake: its other runs just fail.
-    for errors in misfits.values():
+    # A policy that cannot be built for any environment is a mistake in the grid. If it suits some
+    # environments, only its other runs fail.
+    for errors in build_errors.values():
         if len(errors) == len(environments):
             raise errors[0]
     return runs
@@ -85,7 +89,7 @@ def _variants(grid: Settings, section: str, kinds: Iterable[str]) -> Iterator[tu
     if not isinstance(tables, dict) or not tables:
         raise ValueError(f"at least one table [{section}.NAME] is needed")
     for name, table in tables.items():
-        with _blame(f"[{section}.{name}]"):
+        with _errors_at(f"[{section}.{name}]"):
             if not isinstance(table, dict):
                 raise ValueError(f"must be a table of settings, not {table!r}")
             table = {"kind": name} | table
@@ -108,13 +112,14 @@ def _variants(grid: Settings, section: str, kinds: Iterable[str]) -> Iterator[tu
 def _sources(place: str, settings: Settings, folders: tuple[str, ...]) -> dict[str, str]:
     """Return the digest of each import path in a table."""
     paths = [settings[key] for key in ("kind", "model") if imports.is_path(settings.get(key))]
-    with _blame(place):
+    with _errors_at(place):
         imports.look_in(folders, paths)
         return {path: source_digest(path) for path in paths}
 
 
 def _with_defaults(environment: Settings) -> Settings:
-    _, *parameters = signature(problems.KINDS[environment["kind"]]).parameters.values()
+    """Return an environment's settings with the defaults filled in, and None values dropped."""
+    _seed, *parameters = signature(problems.KINDS[environment["kind"]]).parameters.values()
     settings = {"kind": None} | {parameter.name: parameter.default for parameter in parameters}
     _refuse_unknown("key", environment, settings)
     settings |= environment
@@ -124,6 +129,7 @@ def _with_defaults(environment: Settings) -> Settings:
 
 
 def _axis(key: str, value: Any) -> list[Any]:
+    """Return the values to sweep over for one setting."""
     if not isinstance(value, list):
         return [value]
     if key in _LIST_KEYS and not any(isinstance(item, list) for item in value):
@@ -157,7 +163,7 @@ def _refuse_unknown(what: str, found: Iterable[Any], known: Iterable[str]) -> No
             raise ValueError(f"unknown {what} {word!r}; {hint}")
 
 
-def _plain(value: Any) -> Any:
+def _as_toml_value(value: Any) -> Any:
     """Return a path, a range or a NumPy value as TOML would hold it."""
     if hasattr(value, "tolist"):
         return value.tolist()
@@ -167,7 +173,8 @@ def _plain(value: Any) -> Any:
 
 
 @contextmanager
-def _blame(place: str) -> Iterator[None]:
+def _errors_at(place: str) -> Iterator[None]:
+    """Put `place` before the message of a TypeError or a ValueError, and raise a ValueError."""
     try:
         yield
     except (TypeError, ValueError) as error:

@@ -28,8 +28,10 @@ def look_in(folders: Sequence[str], paths: Iterable[Any]) -> None:
     for path in filter(is_path, paths):
         sys.path[:] = [*folders, *(entry for entry in sys.path if entry not in folders)]
         invalidate_caches()
-        top = _parts(path)[0].partition(".")[0]
+        module_name, _ = _parts(path)
+        top = module_name.partition(".")[0]
         local = PathFinder.find_spec(top, folders)
+        # A module of the same name that is already imported would hide the user's file.
         if local and local.origin and top in sys.modules:
             loaded = getattr(sys.modules[top], "__file__", None) or "Python itself"
             if os.path.realpath(loaded) != os.path.realpath(local.origin):
@@ -45,7 +47,8 @@ def module_of(path: str) -> ModuleType:
 
 def find(path: str) -> Any:
     """Return the object that `path` names."""
-    module, name = module_of(path), _parts(path)[1]
+    module = module_of(path)
+    _, name = _parts(path)
     try:
         return attrgetter(name)(module)
     except AttributeError:
@@ -58,12 +61,12 @@ def reported(failure: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        theirs = [
+        user_places = [
             f" ({frame.f_code.co_filename}, line {line})"
             for frame, line in traceback.walk_tb(error.__traceback__)
             if not is_library(frame.f_globals.get("__name__", ""))
         ]
-        place = theirs[-1] if theirs else ""
+        place = user_places[-1] if user_places else ""
         raise ValueError(f"{failure}: {type(error).__name__}: {error}{place}") from error
 
 
@@ -74,6 +77,7 @@ def is_library(module: str) -> bool:
 
 
 def _parts(path: str) -> tuple[str, str]:
+    """Return the module's name and the object's name."""
     module, _, name = path.rpartition(":" if ":" in path else ".")
     if not module or not name or "/" in module or module.endswith(".py") or name == "py":
         raise ValueError(f"{path!r} is not an import path: for Name in mine.py, write mine:Name")

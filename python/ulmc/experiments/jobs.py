@@ -44,7 +44,7 @@ class Job:
 
 
 def perform(job: Job) -> Outcome:
-    """Carry out a job, whose failure must not end the sweep."""
+    """Carry out a job. An error is returned as text, so that it does not end the sweep."""
     try:
         return _regret(job)
     except Exception as error:

@@ -1,4 +1,4 @@
-"""Hashing a user's code, so that a sweep never takes one version's runs for another's."""
+"""Hashing a user's code, so that a resumed sweep never reuses the runs of an older version."""
 
 import hashlib
 import os
@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from ulmc.experiments import imports
 
-# What each group of modules held when this process last looked.
+# The latest digest that this process computed for each group of module names.
 _digests: dict[tuple[str, ...], str] = {}
 
 
@@ -54,9 +54,12 @@ def _files(path: str) -> dict[str, str]:
 
 @contextmanager
 def _without_bytecode() -> Iterator[None]:
-    """Bytecode would pass for current after an edit of equal size in the same second."""
+    """Import from source only.
+
+    Python takes cached bytecode for current after an edit in the same second that keeps the size.
+    """
     before = sys.pycache_prefix, sys.dont_write_bytecode
-    sys.pycache_prefix = os.devnull  # under which there is none
+    sys.pycache_prefix = os.devnull  # No bytecode can be found there.
     sys.dont_write_bytecode = True
     try:
         yield
@@ -69,7 +72,7 @@ def _hash(files: dict[str, str]) -> str:
 
 
 def _newer_than_bytecode(name: str) -> bool:
-    """Return whether a module shows an edit since the user imported it."""
+    """Return whether a module's file is newer than its bytecode, so was edited after import."""
     module = sys.modules[name]
     try:
         return os.path.getmtime(str(module.__file__)) > os.path.getmtime(module.__cached__)

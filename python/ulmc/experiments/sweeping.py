@@ -56,14 +56,21 @@ def sweep(
     outcomes = _read_journal(journal)
     jobs = {job.key: job for _, job in runs}
     pending = [job for key, job in jobs.items() if key not in outcomes]
-    kept = len(jobs) - len(pending)
-    if kept:
-        _log.info("%d of %d runs are already in %s", kept, len(jobs), folder)
-    # Were this sweep interrupted, an earlier grid's table would pass for its own.
+    finished_count = len(jobs) - len(pending)
+    if finished_count:
+        _log.info("%d of %d runs are already in %s", finished_count, len(jobs), folder)
+    # If this sweep is interrupted, an earlier grid's table must not be mistaken for its result.
     results.unlink(missing_ok=True)
 
     quiet = not _log.isEnabledFor(logging.INFO)
-    bar = tqdm(None, folder.name, len(jobs), initial=kept, unit="run", mininterval=1, disable=quiet)
+    bar = tqdm(
+        desc=folder.name,
+        total=len(jobs),
+        initial=finished_count,
+        unit="run",
+        mininterval=1,
+        disable=quiet,
+    )
     with bar, open(journal, "ab", buffering=0) as file:
 
         def report(job: Job, outcome: Outcome) -> None:
@@ -92,6 +99,7 @@ def sweep(
 def final_regret(table: pd.DataFrame) -> pd.DataFrame:
     """Return a sweep's last regret as text, for each combination of the settings that vary."""
     last = table[table["round"] == table["round"].max()]
+    # The columns start with environment and policy. The settings follow, up to the seed.
     settings = last.loc[:, :"seed"].iloc[:, 2:-1]
     varies = settings.groupby([last["environment"], last["policy"]]).nunique().max() > 1
     by = ["environment", "policy", *settings.columns[varies]]

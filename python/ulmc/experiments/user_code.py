@@ -20,14 +20,16 @@ def policy(
     settings: dict[str, Any],
     options: dict[str, Any],
 ) -> Policy:
-    """Return a fresh policy. It gets those of the problem's `options` that it names, and the
-    problem's model if it cannot do without one.
+    """Return a fresh policy from the class or factory at `path`.
+
+    It gets those of the problem's `options` that its signature names. It gets `model` if `settings`
+    has a model, or if its own `model` parameter has no default.
     """
     maker = imports.find(path)
     if _is_policy(maker):
         raise ValueError(f"{path!r} is one policy, but each run needs a new one: name its class")
-    wanted = _parameters(maker).get("model")
-    if "model" in settings or (wanted and wanted.default is Parameter.empty):
+    model_parameter = _parameters(maker).get("model")
+    if "model" in settings or (model_parameter and model_parameter.default is Parameter.empty):
         settings = settings | {"model": model}
     named = {key: value for key, value in options.items() if key in _parameters(maker)}
     keywords = named | settings | _seed_for(maker, seed)
@@ -35,7 +37,7 @@ def policy(
 
 
 def environment(source: Any, seed: int, settings: dict[str, Any]) -> Environment:
-    """Return the environment that `source`, an import path or what one would name, stands for."""
+    """Return an environment. `source` is an instance, a class, a factory or an import path."""
     found = imports.find(source) if isinstance(source, str) else source
     if not _is_environment(found):
         found = _make(source, "an environment", found, **settings, **_seed_for(found, seed))
@@ -47,9 +49,9 @@ def environment(source: Any, seed: int, settings: dict[str, Any]) -> Environment
 
 
 def model(source: Any, usual: Callable[[], Any]) -> models.Model:
-    """Return the model that `source` stands for: as for `environment`, or a family's name.
+    """Return a model. `source` is a family's name, or any of the forms that `environment` takes.
 
-    `usual` makes the problem's own, which is also the family of a "network".
+    `usual` makes the problem's default model, which is also the family of a "network".
     """
     if source is None:
         return cast(models.Model, usual())
@@ -69,13 +71,14 @@ def model(source: Any, usual: Callable[[], Any]) -> models.Model:
 
 
 def _make(source: Any, sort: str, maker: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    fits, needs = _SORTS[sort]
+    """Call `maker` if it is callable, and check that the result is of the right sort."""
+    is_valid, requirement = _SORTS[sort]
     made = maker
     if callable(maker):
         with imports.reported(f"cannot make {sort} from {source!r}"):
             made = maker(*arguments, **keywords)
-    if not fits(made):
-        raise ValueError(f"{source!r} gives {made!r:.60}, but {sort} needs {needs}")
+    if not is_valid(made):
+        raise ValueError(f"{source!r} gives {made!r:.60}, but {sort} needs {requirement}")
     return made
 
 
@@ -95,6 +98,7 @@ def _is_instance_with(found: Any, *members: str) -> bool:
     return not isinstance(found, type) and all(hasattr(found, member) for member in members)
 
 
+# For each sort of object: its test, and what an error message says that it needs.
 _SORTS = {
     "a policy": (_is_policy, "select and update"),
     "an environment": (_is_environment, "arms and rounds"),
@@ -109,7 +113,7 @@ def _seed_for(maker: Any, seed: int) -> dict[str, int]:
 
 
 def _parameters(maker: Any) -> Mapping[str, Parameter]:
-    # A protocol lends its subclasses an __init__ that shows **kwargs and takes none.
+    # A Protocol's subclass inherits an __init__ whose signature shows **kwargs, but takes none.
     if maker.__init__ in (Policy.__init__, Environment.__init__):
         return {}
     try:

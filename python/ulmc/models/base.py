@@ -10,7 +10,7 @@ from ulmc.support import checks
 from ulmc.support.checks import Floats
 
 MOST_FEATURES = 4096
-# Marks a field that is a function of the user's, which no file can hold.
+# The metadata of a field that holds a user's function, which cannot be saved in a file.
 CODE = {"code": True}
 
 PerFeature: TypeAlias = float | Sequence[float] | Floats
@@ -21,16 +21,16 @@ class Spec:
     """A model as the policies and the core see it."""
 
     family: str
-    settings: dict[str, Any]  # the core's
-    per_feature: dict[str, Any]  # more of them, each None, a scalar or one value a feature
+    settings: dict[str, Any]  # passed to the core as they are
+    per_feature: dict[str, Any]  # more settings: each None, a scalar or one value a feature
     intercept: bool = False
-    parameters: tuple[str, ...] = ()  # their names, if they are not one a feature
+    parameters: tuple[str, ...] = ()  # the coefficients' names, if they are not one a feature
     common: dict[str, Any] = field(default_factory=dict)  # what all a policy's arms must share
-    rewards: tuple[float, float] = (-checks.LARGEST, checks.LARGEST)  # the least and the most
+    rewards: tuple[float, float] = (-checks.LARGEST, checks.LARGEST)  # the allowed range
     conjugate: bool = False
-    extra_bytes: int = 0  # that an arm needs
-    has_coefficients: bool = True  # which `sample` and `posterior` can report
-    vector_rewards: bool = False  # a reward has a value for each feature, and costs O(d)
+    extra_bytes: int = 0  # an arm's memory, beyond that of its coefficients
+    has_coefficients: bool = True  # whether `sample` and `posterior` can report any
+    vector_rewards: bool = False  # whether a reward has a value for each feature
 
     @property
     def lengths(self) -> dict[str, int]:
@@ -46,12 +46,12 @@ class Spec:
 
     @property
     def takes_sparse(self) -> bool:
-        """Whether features may appear that no prior was written for."""
+        """Whether new features may appear later. A per-feature prior or user code rules it out."""
         return self.is_regression and not self.lengths and not self.holds_code
 
     @property
     def blank_context(self) -> Floats:
-        """What stands in for no context: a vector reward has at least one value to pay."""
+        """The context to use when none is given: [1] for vector rewards, and otherwise empty."""
         return np.ones(int(self.vector_rewards))
 
     def require_coefficients(self) -> None:
@@ -64,19 +64,21 @@ class Spec:
     def names(self, features: int, named: Sequence[str] = ()) -> tuple[str, ...]:
         """Return the coefficients' names."""
         slopes = named or [f"x{index}" for index in range(features)]
-        return self.parameters or ("intercept",) * self.intercept + tuple(slopes)
+        intercept = ("intercept",) if self.intercept else ()
+        return self.parameters or (*intercept, *slopes)
 
     def describe(self, features: int, arms: int) -> dict[str, Any]:
         """Return the core's settings, or refuse a size that it cannot take."""
-        size = len(self.names(features))
-        if size == 0:
+        coefficients = len(self.names(features))
+        if coefficients == 0:
             raise ValueError(f"{self.family} without an intercept needs at least one feature")
         if features > MOST_FEATURES and not self.vector_rewards:
             raise ValueError(f"{features:,} features are too many: the limit is {MOST_FEATURES:,}")
-        each = 100 * size if self.vector_rewards else 24 * (size + 8) ** 2
-        each += self.extra_bytes
+        # A model of vector rewards has a diagonal covariance, and the others a full one.
+        arm_bytes = 100 * coefficients if self.vector_rewards else 24 * (coefficients + 8) ** 2
+        arm_bytes += self.extra_bytes
         checks.fits_in_memory(
-            f"{arms:,} arm(s) with {features:,} features", (arms + 1) * (each + 3000)
+            f"{arms:,} arm(s) with {features:,} features", (arms + 1) * (arm_bytes + 3000)
         )
         for name, length in self.lengths.items():
             if length != features:
@@ -85,6 +87,7 @@ class Spec:
             name: np.full(features, v) for name, v in self.per_feature.items() if v is not None
         }
         if self.takes_sparse:
+            # Sparse features get the same scalar prior, as sparse_mean and sparse_sd.
             given |= {name.replace("prior", "sparse"): v for name, v in self.per_feature.items()}
         return {"family": self.family} | self.settings | given | {"features": features}
 
@@ -95,7 +98,7 @@ class Model:
         raise NotImplementedError
 
     def _normalise(self, *names: str) -> None:
-        """Store each setting that was given as a float, or as a tuple of them, and check all."""
+        """Convert the named settings to floats or tuples of floats, and check all the fields."""
         for name in names:
             if getattr(self, name) is not None:
                 values = checks.finite(name, getattr(self, name), ndim=(0, 1))

@@ -1,4 +1,4 @@
-"""A user's likelihood of the linear predictor, and the checked loss that the core makes of it."""
+"""A user's likelihood of the linear predictor, wrapped as a checked loss for the core."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,9 +15,10 @@ from ulmc.support.errors import BadInput
 
 LikelihoodFunction: TypeAlias = Callable[[Floats, Floats], Any]
 
-# An overflow far from the mode means "very large", and sums of these stay finite.
+# Results are clipped to this, so that their sums stay finite. Far from the mode, an overflow only
+# means "very large".
 _HUGE = 1e100
-_BATCH = 256
+_BATCH = 256  # rewards that are checked in one call
 
 
 def _evaluate(name: str, function: Callable[..., Any], eta: Floats, *y: Floats) -> Floats:
@@ -76,12 +77,13 @@ class CustomModel(Regression):
             step = 1e-5 * (1 + np.abs(eta))
             slopes = self._slope(np.concatenate([eta + step, eta - step]), np.tile(y, 2))
             above, below = slopes.reshape(2, -1)
-            values, rounding = (above - below) / (2 * step), 1e-6 * (1 + np.abs(above))
+            values = (above - below) / (2 * step)
+            tolerance = 1e-6 * (1 + np.abs(above))
         else:
             values = -_evaluate("second_derivative", self.second_derivative, eta, y)
-            rounding = np.full_like(values, 1e-9)
-        if (values < -rounding).any():
-            at = (values + rounding).argmin()
+            tolerance = np.full_like(values, 1e-9)
+        if (values < -tolerance).any():
+            at = (values + tolerance).argmin()
             raise ValueError(
                 f"the likelihood is not log-concave: its second derivative is {-values[at]:g} "
                 f"at eta={eta[at]:g} and y={y[at]:g}"
@@ -92,11 +94,12 @@ class CustomModel(Regression):
         return eta if self.mean is None else _evaluate("mean", self.mean, eta)
 
     def _try_rewards(self, y: Floats) -> None:
-        """Refuse a reward that the callables cannot take, before any posterior meets it."""
+        """Refuse a reward that the callables cannot take, before any posterior learns from it."""
         for first in range(0, len(y), _BATCH):
             try:
                 self._try(y[first : first + _BATCH])
             except ValueError:
+                # Find the row at fault.
                 for row in range(first, min(len(y), first + _BATCH)):
                     try:
                         self._try(y[row : row + 1])
@@ -112,19 +115,20 @@ class CustomModel(Regression):
         self._curvature(eta, y)
 
     def _level(self, y: Floats) -> float:
-        """Return the η that best explains all of `y`, by bisection."""
+        """Return the constant η that best explains `y`: the root of the loss's derivative."""
 
-        def pull(eta: float) -> float:
+        def total_slope(eta: float) -> float:
             # The second term is a weak prior, for rewards that are all at one end of their range.
             return float(self._slope(np.full_like(y, eta), y).sum() + 0.5 * np.tanh(eta))
 
         if len(y) == 0:
             return 0.0
-        side = -1.0 if pull(0.0) > 0 else 1.0
-        near, far = 0.0, side
-        while pull(far) * side < 0 and abs(far) < checks.LARGEST:
+        direction = -1.0 if total_slope(0.0) > 0 else 1.0
+        # Double the interval until it holds the root, and then bisect.
+        near, far = 0.0, direction
+        while total_slope(far) * direction < 0 and abs(far) < checks.LARGEST:
             near, far = far, 2 * far
         while abs(far - near) > max(0.01, 1e-9 * abs(far)):
             middle = (near + far) / 2
-            near, far = (middle, far) if pull(middle) * side < 0 else (near, middle)
+            near, far = (middle, far) if total_slope(middle) * direction < 0 else (near, middle)
         return (near + far) / 2

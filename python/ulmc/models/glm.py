@@ -7,8 +7,8 @@ from ulmc.models.base import Model, PerFeature, Spec
 from ulmc.support import checks
 
 
-def _pair(name: str, mean: Any, sd: Any) -> dict[str, Any]:
-    """Return a prior's mean and sd, completed if one was given."""
+def _prior_settings(name: str, mean: Any, sd: Any) -> dict[str, Any]:
+    """Return the settings for a prior's mean and sd. If one is given, the other is 0 or 1."""
     if mean is None and sd is None:
         return {}
     return {f"{name}_mean": mean or 0.0, f"{name}_sd": sd or 1.0}
@@ -35,13 +35,13 @@ class Regression(Model):
 
     def _spec(self) -> Spec:
         settings = {"kind": "glm", "intercept": self.intercept}
-        settings |= _pair("intercept", self.intercept_mean, self.intercept_sd)
-        slopes = _pair("prior", self.prior_mean, self.prior_sd)
+        settings |= _prior_settings("intercept", self.intercept_mean, self.intercept_sd)
+        slopes = _prior_settings("prior", self.prior_mean, self.prior_sd)
         return Spec(
-            self._FAMILY,
-            settings,
-            slopes,
-            self.intercept,
+            family=self._FAMILY,
+            settings=settings,
+            per_feature=slopes,
+            intercept=self.intercept,
             common={"intercept": self.intercept},
             rewards=self._REWARDS,
         )
@@ -87,8 +87,8 @@ class Revenue(Regression):
     """Rewards that are mostly 0, and otherwise amounts. A negative one is a refund.
 
     The mean reward is the chance of an order times its mean size, less the mean refund. All three
-    depend on the features. Priors are as for `Logistic`. They are for the chance, and so are the
-    coefficients of `posterior` and `sample`. A weight w stands for w equal rewards.
+    depend on the features. Priors are as for `Logistic`. The priors, and the coefficients from
+    `posterior` and `sample`, are for the chance of an order. A weight w stands for w equal rewards.
 
     >>> import ulmc
     >>> policy = ulmc.ThompsonSampling(["hat"], ulmc.Revenue())

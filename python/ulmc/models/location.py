@@ -29,9 +29,9 @@ class GaussianLocation(Model):
 
     def _spec(self) -> Spec:
         return Spec(
-            "GaussianLocation",
-            {"kind": "location"},
-            vars(self),
+            family="GaussianLocation",
+            settings={"kind": "location"},
+            per_feature=vars(self),
             conjugate=True,
             vector_rewards=True,
         )

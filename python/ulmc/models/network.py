@@ -11,7 +11,7 @@ from ulmc.support import checks
 class Network(Model):
     """A family's regression, for rewards that depend on the features in a curved way.
 
-    It adds features to the regression, of which one is the output of a hidden layer. The data
+    It adds random Fourier features and the output of a hidden layer to the regression, and the data
     decide how much they count. `family` is `Logistic()`, `Poisson()`, `Linear()` or `Revenue()`.
     `hidden` is the number of units, rounded up to a multiple of 8.
 

@@ -17,7 +17,7 @@ MOST_PARAMETERS = 1000
 def call(
     name: str, function: Callable[..., Any], shape: tuple[int, ...], *arguments: Floats
 ) -> Floats:
-    """Return the result of a function of the user's, which must have `shape`."""
+    """Return the result of a user's function, which must have `shape`."""
     with np.errstate(all="ignore"):
         values = checks.floats(f"the result of {name}", function(*arguments))
     if values.shape != shape:
@@ -74,7 +74,11 @@ class ParametricModel(Model):
         }
         names = tuple(f"theta{index}" for index in range(self.dimension))
         return Spec(
-            "ParametricModel", settings, {}, parameters=names, common={"dimension": self.dimension}
+            family="ParametricModel",
+            settings=settings,
+            per_feature={},
+            parameters=names,
+            common={"dimension": self.dimension},
         )
 
     def _gradient(self, theta: Floats, X: Floats, y: Floats) -> Floats:
@@ -82,7 +86,7 @@ class ParametricModel(Model):
 
     def _mean(self, theta: Floats, X: Floats) -> Floats:
         values = call("mean", self.mean, (len(X),), theta, X)
-        if np.abs(values).max() <= checks.LARGEST:
+        if np.abs(values).max() <= checks.LARGEST:  # False if any value is NaN
             return values
         if np.isnan(values).any():
             raise ValueError(

@@ -15,9 +15,10 @@ from ulmc.support.checks import Floats
 def make_core(
     runs: list[tuple[Spec, int]], features: int, seed: int, options: dict[str, Any]
 ) -> _core.Policy:
-    """Return a core with so many arms of each model in turn."""
+    """Return a compiled policy. Each of `runs` is a model and how many consecutive arms have it."""
     arms = sum(count for _, count in runs)
-    settings = runs[0][0].describe(features, arms) | options | {"notice": notices.outlying_reward}
+    first_spec, _ = runs[0]
+    settings = first_spec.describe(features, arms) | options | {"notice": notices.outlying_reward}
     policy = core.policy(settings, seed)
     for spec, count in runs:
         policy.add_arms(spec.describe(features, count), count)
@@ -43,8 +44,9 @@ def feed(
     check_batch_size(count, features)
     rewards = checks.floats("rewards", rewards)
     weights = np.ones(count) if weights is None else checks.floats("weights", weights)
-    vectors = spec.vector_rewards and (features > 1 or rewards.ndim == 2)
-    for name, values, ndim in (("rewards", rewards, 1 + vectors), ("weights", weights, 1)):
+    has_vectors = spec.vector_rewards and (features > 1 or rewards.ndim == 2)
+    reward_ndim = 2 if has_vectors else 1
+    for name, values, ndim in (("rewards", rewards, reward_ndim), ("weights", weights, 1)):
         if values.ndim != ndim and values.size + count > 0:
             raise ValueError(f"{name} must have {ndim} dimension(s), not shape {values.shape}")
     times = np.zeros(count) if times is None else times

@@ -16,9 +16,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _BURN_IN = 20
-_FEWEST_TO_JUDGE = 400
+_FEWEST_TO_JUDGE = 400  # draws, over all the chains, that the diagnostics need
 _MOST_THINNING = 16
 _MOST_R_HAT = 1.05
+# The efficiency is the effective sample size over the number of draws.
+_POOR_EFFICIENCY = 0.1  # Below this, a warning is given.
+_ENOUGH_EFFICIENCY = 0.4  # From this on, the draws are accepted.
+_TARGET_EFFICIENCY = 0.6  # More thinning aims at this.
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,19 +82,22 @@ def collect(
     The chains go on from one call to the next, so each discarded run is also warm-up.
     """
     count = max(draws, _FEWEST_TO_JUDGE // min(chains, 4))
-    run(_BURN_IN, 1)
     thinning = 1
+    run(_BURN_IN, thinning)
     while True:
         found = run(count, thinning).reshape(chains, count, -1)
-        share = effective_size(found).min() / (chains * count)
-        disagreement = r_hat(found).max()
-        if (share >= 0.4 and disagreement <= _MOST_R_HAT) or thinning == _MOST_THINNING:
+        efficiency = effective_size(found).min() / (chains * count)
+        worst_r_hat = r_hat(found).max()
+        mixes_well = efficiency >= _ENOUGH_EFFICIENCY and worst_r_hat <= _MOST_R_HAT
+        if mixes_well or thinning == _MOST_THINNING:
             break
-        thinning = min(_MOST_THINNING, thinning * max(2, math.ceil(0.6 / share)))
-    if share < 0.1 or disagreement > _MOST_R_HAT:
+        factor = max(2, math.ceil(_TARGET_EFFICIENCY / efficiency))
+        thinning = min(_MOST_THINNING, thinning * factor)
+    if efficiency < _POOR_EFFICIENCY or worst_r_hat > _MOST_R_HAT:
+        effective = efficiency * chains * count
         warnings.warn(
-            f"the chains mix poorly (R-hat {disagreement:.2f}, effective sample size "
-            f"{share * chains * count:.0f} of {chains * count}). Use the default sampler, or a "
+            f"the chains mix poorly (R-hat {worst_r_hat:.2f}, effective sample size "
+            f"{effective:.0f} of {chains * count}). Use the default sampler, or a "
             "larger step_size or more steps; with the default, use a narrower prior or more draws",
             RuntimeWarning,
             stacklevel=4,

@@ -49,9 +49,9 @@ class Quadratic:
 
     def __call__(self, x: Any) -> Floats:
         """Return ∇U(x)."""
-        gap = checks.floats("x", x) - self.mean
+        deviation = checks.floats("x", x) - self.mean
         return np.asarray(
-            gap @ self.precision if self.precision.ndim == 2 else gap * self.precision
+            deviation @ self.precision if self.precision.ndim == 2 else deviation * self.precision
         )
 
     def _arrays(self, dimension: int) -> dict[str, Any]:
@@ -98,7 +98,8 @@ def integrate(
         "temperature": checks.number("temperature", temperature, low=0),
     }
     steps = checks.count("steps", steps, low=0)
-    x, v = checks.finite("x", x, ndim=(1, 2)).copy(), checks.finite("v", v, ndim=(1, 2)).copy()
+    x = checks.finite("x", x, ndim=(1, 2)).copy()
+    v = checks.finite("v", v, ndim=(1, 2)).copy()
     if x.shape != v.shape or x.size == 0:
         raise ValueError(f"x and v need one shape, not empty, but have {x.shape} and {v.shape}")
     dimension = x.shape[-1]
@@ -119,6 +120,7 @@ def integrate(
     settings |= (
         target._arrays(dimension) if isinstance(target, Quadratic) else {"gradient": gradient}
     )
+    # These are views, so the core advances x and v in place.
     rows = x.reshape(-1, dimension), v.reshape(-1, dimension)
     seeds = _seeds(seed)
     if keep is None:

@@ -56,16 +56,17 @@ def sample(
     features, rows, rewards = _data(spec, X, y)
     width = rows.shape[-1]
     check_draws(draws, chains, width)
-    fitted = make_core([(spec, 1)], width, 0, options)
+    fitted = make_core([(spec, 1)], width, seed=0, options=options)
     feed(fitted, spec, np.zeros(len(rows), np.int64), rewards, rows, weights)
-    named = Coefficients(spec, features, Features(), fitted.sparse_names())
-    draws = check_draws(draws, chains, len(named.names))
-    # Threads that call Python only fight over its lock.
+    coefficients = Coefficients(spec, features, Features(), fitted.sparse_names())
+    draws = check_draws(draws, chains, len(coefficients.names))
+    # Chains that call a user's Python function would only compete for the GIL.
     threads = 1 if spec.holds_code else min(chains, checks.usable_cores())
-    return _run_chains(fitted, draws, chains, named, seed, threads)
+    return _run_chains(fitted, draws, chains, coefficients, seed, threads)
 
 
 def _data(spec: Spec, X: Any, y: Any) -> tuple[Features, Rows, Floats]:
+    """Return the description of the features, their encoded rows, and the rewards."""
     rewards = checks.floats("y", y)
     if spec.vector_rewards:
         if X is not None:
@@ -78,9 +79,10 @@ def _data(spec: Spec, X: Any, y: Any) -> tuple[Features, Rows, Floats]:
         return Features(0), np.empty((len(rewards), 0)), rewards
     capacity = Capacity(spec.family, spec.takes_sparse, arms=1, intercept=spec.intercept)
     if _is_raw(X):
-        return *Features().read_rows(X, "X", lambda: capacity, True), rewards
+        return *Features().read_rows(X, "X", lambda: capacity, learn=True), rewards
     if len(getattr(X, "shape", ())) == 2:
-        spec.describe(X.shape[1], 1)
+        # Refuse a table that is too large before it is converted.
+        spec.describe(X.shape[1], arms=1)
         check_batch_size(*X.shape)
     rows = checks.finite("X", X, ndim=2)
     if frames.is_frame(X):
@@ -89,16 +91,23 @@ def _data(spec: Spec, X: Any, y: Any) -> tuple[Features, Rows, Floats]:
 
 
 def _is_raw(X: Any) -> bool:
-    """Return whether `X` is more than a table of numbers."""
+    """Return whether `X` needs encoding: it is sparse, or holds dicts or non-numeric columns."""
     if frames.is_frame(X):
         columns = frames.columns_of(X).values()
         return not all(isinstance(column, np.ndarray) for column in columns)
     first = X[0] if isinstance(X, list | tuple) and X else X
-    return hasattr(first, "tocsr") or (first is not X and hasattr(first, "keys"))
+    is_sparse = hasattr(first, "tocsr")
+    is_list_of_dicts = first is not X and hasattr(first, "keys")
+    return is_sparse or is_list_of_dicts
 
 
 def _run_chains(
-    fitted: _core.Policy, draws: int, chains: int, named: Coefficients, seed: int, threads: int
+    fitted: _core.Policy,
+    draws: int,
+    chains: int,
+    coefficients: Coefficients,
+    seed: int,
+    threads: int,
 ) -> Posterior:
     from concurrent.futures import ThreadPoolExecutor
 
@@ -110,12 +119,11 @@ def _run_chains(
             return list(pool.map(work, range(chains)))
 
         def run(count: int, thinning: int) -> Floats:
-            return named.of(
-                np.stack(each_chain(lambda i: started[i].draw(count, thinning, cancel)))
-            )
+            by_chain = each_chain(lambda i: started[i].draw(count, thinning, cancel))
+            return coefficients.of(np.stack(by_chain))
 
         try:
             started = each_chain(lambda i: fitted.chain(0, seeds[i], cancel))
-            return collect(run, draws, chains, named.names)
+            return collect(run, draws, chains, coefficients.names)
         finally:
             cancel.request()  # after Ctrl-C or one chain's error, the others must stop too

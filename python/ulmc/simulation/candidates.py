@@ -12,7 +12,7 @@ from ulmc.support.checks import Floats, Label
 
 
 class ArmsAsCandidates:
-    """A shared policy as a `Policy`. Each `update` is for the choice of the last `select`."""
+    """Adapts a shared policy to `Policy`. Each `update` is for the choice of the last `select`."""
 
     def __init__(self, policy: SharedThompsonSampling, arms: tuple[Label, ...]) -> None:
         self._policy = policy

@@ -67,8 +67,8 @@ def simulate(
     """Let `policy` play, and learn, for `rounds` rounds or until the environment ends.
 
     `seed` fixes the contexts and what each arm would pay in each round, whatever the policy.
-    Where an environment shows a vector, the baselines and the policies whose model is of scalar
-    rewards are told the payment; any other policy gets the vector.
+    If the environment shows a vector, the baselines and models of scalar rewards get the reward
+    that it paid. Any other policy gets the vector.
 
     A `SharedThompsonSampling` gets a context with one row an arm as its candidates. With any other
     context, an arm's candidate is its indicator crossed with (1, context).
@@ -87,7 +87,7 @@ def simulate(
     model = getattr(policy, "model", None)
     if isinstance(model, dict):  # one an arm, all of one family
         model = next(iter(model.values()), None)
-    scalar = (
+    takes_scalar = (
         not spec_of(model).vector_rewards
         if isinstance(model, Model)
         else isinstance(policy, Baseline)
@@ -104,10 +104,10 @@ def simulate(
         if position is None:
             raise ValueError(f"the policy chose arm {arm!r}, but the environment has {labels}")
         outcome = pull(position)
-        if outcome is None:
+        if outcome is None:  # The outcome is unknown, so the round does not count.
             continue
         observation, reward, regret = outcome
-        update(arm, reward if scalar else observation, context)
+        update(arm, reward if takes_scalar else observation, context)
         played.append(position)
         rewards.append(reward)
         regrets.append(regret)

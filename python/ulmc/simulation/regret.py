@@ -23,7 +23,7 @@ def summarise(table: pd.DataFrame, by: Iterable[str], value: str = "regret") -> 
 
 def estimate(mean: float, error: float) -> str:
     """Return "mean ± error", to the error's second digit."""
-    if not error > 1e-9 * abs(mean):
+    if not error > 1e-9 * abs(mean):  # The error is negligible, or NaN.
         return f"{mean:.0f}" if abs(mean) >= 1000 else f"{mean:.4g}"
     decimals = max(0, 1 - int(np.floor(np.log10(error))))
     return f"{mean:.{decimals}f} ± {error:.{decimals}f}"
