@@ -1,6 +1,10 @@
-// Forgetting. The clock reads either updates or seconds, and moves in ticks, since each one costs
-// every arm a factorisation. A row counts by the ticks between its own and the latest, so the order
-// in which timed rows come does not matter.
+// Exponential forgetting. A row's weight is multiplied by
+//
+//   2^(-(the latest tick - the row's tick) × period / half-life)
+//
+// Time is measured in updates or in seconds. It moves in whole ticks of one period, since each tick
+// costs every arm a factorisation. The order in which timed rows arrive does not affect the
+// weights.
 #pragma once
 
 #include <numbers>
@@ -13,11 +17,12 @@ namespace ulmc {
 class Clock {
  public:
   struct Step {
-    double ticks, age;  // by which the earlier rows age; the share of the new row that is left
+    double ticks;  // by which the clock moved, and so the earlier rows aged
+    double age;    // the factor by which forgetting has already reduced the new row's weight
   };
   struct Steps {
     double ticks;
-    std::vector<double> ages;  // at the end of the batch
+    std::vector<double> ages;  // each row's `Step::age` at the end of the batch
   };
 
   void set(const Options& options) {
@@ -25,26 +30,27 @@ class Clock {
     timed_ = options.timed;
     period_ = timed_ ? half_life_ / kTimedTicks
                      : std::clamp(std::round(half_life_ / kCountedTicks), 1.0, 1e15);
-    if (!timed_) latest_ = recent_ = 0;
+    if (!timed_) latest_ = decayed_count_ = 0;
   }
 
-  // Takes in a row. Rows from before the first that had a time are as old as that one.
+  // Moves the clock for one row. Any rows that came before the first timed row take its time.
   Step advance(double time) {
     if (std::isinf(half_life_)) return {0, 1};
-    if (recent_ == 0) latest_ = timed_ ? time : 0;
-    const double before = tick(), own = tick_of(time);
+    if (decayed_count_ == 0) latest_ = timed_ ? time : 0;
+    const double before = tick(), row_tick = tick_of(time);
     if (timed_)
       latest_ = std::max(latest_, time);
     else
       ++updates_;
-    const Step step{tick() - before, share(tick() - own)};
-    if (timed_) recent_ = recent_ * share(step.ticks) + step.age;
+    const Step step{tick() - before, share(tick() - row_tick)};
+    if (timed_) decayed_count_ = decayed_count_ * share(step.ticks) + step.age;
     return step;
   }
 
   Steps advance(const Observations& batch) {
     Steps steps{0, std::vector<double>(batch.size())};
     for (Index i = 0; i < batch.size(); ++i) {
+      // Holds the row's tick until the batch's last tick is known.
       steps.ages[i] = tick_of(batch.time(i));
       steps.ticks += advance(batch.time(i)).ticks;
     }
@@ -52,29 +58,32 @@ class Clock {
     return steps;
   }
 
-  // What is left of a weight after so many ticks.
+  // The factor by which a weight decays in so many ticks.
   double share(double ticks) const {
-    return ticks == 0 ? 1 : std::exp2(-std::min(ticks * period_ / half_life_, kLongestGap));
+    return ticks == 0 ? 1 : std::exp2(-std::min(ticks * period_ / half_life_, kMostHalfLives));
   }
 
   // Ticks after which a row's weight is a thousandth of what it was.
   Index lifetime() const { return static_cast<Index>(std::ceil(10 * half_life_ / period_)); }
 
   // The updates in a half-life, at the recent rate.
-  double updates_per_half_life() const { return timed_ ? std::numbers::ln2 * recent_ : half_life_; }
+  double updates_per_half_life() const {
+    return timed_ ? std::numbers::ln2 * decayed_count_ : half_life_;
+  }
 
   void serialize(const Snapshot& snapshot) {
     snapshot("updates", updates_);
     snapshot.unless_zero("latest", latest_);
-    snapshot.unless_zero("recent", recent_);
+    snapshot.unless_zero("recent", decayed_count_);
   }
 
  private:
-  // Ticks in a half-life. Fewer make weights coarser: 9% and 2% here. More cost time, though timed
-  // ticks do not grow with the traffic.
-  static constexpr double kCountedTicks = 8, kTimedTicks = 32;
-  // In half-lives. Less leaves a trace of heavy rows; more makes weights underflow.
-  static constexpr double kLongestGap = 200;
+  // The ticks in a half-life. Fewer make the weights coarser, and more cost time. Timed ticks can
+  // be finer, since their number does not grow with the traffic.
+  static constexpr double kCountedTicks = 8;  // a tick changes a weight by 9%
+  static constexpr double kTimedTicks = 32;   // by 2%
+  // The most decay in one step. Less leaves a trace of heavy rows; more makes weights underflow.
+  static constexpr double kMostHalfLives = 200;
 
   double tick_of(double time) const { return std::floor((timed_ ? time : updates_) / period_); }
   double tick() const { return tick_of(latest_); }
@@ -82,7 +91,8 @@ class Clock {
   double half_life_ = INFINITY, period_ = 1;
   bool timed_ = false;
   Index updates_ = 0;
-  double latest_ = 0, recent_ = 0;  // of timed rows: the latest time, and their ages' sum
+  double latest_ = 0;         // the latest time of a timed row
+  double decayed_count_ = 0;  // the number of timed rows, each discounted by forgetting
 };
 
 }  // namespace ulmc

@@ -1,4 +1,4 @@
-// A model whose arms share nothing, so that a score is just what its arm's chain draws.
+// A model whose arms share nothing. An arm's score comes from its chain alone.
 #pragma once
 
 #include "ulmc/models/scoring/chains.hpp"

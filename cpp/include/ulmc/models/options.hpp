@@ -24,29 +24,33 @@ struct Options {
     if (const auto given = settings.number("drift")) drift = *given != 0;
   }
 
+  // The number of dense features that a network did not make.
   Index given_features() const { return features - network_features; }
 
   double temperature(Index arm) const {
     return temperatures[std::min(arm, std::ssize(temperatures) - 1)];
   }
+  // With smoothing, the temperature scales the added noise and not the chain.
   double chain_temperature(Index arm) const { return smoothing ? 1 : temperature(arm); }
 
-  // Whether rows age by their place in a batch, which then has an order.
+  // Whether the half-life is a number of updates. The order of a batch's rows then matters.
   bool counts_updates() const { return !timed && std::isfinite(half_life); }
 
   Sampler sampler;
-  Callback warn;  // of a step size, and a safer one
-  Index features;
+  Callback warn;   // takes a step size that is too large, and a safer one
+  Index features;  // the number of dense features
   // The features end with these two groups, in this order.
   Index slot_features;     // which say where on a slate the arm was shown
   Index network_features;  // which a network has made
-  bool shared, sparse, smoothing;
+  bool shared;             // whether all the candidates are scored by one arm's coefficients
+  bool sparse;             // whether rows may have sparse entries
+  bool smoothing;          // whether the paper's noise is added to each draw
   std::vector<double> temperatures;  // one for all arms, or one for each
-  std::optional<double> explore;
-  std::optional<bool> drift;
-  bool timed;  // whether the half-life is in seconds, not updates
+  std::optional<double> explore;  // the chance of a draw; if unset, policy/exploration.hpp decides
+  std::optional<bool> drift;      // if unset, only the arms in the hierarchy drift
+  bool timed;                     // whether the half-life is in seconds, not updates
   double half_life;
-  Index max_history;
+  Index max_history;  // the most rows that an arm stores
 };
 
 }  // namespace ulmc

@@ -2,18 +2,18 @@
 //
 //   η_k(x, t) = c + a_k + x·β + x·γ_k + b(t) + u_k(t)
 //
-// with a loss that is divided by the arm's dispersion. All the arms share the level c, the slopes β
-// and the base rate's drift b. Each has its own a_k, γ_k and u_k. Every variance is learned, and
-// the constants are in support/defaults.hpp.
+// with a loss that is divided by the arm's dispersion. All the arms share the intercept c, the
+// slopes β and the base rate's drift b. Each has its own a_k, γ_k and u_k. Every variance is
+// learned, and the constants are in support/defaults.hpp.
 //
-// Three parts hold the terms, and each learns a row with the others' share of η as an offset:
+// Three parts hold the terms. Each learns a row with the other parts' terms of η as an offset:
 //
-//   dense    the levels and the slopes of dense features, with a full covariance and a chain for
-//            each arm (glm/arms.hpp, and glm/hierarchy/ for the priors)
+//   dense    the intercepts and the slopes of dense features, with a full covariance and a chain
+//            for each arm (glm/arms.hpp, and glm/hierarchy/ for the priors)
 //   sparse   the slopes of words, ids, wide vectors and products, with a diagonal one (sparse/)
 //   drift    b and u_k (drift/)
 //
-// An arm that was given a prior stands outside the hierarchy, with the plain family's posterior.
+// An arm whose prior the user gave is outside the hierarchy, and shares nothing with the others.
 #pragma once
 
 #include "ulmc/models/drift/part.hpp"
@@ -63,14 +63,14 @@ class Regression {
     if (detail == Detail::kPosterior) describe_shared(candidates, scores);
   }
 
-  // The same, with the chains' Gaussian parts in place of the chains.
+  // Like `describe`, but each chain is replaced by its Gaussian part, so the scores are normal.
   void describe_as_normal(const Candidates& candidates, Detail detail, Scores& scores) const {
     describe(candidates, candidates.shared ? detail : std::max(detail, Detail::kSpread), scores);
     for (Index i = 0; i < candidates.size; ++i) {
       if (candidates.shared) {
         dense().encode(0, candidates.features(i), z_);
         dense()[0].fit.gaussian().pull_back(z_, 1, whitened_);
-        load(i, whitened_, scores);
+        add_loadings(i, whitened_, scores);
         scores[i].factor_variance += dot(whitened_, whitened_);
       } else {
         scores[i].own_variance += scores[i].chain_variance;
@@ -91,44 +91,48 @@ class Regression {
     check(batch);
     const bool is_sparse = sparse_.has_terms(batch);
     const bool at_once = !is_sparse && dense().is_large(batch);
+    // A batch that is learned row by row changes the model in place, so every refusal comes first.
     if (is_sparse || (!at_once && batch.size() > 1)) chains_.arms.check_sizes(batch);
     if (!at_once) Heartbeat::commit();
     if (is_sparse) sparse_.observe_features(batch, dense());
     // The drift goes first, since it has to predict the rows before anything has learned them.
     const Index seen = dense().frame().scaler.seen();
     try {
-      // A lone row is read once, for the drift and for itself.
-      const bool is_lone = batch.size() == 1;
-      const Normal lone = is_sparse && is_lone ? sparse_.read(batch[0]) : Normal();
+      // A single row's sparse entries are read once, for both the drift and `learn_row`.
+      const bool is_single = batch.size() == 1;
+      const Normal single_eta = is_sparse && is_single ? sparse_.read(batch[0]) : Normal();
       const Values offsets = drift_.learn(batch, dense(), [&](const Observation& row) {
-        return is_sparse && !is_lone ? sparse_.read(row) : lone;
+        return is_sparse && !is_single ? sparse_.read(row) : single_eta;
       });
       if (at_once) chains_.arms.learn_at_once(batch, offsets);
       for (Index i = 0; !at_once && i < batch.size(); ++i) {
-        if (is_sparse && !is_lone) sparse_.read(batch[i]);
+        if (is_sparse && !is_single) sparse_.read(batch[i]);
         learn_row(batch[i], offsets, is_sparse);
       }
     } catch (...) {
+      // If the dense part accepted no row, the drift must not keep the batch either.
       if (dense().frame().scaler.seen() == seen) drift_.undo();
       throw;
     }
     Heartbeat::commit();
-    follow_events();
-    sparse_.follow(dense());
+    handle_events();
+    sparse_.copy_scales(dense());
     if (const auto reward = std::exchange(outlying_reward_, std::nullopt)) {
       notice_({{&*reward, 1}}, {});
     }
   }
 
-  // The coefficients are those of the present moment, with the drift in the intercept.
+  // Posterior draws of an arm's coefficients. The intercept includes the current drift.
   std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const {
-    const std::uint64_t own_seed = seed.value_or(chains_.slot(arm).seed);
-    const auto report = [this, arm, random = Random(~own_seed), top = shared_posterior(arm),
-                         noise = z_, shift = z_](Vector& theta) mutable {
-      if (top) {
-        // θ moves by CΛ times the shared part's deviation.
+    const std::uint64_t draw_seed = seed.value_or(chains_.slot(arm).seed);
+    const auto report = [this, arm, random = Random(~draw_seed),
+                         shared_part = shared_posterior(arm), noise = z_,
+                         shift = z_](Vector& theta) mutable {
+      if (shared_part) {
+        // The chain is conditional on the shared part. So draw that part's deviation δ from its
+        // mean, and move θ by CΛδ, for the arm's posterior covariance C and prior precision Λ.
         random.fill_normal(noise);
-        top->colour(noise, shift);
+        shared_part->colour(noise, shift);
         shift = dense()[arm].fit.data().prior.precision_times(shift);
         dense()[arm].fit.gaussian().pull_back(shift, 1, noise);
         dense()[arm].fit.gaussian().colour(noise, shift);
@@ -139,7 +143,7 @@ class Regression {
       dense().to_coefficients(theta);
     };
     if (sparse_.is_empty()) return chains_.draws(arm, seed, report);
-    return sparse_.draws(dense(), arm, own_seed, report);
+    return sparse_.draws(dense(), arm, draw_seed, report);
   }
 
   std::vector<double> sparse_names() const { return sparse_.names(); }
@@ -152,24 +156,25 @@ class Regression {
   }
 
  private:
-  // A reward this many reaches out gets a notice.
+  // A reward gets a notice if it is this many outlier thresholds (`Scaler::reach`) from the centre.
   static constexpr double kNoticedExcess = 5;
 
   std::optional<Gaussian> shared_posterior(Index arm) const {
     return dense()[arm].in_hierarchy ? dense().shared_posterior() : std::nullopt;
   }
 
-  // Gives a candidate loadings on the factors that come next.
-  static void load(Index candidate, const Vector& values, Scores& scores) {
+  // Gives a candidate one loading for each value, on new factors from `scores.factors` onwards.
+  static void add_loadings(Index candidate, const Vector& values, Scores& scores) {
     for (Index j = 0; j < values.size(); ++j) {
       scores.loadings.push_back({candidate, scores.factors + j, values[j]});
     }
   }
 
-  // A deviation δ of the shared part moves an arm's score by zᵀCΛδ.
+  // Adds the uncertainty of the shared part, as factors. Its deviation δ moves an arm's score by
+  // zᵀCΛδ, where C is the arm's posterior covariance and Λ its prior precision.
   void describe_shared(const Candidates& candidates, Scores& scores) const {
-    const std::optional<Gaussian> top = dense().shared_posterior();
-    if (!top) return;
+    const std::optional<Gaussian> shared_part = dense().shared_posterior();
+    if (!shared_part) return;
     for (Index i = 0; i < candidates.size; ++i) {
       const GlmArm& arm = dense()[candidates.arm(i)];
       if (!arm.in_hierarchy) continue;
@@ -177,8 +182,8 @@ class Regression {
       arm.fit.gaussian().pull_back(z_, 1, whitened_);
       arm.fit.gaussian().colour(whitened_, z_);
       z_ = arm.fit.data().prior.precision_times(z_);
-      top->pull_back(z_, 1, whitened_);
-      load(i, whitened_, scores);
+      shared_part->pull_back(z_, 1, whitened_);
+      add_loadings(i, whitened_, scores);
     }
     scores.factors += z_.size();
   }
@@ -187,16 +192,17 @@ class Regression {
     row = dense().downweighted(row);
     row.offset = offsets[row.arm];
     if (!is_sparse || row.weight == 0) return chains_.arms.learn_row(row);
+    // A copy of the clock gives the age, since the dense part moves the real one.
     const double age = Clock(dense().clock()).advance(row.time).age;
-    SparseRow sparse = sparse_.open(row.aged(age), dense());
-    Observation rest = row.downweighted(sparse.share);
-    rest.offset = sparse.offset;
-    chains_.arms.learn_row(rest);
-    follow_events();
+    SparseRow sparse = sparse_.prepare(row.aged(age), dense());
+    Observation dense_row = row.downweighted(sparse.dense_fraction);
+    dense_row.offset = sparse.offset;
+    chains_.arms.learn_row(dense_row);
+    handle_events();
     sparse_.learn(std::move(sparse), dense());
   }
 
-  void follow_events() {
+  void handle_events() {
     const GlmArms::Events events = chains_.arms.take_events();
     sparse_.forget(events.half_lives);
     if (events.restarted) sparse_.clear();
@@ -208,7 +214,7 @@ class Regression {
   Chains<GlmArms> chains_;
   SparsePart sparse_;
   DriftPart drift_;
-  Callback notice_;  // of an outlying reward
+  Callback notice_;  // tells the user of an outlying reward
 
   // Scratch space, which holds nothing between calls.
   std::optional<double> outlying_reward_;

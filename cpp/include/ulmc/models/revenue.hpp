@@ -1,10 +1,12 @@
-// Rewards that are mostly zero, and otherwise amounts:
+// A hurdle model, for rewards that are mostly zero and otherwise amounts:
 //
-//   mean reward = the chance of an order × its mean size + the mean refund, which is negative
+//   mean reward = the chance of an order × its mean amount + the mean refund, which is negative
 //
-// Each is a regression on the features. The chance is logistic, the size is of the orders alone
-// (glm/families/gamma.hpp), and the refund is linear. A score is the chance's η, plus the
-// deviations of the other two in proportion to what is at stake.
+// Each of the three is a regression on the features. The chance is logistic, the amount is fitted
+// to the orders alone (glm/families/gamma.hpp), and the refund is linear.
+//
+// A score is the chance's η, plus the deviation of the log amount, plus the deviation of the refund
+// divided by the reward's scale. A `Product` (scoring/scores.hpp) turns it back into a reward.
 #pragma once
 
 #include "ulmc/models/regression.hpp"
@@ -15,9 +17,9 @@ template <class Chance>
 class Revenue {
  public:
   explicit Revenue(const Settings& settings)
-      : chance_(of_chance(settings)),
-        amount_(of_part(settings, "Gamma")),
-        refund_(of_part(settings, "Linear")) {}
+      : chance_(chance_settings(settings)),
+        amount_(part_settings(settings, "Gamma")),
+        refund_(part_settings(settings, "Linear")) {}
 
   auto& chains() { return chance_.chains(); }
   const auto& chains() const { return chance_.chains(); }
@@ -31,8 +33,8 @@ class Revenue {
 
   void add_arms(const Settings& model, Index count, Random& random) {
     chance_.add_arms(model, count, random);
-    amount_.add_arms(of_part(model, "Gamma"), count, random);
-    refund_.add_arms(of_part(model, "Linear"), count, random);
+    amount_.add_arms(part_settings(model, "Gamma"), count, random);
+    refund_.add_arms(part_settings(model, "Linear"), count, random);
   }
 
   void remove_arm(Index arm) {
@@ -48,25 +50,27 @@ class Revenue {
   void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
     chance_.describe(candidates, std::max(detail, Detail::kSpread), scores);
     const Candidates asked = candidates.as_asked();
-    amount_.describe_as_normal(asked, detail, sizes_);
+    amount_.describe_as_normal(asked, detail, amounts_);
     refunds_.reset(candidates.size);
     if (has_refunds_) refund_.describe_as_normal(asked, detail, refunds_);
 
-    const std::vector<double> of_chances = scores.whole_variances();
-    const std::vector<double> of_sizes = sizes_.whole_variances();
-    const std::vector<double> of_refunds = refunds_.whole_variances();
-    std::vector<double> stakes;
+    const std::vector<double> chance_variances = scores.total_variances();
+    const std::vector<double> amount_variances = amounts_.total_variances();
+    const std::vector<double> refund_variances = refunds_.total_variances();
+    // A reward's scale is its mean before refunds, or the refund's sd if that is larger.
+    std::vector<double> reward_scales;
     for (Index i = 0; i < candidates.size; ++i) {
-      Product product{scores[i].centre, sizes_[i].centre};
+      Product product{scores[i].centre, amounts_[i].centre};
       const double gross = product.reward(product.eta);
-      stakes.push_back(std::max({gross, std::sqrt(of_refunds[i]), 1e-100}));
+      reward_scales.push_back(std::max({gross, std::sqrt(refund_variances[i]), 1e-100}));
       product.refund = refunds_[i].centre + refund_.dense().frame().coordinates.reward_origin();
-      divide({of_chances[i], of_sizes[i], of_refunds[i] / square(stakes[i])}, gross, stakes[i],
-             product);
+      set_slopes({chance_variances[i], amount_variances[i],
+                  refund_variances[i] / square(reward_scales[i])},
+                 gross, reward_scales[i], product);
       scores.products.push_back(product);
     }
-    refunds_.scale_deviations([&](Index i) { return 1 / stakes[i]; });
-    scores.add_deviations(sizes_);
+    refunds_.scale_deviations([&](Index i) { return 1 / reward_scales[i]; });
+    scores.add_deviations(amounts_);
     scores.add_deviations(refunds_);
   }
 
@@ -74,11 +78,12 @@ class Revenue {
 
   void learn(const Observations& batch) {
     batch.check_each([](const Observation& row) { check_dense("reward", row.reward, 1); });
-    std::vector<double> ordered, sizes, weights, refunded;
+    std::vector<double> ordered, amounts, weights, refunded;
     for (Index i = 0; i < batch.size(); ++i) {
       const bool is_order = batch.rewards[i] >= 1 / kLargest;
       ordered.push_back(is_order);
-      sizes.push_back(is_order ? batch.rewards[i] : 1);
+      // A row with no order has no weight in the amount's regression, so its 1 is a placeholder.
+      amounts.push_back(is_order ? batch.rewards[i] : 1);
       weights.push_back(is_order ? batch.weights[i] : 0);
       refunded.push_back(std::min(batch.rewards[i], 0.0));
     }
@@ -88,10 +93,10 @@ class Revenue {
       part.weights = weights;
       return part;
     };
-    // Only the chance has priors of the user's, so only it can refuse a row.
+    // The chance goes first: only it has the user's priors, so only it can refuse a row.
     chance_.learn(with(ordered, batch.weights));
     Heartbeat::commit();
-    amount_.learn(with(sizes, weights));
+    amount_.learn(with(amounts, weights));
     refund_.learn(with(refunded, batch.weights));
     has_refunds_ |= std::ranges::any_of(refunded, [](double refund) { return refund < 0; });
   }
@@ -116,33 +121,38 @@ class Revenue {
   }
 
  private:
-  // Of the chance's η, of the log size, and of the refund over the stake.
   struct PartVariances {
-    double chance, size, refund;
+    double chance;  // of the chance's η
+    double amount;  // of the log amount
+    double refund;  // of the refund divided by the reward's scale
   };
 
-  // Divides a score's deviation among the parts, along the likeliest way to such a reward. A part
-  // moves by its variance times its effect on the reward.
-  static void divide(PartVariances variance, double gross, double stake, Product& product) {
-    const double size_effect = gross / stake;
-    const double chance_effect = size_effect / (1 + std::exp(product.eta));
-    const double of_reward = square(chance_effect) * variance.chance +
-                             square(size_effect) * variance.size + variance.refund;
-    const double scale = std::sqrt(of_reward * (variance.chance + variance.size + variance.refund));
+  // Sets how far each part moves when the score moves. The likeliest way to reach a given reward
+  // moves each part in proportion to its variance times its effect, which is the derivative of
+  // reward / `reward_scale` in that part.
+  static void set_slopes(PartVariances variance, double gross, double reward_scale,
+                         Product& product) {
+    const double amount_effect = gross / reward_scale;
+    const double chance_effect = amount_effect / (1 + std::exp(product.eta));
+    const double reward_variance = square(chance_effect) * variance.chance +
+                                   square(amount_effect) * variance.amount + variance.refund;
+    const double scale =
+        std::sqrt(reward_variance * (variance.chance + variance.amount + variance.refund));
     if (!(scale > 0)) return;
     // Among very many shared candidates the chance's variance is not worked out.
     if (variance.chance > 0) product.chance_slope = chance_effect * variance.chance / scale;
-    product.size_slope = size_effect * variance.size / scale;
-    product.refund_slope = stake * variance.refund / scale;
+    product.amount_slope = amount_effect * variance.amount / scale;
+    product.refund_slope = reward_scale * variance.refund / scale;
   }
 
-  static Settings of_chance(Settings settings) {
+  static Settings chance_settings(Settings settings) {
     settings.words["family"] = "Logistic";
     return settings;
   }
 
-  // The user's priors and sampler are for the chance.
-  static Settings of_part(Settings settings, const char* family) {
+  // The settings of the amount or the refund. The user's priors and sampler apply only to the
+  // chance.
+  static Settings part_settings(Settings settings, const char* family) {
     settings = with_sampler(std::move(settings), "gaussian");
     settings.words["family"] = family;
     for (const char* name :
@@ -156,7 +166,7 @@ class Revenue {
   Chance chance_;
   Regression amount_, refund_;
   bool has_refunds_ = false;
-  mutable Scores sizes_, refunds_;  // scratch space
+  mutable Scores amounts_, refunds_;  // scratch space
 };
 
 }  // namespace ulmc

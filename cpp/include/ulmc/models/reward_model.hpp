@@ -6,14 +6,14 @@
 
 namespace ulmc {
 
-// It states the scores (scoring/scores.hpp), and hands over the chains that draw them.
+// A Scorer describes the scores' distribution (scoring/scores.hpp), and exposes the chains that
+// draw them. `candidates_for` appends any features that the model makes. `describe` also checks the
+// features.
 template <class M>
 concept Scorer = requires(M& model, const M& view, const Candidates& candidates, Scores& scores,
                           std::span<double> values) {
-  {
-    view.candidates_for(candidates.question, 1)
-  } -> std::same_as<Candidates>;                      // with any features that it makes
-  view.describe(candidates, Detail::kDraws, scores);  // which also checks the features
+  { view.candidates_for(candidates.question, 1) } -> std::same_as<Candidates>;
+  view.describe(candidates, Detail::kDraws, scores);
   view.to_rewards(values);
   requires PosteriorArms<decltype(model.chains().arms)>;
   view.chains();

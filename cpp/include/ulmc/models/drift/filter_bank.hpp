@@ -1,12 +1,17 @@
-// Drift in the base rate, b(t), and in each arm's level, u_k(t). Time counts observations.
+// Drift in the base rate, b(t), and in each arm's intercept, u_k(t). Time is the total weight of
+// the observations.
 //
-// Both start at zero and revert to it (Ornstein-Uhlenbeck). Nobody knows how fast or how far they
-// move, so a bank of Kalman filters runs on the regression's residuals, one for each guess, "no
-// drift" among them. Each is weighted by how well it has predicted.
+// Both are Ornstein-Uhlenbeck processes that start at zero and revert to it. Their time scales and
+// sds are unknown, so a bank of Kalman filters runs on the regression's residuals, one for each
+// hypothesis, "no drift" among them. The filters are averaged, each weighted by how well it has
+// predicted.
 //
-// A filter keeps the arms independent given the base:  u_k = intercept_k + slope_k b + noise_k.
+// Each filter treats the arms as independent given b:
+//
+//   b ~ N(base_mean, base_variance)        u_k | b ~ N(intercept_k + slope_k b, variance_k)
+//
 // An observation then changes only b and its own arm, and keeps that form exactly. A step in time
-// keeps each arm's variance and its covariance with b.
+// is approximate: it matches each arm's mean, variance and covariance with b.
 #pragma once
 
 #include "ulmc/models/glm/families/likelihood.hpp"
@@ -18,21 +23,22 @@ class FilterBank {
  public:
   // One arm's rows at one moment, and the regression's η for each.
   struct Rows {
-    std::vector<double> eta, reward, weight;  // the weight is over the dispersion
-    double variance;                          // of the error that their η have in common
+    std::vector<double> eta, reward;
+    std::vector<double> weight;  // divided by the dispersion
+    double variance;             // of the error that the rows' η have in common
   };
 
-  // Starts after so many observations. They were learned as if nothing drifted, so a drift that is
-  // much faster than they are many starts out less likely.
+  // Sets the filters' prior weights. The earlier `observations` were learned as if nothing drifted,
+  // so a time scale that is much shorter than their number starts out less likely.
   void begin(double observations) {
     elapsed_ = observations;
-    const auto odds = [&](int rung, double even) {
-      const double span = std::min(1.0, time_scale(rung, doublings()) / observations);
-      return rung < 0 ? 1 : even * square(span);
+    const auto odds = [&](int rung, double prior_odds) {
+      const double scale_ratio = std::min(1.0, time_scale(rung, doublings()) / observations);
+      return rung < 0 ? 1 : prior_odds * square(scale_ratio);
     };
     for (Index lane = 0; lane < kLanes; ++lane) {
       // A base rate drifts more often than an arm does, and at less cost to decisions.
-      weight_[lane] = odds(kOwnRung[lane], defaults::kDriftOdds) *
+      weight_[lane] = odds(kArmRung[lane], defaults::kDriftOdds) *
                       odds(kBaseRung[lane], std::cbrt(defaults::kDriftOdds));
     }
     weight_ /= weight_.sum();
@@ -44,30 +50,34 @@ class FilterBank {
 
   // The mean of b + u_k.
   double mean(Index arm) const { return (weight_ * lane_means(arms_[arm])).sum(); }
-  // Its variance given b, and the variance that it owes to b.
+  // Within a filter, the variance of b + u_k has two parts: that of u_k given b, and that which
+  // comes from b. Each is averaged over the filters.
   double own_variance(Index arm) const { return (weight_ * arms_[arm].variance).sum(); }
   double base_variance(Index arm) const {
     return (weight_ * (1 + arms_[arm].slope).square() * base_variance_).sum();
   }
 
-  // Lets `time` pass. `unit` is that of η.
+  // The Kalman prediction step, over `time`. `unit` is the frame's unit of η.
   void advance(double time, double unit) {
     elapsed_ += time;
     if (time != step_.time || doublings() != step_.doublings) step_ = Step(time, doublings());
-    const Lanes mean = step_.base.kept * base_mean_;
-    const Lanes fresh = square(unit) * step_.base.fresh;
-    const Lanes variance = step_.base.kept.square() * base_variance_ + fresh;
-    // The old b, given the new one, has this slope and this variance.
+    const Lanes mean = step_.base.persistence * base_mean_;
+    const Lanes innovation = square(unit) * step_.base.innovation;
+    const Lanes variance = step_.base.persistence.square() * base_variance_ + innovation;
+    // The regression of the old b on the new one: its slope, and its residual variance.
     const Lanes ratio = base_variance_ / variance.max(1e-300);
-    const Lanes back = step_.base.kept * ratio;
-    const Lanes unexplained = fresh * ratio;
-    const Lanes& kept = step_.own.kept;
+    const Lanes backward_slope = step_.base.persistence * ratio;
+    const Lanes backward_variance = innovation * ratio;
+    const Lanes& persistence = step_.arm.persistence;
     for (Arm& arm : arms_) {
-      arm.intercept = kept * (arm.intercept + arm.slope * (base_mean_ - back * mean));
-      arm.variance = kept.square() * (arm.variance + arm.slope.square() * unexplained) +
-                     square(unit) * step_.own.fresh;
-      arm.slope *= kept * back;
-      // Numbers that decay for ever would turn subnormal, which is slow.
+      arm.intercept =
+          persistence * (arm.intercept + arm.slope * (base_mean_ - backward_slope * mean));
+      arm.variance =
+          persistence.square() * (arm.variance + arm.slope.square() * backward_variance) +
+          square(unit) * step_.arm.innovation;
+      arm.slope *= persistence * backward_slope;
+      // Adding and subtracting a constant rounds tiny values to zero. They would otherwise decay
+      // into subnormal numbers, which are slow.
       arm.intercept = (arm.intercept + 1e-100) - 1e-100;
       arm.slope = (arm.slope + 1e-30) - 1e-30;
     }
@@ -75,34 +85,39 @@ class FilterBank {
     base_variance_ = variance;
   }
 
-  // The Kalman update, with the rows' loss expanded where it leads.
+  // The Kalman update for one arm's rows, with their loss expanded at each filter's posterior mode.
   void observe(Index position, const Rows& rows, const Likelihood& likelihood) {
     Arm& arm = arms_[position];
+    // The rows see b + u_k, plus the regression's error. `loading` is the slope of that sum in b.
     const Lanes loading = 1 + arm.slope;
-    const Lanes apart = arm.variance + rows.variance;
-    const Lanes variance = apart + loading.square() * base_variance_;
+    const Lanes variance_given_base = arm.variance + rows.variance;
+    const Lanes variance = variance_given_base + loading.square() * base_variance_;
     const auto [loss, slope, curvature] = expand(rows, likelihood, lane_means(arm), variance);
-    const Lanes widening = 1 + curvature * variance;
-    const Lanes fit = slope.square() * variance / widening / 2 - loss;
-    if (!std::isfinite(fit.sum() + widening.sum())) return;
-    const Lanes evidence = (fit - fit.maxCoeff()).max(-300.0).exp() / widening.sqrt();
+    // Each filter's marginal likelihood of the rows, by Laplace's approximation.
+    const Lanes variance_ratio = 1 + curvature * variance;
+    const Lanes fit = slope.square() * variance / variance_ratio / 2 - loss;
+    if (!std::isfinite(fit.sum() + variance_ratio.sum())) return;
+    const Lanes evidence = (fit - fit.maxCoeff()).max(-300.0).exp() / variance_ratio.sqrt();
 
-    const Lanes trust = (1 + curvature * apart).inverse();
-    const Lanes pull = trust * slope;
-    const Lanes precision = trust * curvature;
-    arm.intercept -= arm.variance * (pull - precision * loading * base_mean_);
-    arm.slope -= arm.variance * precision * loading;
-    arm.variance *= trust * (1 + curvature * rows.variance);
-    base_variance_ /= 1 + precision * loading.square() * base_variance_;
-    base_mean_ -= base_variance_ * loading * pull;
+    // The loss's slope and curvature in loading × b, with the other terms integrated out.
+    const Lanes shrinkage = (1 + curvature * variance_given_base).inverse();
+    const Lanes marginal_slope = shrinkage * slope;
+    const Lanes marginal_curvature = shrinkage * curvature;
+    arm.intercept -= arm.variance * (marginal_slope - marginal_curvature * loading * base_mean_);
+    arm.slope -= arm.variance * marginal_curvature * loading;
+    arm.variance *= shrinkage * (1 + curvature * rows.variance);
+    base_variance_ /= 1 + marginal_curvature * loading.square() * base_variance_;
+    base_mean_ -= base_variance_ * loading * marginal_slope;
 
-    const double most = std::min(100.0, defaults::kMostEvidence * rows.eta.size());
-    weight_ *= (evidence / evidence.maxCoeff()).max(std::exp(-most));
+    // Bayes' rule for the filters' weights. The log likelihood ratio is capped in proportion to the
+    // number of rows, so that one huge reward cannot pass for a change. No weight falls to zero.
+    const double most_nats = std::min(100.0, defaults::kMostEvidence * rows.eta.size());
+    weight_ *= (evidence / evidence.maxCoeff()).max(std::exp(-most_nats));
     weight_ = (weight_ / weight_.sum()).max(defaults::kLeastWeight);
     weight_ /= weight_.sum();
   }
 
-  // Forgetting the rows forgets what they said of the drift.
+  // Shrinks the estimated drift by the factor by which the rows are forgotten.
   void decay(double factor) {
     base_mean_ *= factor;
     for (Arm& arm : arms_) arm.intercept *= factor;
@@ -122,19 +137,20 @@ class FilterBank {
   }
 
  private:
-  // A lane is a filter. It pairs two rungs of a ladder that runs from fast and large drift to slow
-  // and small drift, in equal ratios. The rung -1 is no drift.
+  // Each filter is one lane of a SIMD array. Its hypothesis is a rung for u_k and a rung for b, on
+  // a geometric ladder from fast, large drift (rung 0) to slow, small drift (`kTopRung`). The rung
+  // -1 means no drift.
   static constexpr Index kLanes = 16, kTopRung = 3;
   using Lanes = Eigen::Array<double, kLanes, 1>;
   using Rungs = std::array<int, kLanes>;
-  static constexpr Rungs kOwnRung{-1, -1, -1, -1, 3, 3, 3, 3, 2, 2, 2, 2, 1, 1, 1, 0};
+  static constexpr Rungs kArmRung{-1, -1, -1, -1, 3, 3, 3, 3, 2, 2, 2, 2, 1, 1, 1, 0};
   static constexpr Rungs kBaseRung{-1, 3, 2, 1, -1, 3, 2, 1, -1, 3, 2, 1, -1, 2, 1, -1};
 
   struct Arm {
     Lanes intercept = Lanes::Zero(), slope = Lanes::Zero(), variance = Lanes::Zero();
   };
 
-  // The slowest rung keeps up with the data, by doubling.
+  // How many times the slowest time scale has doubled, to stay above twice the elapsed time.
   double doublings() const {
     return std::max(0, std::ilogb(4 * elapsed_ / defaults::kSlowestTime));
   }
@@ -144,31 +160,31 @@ class FilterBank {
     return defaults::kFastestTime * std::pow(span, 1.0 * rung / kTopRung);
   }
 
-  // Over a step, a process keeps the share `kept` of its value and gains the variance `fresh`.
+  // Over a step, a process is multiplied by `persistence`, and gains the variance `innovation`.
   struct Transition {
     Transition(const Rungs& rungs, double time, double doublings) {
       for (Index lane = 0; lane < kLanes; ++lane) {
-        const double place = 1.0 * rungs[lane] / kTopRung;
+        const double height = 1.0 * rungs[lane] / kTopRung;
         const double reversions = time / time_scale(rungs[lane], doublings);
         const double sd =
-            defaults::kFastestSd * std::pow(defaults::kSlowestSd / defaults::kFastestSd, place);
-        kept[lane] = std::exp(-std::min(reversions, 50.0));
-        fresh[lane] = rungs[lane] < 0 ? 0 : -square(sd) * std::expm1(-2 * reversions);
+            defaults::kFastestSd * std::pow(defaults::kSlowestSd / defaults::kFastestSd, height);
+        persistence[lane] = std::exp(-std::min(reversions, 50.0));
+        innovation[lane] = rungs[lane] < 0 ? 0 : -square(sd) * std::expm1(-2 * reversions);
       }
     }
 
-    Lanes kept, fresh;
+    Lanes persistence, innovation;
   };
 
   struct Step {
     Step(double time, double doublings)
         : time(time),
           doublings(doublings),
-          own(kOwnRung, time, doublings),
+          arm(kArmRung, time, doublings),
           base(kBaseRung, time, doublings) {}
 
     double time, doublings;
-    Transition own, base;
+    Transition arm, base;
   };
 
   // A loss as a quadratic in the shift of η.
@@ -178,6 +194,7 @@ class FilterBank {
 
   Lanes lane_means(const Arm& arm) const { return arm.intercept + (1 + arm.slope) * base_mean_; }
 
+  // The rows' total loss and its derivatives, with each filter's `shift` added to every η.
   static Expansion loss_at(const Rows& rows, const Likelihood& likelihood, const Lanes& shift) {
     constexpr Index kRun = 16;
     Eigen::Array<double, kLanes, kRun> eta, reward, loss, slope, curvature;
@@ -206,16 +223,20 @@ class FilterBank {
   static Expansion expand(const Rows& rows, const Likelihood& likelihood, const Lanes& mean,
                           const Lanes& variance) {
     Lanes shift = mean;
+    constexpr int kMostIterations = 20;
+    constexpr double kLongestStep = 1.5;
     for (int iteration = 0;; ++iteration) {
       auto [loss, slope, curvature] = loss_at(rows, likelihood, shift);
-      const Lanes gap = mean - shift;
-      loss += gap * (slope + curvature * gap / 2);
-      slope += curvature * gap;
-      const Lanes step = gap - slope * variance / (1 + curvature * variance);
+      const Lanes to_mean = mean - shift;
+      loss += to_mean * (slope + curvature * to_mean / 2);
+      slope += curvature * to_mean;
+      const Lanes step = to_mean - slope * variance / (1 + curvature * variance);
       // The quadratic's error is about curvature × step³.
       const bool is_near = (curvature * step.abs().cube() < 0.05 && step.abs() < 1).all();
-      if (is_near || likelihood.is_gaussian() || iteration == 20) return {loss, slope, curvature};
-      shift += step.min(1.5).max(-1.5);
+      if (is_near || likelihood.is_gaussian() || iteration == kMostIterations) {
+        return {loss, slope, curvature};
+      }
+      shift += step.min(kLongestStep).max(-kLongestStep);
     }
   }
 
@@ -223,7 +244,7 @@ class FilterBank {
   Lanes weight_ = Lanes::Zero();
   Lanes base_mean_ = Lanes::Zero(), base_variance_ = Lanes::Zero();
   std::vector<Arm> arms_;
-  Step step_{1, 0};
+  Step step_{1, 0};  // the last transition, cached
 };
 
 }  // namespace ulmc

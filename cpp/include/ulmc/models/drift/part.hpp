@@ -1,5 +1,6 @@
-// The part of a regression's η that drifts. It learns from what the other parts fail to predict,
-// and they then learn the same rows with the drift as an offset. A batch of rows is one moment.
+// The part of a regression's η that drifts. It learns from the other parts' residuals, and they
+// then learn the same rows with the drift as an offset. All the rows of a batch count as
+// simultaneous.
 #pragma once
 
 #include "ulmc/models/drift/filter_bank.hpp"
@@ -9,7 +10,7 @@ namespace ulmc {
 
 class DriftPart {
  public:
-  explicit DriftPart(Index dimension) : z_(dimension), total_(z_), whitened_(z_) {}
+  explicit DriftPart(Index dimension) : z_(dimension), weighted_z_(z_), whitened_(z_) {}
 
   void add_arms(Index count) {
     bank_.add_arms(count);
@@ -21,6 +22,7 @@ class DriftPart {
     offsets_.pop_back();
   }
 
+  // The arm's current drift, b + u_k.
   Normal now(Index arm, const GlmArms& dense) const {
     if (!bank_.has_begun() || !drifts(arm, dense)) return {};
     return {bank_.mean(arm), bank_.own_variance(arm) + bank_.base_variance(arm)};
@@ -34,57 +36,59 @@ class DriftPart {
       if (!drifts(arm, dense)) continue;
       const double mean = bank_.mean(arm);
       // All the candidates of a shared policy drift together.
-      const double own = candidates.shared ? 0 : bank_.own_variance(arm);
+      const double independent = candidates.shared ? 0 : bank_.own_variance(arm);
       for (Index i = group; i < group + candidates.group_size(); ++i) {
         scores[i].centre += mean;
-        scores[i].own_variance += own;
+        scores[i].own_variance += independent;
         if (detail < Detail::kPosterior) continue;
-        const double common = std::max(0.0, now(arm, dense).variance - own);
+        const double common = std::max(0.0, now(arm, dense).variance - independent);
         scores.loadings.push_back({i, scores.factors, std::sqrt(common)});
       }
     }
-    scores.factors += detail == Detail::kPosterior;
+    if (detail == Detail::kPosterior) ++scores.factors;
   }
 
-  // Learns a batch before the other parts do, and returns an offset for each of the batch's arms.
-  // `sparse_part` gives that part of a row's η.
+  // Learns a batch before the other parts do. Returns offsets of η by arm, which are valid for the
+  // arms in the batch. `sparse_part(row)` gives the sparse part of a row's η.
   Values learn(const Observations& batch, const GlmArms& dense, auto sparse_part) {
     can_undo_ = false;
-    places_.clear();
+    arm_rows_.clear();
     double time = 0;
     for (Index i = 0; i < batch.size(); ++i) {
       const Observation row = batch[i];
       offsets_[row.arm] = 0;
-      if (dense.is_young() || !drifts(row.arm, dense) || row.weight == 0) continue;
-      places_.push_back({row.arm, i});
+      if (dense.is_warming_up() || !drifts(row.arm, dense) || row.weight == 0) continue;
+      arm_rows_.push_back({row.arm, i});
       time += row.weight;
     }
+    // A copy of the clock gives the ages, since the dense part moves the real one.
     Clock::Steps steps{};
     if (std::isfinite(dense.options.half_life)) steps = Clock(dense.clock()).advance(batch);
-    const double remembered = dense.clock().share(steps.ticks);
-    can_undo_ = remembered < 1 || !places_.empty();
+    const double decay_factor = dense.clock().share(steps.ticks);
+    can_undo_ = decay_factor < 1 || !arm_rows_.empty();
     if (can_undo_) before_ = bank_;
-    if (remembered < 1) bank_.decay(remembered);
-    if (places_.empty()) return offsets_;
+    if (decay_factor < 1) bank_.decay(decay_factor);
+    if (arm_rows_.empty()) return offsets_;
     if (!bank_.has_begun()) bank_.begin(dense.frame().weight());
     bank_.advance(time, dense.frame().unit);
 
-    std::ranges::sort(places_);
+    std::ranges::sort(arm_rows_);
     groups_.clear();
-    for (Index k = 0; k < std::ssize(places_); ++k) {
-      const Index arm = places_[k].arm;
+    for (Index k = 0; k < std::ssize(arm_rows_); ++k) {
+      const Index arm = arm_rows_[k].arm;
       if (k == 0 || arm != groups_.back().arm) groups_.push_back({arm, k, 0, bank_.mean(arm)});
       ++groups_.back().rows;
     }
     for (Group& group : groups_) {
       gather(group, batch, steps.ages, dense, sparse_part);
-      rows_.variance /= remembered;  // The fits have yet to forget.
+      rows_.variance /= decay_factor;  // the dense fits have not yet been decayed
       if (group.weight > 0) bank_.observe(group.arm, rows_, dense.likelihood());
     }
-    // An offset leaves out what its own row has said, or the row would seem to fit too well.
+    // A row would seem to fit too well if its offset had learned from it. So the offset moves back
+    // towards the prediction by one row's fraction of the arm's weight in this batch.
     for (const Group& group : groups_) {
-      const double own_share = 1 / std::max(1.0, group.weight);
-      offsets_[group.arm] = std::lerp(bank_.mean(group.arm), group.predicted, own_share);
+      const double row_fraction = 1 / std::max(1.0, group.weight);
+      offsets_[group.arm] = std::lerp(bank_.mean(group.arm), group.predicted, row_fraction);
     }
     return offsets_;
   }
@@ -97,33 +101,34 @@ class DriftPart {
   void serialize(const Snapshot& snapshot) { bank_.serialize(snapshot); }
 
  private:
-  struct Place {
+  struct ArmRow {
     Index arm, row;
-    auto operator<=>(const Place&) const = default;
+    auto operator<=>(const ArmRow&) const = default;
   };
 
-  // One arm's places.
+  // One arm's run of `arm_rows_`.
   struct Group {
     Index arm, first, rows;
     double predicted;  // the arm's drift, before the batch
     double weight = 0;
   };
 
-  // Drift is a change of level, so it needs an intercept.
+  // Drift is a change of the intercept, so the model must have one.
   static bool drifts(Index arm, const GlmArms& dense) {
     return dense.options.drift.value_or(dense[arm].in_hierarchy) &&
            dense.frame().coordinates.has_intercept();
   }
 
-  // Sets `rows_` to a group's rows. Their η share the error of the η at their mean features.
+  // Sets `rows_` to a group's rows. Their η are taken to have one common error: that of η at their
+  // mean features.
   void gather(Group& group, const Observations& batch, Values ages, const GlmArms& dense,
               auto sparse_part) {
     const Gaussian& fit = dense[group.arm].fit.gaussian();
     const Coordinates& coordinates = dense.frame().coordinates;
     for (auto* column : {&rows_.eta, &rows_.reward, &rows_.weight}) column->clear();
     double sparse_variance = 0;
-    total_.setZero();
-    for (const auto [arm, i] : std::span(places_).subspan(group.first, group.rows)) {
+    weighted_z_.setZero();
+    for (const auto [arm, i] : std::span(arm_rows_).subspan(group.first, group.rows)) {
       const Observation row = dense.downweighted(batch[i].aged(ages.empty() ? 1 : ages[i]));
       const Normal sparse = sparse_part(row);
       coordinates.encode(row.context, z_);
@@ -132,31 +137,31 @@ class DriftPart {
       rows_.weight.push_back(row.weight);
       group.weight += row.weight;
       sparse_variance += row.weight * sparse.variance;
-      total_ += row.weight * z_;
+      weighted_z_ += row.weight * z_;
     }
     if (group.weight == 0) return;
-    if (group.rows > 1) z_ = total_ / group.weight;
+    if (group.rows > 1) z_ = weighted_z_ / group.weight;
     fit.pull_back_row(z_, whitened_);
     rows_.variance = dot(whitened_, whitened_) + sparse_variance / group.weight;
     const double noise = dispersion(group, dense);
     for (double& weight : rows_.weight) weight /= noise;
   }
 
-  // The arm's dispersion as its residuals show it, those of `rows_` included. One huge reward is
-  // then noise and not drift, and so is scatter beyond the user's `noise_sd`.
+  // The arm's dispersion, raised if its residuals, with those of `rows_`, are larger. One huge
+  // reward then counts as noise and not as drift, and so does scatter beyond the user's `noise_sd`.
   double dispersion(const Group& group, const GlmArms& dense) const {
     const GlmArm& arm = dense[group.arm];
     const Likelihood& likelihood = dense.likelihood();
     if (!likelihood.has_unbounded_rewards()) return arm.noise();
-    const double earlier = arm.fit.data().count + defaults::kDispersionRows;
-    double squares = earlier * arm.dispersion;
+    const double earlier_rows = arm.fit.data().count + defaults::kDispersionRows;
+    double squares = earlier_rows * arm.dispersion;
     for (Index i = 0; i < group.rows; ++i) {
       const double eta = rows_.eta[i] + group.predicted;
       const double y = rows_.reward[i];
       squares += rows_.weight[i] * likelihood.pearson(likelihood.slope_at(eta, y),
                                                       likelihood.curvature_at(eta, y), y);
     }
-    return std::max(arm.noise(), squares / (earlier + group.rows));
+    return std::max(arm.noise(), squares / (earlier_rows + group.rows));
   }
 
   FilterBank bank_;
@@ -165,10 +170,10 @@ class DriftPart {
   FilterBank before_;
   bool can_undo_ = false;
   FilterBank::Rows rows_;
-  std::vector<Place> places_;
+  std::vector<ArmRow> arm_rows_;
   std::vector<Group> groups_;
   std::vector<double> offsets_;
-  Vector z_, total_, whitened_;
+  Vector z_, weighted_z_, whitened_;
 };
 
 }  // namespace ulmc

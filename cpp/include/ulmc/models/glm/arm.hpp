@@ -1,4 +1,4 @@
-// An arm of a generalised linear model: its fit, and what the user said of its prior and noise.
+// An arm of a generalised linear model: its fit, and any prior and noise sd that the user gave.
 #pragma once
 
 #include "ulmc/models/glm/fit/arm_fit.hpp"
@@ -23,24 +23,25 @@ struct GivenPrior {
 };
 
 struct GlmArm {
-  // Whether it is a member of the hierarchy that has rows to show.
+  // Whether the arm is in the hierarchy and has data.
   bool informs_hierarchy() const { return in_hierarchy && fit.data().count > 0; }
 
-  // Outside the hierarchy, only a Gaussian's variance is learned.
+  // Whether the dispersion is estimated. Outside the hierarchy, that is so only for a Gaussian.
   bool learns_noise() const {
     const Likelihood& likelihood = *fit.data().likelihood;
     if (given.noise_sd || !likelihood.has_dispersion()) return false;
     return in_hierarchy || likelihood.is_gaussian();
   }
 
-  // What divides its loss.
+  // The dispersion in use, by which the arm's loss is divided.
   double noise() const { return learns_noise() ? dispersion : square(given.noise_sd.value_or(1)); }
 
   ArmFit fit;
   GivenPrior given;
-  bool in_hierarchy;                         // otherwise it has the plain family's posterior
-  double unusual = defaults::kUnusualShare;  // the chance that its level is unlike the others'
-  double dispersion = 1;                     // as its residuals show it
+  bool in_hierarchy;  // otherwise its prior comes from plain_prior.hpp
+  // The probability that its intercept comes from the hierarchy's wider component.
+  double unusual = defaults::kUnusualShare;
+  double dispersion = 1;  // estimated from the residuals, even if `noise` does not use it
 };
 
 }  // namespace ulmc

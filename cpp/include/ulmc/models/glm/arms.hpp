@@ -1,9 +1,9 @@
-// The arms of a generalised linear model on dense features, and the two ways in which rows reach
-// them: one by one, at O(d²) each, or as a large batch that is fitted at once.
+// The arms of a generalised linear model on dense features. They learn rows in two ways: one by
+// one, at O(d²) each, or as a large batch that is fitted at once.
 //
-// A row with an outlying feature counts for less: exp(1 - excess²) (support/scaler.hpp). A typo
-// then has no leverage, even under a log link, and a straight line stays straight. No reward is
-// ever changed.
+// A row with an outlying feature has its weight multiplied by exp(1 - excess²). The excess is the
+// feature's distance from its centre, over its outlier threshold (`Scaler::reach`). A typo then has
+// no leverage, even under a log link. Features and rewards are never clipped.
 #pragma once
 
 #include "ulmc/models/clock.hpp"
@@ -38,7 +38,8 @@ class GlmArms {
   const Frame& frame() const { return priors_.frame; }
   const Clock& clock() const { return clock_; }
   bool is_policy() const { return is_policy_; }
-  bool is_young() const { return first_rows_.has_value(); }
+  // Whether there are still too few rows to recognise an outlier (first_rows.hpp).
+  bool is_warming_up() const { return first_rows_.has_value(); }
 
   std::optional<Gaussian> shared_posterior() const {
     return priors_.hierarchy.shared_posterior(arms_, frame());
@@ -52,8 +53,9 @@ class GlmArms {
 
   void add_arms(const Settings& model, Index count) {
     const GivenPrior given(model);
-    const Evidence blank(likelihood_, plain_prior(given, frame()), 1);
-    GlmArm arm{ArmFit(blank), given, is_policy_ && given.is_empty()};
+    const Evidence no_rows(likelihood_, plain_prior(given, frame()), /*variance=*/1);
+    const bool in_hierarchy = is_policy_ && given.is_empty();
+    GlmArm arm{ArmFit(no_rows), given, in_hierarchy};
     priors_.reset(arm);
     arms_.insert(arms_.end(), count, arm);
   }
@@ -76,7 +78,8 @@ class GlmArms {
     return options.sampler.moves_along() ? arms_[arm].fit.epoch() : arms_[arm].fit.version();
   }
 
-  // A feature that has never varied has no scale yet, so its units must not decide among arms.
+  // Sets z for scoring. A feature that has never varied is zeroed: it has no scale yet, so its
+  // units would otherwise sway the choice among arms.
   void encode(Index arm, Values context, Vector& z) const {
     frame().coordinates.encode(context, z);
     if (!arms_[arm].in_hierarchy || options.shared) return;
@@ -113,7 +116,7 @@ class GlmArms {
     likelihood_->try_rewards(batch.rewards);
   }
 
-  // Refuses a batch that `learn_row` would refuse halfway through.
+  // Refuses a batch with a row that would overflow, before `learn_row` has changed anything.
   void check_sizes(const Observations& batch) {
     batch.check_each([&](const Observation& row) {
       const ArmFit& fit = arms_[row.arm].fit;
@@ -122,59 +125,65 @@ class GlmArms {
     });
   }
 
-  // The row at the weight that its features allow.
+  // The row, with less weight if it has an outlying feature.
   Observation downweighted(const Observation& row) const {
-    const double excess = is_young() ? 1 : feature_excess(row, frame());
-    return excess > 1 ? row.downweighted(std::exp(1 - std::min(square(excess), 400.0))) : row;
+    const double excess = is_warming_up() ? 1 : feature_excess(row, frame());
+    return excess > 1 ? row.downweighted(std::exp(1 - std::min(square(excess), kMostSquaredExcess)))
+                      : row;
   }
 
-  // Whether refitting every arm is cheap beside the batch itself.
+  // Whether to fit a batch at once: refitting every arm is cheap beside a batch that is a quarter
+  // of the rows of the last ten half-lives.
   bool is_large(const Observations& batch) const {
-    const double held =
+    const double remembered =
         std::min<double>(frame().scaler.seen(), 10 * clock_.updates_per_half_life());
-    return !is_policy_ || batch.size() >= 20'000 || (batch.size() > 1 && 4 * batch.size() >= held);
+    if (!is_policy_ || batch.size() >= kLargeBatch) return true;
+    return batch.size() > 1 && 4 * batch.size() >= remembered;
   }
 
-  // Takes a large batch, whose rows have their arm's offset. If it throws, nothing has changed.
+  // Learns a large batch. `offsets` has an offset of η for each arm. If it throws, nothing changes.
   void learn_at_once(const Observations& batch, Values offsets) {
-    GlmArms next = *this;
-    const Clock::Steps steps = next.clock_.advance(batch);
-    next.decay(steps.ticks);
-    next.fit(batch.size(), [&](Index i) {
+    GlmArms updated = *this;
+    const Clock::Steps steps = updated.clock_.advance(batch);
+    updated.decay(steps.ticks);
+    updated.fit(batch.size(), [&](Index i) {
       Observation row = batch[i].aged(steps.ages[i]);
       row.offset = offsets[row.arm];
       return row;
     });
-    *this = std::move(next);
+    *this = std::move(updated);
   }
 
-  // Takes a row that is already downweighted. A row of no weight only moves the clock.
+  // Learns a row that is already downweighted. A row of no weight only moves the clock.
   void learn_row(Observation row) {
-    // The clock moves only once the row cannot be refused.
+    // A copy of the clock gives the age. The real one moves only after the row is accepted.
     row = row.aged(Clock(clock_).advance(row.time).age);
     const auto move_clock = [&] { decay(clock_.advance(row.time).ticks); };
     if (is_negligible(row)) {
       move_clock();
     } else if (frame().scaler.seen() == 0) {
-      GlmArms next = *this;
-      next.start_from({&row, 1});
-      next.add(row, [&] { next.clock_.advance(row.time); });
-      *this = std::move(next);
+      // The first row sets the origin. Working on a copy keeps a refusal from changing anything.
+      GlmArms updated = *this;
+      updated.start_from({&row, 1});
+      updated.add(row, [&] { updated.clock_.advance(row.time); });
+      *this = std::move(updated);
     } else {
       add(row, move_clock);
     }
     upkeep_.maintain(arms_, row.arm);
-    // An error in cached draws reaches a probability only as often as draws are used.
+    // A new epoch renews the cached draws. The rarer draws are, the less their error affects a
+    // probability, so the further the posterior may move first.
     if (options.explore || !options.sampler.is_usual()) {
-      arms_[row.arm].fit.start_epoch_if_moved(0.2 / options.explore.value_or(1));
+      arms_[row.arm].fit.start_epoch_if_moved(kEpochTolerance / options.explore.value_or(1));
     }
   }
 
   // What has happened since the last call, for the other parts of a model.
   struct Events {
-    double half_lives = 0;
-    bool restarted = false;  // the first rows were learned again, without their offsets
-    double outlying_reward = 0, excess = 0;  // the reward furthest beyond the rewards' reach
+    double half_lives = 0;       // that have passed
+    bool restarted = false;      // the first rows were learned again, without their offsets
+    double outlying_reward = 0;  // the reward that was furthest from the centre
+    double excess = 0;           // its distance, over the outlier threshold
   };
   Events take_events() { return std::exchange(events_, {}); }
 
@@ -183,7 +192,7 @@ class GlmArms {
     const Snapshot pooled = snapshot.at("pooled");
     priors_.serialize(pooled);
     pooled.optional("first_rows", first_rows_, options.features);
-    pooled.require(!first_rows_ || first_rows_->fits(size()), "first_rows");
+    pooled.require(!first_rows_ || first_rows_->is_valid_for(size()), "first_rows");
     pooled("pending", upkeep_.pending);
     for (Index arm = 0; arm < size(); ++arm) {
       arms_[arm].fit.serialize(snapshot.at("arms").at(arm));
@@ -195,10 +204,20 @@ class GlmArms {
   Options options;
 
  private:
+  static constexpr Index kLargeBatch = 20'000;       // rows that are always fitted at once
+  static constexpr double kMostSquaredExcess = 400;  // keeps an outlier's weight above zero
+  static constexpr double kEpochTolerance = 0.2;     // in posterior sds
+  // `measure` reads at most so many of a batch's rows, and so many values in all.
+  static constexpr Index kMostMeasuredRows = 20'000, kMostMeasuredValues = 2'000'000;
+  // The rounds of `fit_arms_and_priors`, and how often a round expands the rows again.
+  static constexpr int kFitRounds = 12, kRefitPeriod = 3;
+
   static bool is_negligible(const Observation& row) { return row.weight == 0 || row.age < 1e-12; }
 
+  // The number of recent rows that the scaler samples from.
   double memory() const { return 2 * clock_.updates_per_half_life(); }
 
+  // Also sets `z_` to the row's features.
   FitRow encoded(const Observation& row) {
     frame().coordinates.encode(row.context, z_);
     return {row.reward[0] - frame().coordinates.reward_origin(), row.weight, row.age, row.offset};
@@ -216,11 +235,13 @@ class GlmArms {
     for (GlmArm& arm : arms_) priors_.reset(arm);
   }
 
-  // Outside the hierarchy a row counts in full for as long as double precision can hold the rest.
+  // The largest excess of the row's features. Above 1, the row is an outlier. Outside the hierarchy
+  // the threshold is far wider, and only guards against a loss of precision.
   double feature_excess(const Observation& row, const Frame& measured) const {
     if (!is_policy_) return 1;
-    const double slack = arms_[row.arm].in_hierarchy ? 1 : 1e5;
-    return measured.scaler.largest_excess(measured.columns_of(row), measured.given_end()) / slack;
+    const double tolerance = arms_[row.arm].in_hierarchy ? 1 : 1e5;
+    const Vector& columns = measured.columns_of(row);
+    return measured.scaler.largest_excess(columns, measured.given_end()) / tolerance;
   }
 
   void note_reward(double reward, const Frame& measured) {
@@ -230,34 +251,38 @@ class GlmArms {
     events_.excess = excess;
   }
 
-  // Notes an outlying reward, and widens the reach of every column that the row exceeds.
+  // Notes an outlying reward, and raises the outlier threshold of each column that exceeds it.
   void note_outliers(const Vector& columns, double reward) {
-    if (is_young()) return;
+    if (is_warming_up()) return;
     note_reward(reward, frame());
     priors_.frame.scaler.widen(columns);
   }
 
+  // Adds one row to its arm and to the frame, and updates the priors if they need it.
   void add(const Observation& row, auto on_accept) {
     ArmFit& fit = arms_[row.arm].fit;
-    const double residual = fit.observe(upkeep_.rules, z_, encoded(row), upkeep_.work, on_accept);
+    const double squared_residual =
+        fit.observe(upkeep_.rules, z_, encoded(row), upkeep_.work, on_accept);
     if (row.trust < 1) fit.withhold(row.weight / row.trust - row.weight);
     const Vector& columns = frame().columns_of(row);
     note_outliers(columns, row.reward[0]);
     const bool scale_is_off = priors_.frame.observe(columns, row.weight, memory());
-    // One residual may outweigh all the arm's others.
-    const bool noise_is_off = residual > arms_[row.arm].dispersion * (fit.data().count / 2 + 10);
+    // One residual that is large beside all the arm's others makes the dispersion out of date.
+    const bool noise_is_off =
+        squared_residual > arms_[row.arm].dispersion * (fit.data().count / 2 + 10);
     if (first_rows_) {
       first_rows_->add(row);
-      if (first_rows_->is_complete() && judge_first_rows()) return;
+      if (first_rows_->is_complete() && refit_if_first_rows_have_outlier()) return;
     }
     if (scale_is_off || noise_is_off) {
-      adapt(false);
+      adapt(/*learn_hierarchy=*/false);
     } else if (priors_.is_due()) {
-      adapt(true);
+      adapt(/*learn_hierarchy=*/true);
     }
   }
 
-  // Measures the frame again. The hierarchy can learn only from fits whose scales were about right.
+  // Measures the frame again, and gives the arms new priors. `learn_hierarchy` must be false if a
+  // scale was far off, since the fits would then mislead the hierarchy.
   void adapt(bool learn_hierarchy) {
     priors_.frame.scaler.measure();
     priors_.frame.measure_rewards();
@@ -265,28 +290,32 @@ class GlmArms {
       priors_.hierarchy.learn(arms_, frame());
       priors_.schedule(clock_.updates_per_half_life());
     }
-    priors_.hand_out(arms_);
+    priors_.update_arms(arms_);
     upkeep_.pending = true;
   }
 
   // If the first rows hold an outlying feature, learns them again as a batch and returns true.
-  bool judge_first_rows() {
+  bool refit_if_first_rows_have_outlier() {
     const FirstRows first = *std::exchange(first_rows_, std::nullopt);
     const std::vector<Observation> rows = first.rows();
-    Frame judge = frame_around(rows);
-    for (const Observation& row : rows) judge.observe(judge.columns_of(row), row.weight, INFINITY);
-    judge.scaler.measure();
-    for (const Observation& row : rows) note_reward(row.reward[0], judge);
-    const auto is_outlier = [&](const Observation& row) { return feature_excess(row, judge) > 1; };
+    Frame measured = frame_around(rows);
+    for (const Observation& row : rows) {
+      measured.observe(measured.columns_of(row), row.weight, /*memory=*/INFINITY);
+    }
+    measured.scaler.measure();
+    for (const Observation& row : rows) note_reward(row.reward[0], measured);
+    const auto is_outlier = [&](const Observation& row) {
+      return feature_excess(row, measured) > 1;
+    };
     if (std::ranges::none_of(rows, is_outlier)) return false;
-    GlmArms next = *this;
-    next.first_rows_ = first;
-    next.fit(0, [&](Index) { return rows[0]; });
-    *this = std::move(next);
+    GlmArms updated = *this;
+    updated.first_rows_ = first;
+    updated.fit(0, [&](Index) { return rows[0]; });
+    *this = std::move(updated);
     return true;
   }
 
-  // Learns `count` rows at once. A young model starts again, from its first rows and these.
+  // Learns `count` rows at once. While warming up, it starts afresh from the first rows and these.
   void fit(Index count, const std::function<Observation(Index)>& new_row) {
     const FirstRows first = first_rows_.value_or(FirstRows(options.features));
     std::vector<Observation> rows = first.rows();
@@ -308,13 +337,13 @@ class GlmArms {
       arms_[row.arm].fit.append(upkeep_.rules, z_, encoded(row));
       arms_[row.arm].fit.withhold(given.weight - row.weight);
     }
-    fit_priors();
+    fit_arms_and_priors();
   }
 
   // Measures the frame on its sample together with as many of the rows as is cheap.
   void measure(std::span<const Observation> rows) {
     Table table = frame().scaler.sample();
-    const Index most = std::min<Index>(20'000, 2'000'000 / table.width());
+    const Index most = std::min<Index>(kMostMeasuredRows, kMostMeasuredValues / table.width());
     for (const Observation& row : rows.first(std::min(std::ssize(rows), most))) {
       std::ranges::copy(frame().columns_of(row), table.append());
     }
@@ -326,20 +355,25 @@ class GlmArms {
     for (const Observation& row : rows) note_outliers(frame().columns_of(row), row.reward[0]);
   }
 
-  // The priors and the fits depend on each other, so they take turns. Expanding the rows again is
-  // dear and needed seldom. Rows are folded only under the final prior.
-  void fit_priors() {
-    priors_.hand_out_blind(arms_);
+  // Alternates between fitting the arms and learning the priors, which depend on each other.
+  // Expanding the rows again is costly, so most rounds reuse the sites. Rows are folded only under
+  // the final prior.
+  void fit_arms_and_priors() {
+    priors_.update_arms_without_residuals(arms_);
     const bool learns = std::ranges::any_of(
         arms_, [](const GlmArm& arm) { return arm.in_hierarchy || arm.learns_noise(); });
-    for (int round = 0; learns && round < 12; ++round) {
+    for (int round = 0; learns && round < kFitRounds; ++round) {
       for (GlmArm& arm : arms_) {
-        round % 3 == 0 ? arm.fit.rebuild(upkeep_.rules, upkeep_.work, false) : arm.fit.refactor();
+        if (round % kRefitPeriod == 0) {
+          arm.fit.rebuild(upkeep_.rules, upkeep_.work, /*is_final=*/false);
+        } else {
+          arm.fit.refactor();
+        }
       }
       priors_.hierarchy.learn(arms_, frame());
-      priors_.hand_out(arms_);
+      priors_.update_arms(arms_);
     }
-    for (GlmArm& arm : arms_) arm.fit.rebuild(upkeep_.rules, upkeep_.work, true);
+    for (GlmArm& arm : arms_) arm.fit.rebuild(upkeep_.rules, upkeep_.work, /*is_final=*/true);
     priors_.schedule(clock_.updates_per_half_life());
     upkeep_.pending = false;
   }
@@ -351,20 +385,21 @@ class GlmArms {
     if (first_rows_) first_rows_->decay(factor);
     priors_.frame.decay(factor);
     for (GlmArm& arm : arms_) arm.fit.decay(factor, ticks, clock_.lifetime());
-    // After a gap few rows are left, and few new ones outweigh them.
-    priors_.hasten(clock_.updates_per_half_life());
+    // After a long pause little weight is left, so a few new rows can change the priors.
+    priors_.bring_forward(clock_.updates_per_half_life());
     upkeep_.pending = true;
   }
 
   std::shared_ptr<const Likelihood> likelihood_;
-  bool is_policy_;  // otherwise it serves `sample`, which takes the rows and the family as they are
+  // False when serving `sample`, which uses no hierarchy and downweights no outliers.
+  bool is_policy_;
   Clock clock_;
   Priors priors_;
   std::optional<FirstRows> first_rows_;
   std::vector<GlmArm> arms_;
   Upkeep upkeep_;
   Events events_;
-  mutable Vector z_;
+  mutable Vector z_;  // scratch space
 };
 
 }  // namespace ulmc

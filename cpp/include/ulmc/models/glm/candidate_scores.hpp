@@ -6,42 +6,48 @@
 
 namespace ulmc {
 
-// The rows are checked on the way, since a second pass over them would cost as much again.
+// Sets each candidate's score to z·θ. The same pass sums the features' squares, to find values that
+// are NaN or too large: a second pass would double the cost.
 inline void score_candidates(const Candidates& candidates, const Coordinates& coordinates,
                              const Vector& theta, double* scores) {
-  const Index width = coordinates.features(), whole = width / kPack * kPack;
+  const Index width = coordinates.features(), packed_end = width / kPack * kPack;
   if (std::ssize(candidates.question.features) != candidates.size * width) candidates.check(width);
   Heartbeat::report(candidates.size * width);
   const double* slopes = theta.data() + coordinates.first_slope();
-  const double level =
+  // η where all the caller's features are zero.
+  const double intercept =
       coordinates.has_intercept() ? theta[0] - dot(coordinates.origin(), theta) : 0;
   const double* row = candidates.question.features.data();
-  Pack squares{};
+  Pack all_squares{};
   for (Index i = 0; i < candidates.size; ++i, row += width) {
-    Pack products{}, sizes{};
-    for (Index j = 0; j < whole; j += kPack) {
+    Pack products{}, packed_squares{};
+    for (Index j = 0; j < packed_end; j += kPack) {
       products += load(row + j) * load(slopes + j);
-      sizes += load(row + j) * load(row + j);
+      packed_squares += load(row + j) * load(row + j);
     }
-    double total = sum(products), size = 0;
-    for (Index j = whole; j < width; ++j) {
+    double total = sum(products), tail_squares = 0;
+    for (Index j = packed_end; j < width; ++j) {
       total += row[j] * slopes[j];
-      size += square(row[j]);
+      tail_squares += square(row[j]);
     }
-    squares += sizes + size;
-    scores[i] = total + level;
+    all_squares += packed_squares + tail_squares;
+    scores[i] = total + intercept;
   }
-  if (!(sum(squares) <= square(kLargest))) candidates.check(width);
+  // The negated comparison also catches NaN. `check` then finds the value, if one is to blame.
+  if (!(sum(all_squares) <= square(kLargest))) candidates.check(width);
 }
 
-// The same for many draws of θ, one a row, at once. There must be a multiple of 32 of them.
+// The same for many draws of θ at once. `thetas` and `scores` have a row for each draw. The number
+// of draws must be a multiple of 32, the most that kPacks × kPack can be.
 inline void score_candidates(const Candidates& candidates, const Coordinates& coordinates,
                              const Matrix& thetas, Matrix& scores) {
   constexpr Index kPacks = 4;  // enough sums in flight to hide their latency
   const Index width = coordinates.features(), first = coordinates.first_slope();
-  Eigen::VectorXd levels = Eigen::VectorXd::Zero(thetas.rows());
-  for (Index j = 0; first && j <= width; ++j)
-    levels += (j ? -coordinates.origin()[j] : 1) * thetas.col(j);
+  Eigen::VectorXd intercepts = Eigen::VectorXd::Zero(thetas.rows());
+  // Each draw's θ₀ - origin·θ.
+  for (Index j = 0; coordinates.has_intercept() && j <= width; ++j) {
+    intercepts += (j == 0 ? 1 : -coordinates.origin()[j]) * thetas.col(j);
+  }
   for (Index i = 0; i < candidates.size; ++i) {
     if (i % 64 == 0) Heartbeat::report(64.0 * thetas.size());
     const double* row = &candidates.question.features[i * width];
@@ -52,7 +58,7 @@ inline void score_candidates(const Candidates& candidates, const Coordinates& co
           totals[p] += row[j] * load(&thetas(k + p * kPack, first + j));
       }
       for (Index p = 0; p < kPacks; ++p)
-        store(&scores(k + p * kPack, i), totals[p] + load(&levels[k + p * kPack]));
+        store(&scores(k + p * kPack, i), totals[p] + load(&intercepts[k + p * kPack]));
     }
   }
 }

@@ -1,5 +1,6 @@
-// The coordinates that a regression works in: a leading 1 for the intercept, and features and
-// rewards measured from those of the first rows, so that a large common offset costs no precision.
+// The coordinates that a regression works in: z = (1, x - origin), where the 1 is for the
+// intercept. The origin of the features and of the reward comes from the first rows, so that a
+// large common offset costs no precision.
 #pragma once
 
 #include "ulmc/support/scaler.hpp"
@@ -18,12 +19,14 @@ class Coordinates {
   const Vector& origin() const { return origin_; }
   double reward_origin() const { return reward_origin_; }
 
-  // The size of each column and then of the reward, which stands in for a constant's spread.
-  Vector sizes() const {
-    Vector sizes(dimension() + 1);
-    sizes << origin_, reward_origin_;
-    for (double& size : sizes) size = size != 0 ? std::max(std::abs(size), 1 / kLargest) : 1;
-    return sizes;
+  // The magnitude of the origin in each column and then in the reward, or 1 where that is zero. It
+  // is a column's scale until the column varies.
+  Vector magnitudes() const {
+    Vector magnitudes(dimension() + 1);
+    magnitudes << origin_, reward_origin_;
+    for (double& magnitude : magnitudes)
+      magnitude = magnitude != 0 ? std::max(std::abs(magnitude), 1 / kLargest) : 1;
+    return magnitudes;
   }
 
   // Moves the origin to the rows' medians. Only an intercept can make up for such a shift.
@@ -32,6 +35,7 @@ class Coordinates {
     std::vector<double> values(rows.size());
     for (Index j = 0; j < features(); ++j) {
       for (std::size_t i = 0; i < rows.size(); ++i) values[i] = rows[i].context[j];
+      // x² = x only for 0 and 1.
       const bool is_indicator = std::ranges::all_of(values, [](double x) { return x * x == x; });
       origin_[j + 1] = is_indicator ? 0 : median(values);  // zeros are cheap, so they stay zeros
     }
@@ -40,6 +44,7 @@ class Coordinates {
   }
 
   void encode(Values context, Vector& z) const {
+    // Without an intercept, the first feature overwrites this 1.
     z[0] = 1;
     z.segment(first_slope_, features()) = view(context) - origin_.tail(features());
   }
@@ -55,7 +60,7 @@ class Coordinates {
   }
 
  private:
-  Index first_slope_;
+  Index first_slope_;  // 1 with an intercept, and otherwise 0
   Vector origin_;
   double reward_origin_ = 0;
 };

@@ -1,5 +1,5 @@
-// A policy's first rows. Nothing shows an outlier among them when it arrives, so they are kept
-// until there are enough of them to judge each other.
+// A policy's first rows. An outlier among them cannot be recognised when it arrives, so they are
+// kept until there are enough to compare with each other.
 #pragma once
 
 #include "ulmc/support/table.hpp"
@@ -10,53 +10,60 @@ class FirstRows {
  public:
   static constexpr Index kRows = 16;
 
-  explicit FirstRows(Index features) : features_(features), rows_(features + 3) {}
+  explicit FirstRows(Index features) : features_(features), rows_(features + kTailWidth) {}
 
   bool is_complete() const { return rows_.size() >= kRows; }
 
-  // The result refers to this object.
+  // The result points into this object's storage.
   std::vector<Observation> rows() const {
     std::vector<Observation> all;
     for (Index i = 0; i < rows_.size(); ++i) {
       const double* tail = rows_[i] + features_;
-      all.push_back({static_cast<Index>(tail[2]), {tail, 1}, {rows_[i], tail}, tail[1]});
+      all.push_back({.arm = static_cast<Index>(tail[kArm]),
+                     .reward = {tail + kReward, 1},
+                     .context = {rows_[i], tail},
+                     .weight = tail[kWeight]});
     }
     return all;
   }
 
   void add(const Observation& row) {
     double* tail = std::ranges::copy(row.context, rows_.append()).out;
-    tail[0] = row.reward[0];
-    tail[1] = row.weight / row.trust;
-    tail[2] = row.arm;
+    tail[kReward] = row.reward[0];
+    tail[kWeight] = row.weight / row.trust;  // as it was before any downweighting
+    tail[kArm] = row.arm;
   }
 
   void decay(double factor) {
-    for (Index i = 0; i < rows_.size(); ++i) rows_[i][features_ + 1] *= factor;
+    for (Index i = 0; i < rows_.size(); ++i) rows_[i][features_ + kWeight] *= factor;
   }
 
   void remove_arm(Index arm) {
     const FirstRows before = std::exchange(*this, FirstRows(features_));
     for (Observation row : before.rows()) {
       if (row.arm == arm) continue;
-      row.arm -= row.arm > arm;
+      if (row.arm > arm) --row.arm;
       add(row);
     }
   }
 
-  bool fits(Index arms) const {
-    bool fitting = rows_.begin() == 0 && !is_complete();
-    for (Index i = 0; fitting && i < rows_.size(); ++i) {
-      fitting = rows_[i][features_ + 2] >= 0 && rows_[i][features_ + 2] < arms;
+  // Whether a loaded state is consistent with this number of arms.
+  bool is_valid_for(Index arms) const {
+    bool is_valid = rows_.begin() == 0 && !is_complete();
+    for (Index i = 0; is_valid && i < rows_.size(); ++i) {
+      is_valid = rows_[i][features_ + kArm] >= 0 && rows_[i][features_ + kArm] < arms;
     }
-    return fitting;
+    return is_valid;
   }
 
   void serialize(const Snapshot& snapshot) { rows_.serialize(snapshot); }
 
  private:
+  // A stored row is its features, and then a tail with these columns.
+  static constexpr Index kReward = 0, kWeight = 1, kArm = 2, kTailWidth = 3;
+
   Index features_;
-  Table rows_;  // the features, reward, weight and arm
+  Table rows_;
 };
 
 }  // namespace ulmc

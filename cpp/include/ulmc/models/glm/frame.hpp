@@ -1,5 +1,5 @@
-// What frees the priors of units: the features' centres and scales, and the rewards' level and
-// spread. They are measured on the rows of all the arms.
+// The standardisation that makes the priors independent of the data's units: the features' centres
+// and scales, and the rewards' mean and variance. They are measured on the rows of all the arms.
 #pragma once
 
 #include "ulmc/models/glm/coordinates.hpp"
@@ -11,11 +11,11 @@ namespace ulmc {
 
 class Frame {
  public:
-  // The scaler's columns are z, and then the reward.
-  // The last `network_features` were made by a network, and are in the unit of η already.
+  // The scaler's columns are z, and then the reward. The last `network_features` features come from
+  // a network, and are not rescaled.
   Frame(Coordinates origin, std::shared_ptr<const Likelihood> likelihood, Index network_features)
       : coordinates(std::move(origin)),
-        scaler(coordinates.sizes(), coordinates.has_intercept()),
+        scaler(coordinates.magnitudes(), coordinates.has_intercept()),
         likelihood_(std::move(likelihood)),
         network_features_(network_features),
         row_(scaler.columns()) {
@@ -37,22 +37,24 @@ class Frame {
     return row_;
   }
 
-  // Takes a row's columns, and returns whether they show a scale to be far off.
+  // Takes a row's columns, and returns whether they show a scale to be far off. The rewards'
+  // moments follow Welford's weighted update.
   bool observe(const Vector& columns, double weight, double memory) {
-    const double gap = columns[dimension()] - mean_;
-    const double before = weight_;
+    const double deviation = columns[dimension()] - mean_;
+    const double earlier_weight = weight_;
     weight_ += weight;
-    mean_ += gap * (weight / weight_);
-    squares_ += square(gap) * weight * (before / weight_);
+    mean_ += deviation * (weight / weight_);
+    squares_ += square(deviation) * weight * (earlier_weight / weight_);
     return scaler.observe(columns, memory);
   }
 
-  // A reward's distance from the usual ones, in reaches. Until they vary, their size stands in.
+  // A reward's distance from the rewards' centre, over their outlier threshold. Until the rewards
+  // vary they have no threshold, so the reward is compared with the centre's magnitude.
   double reward_excess(double reward) const {
-    const double usual = coordinates.reward_origin() + scaler.centre[dimension()];
-    const double reach = scaler.reach(dimension());
-    if (reach > 0) return std::abs(reward - usual) / reach;
-    return usual != 0 ? std::abs(reward / usual) / defaults::kReach : 0;
+    const double centre = coordinates.reward_origin() + scaler.centre[dimension()];
+    const double threshold = scaler.reach(dimension());
+    if (threshold > 0) return std::abs(reward - centre) / threshold;
+    return centre != 0 ? std::abs(reward / centre) / defaults::kReach : 0;
   }
 
   void decay(double factor) {
@@ -60,6 +62,7 @@ class Frame {
     squares_ *= factor;
   }
 
+  // Sets `level`, `unit` and `dispersion`.
   void measure_rewards() {
     RewardSummary rewards{weight_, mean_, weight_ > 0 ? squares_ / weight_ : 0, {}};
     for (Index i = 0; i < scaler.sample().size(); ++i) {
@@ -77,14 +80,15 @@ class Frame {
   // The slope that moves η by one unit over one scale of its feature.
   double unit_slope(Index j) const { return j < given_end() ? unit / scaler.scale[j] : unit; }
 
-  // The variance that slopes of that size would give η together, in squared units.
-  double energy() const {
+  // The sum of the given features' variances, each in its own scale. It is the variance of η, in
+  // squared units, if each slope has the sd `unit_slope`.
+  double total_feature_variance() const {
     return scaler.energy.segment(coordinates.first_slope(), given_features()).sum();
   }
 
-  // A prior of mean zero, given the variance of η at the features' centre and that of each slope,
-  // both in units.
-  Prior prior(double level_variance, const Eigen::ArrayXd& slope_variances) const {
+  // A prior of mean zero, given the variance of η at the features' centre and that of each slope.
+  // They are in units of `unit` and of `unit_slope`, squared.
+  Prior prior(double intercept_variance, const Eigen::ArrayXd& slope_variances) const {
     Prior prior(dimension());
     const Index first = coordinates.first_slope();
     for (Index j = first; j < dimension(); ++j) {
@@ -93,13 +97,13 @@ class Frame {
     if (first == 0) return prior;
     prior.pivot = scaler.centre.head(dimension());
     prior.pivot[0] = 1;
-    prior.pivot /= unit * std::sqrt(level_variance);
+    prior.pivot /= unit * std::sqrt(intercept_variance);
     return prior;
   }
 
   void serialize(const Snapshot& snapshot) {
     coordinates.serialize(snapshot);
-    scaler.serialize(snapshot.at("scales"), coordinates.sizes());
+    scaler.serialize(snapshot.at("scales"), coordinates.magnitudes());
     const Snapshot rewards = snapshot.at("rewards");
     rewards("weight", weight_);
     rewards("mean", mean_);
@@ -112,15 +116,15 @@ class Frame {
 
   Coordinates coordinates;
   Scaler scaler;
-  double level;       // the one η that fits all the rewards
-  double unit;        // of η
-  double dispersion;  // if neither arms nor features explained anything
+  double level;       // the constant η that best fits all the rewards
+  double unit;        // of η: the rewards' sd for a Gaussian likelihood, and otherwise 1
+  double dispersion;  // what it would be if neither arms nor features explained anything
 
  private:
   std::shared_ptr<const Likelihood> likelihood_;
   Index network_features_;
   double weight_ = 0, mean_ = 0, squares_ = 0;  // of the rewards; the squares are about the mean
-  mutable Vector row_;
+  mutable Vector row_;                          // scratch space
 };
 
 }  // namespace ulmc

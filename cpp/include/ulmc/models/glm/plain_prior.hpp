@@ -7,14 +7,17 @@
 namespace ulmc {
 
 inline Prior plain_prior(const GivenPrior& given, const Frame& frame) {
-  // The sds of η, in units, from one scale of one feature and from all the features together.
-  constexpr double kSlopeSd = 1.5, kTotalSd = 6;
+  // Prior sds of η, in the frame's unit.
+  constexpr double kSlopeSd = 1.5;  // the most from one scale of one feature
+  constexpr double kTotalSd = 6;    // the most from all the features together
   const Coordinates& coordinates = frame.coordinates;
   const Index first = coordinates.first_slope();
   const Index slopes = coordinates.features();
+  // A given noise sd that exceeds the unit takes its place.
   const double widening = square(std::max(1.0, given.noise_sd.value_or(0) / frame.unit));
-  const double slope_variance = std::min(square(kSlopeSd), square(kTotalSd) / frame.energy());
-  // A network's features have sizes that add up to about 1, so they need no sharing out.
+  const double slope_variance =
+      std::min(square(kSlopeSd), square(kTotalSd) / frame.total_feature_variance());
+  // A network's features together have a norm of about 1, so their number does not matter.
   Eigen::ArrayXd variances = Eigen::ArrayXd::Constant(slopes, square(defaults::kMedianSd));
   variances.head(frame.given_features()) = widening * slope_variance;
   Prior prior = frame.prior(widening * square(defaults::kWideLevelSd), variances);
@@ -23,15 +26,16 @@ inline Prior plain_prior(const GivenPrior& given, const Frame& frame) {
     prior.precision[first + j] = 1 / square(given.slope_sd[j]);
   }
   if (!coordinates.has_intercept()) return prior;
-  double level = frame.level;
+  double eta_at_pivot = frame.level;
   if (given.intercept_sd) {
     // The user's intercept is η where every feature is zero.
     prior.pivot = -coordinates.origin();
     prior.pivot[0] = 1;
     prior.pivot /= *given.intercept_sd;
-    level = *given.intercept_mean - coordinates.reward_origin();
+    eta_at_pivot = *given.intercept_mean - coordinates.reward_origin();
   }
-  prior.mean[0] = level - dot(prior.pivot, prior.mean) / prior.pivot[0];
+  // Choose the intercept's mean so that η at the pivot has this mean.
+  prior.mean[0] = eta_at_pivot - dot(prior.pivot, prior.mean) / prior.pivot[0];
   return prior;
 }
 

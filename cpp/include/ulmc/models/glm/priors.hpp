@@ -11,7 +11,8 @@ namespace ulmc {
 class Priors {
  public:
   Priors(Frame measured, const Options& options)
-      : frame(std::move(measured)), hierarchy(frame, !options.shared, options.slot_features) {}
+      : frame(std::move(measured)),
+        hierarchy(frame, /*pools=*/!options.shared, options.slot_features) {}
 
   // Starts an arm from its prior.
   void reset(GlmArm& arm) const {
@@ -20,8 +21,8 @@ class Priors {
     arm.fit.reset({arm.fit.data().likelihood, prior(arm), arm.noise()});
   }
 
-  // Follows the frame and the residuals. The arms' fits then need upkeep.
-  void hand_out(std::span<GlmArm> arms) {
+  // Gives each arm a new prior and dispersion. The arms' fits then need upkeep.
+  void update_arms(std::span<GlmArm> arms) {
     const auto residuals = dispersion_.measure(arms);
     for (std::size_t k = 0; k < arms.size(); ++k) {
       arms[k].dispersion = dispersion_.of(arms[k], residuals[k], frame);
@@ -29,8 +30,8 @@ class Priors {
     }
   }
 
-  // The same for new rows that the fits have yet to take in, so that no residual is known.
-  void hand_out_blind(std::span<GlmArm> arms) const {
+  // The same before a batch is fitted, when its residuals are not yet known.
+  void update_arms_without_residuals(std::span<GlmArm> arms) const {
     for (GlmArm& arm : arms) {
       arm.dispersion = Dispersion().of(arm, {}, frame);
       arm.fit.replace_prior(prior(arm), arm.noise());
@@ -39,11 +40,12 @@ class Priors {
 
   bool is_due() const { return frame.scaler.seen() >= due_; }
 
-  // The next time is when the rows have grown, or a half-life has passed. It comes no sooner than
-  // the updates between can pay for a factorisation.
-  void schedule(double updates_per_half_life) { due_ = due_after(updates_per_half_life); }
-  void hasten(double updates_per_half_life) {
-    due_ = std::min(due_, due_after(updates_per_half_life));
+  // The priors are next due when the rows have grown by `kGrowth` or a half-life has passed, but
+  // not before there have been enough updates to amortise a factorisation.
+  void schedule(double updates_per_half_life) { due_ = next_due(updates_per_half_life); }
+  // Like `schedule`, but never postpones.
+  void bring_forward(double updates_per_half_life) {
+    due_ = std::min(due_, next_due(updates_per_half_life));
   }
 
   void serialize(const Snapshot& snapshot) {
@@ -64,14 +66,14 @@ class Priors {
     return arm.in_hierarchy ? hierarchy.prior(arm, frame) : plain_prior(arm.given, frame);
   }
 
-  Index due_after(double updates_per_half_life) const {
+  Index next_due(double updates_per_half_life) const {
     const Index seen = frame.scaler.seen();
     const double wait = std::min(kGrowth * seen, updates_per_half_life);
     return seen + static_cast<Index>(std::max(wait, 1 + frame.dimension() / 8.0));
   }
 
   Dispersion dispersion_;
-  Index due_ = 0;
+  Index due_ = 0;  // as a count of rows seen
 };
 
 }  // namespace ulmc

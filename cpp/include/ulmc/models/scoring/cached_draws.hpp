@@ -1,4 +1,6 @@
-// What some chains would draw, worked out without stepping them.
+// The distribution of the scores that the chains would draw, found without advancing those chains.
+// It comes from the Gaussian part, from cached draws (sampling/draw_cache.hpp) or, with only one
+// coefficient, from quadrature (marginal.hpp).
 #pragma once
 
 #include "ulmc/models/scoring/chains.hpp"
@@ -17,28 +19,30 @@ class CachedDraws {
         candidates_(candidates),
         cooling_(cooling) {}
 
-  // The law of how far one candidate's chain scores it from the centre. It is the Gaussian part's,
-  // corrected by the chain as far as the effort allows.
+  // The law of candidate i's chain score, less its centre. With linear scores it is the Gaussian
+  // part's, corrected by draws or quadrature as far as `effort` allows.
   ScoreLaw deviation(Index i, const Score& score, Effort effort) const {
     if constexpr (LinearScores<Arms>) {
       const Index arm = candidates_.arm(i);
       const double sd = std::sqrt(temperature(arm) * score.chain_variance);
-      const bool integrated = is_integrated(arms_.at_epoch_start(arm));
-      const Sample sample = integrated ? Sample() : cached(arm, effort);
-      if (sample.count == 0 && !integrated && !options_.smoothing) return {0, sd};
+      const bool by_quadrature = uses_quadrature(arms_.at_epoch_start(arm));
+      const Sample sample = by_quadrature ? Sample() : cached(arm, effort);
+      if (sample.count == 0 && !by_quadrature && !options_.smoothing) return {0, sd};
       Vector z(arms_.dimension()), whitened(arms_.dimension());
       arms_.encode(arm, candidates_.features(i), z);
       arms_.posterior(arm).gaussian().pull_back_row(z, whitened);
-      ScoreLaw unit{0, 1};
-      if (integrated) unit = marginal_law(arm).times(whitened[0] < 0 ? -1 : 1);
+      ScoreLaw standardised{0, 1};
+      if (by_quadrature) standardised = marginal_law(arm).times(whitened[0] < 0 ? -1 : 1);
       if (sample.count > 0 && sd > 0) {
         const Eigen::VectorXf direction = (whitened / sd).template cast<float>();
-        unit = ScoreLaw::of((sample.draws->topRows(sample.count) * direction).eval());
-        // Pairing does not steady the even moments, so a few draws move them only part of the way.
-        const double trust = sample.count / (sample.count + 2.0 * DrawCache::kFewest);
-        unit = {unit.mean, 1 + trust * (unit.sd - 1), trust * unit.skew};
+        standardised = ScoreLaw::of((sample.draws->topRows(sample.count) * direction).eval());
+        // Antithetic pairs steady the mean but not the sd or the skewness. So with few draws those
+        // two are shrunk towards the Gaussian part's.
+        const double draws_weight = sample.count / (sample.count + 2.0 * DrawCache::kFewest);
+        standardised = {standardised.mean, 1 + draws_weight * (standardised.sd - 1),
+                        draws_weight * standardised.skew};
       }
-      return unit.times(sd).plus(chains_.smoothing(arm) * dot(z, z));
+      return standardised.times(sd).plus(chains_.smoothing(arm) * dot(z, z));
     } else {
       ScoreLaw law = ScoreLaw::of(of_policy(i, effort).col(0));
       law.mean -= score.chain_centre;
@@ -46,67 +50,74 @@ class CachedDraws {
     }
   }
 
-  // A group's scores in some draws: a row for each draw, and a column for each candidate.
+  // A group's scores at the policy's temperature: a row for each draw, and a column for each
+  // candidate.
   Matrix of_policy(Index group, Effort effort) const {
     const Index arm = candidates_.arm(group);
-    const Index size = arms_.dimension();
+    const Index dimension = arms_.dimension();
     // The user's function takes one draw a call. Compiled scores are cheap unless they are many.
-    const double most = LinearScores<Arms>
-                            ? kScoringWork / (candidates_.size * (size + 8) + size * size / 2)
-                            : kCalls / candidates_.groups();
+    const double affordable =
+        LinearScores<Arms>
+            ? kScoringWork / (candidates_.size * (dimension + 8) + dimension * dimension / 2)
+            : kMostCalls / candidates_.groups();
     const Index wanted =
-        std::bit_floor<std::size_t>(std::clamp<double>(most, kFewestScored, effort.draws));
+        std::bit_floor<std::size_t>(std::clamp<double>(affordable, kFewestScored, effort.draws));
     const Sample sample = cached(arm, {effort.work, 4 * wanted});
     return score(group, wanted, sample, temperature(arm), chains_.smoothing(arm));
   }
 
-  // The same from the posterior itself, whatever the temperature.
+  // The same at temperature 1, which is the posterior itself.
   Matrix of_posterior(Index group, Effort effort) const {
     const Index arm = candidates_.arm(group);
     const Index wanted =
-        LinearScores<Arms> ? effort.draws : std::min<Index>(effort.draws, 8 * kCalls);
+        LinearScores<Arms> ? effort.draws : std::min<Index>(effort.draws, 8 * kMostCalls);
     const Sampler& sampler = options_.sampler;
     const auto& target = arms_.posterior(arm);
     const Shape shape = target.shape();
-    Tuning tuning = tune(sampler, target, 1);
+    Tuning tuning = tune(sampler, target, /*temperature=*/1);
     tuning.steps = (tuning.relaxation + 1) / 2;
     chains_.warn_of_step(arm);
     const std::uint64_t seed = chains_.slot(arm).seed;
-    if (is_integrated(target)) {
+    if (uses_quadrature(target)) {
       Random random(seed);
       Eigen::MatrixXf quantiles;
       Marginal(target, tuning, seed).quantiles(wanted, random, quantiles);
-      return score(group, wanted, {&quantiles, wanted}, 1, 0);
+      return score(group, wanted, {&quantiles, wanted}, /*temperature=*/1, /*smoothing=*/0);
     }
-    const bool smooth = sampler.is_usual() && shape.stiffness < kSmooth / 10;
+    const bool needs_no_draws = sampler.is_usual() && shape.stiffness < kNegligibleStiffness / 10;
     effort.draws = std::min(wanted, effort.draws / 2);
-    Sample sample{nullptr, smooth ? 0 : DrawCache::affordable(sampler, shape, tuning, effort)};
-    // A report may be slow, but the Gaussian part of a rough posterior can be far out.
-    if (shape.stiffness >= kSmooth && !sampler.draws_gaussian(shape)) {
+    Sample sample{nullptr,
+                  needs_no_draws ? 0 : DrawCache::affordable(sampler, shape, tuning, effort)};
+    // The Gaussian part of a stiff posterior can be far off, so a report then exceeds its budget.
+    if (shape.stiffness >= kNegligibleStiffness && !sampler.draws_gaussian(shape)) {
       sample.count = std::max(sample.count, std::min(kFewestReported, effort.draws));
     }
     DrawCache cache;
     if (sample.count > 0) {
-      sample.draws = &cache.draws(target, sampler, tuning, sample.count, 0, seed);
+      sample.draws = &cache.draws(target, sampler, tuning, sample.count, /*epoch=*/0, seed);
     }
-    return score(group, wanted, sample, 1, 0);
+    return score(group, wanted, sample, /*temperature=*/1, /*smoothing=*/0);
   }
 
-  // A seed for the normal parts. Each update brings another, so every candidate gets its turn.
+  // A seed for the normal deviations. It changes with each update, so that the same few draws do
+  // not always favour the same candidates.
   std::uint64_t seed(Index arm) const {
     return mix(chains_.slot(arm).seed, std::bit_cast<std::uint64_t>(arms_.observations(arm)));
   }
 
  private:
-  static constexpr Index kFewestScored = 32, kFewestReported = 512;
-  // For one decision. With less, probabilities stray from `select`'s; with more, `decide` is slow.
-  static constexpr double kScoringWork = 1e6, kCalls = 512;
+  static constexpr Index kFewestScored = 32;     // draws for a decision
+  static constexpr Index kFewestReported = 512;  // draws of a stiff posterior for a report
+  // The budget of one decision. With less, probabilities stray from `select`'s; with more, `decide`
+  // is slow.
+  static constexpr double kScoringWork = 1e6;  // multiply-adds
+  static constexpr double kMostCalls = 512;    // of the user's function
   // Below this stiffness the Gaussian part is nearer the posterior than affordable draws are.
-  static constexpr double kSmooth = 0.02;
-  // A sampler of the user's choice is there to be studied, so its draws are worth waiting for.
-  static constexpr double kPatience = 100;
+  static constexpr double kNegligibleStiffness = 0.02;
+  // A sampler that the user configured is there to be studied, so it gets this many times the work.
+  static constexpr double kCustomSamplerFactor = 100;
 
-  // Whitened draws, of which the first `count` serve. With none, the Gaussian part stands in.
+  // Whitened draws, of which the first `count` are used. With none, the Gaussian part stands in.
   struct Sample {
     const Eigen::MatrixXf* draws = nullptr;
     Index count = 0;
@@ -114,16 +125,17 @@ class CachedDraws {
 
   double temperature(Index arm) const { return cooling_ * options_.chain_temperature(arm); }
 
-  // A cooled chain stays near the centre, where a regression's Gaussian part is right.
+  // Whether the Gaussian part can stand in for the chain: the stiffness is below `limit`, or the
+  // chain is a regression's and is cooled, so that it stays near the centre.
   bool is_nearly_gaussian(const Shape& shape, double limit) const {
     return options_.sampler.is_usual() &&
            ((LinearScores<Arms> && cooling_ < 1) || shape.stiffness < limit);
   }
 
-  bool is_integrated(const Posterior auto& target) const {
+  bool uses_quadrature(const Posterior auto& target) const {
     return LinearScores<Arms> && arms_.dimension() == 1 && options_.sampler.is_usual() &&
            options_.sampler.precondition && !target.shape().is_gaussian &&
-           !is_nearly_gaussian(target.shape(), kSmooth / 10);
+           !is_nearly_gaussian(target.shape(), kNegligibleStiffness / 10);
   }
 
   ScoreLaw marginal_law(Index arm) const {
@@ -141,10 +153,10 @@ class CachedDraws {
 
   Sample cached(Index arm, Effort effort) const {
     const Sampler& sampler = options_.sampler;
-    if (!sampler.is_usual()) effort.work *= kPatience;
+    if (!sampler.is_usual()) effort.work *= kCustomSamplerFactor;
     if (effort.work < DrawCache::kFewest * DrawCache::kStepWork) return {};
     const auto& target = arms_.at_epoch_start(arm);
-    if (is_nearly_gaussian(target.shape(), kSmooth)) return {};
+    if (is_nearly_gaussian(target.shape(), kNegligibleStiffness)) return {};
     const Tuning tuning = tune(sampler, target, temperature(arm));
     const Index count = DrawCache::affordable(sampler, target.shape(), tuning, effort);
     if (count == 0) return {};
@@ -153,7 +165,7 @@ class CachedDraws {
     return {&slot.cache.draws(target, sampler, tuning, count, arms_.epoch(arm), slot.seed), count};
   }
 
-  // Scores up to `wanted` draws, in opposite pairs.
+  // Scores up to `wanted` draws, in antithetic pairs.
   Matrix score(Index group, Index wanted, Sample sample, double temperature,
                double smoothing) const {
     if (sample.count > 0) wanted = std::min(wanted, sample.count);
@@ -167,7 +179,9 @@ class CachedDraws {
     for (Index i = 0; i < wanted; ++i) {
       double scale = 1;
       if (sample.count > 0) {
-        whitened = sample.draws->row(first + (i - i % 2) * stride + i % 2).template cast<double>();
+        // Thinning keeps both draws of a pair.
+        const Index draw = first + (i - i % 2) * stride + i % 2;
+        whitened = sample.draws->row(draw).template cast<double>();
       } else {
         if (i % 2 == 0) random.fill_normal(whitened);
         scale = std::sqrt(temperature) * (i % 2 == 0 ? 1 : -1);

@@ -1,4 +1,4 @@
-// A warm-started chain for each of some arms, and the scores that they draw.
+// One warm-started chain for each arm, and the scores that the chains draw.
 #pragma once
 
 #include "ulmc/models/scoring/score_law.hpp"
@@ -9,6 +9,8 @@
 
 namespace ulmc {
 
+// Arms that each have a posterior. `cooled` is the target of a chain that runs below its usual
+// temperature. Cached draws are valid for one `epoch`, and come from `at_epoch_start`.
 template <class A>
 concept PosteriorArms =
     requires(const A& arms, Index arm, const Candidates& group, Vector& theta, double* scores) {
@@ -16,8 +18,8 @@ concept PosteriorArms =
       { arms.size() } -> std::same_as<Index>;
       { arms.dimension() } -> std::same_as<Index>;
       { arms.posterior(arm) } -> Posterior;
-      { arms.cooled(arm) } -> Posterior;          // as a chain below its temperature should see it
-      { arms.at_epoch_start(arm) } -> Posterior;  // as it was when its epoch began
+      { arms.cooled(arm) } -> Posterior;
+      { arms.at_epoch_start(arm) } -> Posterior;
       { arms.epoch(arm) } -> std::same_as<Index>;
       { arms.observations(arm) } -> std::same_as<double>;
       arms.score(arm, group, theta, scores);
@@ -25,20 +27,20 @@ concept PosteriorArms =
       arms.to_coefficients(theta);
     };
 
-// A score is z·θ, so the Gaussian part gives its variance without a draw.
+// Arms whose score is z·θ, so that the Gaussian part gives its variance without a draw.
 template <class A>
 concept LinearScores = requires(const A& arms, Index arm, Values context, Vector& z) {
   arms.encode(arm, context, z);
   { arms.encodes_alike(arm, arm) } -> std::same_as<bool>;
 };
 
-// It can score shared candidates under many θ at once, one a row.
+// Arms that can score shared candidates under many draws of θ at once. Each draw is a row.
 template <class A>
 concept ScoresManyDraws = requires(const A& arms, const Candidates& group, Matrix& thetas) {
   arms.score_many(group, thetas, thetas);
 };
 
-// What a chain keeps for an arm.
+// One arm's chain, and the caches that go with it.
 struct ChainSlot {
   struct MarginalCache {
     Index epoch = -1;
@@ -48,8 +50,8 @@ struct ChainSlot {
   };
 
   Chain chain;
-  std::uint32_t seed;  // for looking at the arm without touching the policy's generator
-  bool used = false;   // by another copy of the policy, so that it has to move away first
+  std::uint32_t seed;             // for draws that must not use the policy's generator
+  bool must_decorrelate = false;  // because another copy of the policy has the same state
   mutable DrawCache cache = {};
   mutable MarginalCache marginal = {};
 };
@@ -75,13 +77,13 @@ class Chains {
     slots_.erase(slots_.begin() + arm);
   }
 
-  // States the scores of these arms alone. It also checks the features.
+  // Resets `scores` to what these arms contribute. It also checks the features.
   void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
     scores.reset(candidates.size);
     if constexpr (LinearScores<Arms>) {
       const double work = candidates.size * square(arms.dimension());
       scores.has_chain_variances =
-          detail >= Detail::kSpread && (!candidates.shared || work <= kMostSpreadWork);
+          detail >= Detail::kSpread && (!candidates.shared || work <= kMostVarianceWork);
       if (!candidates.shared || scores.has_chain_variances) {
         return describe_linear(candidates, scores);
       }
@@ -98,7 +100,8 @@ class Chains {
     }
   }
 
-  // Moves a group's chain on, at `cooling` times its temperature, and scores the group there.
+  // Advances a group's chain, at `cooling` times its temperature, and scores the group at the new
+  // θ.
   void draw(const Candidates& candidates, Index group, double cooling, Random& random,
             double* scores) {
     const Index arm = candidates.arm(group);
@@ -106,7 +109,7 @@ class Chains {
     warn_once(arm);
     const auto& target = cooling < 1 ? arms.cooled(arm) : arms.posterior(arm);
     const Tuning tuning = tune(options.sampler, target, cooling * options.chain_temperature(arm));
-    const Index steps = std::exchange(slots_[arm].used, false)
+    const Index steps = std::exchange(slots_[arm].must_decorrelate, false)
                             ? std::max(tuning.steps, 2 * tuning.relaxation)
                             : tuning.steps;
     slots_[arm].chain.advance(target, options.sampler, tuning, steps, work_, random);
@@ -114,11 +117,12 @@ class Chains {
     arms.score(arm, candidates.group(group), work_.theta, scores);
   }
 
+  // Makes each chain run for at least two relaxation times before its next draw.
   void forget_draws() {
-    for (ChainSlot& slot : slots_) slot.used = true;
+    for (ChainSlot& slot : slots_) slot.must_decorrelate = true;
   }
 
-  // `report` rewrites a draw as the user knows it.
+  // Posterior draws of an arm's coefficients. `report` rewrites each in the user's coordinates.
   std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed,
                                std::function<void(Vector&)> report) const {
     warn_of_step(arm);
@@ -134,6 +138,7 @@ class Chains {
     return options.smoothing ? options.temperature(arm) / arms.posterior(arm).curvature().most : 0;
   }
 
+  // Warns if the user's step size is too large for the arm, and returns whether it did.
   bool warn_of_step(Index arm) const {
     const Options& options = arms.options;
     const std::optional<double> safe = safer_step(options.sampler, arms.posterior(arm));
@@ -148,7 +153,7 @@ class Chains {
     for (Index arm = 0; arm < arms.size(); ++arm) {
       snapshot.at("arms").at(arm)("chain", slots_[arm].chain);
       snapshot.at("arms").at(arm)("seed", slots_[arm].seed);
-      snapshot.at("arms").at(arm)("used", slots_[arm].used);
+      snapshot.at("arms").at(arm)("used", slots_[arm].must_decorrelate);
     }
   }
 
@@ -156,13 +161,15 @@ class Chains {
 
  private:
   // The multiply-adds that the variances of a shared policy's candidates may cost.
-  static constexpr double kMostSpreadWork = 1 << 18;
+  static constexpr double kMostVarianceWork = 1 << 18;
 
   void describe_linear(const Candidates& candidates, Scores& scores) const {
     candidates.check(arms.options.features);
-    Vector &z = work_.b, &whitened = work_.a;
+    Vector& z = work_.b;
+    Vector& whitened = work_.a;
     for (Index i = 0; i < candidates.size; ++i) {
       const Index arm = candidates.arm(i);
+      // When one context serves all the arms, the previous arm's z can usually be reused.
       if (i < candidates.question.rows || !arms.encodes_alike(arm, candidates.arm(i - 1))) {
         arms.encode(arm, candidates.features(i), z);
       }

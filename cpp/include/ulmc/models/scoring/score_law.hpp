@@ -1,4 +1,4 @@
-// The distribution of one candidate's score in a draw, by three moments.
+// The distribution of one candidate's score: its mean, sd and skewness, and its quantiles if known.
 #pragma once
 
 #include <array>
@@ -14,24 +14,29 @@ struct ScoreLaw {
 
   static ScoreLaw of(const auto& draws) {
     const double mean = draws.sum() / draws.size();
-    const auto gaps = draws.array() - static_cast<decltype(+draws[0])>(mean);
-    const double variance = gaps.square().sum() / draws.size(), sd = std::sqrt(variance);
-    return {mean, sd, sd * variance > 0 ? gaps.cube().sum() / draws.size() / (sd * variance) : 0};
+    // The cast gives the mean the draws' own type, which may be float.
+    const auto deviations = draws.array() - static_cast<decltype(+draws[0])>(mean);
+    const double variance = deviations.square().sum() / draws.size();
+    const double sd = std::sqrt(variance);
+    return {mean, sd,
+            sd * variance > 0 ? deviations.cube().sum() / draws.size() / (sd * variance) : 0};
   }
 
+  // The law of factor × score. A negative factor discards the known quantiles.
   ScoreLaw times(double factor) const {
     if (factor < 0) return {factor * mean, -factor * sd, -skew};
     return {factor * mean, factor * sd, skew, shape};
   }
 
-  // With an independent normal part.
+  // The law of the score plus an independent normal of mean zero.
   ScoreLaw plus(double variance) const {
     if (variance == 0) return *this;
     const double total = std::sqrt(square(sd) + variance);
     return {mean, total, skew != 0 ? skew * std::pow(sd / total, 3) : 0};
   }
 
-  // Those of a shifted log-normal, the highest first, unless the `shape` is known.
+  // Writes the quantiles, the highest first. Unless `shape` gives them, they are those of the
+  // shifted log-normal with these three moments.
   void quantiles(double* out) const {
     if (shape) {
       for (Index k = 0; k < kQuantiles; ++k) out[k] = mean + sd * shape[k];
@@ -44,9 +49,10 @@ struct ScoreLaw {
     // A log-normal whose sd is r times its mean has the skew r³ + 3r.
     const double ratio = 2 * std::sinh(std::asinh(skew / 2) / 3);
     const double sigma = std::copysign(std::sqrt(std::log1p(square(ratio))), skew);
-    const double fall = std::exp(sigma * (normal_score(1) - normal_score(0)));
+    const double step_factor = std::exp(sigma * (normal_score(1) - normal_score(0)));
     double value = std::exp(sigma * (normal_score(0) - sigma / 2));
-    for (Index k = 0; k < kQuantiles; ++k, value *= fall) out[k] = mean + sd * (value - 1) / ratio;
+    for (Index k = 0; k < kQuantiles; ++k, value *= step_factor)
+      out[k] = mean + sd * (value - 1) / ratio;
   }
 
   double mean, sd, skew = 0;

@@ -1,35 +1,42 @@
-// The one statement of what a model believes of some candidates. `select`, `decide` and `summary`
-// all follow from it. A score is anything that rises with the mean reward, and is distributed as
+// The joint distribution of some candidates' scores, from which `select`, `decide` and `summary`
+// all follow. A score is any quantity that rises with the mean reward. It is distributed as
 //
 //   centre + gain × (the score that the arm's chain draws - chain_centre)
 //          + √own_variance × ξ + Σ_f loading_f × ξ_f
 //
-// where every ξ is standard normal. The factors ξ_f are common to the candidates.
+// where every ξ is standard normal. Each candidate has its own independent ξ. The factors ξ_f are
+// common to the candidates, as in a factor model.
 #pragma once
 
 #include "ulmc/models/options.hpp"
 
 namespace ulmc {
 
-// What a decision chooses among. Either each has an arm of its own, or all share one.
+// What a decision chooses among. Each candidate is a different arm or, if `shared`, a row of
+// features that arm 0 scores.
 struct Candidates {
   Question question;
   Index size;
   bool shared;
   const Question* original = nullptr;  // if a model has added features to the caller's question
 
+  // The candidates without any features that a model has added.
   Candidates as_asked() const { return {original ? *original : question, size, shared}; }
 
   Index arm(Index i) const {
-    return shared ? 0 : question.eligible.empty() ? i : question.eligible[i];
+    if (shared) return 0;
+    return question.eligible.empty() ? i : question.eligible[i];
   }
   Values features(Index i) const { return row_of(question.features, question.rows, i); }
 
-  // A group is the candidates that one draw scores. It starts at the candidate of its own number.
+  // A group is the candidates that one draw of θ scores: all of them if `shared`, and otherwise
+  // one. Group i starts at candidate i.
   Index groups() const { return shared ? 1 : size; }
   Index group_size() const { return shared ? size : 1; }
   Candidates group(Index i) const {
-    return shared ? *this : Candidates{{features(i), 1, {}}, 1, false};
+    if (shared) return *this;
+    const Question single{.features = features(i), .rows = 1, .eligible = {}};
+    return {.question = single, .size = 1, .shared = false};
   }
 
   void check(Index width) const {
@@ -40,34 +47,35 @@ struct Candidates {
   }
 };
 
-// How much a caller needs to know. Each includes those before it.
+// How much of the distribution a caller needs. Each value includes those before it.
 enum class Detail {
-  kDraws,     // all but `chain_variance`
-  kSpread,    // that too, where it is affordable
-  kPosterior  // also what is uncertain about all the arms alike, which sways no decision
+  kDraws,     // everything but `chain_variance`
+  kSpread,    // also `chain_variance`, where it is affordable
+  kPosterior  // also the uncertainty that moves all the arms alike, and so sways no decision
 };
 
 struct Score {
   double variance() const { return square(gain) * chain_variance + own_variance + factor_variance; }
 
   double centre = 0;
-  double gain = 1, chain_centre = 0, chain_variance = 0;
-  double own_variance = 0;
-  double factor_variance = 0;  // from the factors in which the candidates differ
+  double gain = 1;
+  double chain_centre = 0, chain_variance = 0;  // of the chain's score, by its Gaussian part
+  double own_variance = 0;                      // independent of the other candidates
+  double factor_variance = 0;                   // from the factors in which the candidates differ
 };
 
-// A mean reward that is a chance times a size, plus a mean refund. A score's distance from `eta`
-// moves all three.
+// Turns a score of the revenue model (revenue.hpp) into a mean reward: chance × amount + refund.
+// The log odds, the log amount and the refund are each linear in the score's distance from `eta`.
 struct Product {
   double reward(double score) const {
     const double distance = score - eta;
     const double chance = 1 / (1 + std::exp(-eta - chance_slope * distance));
-    const double size = std::exp(std::min(log_size + size_slope * distance, 200.0));
-    return chance * size + refund + refund_slope * distance;
+    const double amount = std::exp(std::min(log_amount + amount_slope * distance, 200.0));
+    return chance * amount + refund + refund_slope * distance;
   }
 
-  double eta, log_size, refund = 0;
-  double chance_slope = 1, size_slope = 1, refund_slope = 0;
+  double eta, log_amount, refund = 0;  // the three parts at their centres
+  double chance_slope = 1, amount_slope = 1, refund_slope = 0;
 };
 
 class Scores {
@@ -89,15 +97,15 @@ class Scores {
     products.clear();
   }
 
-  // Each candidate's variance, with the factors that all have in common.
-  std::vector<double> whole_variances() const {
+  // Each candidate's total variance. Unlike `Score::variance`, it counts every factor.
+  std::vector<double> total_variances() const {
     std::vector<double> variances;
     for (const Score& score : each_) variances.push_back(score.variance() - score.factor_variance);
     for (const Loading& loading : loadings) variances[loading.candidate] += square(loading.value);
     return variances;
   }
 
-  // Takes in the normal parts of other scores, which are independent of these.
+  // Adds the normal deviations of other scores, which are independent of these.
   void add_deviations(const Scores& other) {
     for (const auto& [candidate, factor, value] : other.loadings) {
       loadings.push_back({candidate, factors + factor, value});
@@ -121,10 +129,10 @@ class Scores {
     for (Loading& loading : loadings) loading.value *= multipliers_[loading.candidate];
   }
 
-  // Turns the chains' scores into whole ones: a row for each draw, and a column for each candidate
-  // from `first`. `spread_of` gives the factor by which a candidate's normal parts are widened.
-  // Factors need all the candidates at once.
-  void complete(Eigen::Ref<Matrix> draws, Index first, auto spread_of, Random& random) const {
+  // Turns the chains' scores into full scores, in place, by the formula at the top. `draws` has a
+  // row for each draw, and a column for each candidate from `first`. `sd_scale_of(i)` multiplies
+  // candidate i's normal deviations. If there are factors, `draws` must cover all the candidates.
+  void complete(Eigen::Ref<Matrix> draws, Index first, auto sd_scale_of, Random& random) const {
     const Index count = draws.rows();
     for (Index i = 0; i < draws.cols(); ++i) {
       const Score& score = each_[first + i];
@@ -133,7 +141,7 @@ class Scores {
         column[k] = score.centre + score.gain * (column[k] - score.chain_centre);
       }
       if (score.own_variance == 0) continue;
-      const double sd = spread_of(first + i) * std::sqrt(score.own_variance);
+      const double sd = sd_scale_of(first + i) * std::sqrt(score.own_variance);
       const float* normals = random.normals(count);
       for (Index k = 0; k < count; ++k) column[k] += sd * normals[k];
     }
@@ -143,7 +151,7 @@ class Scores {
       Heartbeat::report(block * (loadings.size() + 10.0 * factors));
       const float* normals = random.normals(block * factors);
       for (const auto& [candidate, factor, value] : loadings) {
-        const double sd = spread_of(candidate) * value;
+        const double sd = sd_scale_of(candidate) * value;
         double* column = &draws(done, candidate);
         for (Index k = 0; k < block; ++k) column[k] += sd * normals[factor * block + k];
       }
@@ -152,9 +160,9 @@ class Scores {
 
   std::vector<Loading> loadings;
   Index factors = 0;
-  double unit = INFINITY;  // an ordinary difference between scores, if the model knows one
+  double unit = INFINITY;  // a typical difference between scores, if the model knows one
   bool has_chain_variances = false;
-  std::vector<Product> products;  // one for each candidate, or none
+  std::vector<Product> products;  // one for each candidate of a revenue model, and otherwise empty
 
  private:
   std::vector<Score> each_;

@@ -1,6 +1,6 @@
-// Underdamped Langevin on a JointPosterior. A diagonal preconditioner leaves it ill-conditioned, so
-// the step follows the steepest direction and the friction the flattest: a draw then takes √κ
-// steps.
+// Underdamped Langevin dynamics on a JointPosterior. The diagonal preconditioner leaves it
+// ill-conditioned, so the step size is set by the largest curvature and the friction by the
+// smallest. A draw then takes about √κ steps, for the condition number κ.
 #pragma once
 
 #include "ulmc/integrators/baoab.hpp"
@@ -11,7 +11,7 @@ namespace ulmc {
 
 class SparseChain final : public Draws {
  public:
-  // Appends a draw's coefficients as the user knows them, given the dense and the sparse ones.
+  // Given a draw's dense and sparse coefficients, appends them in the user's coordinates.
   using Report = std::function<void(Vector&, Values, std::vector<double>&)>;
 
   SparseChain(JointPosterior posterior, std::uint64_t seed, Report report)
@@ -19,10 +19,11 @@ class SparseChain final : public Draws {
         phase_(posterior_.dimension()),
         random_(seed),
         report_(std::move(report)) {
-    const double top = std::max(extreme_curvature(0), 1.0);
-    const double low = std::clamp(extreme_curvature(top) / 2, top / kWorstCondition, 1.0);
-    dynamics_ = {std::min(0.5, 1 / std::sqrt(top)), friction_for(low)};
-    steps_ = static_cast<Index>(std::ceil(2.5 / std::sqrt(low) / dynamics_.step_size));
+    const double largest = std::max(extreme_curvature(0), 1.0);
+    const double smallest =
+        std::clamp(extreme_curvature(largest) / 2, largest / kWorstCondition, 1.0);
+    dynamics_ = {std::min(0.5, 1 / std::sqrt(largest)), friction_for(smallest)};
+    steps_ = static_cast<Index>(std::ceil(2.5 / std::sqrt(smallest) / dynamics_.step_size));
     random_.fill_normal(phase_.v);
   }
 
@@ -42,23 +43,26 @@ class SparseChain final : public Draws {
   }
 
  private:
-  static constexpr double kWorstCondition = 1e4;  // bounds a draw at 250 steps
+  static constexpr double kWorstCondition = 1e4;  // at which a draw takes 250 steps
 
-  // The curvature at the centre that is farthest from `shift`, by power iteration.
+  // The eigenvalue of the Hessian at the centre that is farthest from `shift`, by power iteration.
+  // The Hessian's products come from finite differences of the gradient. A shift of 0 gives the
+  // largest eigenvalue, and a shift of the largest gives the smallest, which converges more slowly.
   double extreme_curvature(double shift) {
-    constexpr double kReach = 1e-3;
-    Vector direction(posterior_.dimension()), here = direction, there = direction,
-                                              probe = direction;
-    posterior_.gradient(direction, random_, here);
+    constexpr double kDifference = 1e-3;
+    const int iterations = shift > 0 ? 300 : 30;
+    Vector direction(posterior_.dimension());
+    Vector at_centre = direction, product = direction, probe = direction;
+    posterior_.gradient(direction, random_, at_centre);
     random_.fill_normal(direction);
     double curvature = 1;
-    for (int iteration = 0; iteration < (shift > 0 ? 300 : 30) && direction.norm() > 0;
-         ++iteration) {
+    for (int iteration = 0; iteration < iterations && direction.norm() > 0; ++iteration) {
       direction.normalize();
-      posterior_.gradient(probe = kReach * direction, random_, there);
-      there = (there - here) / kReach;
-      curvature = dot(direction, there);
-      direction = there - shift * direction;
+      probe = kDifference * direction;
+      posterior_.gradient(probe, random_, product);
+      product = (product - at_centre) / kDifference;
+      curvature = dot(direction, product);
+      direction = product - shift * direction;
     }
     return curvature;
   }

@@ -1,4 +1,7 @@
-// The sparse features that have been seen, and the scaling that frees them of their units.
+// The sparse features that have been seen, and the scaling that makes them independent of units.
+//
+// A feature's slot is its number here. A field is a group of features: a column, or the products of
+// a context's column and a candidate's. interface/entries.hpp defines ids and the kinds of entry.
 #pragma once
 
 #include "ulmc/models/sparse/slots.hpp"
@@ -8,7 +11,7 @@
 
 namespace ulmc {
 
-// One of a row's entries, or the product of a candidate's entry and its context's.
+// Identifies a feature: the id of an entry and, for a product, the id of the context's entry.
 struct Name {
   std::int64_t id, context = -1;
 
@@ -35,14 +38,16 @@ class SparseFeatures {
     if (kind_of(name.id) != kNumber) slots_.prefetch(name.key());
   }
 
-  // -1 for a new feature. Past the limit, a new one shares the slot of an old one.
+  // The feature's slot, or -1 if it is new. Once the table is full, a new feature is hashed to the
+  // slot of an old one.
   Index find(Name name) const {
-    // A vector's numbers were added in the order in which they are looked up.
-    const bool in_turn =
+    // A vector's numbers are looked up in the order in which they were added, so try the next slot.
+    const bool is_next =
         kind_of(name.id) == kNumber && next_ < size() && features_[next_].name == name;
-    const Index slot = in_turn ? next_ : slots_.find(name.key());
+    const Index slot = is_next ? next_ : slots_.find(name.key());
     next_ = slot + 1;
-    return slot < 0 && size() == kMost ? static_cast<Index>(name.key() % kMost) : slot;
+    return slot < 0 && size() == kMostFeatures ? static_cast<Index>(name.key() % kMostFeatures)
+                                               : slot;
   }
 
   Index add(Name name) {
@@ -56,16 +61,17 @@ class SparseFeatures {
     return slots_.add(name.key());
   }
 
-  // Adds a feature with its scale, and its field's counts.
+  // Copies a feature from another table, with its statistics and those of its field.
   Index add_from(const SparseFeatures& others, Index other) {
     const Index slot = add(others.name(other));
-    const Index own_field = field(slot);
+    const Index new_field = field(slot);
     features_[slot] = others.features_[other];
-    features_[slot].field = own_field;
-    fields_[own_field] = others.fields_[others.field(other)];
+    features_[slot].field = new_field;
+    fields_[new_field] = others.fields_[others.field(other)];
     return slot;
   }
 
+  // Updates the statistics by which a row's features are scaled. Levels need none.
   void observe(Entries row) {
     for_each_field(row, [&](Entries part, EntryKind kind) {
       if (kind == kLevel) return;
@@ -75,14 +81,19 @@ class SparseFeatures {
         Feature& feature = features_[add({part.ids[k]})];
         field = feature.field;
         if (kind == kValue && part.values[k] == 0) continue;
-        kind == kToken ? void(++feature.count) : feature.observe(part.values[k], kind == kNumber);
+        if (kind == kToken) {
+          ++feature.count;
+        } else {
+          feature.observe(part.values[k], /*centred=*/kind == kNumber);
+        }
         ++fields_[field].entries;
       }
       ++fields_[field].rows;
     });
   }
 
-  // Appends the row's terms, each about 1 in size unless its field has many.
+  // Appends the row's scaled terms. Each has a magnitude of about 1, or less in a field of many
+  // entries.
   void scale(Entries row, std::vector<Term>& out) const {
     for_each_field(row, [&](Entries part, EntryKind kind) {
       const std::size_t first = out.size();
@@ -96,17 +107,19 @@ class SparseFeatures {
     });
   }
 
-  // A term is (x - first) * second, for the value x that was passed.
+  // Returns (centre, factor), such that the term for a value x is (x - centre) × factor.
   std::pair<double, double> scaling(Index slot) const {
     const Feature& feature = features_[slot];
-    if (feature.name.context >= 0 || feature.sizes == 0) return {0, 1};
-    return {feature.centre, share_in(feature.field) * feature.sizes / feature.squares};
+    if (feature.name.context >= 0 || feature.absolutes == 0) return {0, 1};
+    return {feature.centre, damping_of(feature.field) * feature.absolutes / feature.squares};
   }
 
   void serialize(const Snapshot& snapshot) {
+    // A feature is saved as six numbers. A double holds its two ids exactly, up to 2^53.
     std::vector<double> flat;
-    for (const auto& [name, field, count, centre, sizes, squares] : features_)
-      flat.insert(flat.end(), {1.0 * name.id, 1.0 * name.context, count, centre, sizes, squares});
+    for (const auto& [name, field, count, centre, absolutes, squares] : features_)
+      flat.insert(flat.end(),
+                  {1.0 * name.id, 1.0 * name.context, count, centre, absolutes, squares});
     snapshot("features", flat);
     snapshot.require(flat.size() % 6 == 0 && within(flat, 1e300), "features");
     for (std::size_t i = 0; snapshot.reading() && i < flat.size(); i += 6) {
@@ -121,54 +134,60 @@ class SparseFeatures {
   }
 
  private:
-  static constexpr Index kMost = 1 << 22;
-  static constexpr double kFarthest = 20;  // scales; a wild value counts as one this far out
+  static constexpr Index kMostFeatures = 1 << 22;
+  static constexpr double kFarthest = 20;  // values are clipped at this many scales from the centre
 
   struct Feature {
     Name name;
     Index field;
-    double count = 0, centre = 0, sizes = 0, squares = 0;  // the last two sum over deviations
+    double count = 0, centre = 0;
+    double absolutes = 0, squares = 0;  // the sums of |deviation| and of deviation²
 
-    // squares / sizes is 1.25 sd for a normal column, and the gap for a rare second value.
+    // The scale is squares / absolutes. That is 1.25 sd for a normal column, and the distance
+    // between the two values of a column whose second value is rare.
     double standardise(double value) const {
-      return sizes > 0 ? std::clamp((value - centre) * sizes / squares, -kFarthest, kFarthest) : 0;
+      return absolutes > 0
+                 ? std::clamp((value - centre) * absolutes / squares, -kFarthest, kFarthest)
+                 : 0;
     }
 
     void observe(double value, bool centred) {
       if (++count == 1 && centred) centre = value;
-      double gap = value - centre;
-      if (count > 8 && std::abs(gap) * sizes > kFarthest * squares) {
-        gap = std::copysign(kFarthest * squares / sizes, gap);
+      double deviation = value - centre;
+      // Once a few values have set the scale, clip outliers.
+      if (count > 8 && std::abs(deviation) * absolutes > kFarthest * squares) {
+        deviation = std::copysign(kFarthest * squares / absolutes, deviation);
       }
-      if (centred) centre += gap / count;
-      if (std::abs(gap) <= 1 / kLargest) return;
-      sizes += std::abs(gap);
-      squares += square(gap);
+      if (centred) centre += deviation / count;
+      if (std::abs(deviation) <= 1 / kLargest) return;
+      absolutes += std::abs(deviation);
+      squares += square(deviation);
     }
   };
 
   struct Field {
-    Name first;
+    Name first;  // its first feature
     double rows = 0, entries = 0;
   };
 
-  static double shared_among(double entries) {
+  // The factor that keeps a field of many entries from outweighing `kFieldEntries` single features.
+  static double damping(double entries) {
     return std::sqrt(defaults::kFieldEntries / std::max(entries, defaults::kFieldEntries));
   }
-  double share_in(Index field) const {
-    return field < 0 ? 1
-                     : shared_among(fields_[field].entries / std::max(fields_[field].rows, 1.0));
+  double damping_of(Index field) const {
+    return field < 0 ? 1 : damping(fields_[field].entries / std::max(fields_[field].rows, 1.0));
   }
 
   void scale_numbers(std::span<Term> terms, EntryKind kind) const {
-    const double share = share_in(find_field({terms[0].id}));
+    const double field_damping = damping_of(find_field({terms[0].id}));
     for (auto& [id, value, slot] : terms) {
-      const double unknown = kind == kValue && value != 0;
-      value = share * (slot >= 0 ? features_[slot].standardise(value) : unknown);
+      const double value_if_new = kind == kValue && value != 0;
+      value = field_damping * (slot >= 0 ? features_[slot].standardise(value) : value_if_new);
     }
   }
 
-  // By tf-idf: a token counts for less the more rows have it, and a long text as much as a short.
+  // Scales a bag of tokens by √count × inverse document frequency, and then normalises the terms to
+  // a mean square of 1, before damping.
   void scale_bag(std::span<Term> bag) const {
     const Index field = find_field({bag[0].id});
     const float rows = field < 0 ? 0 : fields_[field].rows;
@@ -176,12 +195,13 @@ class SparseFeatures {
       __builtin_prefetch(features_.data() + std::max<Index>(term.slot, 0));
     double squares = 0;
     for (auto& [id, value, slot] : bag) {
-      const float having = std::min<float>(rows + 1, slot < 0 ? 1 : 1 + features_[slot].count);
-      const float rarity = 0.5f + std::log((rows + 1) / having);
-      value = rarity * std::sqrt(value);
+      const float rows_with_token =
+          std::min<float>(rows + 1, slot < 0 ? 1 : 1 + features_[slot].count);
+      const float idf = 0.5f + std::log((rows + 1) / rows_with_token);
+      value = idf * std::sqrt(value);
       squares += square(value);
     }
-    const double factor = shared_among(bag.size()) * std::sqrt(bag.size() / squares);
+    const double factor = damping(bag.size()) * std::sqrt(bag.size() / squares);
     for (Term& term : bag) term.value *= factor;
   }
 
@@ -195,7 +215,7 @@ class SparseFeatures {
   Slots slots_, field_slots_;
   std::vector<Feature> features_;
   std::vector<Field> fields_;
-  mutable Index next_ = 0;
+  mutable Index next_ = 0;  // the slot after the last one found
 };
 
 }  // namespace ulmc

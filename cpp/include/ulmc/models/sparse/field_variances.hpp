@@ -1,8 +1,10 @@
-// The prior variances of each field's coefficients: of the arms' own parts and of the shared ones.
+// The prior variances of each field's coefficients. Arm k's coefficient is β + γ_k, where `shared`
+// is the variance of β and `own` is that of γ_k.
 //
-// The evidence cannot learn them, as it does for dense features: a diagonal posterior counts
-// correlated words as if each were known, and finds a twentieth of the best variance. So their
-// logarithms take a Newton step on the loss of each row, before that row is learned.
+// Dense features learn their variances from the marginal likelihood. That fails here: a diagonal
+// posterior treats correlated words as if each were known, and finds a twentieth of the best
+// variance. So each log variance takes an online Newton step on a row's loss, before that row is
+// learned.
 #pragma once
 
 #include "ulmc/models/sparse/features.hpp"
@@ -15,65 +17,70 @@ struct Variances {
 
 class FieldVariances {
  public:
-  // In squared units. Fields that overlap, as an id does with what describes it, start narrow.
-  // Otherwise the first rows' luck is shared out among them, and a diagonal never takes it back.
-  static Variances first(Name name) {
+  // A field's starting variances, in squared units of η. Fields that overlap, as an id does with
+  // the features that describe it, start narrow. Otherwise they all fit the first rows' noise, and
+  // a diagonal posterior never undoes that.
+  static Variances initial(Name name) {
     const bool overlaps = name.context >= 0 || kind_of(name.id) == kLevel;
     const double narrow = square(defaults::kMedianSd);
     return {overlaps ? narrow : defaults::kWordVariance, narrow};
   }
 
-  Index size() const { return std::ssize(parts_) / 2; }
+  Index size() const { return std::ssize(variances_) / 2; }
   void add(Name name) {
-    parts_.push_back({first(name).own});
-    parts_.push_back({first(name).shared});
+    variances_.push_back({initial(name).own});
+    variances_.push_back({initial(name).shared});
   }
 
   void add_from(const FieldVariances& others, Index field) {
-    parts_.push_back(others.parts_[2 * field]);
-    parts_.push_back(others.parts_[2 * field + 1]);
+    variances_.push_back(others.variances_[2 * field]);
+    variances_.push_back(others.variances_[2 * field + 1]);
   }
 
   Variances operator[](Index field) const {
-    return {parts_[2 * field].variance, parts_[2 * field + 1].variance};
+    return {variances_[2 * field].variance, variances_[2 * field + 1].variance};
   }
 
-  // Adds to the derivatives of the new row's η in the logarithms of a field's variances.
+  // Adds to the derivatives of the new row's η with respect to a field's two log variances.
   void add_derivatives(Index field, Variances derivatives) {
     if (touched_.empty() || touched_.back() != field) touched_.push_back(field);
-    parts_[2 * field].derivative += derivatives.own;
-    parts_[2 * field + 1].derivative += derivatives.shared;
+    variances_[2 * field].derivative += derivatives.own;
+    variances_[2 * field + 1].derivative += derivatives.shared;
   }
 
   // `slope` and `curvature` are those of that row's loss, in η.
   void step(double slope, double curvature) {
     for (const Index field : touched_) {
-      parts_[2 * field].step(slope, curvature);
-      parts_[2 * field + 1].step(slope, curvature);
+      variances_[2 * field].step(slope, curvature);
+      variances_[2 * field + 1].step(slope, curvature);
     }
     touched_.clear();
   }
 
   void serialize(const Snapshot& snapshot) {
-    for (std::size_t i = 0; i < parts_.size(); ++i) {
-      const Snapshot part = snapshot.at(i / 2).at(i % 2 == 0 ? "own" : "shared");
-      part("variance", parts_[i].variance);
-      part("information", parts_[i].information);
-      part.require(parts_[i].variance >= 0, "variance");
+    for (std::size_t i = 0; i < variances_.size(); ++i) {
+      const Snapshot saved = snapshot.at(i / 2).at(i % 2 == 0 ? "own" : "shared");
+      saved("variance", variances_[i].variance);
+      saved("information", variances_[i].fisher_information);
+      saved.require(variances_[i].variance >= 0, "variance");
     }
   }
 
  private:
-  // Bounds that keep a variance able to move, safe from one row, and within a hundredfold of 1.
-  static constexpr double kMostInformation = 1000, kLargestStep = 0.1, kRange = 100;
+  static constexpr double kMostInformation = 1000;  // keeps a variance able to move
+  static constexpr double kLargestStep = 0.1;       // the relative change that one row can make
+  static constexpr double kRange = 100;             // a variance stays within this factor of 1
 
-  struct Part {
+  struct LearnedVariance {
     void step(double slope, double curvature) {
       if (derivative == 0) return;
       const double gradient = slope * derivative;
-      information += std::max(curvature * square(derivative), square(gradient) / 16);
-      if (!(information < kMostInformation)) information = kMostInformation;
-      const double change = -gradient / (1 + information / defaults::kFieldRate);
+      // The Gauss-Newton curvature, with a floor for surprising rows where the loss is nearly
+      // linear.
+      fisher_information += std::max(curvature * square(derivative), square(gradient) / 16);
+      // This comparison and the next are written so that NaN cannot reach the variance.
+      if (!(fisher_information < kMostInformation)) fisher_information = kMostInformation;
+      const double change = -gradient / (1 + fisher_information / defaults::kFieldRate);
       if (std::abs(change) > 0) {
         variance *= 1 + std::clamp(change, -kLargestStep, kLargestStep);
         variance = std::clamp(variance, 1 / kRange, kRange);
@@ -81,11 +88,11 @@ class FieldVariances {
       derivative = 0;
     }
 
-    double variance, information = 0, derivative = 0;
+    double variance, fisher_information = 0, derivative = 0;
   };
 
-  std::vector<Part> parts_;
-  std::vector<Index> touched_;
+  std::vector<LearnedVariance> variances_;  // each field's own variance, then its shared one
+  std::vector<Index> touched_;              // the fields of the new row
 };
 
 }  // namespace ulmc

@@ -1,6 +1,6 @@
-// One arm's dense and sparse coefficients together, as a chain sees them: whitened by their
-// Gaussian parts, and coupled by the stored rows. Rows that are no longer stored count by their
-// sites.
+// The joint posterior of one arm's dense and sparse coefficients, as a chain sees it. Each kind is
+// whitened by its Gaussian part, and the stored rows' exact loss couples them. Rows that are no
+// longer stored count only by their sites.
 #pragma once
 
 #include "ulmc/models/glm/coordinates.hpp"
@@ -14,74 +14,80 @@ class JointPosterior {
   JointPosterior(GlmPosterior dense, const Coordinates& coordinates, const SparseWeights& weights,
                  const SparseRows& rows, Index arm)
       : dense_(dense),
-        origin_(coordinates.reward_origin()),
-        width_(dense.part.dimension()),
+        reward_origin_(coordinates.reward_origin()),
+        dense_dimension_(dense.part.dimension()),
         noise_(weights.arms()[arm].noise),
-        work_(width_),
-        theta_(width_),
-        gradient_(width_),
-        part_(width_) {
-    std::vector<Cell> rest;
+        work_(dense_dimension_),
+        theta_(dense_dimension_),
+        gradient_(dense_dimension_),
+        whitened_(dense_dimension_) {
+    std::vector<Cell> unstored;
     for (Index slot = 0; slot < weights.features.size(); ++slot) {
       const Variances variances = weights.variances(weights.features.field(slot));
       background_.push_back(weights.prior(slot, variances, arm));
-      rest.push_back(weights.cell(slot, arm));
-      const Normal found = weights.posterior(background_.back(), rest.back(), arm);
-      frame_.push_back({found.mean, std::sqrt(found.variance)});
+      unstored.push_back(weights.cell(slot, arm));
+      const Normal marginal = weights.posterior(background_.back(), unstored.back(), arm);
+      axes_.push_back({marginal.mean, std::sqrt(marginal.variance)});
     }
     for (const SparseRow& row : rows) {
       if (row.arm != arm) continue;
-      coordinates.encode(row.dense, rows_.emplace_back(&row, Vector(width_)).second);
-      for (const auto& [slot, field, value, precision, pull] : row.entries) {
-        rest[slot].precision -= precision;
-        rest[slot].pull -= pull;
+      Vector& z = rows_.emplace_back(&row, Vector(dense_dimension_)).second;
+      coordinates.encode(row.dense, z);
+      for (const auto& [slot, field, value, precision, information] : row.entries) {
+        unstored[slot].precision -= precision;
+        unstored[slot].information -= information;
       }
     }
-    for (Index slot = 0; slot < std::ssize(rest); ++slot)
-      background_[slot] = weights.posterior(background_[slot], rest[slot], arm);
-    sparse.resize(rest.size());
+    for (Index slot = 0; slot < std::ssize(unstored); ++slot)
+      background_[slot] = weights.posterior(background_[slot], unstored[slot], arm);
+    sparse.resize(unstored.size());
   }
 
-  Index dimension() const { return width_ + std::ssize(frame_); }
+  Index dimension() const { return dense_dimension_ + std::ssize(axes_); }
 
   // Sets `sparse`, and returns the dense coefficients.
   Vector& unwhiten(const Vector& y) {
-    dense_.part.unwhiten(part_ = y.head(width_), 1, theta_);
-    for (Index j = 0; j < std::ssize(frame_); ++j)
-      sparse[j] = frame_[j].centre + frame_[j].sd * y[width_ + j];
+    whitened_ = y.head(dense_dimension_);
+    dense_.part.unwhiten(whitened_, 1, theta_);
+    for (Index j = 0; j < std::ssize(axes_); ++j)
+      sparse[j] = axes_[j].centre + axes_[j].sd * y[dense_dimension_ + j];
     return theta_;
   }
 
+  // ∇U in the whitened coordinates y, which are the dense ones and then the sparse ones.
   void gradient(const Vector& y, Random& random, Vector& out) {
     Heartbeat::report(20.0 * y.size());
     unwhiten(y);
     dense_.remainder(theta_, kAllRows, work_, random, gradient_);
-    double* slopes = out.data() + width_;
+    double* slopes = out.data() + dense_dimension_;
     for (std::size_t j = 0; j < sparse.size(); ++j)
       slopes[j] = (sparse[j] - background_[j].mean) / background_[j].variance;
     for (Index first = 0; first < std::ssize(rows_); first += kRun)
-      couple(std::span(rows_).subspan(first, std::min(kRun, std::ssize(rows_) - first)), slopes);
-    dense_.part.pull_back(gradient_, 1, part_);
-    out.head(width_) = part_ + y.head(width_);
-    for (std::size_t j = 0; j < sparse.size(); ++j) slopes[j] *= frame_[j].sd;
+      add_rows(std::span(rows_).subspan(first, std::min(kRun, std::ssize(rows_) - first)), slopes);
+    dense_.part.pull_back(gradient_, 1, whitened_);
+    out.head(dense_dimension_) = whitened_ + y.head(dense_dimension_);
+    for (std::size_t j = 0; j < sparse.size(); ++j) slopes[j] *= axes_[j].sd;
   }
 
   std::vector<double> sparse;
 
  private:
   static constexpr Index kRun = 128;
-  using Row = std::pair<const SparseRow*, Vector>;
+  using Row = std::pair<const SparseRow*, Vector>;  // with its encoded dense features
+  // How one sparse coefficient is whitened.
   struct Axis {
     double centre, sd;
   };
 
-  // The dense part holds each row at a fixed offset. That term gives way to the row's true loss.
-  void couple(std::span<const Row> rows, double* slopes) {
+  // Adds the gradient of the rows' exact loss. The dense posterior already has each row, at a fixed
+  // offset and a fraction of its weight, so that term is subtracted. The first `size` entries of
+  // each array are for the exact loss, and the next `size` for that term.
+  void add_rows(std::span<const Row> rows, double* slopes) {
     const Index size = std::ssize(rows);
     double eta[2 * kRun], reward[2 * kRun], slope[2 * kRun];
     for (Index i = 0; i < size; ++i) {
       const auto& [row, z] = rows[i];
-      double total = origin_ + dot(z, theta_);
+      double total = reward_origin_ + dot(z, theta_);
       eta[size + i] = total + row->offset;
       reward[i] = reward[size + i] = row->reward;
       total += row->drift;
@@ -94,20 +100,20 @@ class JointPosterior {
       const auto& [row, z] = rows[i];
       const double weight = row->weight / noise_;
       for (const auto& entry : row->entries) slopes[entry.slot] += weight * slope[i] * entry.value;
-      add_scaled(gradient_.data(), weight * (slope[i] - row->share * slope[size + i]), z.data(),
-                 width_);
+      add_scaled(gradient_.data(), weight * (slope[i] - row->dense_fraction * slope[size + i]),
+                 z.data(), dense_dimension_);
     }
   }
 
   GlmPosterior dense_;
-  double origin_;  // from which the dense part's η is measured
-  Index width_;
+  double reward_origin_;  // from which the dense part's η is measured
+  Index dense_dimension_;
   double noise_;
-  std::vector<Axis> frame_;
-  std::vector<Normal> background_;  // the prior, times the sites of the rows that are gone
+  std::vector<Axis> axes_;
+  std::vector<Normal> background_;  // the prior, times the sites of the rows no longer stored
   std::vector<Row> rows_;
   Workspace work_;
-  Vector theta_, gradient_, part_;
+  Vector theta_, gradient_, whitened_;
 };
 
 }  // namespace ulmc

@@ -1,5 +1,6 @@
-// The latest rows that had sparse entries, and expectation propagation over them. A visit replaces
-// a row's sites in the light of all the others, which mends what one pass misses of correlations.
+// The latest rows that had sparse entries, and expectation propagation (EP) over them. A visit to a
+// row recomputes its sites given all the other rows. That corrects for correlations which a single
+// pass misses.
 #pragma once
 
 #include <deque>
@@ -12,25 +13,28 @@ namespace ulmc {
 struct SparseRow {
   struct Entry {
     std::int32_t slot, field;
-    double value, precision = 0, pull = 0;  // the last two are its share of its cell
+    double value;
+    double precision = 0, information = 0;  // its site, which its cell includes
   };
 
   Index arm;
   double reward, weight;
-  double drift;  // in its η
-  double offset,
-      share = 1;  // how the dense part learned it: η's offset, and the share of the weight
-  std::vector<double> dense;
+  double drift;  // the drift's part of its η
+  // The dense part learned the row with this offset of η, and at this fraction of its weight.
+  double offset;
+  double dense_fraction = 1;
+  std::vector<double> dense;  // its dense features
   std::vector<Entry> entries = {};
 
+  // Roughly its memory, counted in entries.
   Index size() const { return 4 + std::ssize(entries) + std::ssize(dense) / 4; }
 
-  // `level` is the rest of η.
-  void visit(SparseWeights& weights, const Likelihood& likelihood, double level) {
+  // One EP update of the row's sites. `other_terms` is the dense and drifting parts of its η.
+  void visit(SparseWeights& weights, const Likelihood& likelihood, double other_terms) {
     struct Coefficient {
       Cells* cells;
-      Cell others;
-      Normal without;  // given all the other rows
+      Cell others;    // the other arms' sums (`SparseWeights::others`)
+      Normal cavity;  // the posterior without this row
     };
     static thread_local std::vector<Coefficient> scratch;
     if (scratch.size() < entries.size()) scratch.resize(entries.size());
@@ -39,33 +43,38 @@ struct SparseRow {
     for (const Entry& entry : entries) weights.prefetch(entry.slot);
     for (Index k = 0; const Entry& entry : entries) {
       Coefficient& coefficient = coefficients[k++];
-      coefficient.cells = &weights.open(entry.slot, arm);
+      coefficient.cells = &weights.find_or_add_cells(entry.slot, arm);
       coefficient.others = weights.others(entry.slot, weights.variances(entry.field), arm);
     }
-    Normal eta{level, 0};
+    // The cavity distribution of η.
+    Normal eta{other_terms, 0};
     for (Index k = 0; const Entry& entry : entries) {
-      auto& [cells, others, without] = coefficients[k++];
+      auto& [cells, others, cavity] = coefficients[k++];
       const Normal prior = weights.prior(others, weights.variances(entry.field), arm);
-      const Cell rest{cells->precision[lane] - entry.precision, cells->pull[lane] - entry.pull};
-      without = weights.posterior(prior, rest, arm);
-      eta.mean += entry.value * without.mean;
-      eta.variance += square(entry.value) * without.variance;
+      const Cell other_rows{cells->precision[lane] - entry.precision,
+                            cells->information[lane] - entry.information};
+      cavity = weights.posterior(prior, other_rows, arm);
+      eta.mean += entry.value * cavity.mean;
+      eta.variance += square(entry.value) * cavity.variance;
     }
-    const auto [given, raw, divisor, noise] = weights.arms()[arm];
+    const auto [given, unscaled, divisor, noise] = weights.arms()[arm];
     const Site site = new_site(likelihood, eta.mean, eta.variance, reward, weight / noise);
-    const double stiffness = weight * site.curvature / noise;
-    if (!(std::abs(weight * site.slope(eta.mean)) < 1e200 && stiffness * eta.variance < 1e200))
-      return;
+    const double row_precision = weight * site.curvature / noise;
+    // A row that would overflow, or that gives NaN, keeps its old sites.
+    const bool is_safe =
+        std::abs(weight * site.slope(eta.mean)) < 1e200 && row_precision * eta.variance < 1e200;
+    if (!is_safe) return;
+    // A coefficient's new site is the row's site in η, with the other coefficients integrated out.
     const double scaled_weight = weight * divisor / noise;
     for (Index k = 0; Entry& entry : entries) {
-      const auto& [cells, others, without] = coefficients[k++];
+      const auto& [cells, others, cavity] = coefficients[k++];
       const double z = entry.value;
-      const double rest = std::max(0.0, eta.variance - z * z * without.variance);
-      const double scale = scaled_weight * z / (1 + stiffness * rest);
+      const double other_variance = std::max(0.0, eta.variance - z * z * cavity.variance);
+      const double scale = scaled_weight * z / (1 + row_precision * other_variance);
       const double precision = scale * z * site.curvature;
-      const double pull = -scale * site.slope(eta.mean - z * (without.mean - given.mean));
+      const double information = -scale * site.slope(eta.mean - z * (cavity.mean - given.mean));
       cells->precision[lane] += precision - std::exchange(entry.precision, precision);
-      cells->pull[lane] += pull - std::exchange(entry.pull, pull);
+      cells->information[lane] += information - std::exchange(entry.information, information);
     }
   }
 };
@@ -77,7 +86,7 @@ class SparseRows {
   auto begin() const { return rows_.begin(); }
   auto end() const { return rows_.end(); }
 
-  // A row that is dropped leaves its sites in the cells.
+  // Adds a row, and drops the oldest ones to make room. Their sites stay in the cells.
   SparseRow& add(SparseRow row, double most_rows, double most_entries) {
     while (size() > 0 && (size() >= most_rows || entries_ + row.size() > most_entries)) {
       entries_ -= rows_.front().size();
@@ -106,40 +115,45 @@ class SparseRows {
       row.weight *= factor;
       for (auto& entry : row.entries) {
         entry.precision *= factor;
-        entry.pull *= factor;
+        entry.information *= factor;
       }
     }
   }
 
   void remove_arm(Index arm) {
     drop_if([&](const SparseRow& row) { return row.arm == arm; });
-    for (SparseRow& row : rows_) row.arm -= row.arm > arm;
+    for (SparseRow& row : rows_) {
+      if (row.arm > arm) --row.arm;
+    }
   }
 
+  // A row is saved as a header, its `width` dense features, and then its entries.
   void serialize(const Snapshot& snapshot, const SparseWeights& weights, Index width) {
+    constexpr Index kHeader = 6;  // arm, reward, weight, offset, dense fraction, number of entries
+    constexpr Index kEntry = 4;   // slot, value, precision, information
     std::vector<double> flat, drifts;
     for (const SparseRow& row : rows_) {
       drifts.push_back(row.drift);
-      flat.insert(flat.end(), {1.0 * row.arm, row.reward, row.weight, row.offset, row.share,
-                               1.0 * row.entries.size()});
+      flat.insert(flat.end(), {1.0 * row.arm, row.reward, row.weight, row.offset,
+                               row.dense_fraction, 1.0 * row.entries.size()});
       flat.insert(flat.end(), row.dense.begin(), row.dense.end());
-      for (const auto& [slot, field, value, precision, pull] : row.entries)
-        flat.insert(flat.end(), {1.0 * slot, value, precision, pull});
+      for (const auto& [slot, field, value, precision, information] : row.entries)
+        flat.insert(flat.end(), {1.0 * slot, value, precision, information});
     }
     snapshot("rows", flat);
     snapshot.unless_zero("drifts", drifts);
     for (Values rest = flat; snapshot.reading() && !rest.empty();) {
-      snapshot.require(std::ssize(rest) >= 6 + width, "rows");
-      SparseRow row{snapshot.below(rest[0], std::ssize(weights.arms()), "rows"),
-                    rest[1],
-                    rest[2],
-                    size() < std::ssize(drifts) ? drifts[size()] : 0,
-                    rest[3],
-                    rest[4],
-                    {rest.begin() + 6, rest.begin() + 6 + width},
-                    {}};
-      Index count = snapshot.below(rest[5], (std::ssize(rest) - 6 - width) / 4 + 1, "rows");
-      for (rest = rest.subspan(6 + width); count-- > 0; rest = rest.subspan(4)) {
+      snapshot.require(std::ssize(rest) >= kHeader + width, "rows");
+      SparseRow row{.arm = snapshot.below(rest[0], std::ssize(weights.arms()), "rows"),
+                    .reward = rest[1],
+                    .weight = rest[2],
+                    .drift = size() < std::ssize(drifts) ? drifts[size()] : 0,
+                    .offset = rest[3],
+                    .dense_fraction = rest[4],
+                    .dense = {rest.begin() + kHeader, rest.begin() + kHeader + width}};
+      Index count =
+          snapshot.below(rest[5], (std::ssize(rest) - kHeader - width) / kEntry + 1, "rows");
+      for (rest = rest.subspan(kHeader + width); count-- > 0; rest = rest.subspan(kEntry)) {
         const int slot = snapshot.below(rest[0], weights.features.size(), "rows");
         row.entries.push_back({slot, int(weights.features.field(slot)), rest[1], rest[2], rest[3]});
       }
@@ -154,7 +168,7 @@ class SparseRows {
   }
 
   std::deque<SparseRow> rows_;
-  Index entries_ = 0;
+  Index entries_ = 0;  // the sum of the rows' `size`
 };
 
 }  // namespace ulmc

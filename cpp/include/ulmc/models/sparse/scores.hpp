@@ -7,23 +7,24 @@
 
 namespace ulmc {
 
-// Its members are scratch space.
+// It has no state: its members are scratch space.
 class SparseScores {
  public:
-  // One row, for each of the arms. The arms whose features are raw read it in another way.
+  // Scores one row for each arm. It is read once for the scaled arms, and once for the unscaled.
   void add_for_arms(const SparseWeights& weights, const Candidates& candidates, Detail detail,
                     Terms& terms, Scores& scores) {
-    for (const bool raw : {false, true}) {
-      if (std::ranges::count(weights.arms(), raw, &SparseWeights::Arm::raw) == 0) continue;
-      terms.read(weights.features, {}, candidates.question.sparse[0], raw);
-      const Totals common = sum_terms(weights, terms.own);
+    for (const bool unscaled : {false, true}) {
+      if (std::ranges::count(weights.arms(), unscaled, &SparseWeights::Arm::unscaled) == 0)
+        continue;
+      terms.read(weights.features, {}, candidates.question.sparse[0], unscaled);
+      const Totals totals = sum_terms(weights, terms.candidate);
       for (Index i = 0; i < candidates.size; ++i) {
         const SparseWeights::Arm& arm = weights.arms()[candidates.arm(i)];
-        if (arm.raw != raw) continue;
-        const Part prior = arm.is_learned() ? common.learned
-                                            : Part{arm.given.mean * common.values,
-                                                   arm.given.variance * common.squares, 0};
-        const Part change = changes_[candidates.arm(i) / kLanes][candidates.arm(i) % kLanes];
+        if (arm.unscaled != unscaled) continue;
+        const Moments prior = arm.is_learned() ? totals.learned
+                                               : Moments{arm.given.mean * totals.values,
+                                                         arm.given.variance * totals.squares, 0};
+        const Moments change = changes_[candidates.arm(i) / kLanes][candidates.arm(i) % kLanes];
         scores[i].centre += prior.mean + change.mean;
         scores[i].own_variance += std::max(0.0, prior.own + change.own);
         if (detail < Detail::kPosterior) continue;
@@ -31,42 +32,44 @@ class SparseScores {
         scores.loadings.push_back({i, scores.factors, std::sqrt(shared)});
       }
     }
-    scores.factors += detail == Detail::kPosterior;
+    if (detail == Detail::kPosterior) ++scores.factors;
   }
 
-  // Many rows, for the one arm. Given the context, a feature and its products are one coefficient,
-  // and each such coefficient is a factor.
+  // Scores many rows for a shared policy's one arm. Given the context, a candidate feature's main
+  // effect and its products add up to one coefficient. Each such coefficient is a factor of the
+  // scores, since several candidates can have the feature.
   void add_for_rows(const SparseWeights& weights, const Candidates& candidates, Detail detail,
                     Terms& terms, Scores& scores) {
     const Question& question = candidates.question;
-    const bool raw = weights.arms()[0].raw;
-    terms.read_context(weights.features, candidates.features(0), question.context, raw);
+    const bool unscaled = weights.arms()[0].unscaled;
+    terms.read_context(weights.features, candidates.features(0), question.context, unscaled);
     const auto add = [&](Name name, double z, Normal& sum) {
       const Normal found = weights.posterior(name, 0);
       sum.mean += z * found.mean;
       sum.variance += z * z * found.variance;
     };
-    Normal context;  // its own effect, which every score has once
+    Normal context;  // its main effect, which is the same in every score
     for (const auto [id, z, slot] : terms.context) {
       if (!Terms::is_dense(id)) add({id}, z, context);
     }
-    const Index first = scores.factors + 1;
-    Slots distinct;
+    const Index context_factor = scores.factors;
+    const Index first = context_factor + 1;
+    Slots factor_of_id;
     coefficients_.clear();
     for (Index i = 0; i < candidates.size; ++i) {
-      terms.read(weights.features, candidates.features(i), question.sparse[i], raw);
+      terms.read(weights.features, candidates.features(i), question.sparse[i], unscaled);
       scores[i].centre += context.mean;
       if (detail == Detail::kPosterior) {
-        scores.loadings.push_back({i, first - 1, std::sqrt(context.variance)});
+        scores.loadings.push_back({i, context_factor, std::sqrt(context.variance)});
       }
-      for (const auto [id, z, slot] : terms.own) {
-        const Index index = distinct.add(mix(id, 0));
+      for (const auto [id, z, slot] : terms.candidate) {
+        const Index index = factor_of_id.add(mix(id, 0));
         if (index == std::ssize(coefficients_)) {
           Heartbeat::report(50.0 * terms.context.size());
           Normal sum;
           if (!Terms::is_dense(id)) add({id}, 1, sum);
           for (const Term& other : terms.context) {
-            add({id, other.id}, terms.reach * other.value, sum);
+            add({id, other.id}, terms.product_factor * other.value, sum);
           }
           coefficients_.push_back({sum.mean, std::sqrt(sum.variance)});
         }
@@ -80,21 +83,22 @@ class SparseScores {
   }
 
  private:
-  // A mean, and the variances that are owed to the arm's own slopes and to the shared ones.
-  struct Part {
+  // The mean of the sparse sum, and its variances from the arm's γ (`own`) and from β (`shared`).
+  struct Moments {
     double mean = 0, own = 0, shared = 0;
   };
-  struct Parts {
-    Part operator[](Index lane) const { return {mean[lane], own[lane], shared[lane]}; }
+  struct BlockMoments {
+    Moments operator[](Index lane) const { return {mean[lane], own[lane], shared[lane]}; }
 
     Lanes mean = Lanes::Zero(), own = Lanes::Zero(), shared = Lanes::Zero();
   };
   struct Totals {
-    Part learned;  // for an arm of the hierarchy that has no cells
-    double values = 0, squares = 0;
+    Moments learned;                 // for an arm that has a learned prior and no cells
+    double values = 0, squares = 0;  // Σ z and Σ z², for an arm whose prior the user gave
   };
 
-  // Also sets how each arm's cells change that. The work follows the cells that exist.
+  // Sums the terms as for an arm with no cells, and sets `changes_` to what each arm's cells add to
+  // that. The work is then in proportion to the cells that exist.
   Totals sum_terms(const SparseWeights& weights, std::span<const Term> terms) {
     changes_.assign((weights.arms().size() + kLanes - 1) / kLanes, {});
     for (const Term& term : terms) weights.prefetch(term.slot);
@@ -115,21 +119,23 @@ class SparseScores {
       const auto [shared, own_variance] = shared_[k++];
       for (const Cells& cells : weights.cells(slot)) {
         const SparseWeights::Block& block = weights.block(cells.block);
-        const Lanes known = cells.precision.max(0.0);
+        const Lanes precision = cells.precision.max(0.0);
         const Lanes own = block.learned * own_variance + block.given_variance;
-        const Lanes gain = own / (known * own + block.divisor);
-        const Lanes explained = known * gain;  // the share of the variance that the rows remove
+        const Lanes gain = own / (precision * own + block.divisor);
+        // The fraction of γ's variance that the rows remove.
+        const Lanes explained = precision * gain;
         const Lanes shift = block.learned * (shared.mean - block.given_mean);
-        Parts& change = changes_[cells.block];
-        change.mean += z * (cells.pull - known * shift) * gain;
+        BlockMoments& change = changes_[cells.block];
+        change.mean += z * (cells.information - precision * shift) * gain;
         change.own -= z * z * own * explained;
+        // β's variance is multiplied by (1 - explained)², a change of explained (explained - 2).
         change.shared += z * z * shared.variance * block.learned * explained * (explained - 2);
       }
     }
     return totals;
   }
 
-  std::vector<Parts> changes_;                           // by block
+  std::vector<BlockMoments> changes_;                    // by block
   std::vector<std::pair<Normal, double>> shared_;        // each term's β, and the variance of its γ
   std::vector<std::pair<double, double>> coefficients_;  // a mean and an sd
 };

@@ -1,4 +1,5 @@
-// Numbers keys 0, 1, 2, ... in the order in which they are added. Keys must be well mixed.
+// A hash table that gives each key a slot: 0, 1, 2, ... in the order in which the keys are added.
+// It probes linearly from a key's low bits, so keys must already be hashed.
 #pragma once
 
 #include "ulmc/support/vector.hpp"
@@ -12,6 +13,7 @@ class Slots {
   void prefetch(std::uint64_t key) const { __builtin_prefetch(&buckets_[key & mask()]); }
 
   Index add(std::uint64_t key) {
+    // Double the table when it is half full. Its size stays a power of two.
     if (2 * size_ >= std::ssize(buckets_)) {
       for (const Bucket& old : std::exchange(buckets_, std::vector<Bucket>(4 * size_))) {
         if (old.slot >= 0) buckets_[probe(old.key)] = old;
@@ -29,6 +31,7 @@ class Slots {
   };
 
   std::size_t mask() const { return buckets_.size() - 1; }
+  // The key's bucket, or the empty bucket where it would go.
   std::size_t probe(std::uint64_t key) const {
     std::size_t at = key & mask();
     while (buckets_[at].slot >= 0 && buckets_[at].key != key) at = (at + 1) & mask();

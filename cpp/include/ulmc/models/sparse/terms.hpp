@@ -1,5 +1,6 @@
-// From a row's entries to the terms of its predictor. A shared policy that has a context also
-// multiplies each of the candidate's features, the dense ones too, by each of the context's.
+// Turns a row's entries into the scaled terms of its η. A shared policy with a context is
+// *crossed*: it also has the product of each candidate feature, dense or sparse, and each context
+// feature.
 #pragma once
 
 #include "ulmc/models/options.hpp"
@@ -15,15 +16,17 @@ class Terms {
         context_width_(settings.number("context_features").value_or(0)) {
     const Index features = Options(settings).given_features();
     for (Index j = 0; crossed_ && j < features; ++j) {
-      const bool ours = j < context_width_;
-      dense_ids_.push_back(id_of(0, ours, kNumber, ours ? j : j - context_width_));
+      const bool of_context = j < context_width_;
+      dense_ids_.push_back(id_of(0, of_context, kNumber, of_context ? j : j - context_width_));
     }
   }
 
   bool crossed() const { return crossed_; }
-  // The dense block has these terms' own effects.
+  // Whether the id is a dense feature's. The dense part has its main effect, so only its products
+  // are sparse.
   static bool is_dense(std::int64_t id) { return column_of(id) == 0; }
 
+  // The number of the context's entries, which come first.
   static Index context_entries(Entries entries) {
     return std::ranges::partition_point(entries.ids, &is_of_context) - entries.ids.begin();
   }
@@ -33,44 +36,47 @@ class Terms {
     features.observe(entries);
   }
 
-  // Sets `own` to the terms that are not the context's. `raw` leaves them unscaled.
-  void read(const SparseFeatures& features, Values dense, Entries entries, bool raw) {
-    own.clear();
-    append(features, dense_entries(dense).part(context_width_, std::ssize(dense_ids_)), raw, own);
-    append(features, entries.part(context_entries(entries), entries.size()), raw, own);
+  // Sets `candidate` to all the row's terms but those of a shared policy's context.
+  void read(const SparseFeatures& features, Values dense, Entries entries, bool unscaled) {
+    candidate.clear();
+    append(features, dense_entries(dense).part(context_width_, std::ssize(dense_ids_)), unscaled,
+           candidate);
+    append(features, entries.part(context_entries(entries), entries.size()), unscaled, candidate);
   }
 
-  // Sets `context` to the context's terms, and `reach` to the factor of its products.
-  void read_context(const SparseFeatures& features, Values dense, Entries entries, bool raw) {
+  // Sets `context` to the context's terms, and `product_factor` to the factor of every product.
+  void read_context(const SparseFeatures& features, Values dense, Entries entries, bool unscaled) {
     context.clear();
-    append(features, dense_entries(dense).part(0, context_width_), raw, context);
-    append(features, entries.part(0, context_entries(entries)), raw, context);
+    append(features, dense_entries(dense).part(0, context_width_), unscaled, context);
+    append(features, entries.part(0, context_entries(entries)), unscaled, context);
     const double count = std::clamp<double>(context.size(), 1, defaults::kFieldEntries);
-    reach = raw ? 1 : std::sqrt(defaults::kProductShare / count);
+    product_factor = unscaled ? 1 : std::sqrt(defaults::kProductShare / count);
   }
 
   // Refuses values that are not finite, and more products than one call can afford.
-  void check(Entries entries, Index more_context) const {
+  // `separate_context` counts the context's entries that are not in `entries`.
+  void check(Entries entries, Index separate_context) const {
     check_sparse(entries);
-    const double ours = context_width_ + more_context + context_entries(entries);
-    const double products = ours * (std::ssize(dense_ids_) + more_context + entries.size() - ours);
+    const double context_count = context_width_ + separate_context + context_entries(entries);
+    const double products = context_count * (std::ssize(dense_ids_) + separate_context +
+                                             entries.size() - context_count);
     if (products > kMostProducts)
       fail("the context and the candidate have ", Index(products), " products; the limit is ",
            Index(kMostProducts));
   }
 
-  std::vector<Term> own, context;
-  double reach = 1;
+  std::vector<Term> candidate, context;
+  double product_factor = 1;
 
  private:
   static constexpr double kMostProducts = 1 << 20;
 
   Entries dense_entries(Values dense) const { return {dense_ids_, dense.first(dense_ids_.size())}; }
 
-  static void append(const SparseFeatures& features, Entries entries, bool raw,
+  static void append(const SparseFeatures& features, Entries entries, bool unscaled,
                      std::vector<Term>& out) {
     for (const std::int64_t id : entries.ids) features.prefetch({id});
-    if (!raw) return features.scale(entries, out);
+    if (!unscaled) return features.scale(entries, out);
     for (Index k = 0; k < entries.size(); ++k) {
       out.push_back({entries.ids[k], entries.values[k], features.find({entries.ids[k]})});
     }

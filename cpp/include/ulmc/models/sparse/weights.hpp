@@ -1,8 +1,9 @@
-// The Gaussian part of the sparse coefficients. Features are independent of each other. Arm k's
-// coefficient of a feature is β + γ_k, as for a dense one, and its rows' sites add up to a cell.
+// The Gaussian part of the sparse coefficients' posterior, in which features are independent. Arm
+// k's coefficient of a feature is β + γ_k, as for a dense feature. A cell is the sum of one arm's
+// sites for one feature.
 //
 // Arms come in blocks of four, which one SIMD instruction serves. A feature has cells only for the
-// blocks that have met it, so memory follows the data.
+// blocks whose rows have had it, so memory grows with the data, not with arms × features.
 #pragma once
 
 #include "ulmc/models/sparse/features.hpp"
@@ -11,31 +12,35 @@
 namespace ulmc {
 
 inline constexpr Index kLanes = 4;
-using Lanes =
-    Eigen::Array<double, kLanes, 1, Eigen::DontAlign>;  // a number for each arm of a block
+// A number for each arm of a block.
+using Lanes = Eigen::Array<double, kLanes, 1, Eigen::DontAlign>;
 
-// Sums of sites: the loss is (precision θ²/2 - pull θ) / divisor, for θ measured from the mean that
-// the user gave, or from zero.
+// A sum of sites, whose loss is (precision θ²/2 - information θ) / divisor. θ is measured from the
+// prior mean that the user gave, or from zero. The divisor is the arm's (`SparseWeights::Arm`).
 struct Cell {
-  double precision = 0, pull = 0;
+  double precision = 0, information = 0;
 };
 
+// One feature's cells for one block of arms.
 struct Cells {
   Index block;
-  Lanes precision = Lanes::Zero(), pull = Lanes::Zero();
+  Lanes precision = Lanes::Zero(), information = Lanes::Zero();
 };
 
 class SparseWeights {
  public:
   struct Arm {
+    // Whether its prior is learned, and not given by the user.
     bool is_learned() const { return given.variance == 0; }
 
-    Normal given;      // the user's prior, if its variance is not zero
-    bool raw = false;  // whether its features are left unscaled, as the user's prior expects
-    double divisor = 1, noise = 1;  // of the sites, and of a row's loss; both include forgetting
+    Normal given;           // the user's prior, if its variance is not zero
+    bool unscaled = false;  // whether its features are left unscaled, as the user's prior expects
+    // Both include the inflation of weights by which old rows are forgotten (part.hpp).
+    double divisor = 1;  // of its cells
+    double noise = 1;    // the divisor of a row's loss
   };
 
-  // What a block's arms have in their Arm. `learned` is 1 or 0.
+  // A block's `Arm`s, laid out for SIMD. `learned` is a mask of 1 or 0.
   struct Block {
     Lanes learned = Lanes::Zero(), divisor = Lanes::Ones();
     Lanes given_mean = Lanes::Zero(), given_variance = Lanes::Zero();
@@ -49,9 +54,9 @@ class SparseWeights {
   const Block& block(Index index) const { return blocks_[index]; }
 
   void add_arm(Normal given) {
-    arms_.push_back({given, given.variance > 0});
+    arms_.push_back({.given = given, .unscaled = given.variance > 0});
     blocks_.resize((arms_.size() + kLanes - 1) / kLanes);
-    set_scales(std::ssize(arms_) - 1, 1, 1);
+    set_scales(std::ssize(arms_) - 1, /*divisor=*/1, /*noise=*/1);
   }
 
   void set_scales(Index arm, double divisor, double noise) {
@@ -66,50 +71,52 @@ class SparseWeights {
 
   Index add(Name name) {
     const Index slot = features.add(name);
-    follow_features();
+    grow_to_features();
     return slot;
   }
 
-  void follow_features() {
+  // Makes room for the features and fields that are new in `features`.
+  void grow_to_features() {
     cells_.resize(features.size());
     while (fields.size() < features.fields()) fields.add(features.field_name(fields.size()));
   }
 
-  // The variances of one coefficient's own and shared parts.
+  // The prior variances of a coefficient's γ_k and β, multiplied by the squared `unit`.
   Variances variances(Index field) const { return scaled(fields[field]); }
   Variances variances(Name name, Index slot) const {
     const Index field = slot >= 0 ? features.field(slot) : features.find_field(name);
-    return scaled(field >= 0 ? fields[field] : FieldVariances::first(name));
+    return scaled(field >= 0 ? fields[field] : FieldVariances::initial(name));
   }
 
-  // β's posterior, given the sums over the arms of precision × kept and of pull × kept. An arm's
-  // own γ takes up some of what its rows say, and kept = 1 / (precision × own + divisor).
+  // β's posterior, given the arms' cells with each γ_k integrated out:
+  //
+  //   sums = Σ_k weight_k cell_k        weight_k = 1 / (precision_k × γ's variance + divisor_k)
   static Normal shared(double prior_variance, Cell sums) {
     const double variance = prior_variance / (1 + sums.precision * prior_variance);
-    return {sums.pull * variance, variance};
+    return {sums.information * variance, variance};
   }
 
-  // Those sums over all the arms but one. A loop that only gathers them runs twice as fast as one
-  // that also waits for the divisions that follow.
+  // The `sums` that `shared` takes, over all the arms but `arm`. This is a separate step because a
+  // loop that only gathers them runs twice as fast as one that also waits for the later divisions.
   [[gnu::always_inline]] Cell others(Index slot, Variances variances, Index arm) const {
     if (variances.shared == 0) return {};
-    Lanes precision = Lanes::Zero(), pull = Lanes::Zero();
+    Lanes precision = Lanes::Zero(), information = Lanes::Zero();
     for (const Cells& each : cells(slot)) {
       const Block& block = blocks_[each.block];
-      const Lanes known = each.precision.max(0.0);
-      const Lanes counted(kAllBut[each.block == arm / kLanes ? arm % kLanes : kLanes]);
-      const Lanes kept = counted * block.learned / (known * variances.own + block.divisor);
-      precision += known * kept;
-      pull += each.pull * kept;
+      const Lanes cell_precision = each.precision.max(0.0);
+      const Lanes mask(kAllBut[each.block == arm / kLanes ? arm % kLanes : kLanes]);
+      const Lanes weight = mask * block.learned / (cell_precision * variances.own + block.divisor);
+      precision += cell_precision * weight;
+      information += each.information * weight;
     }
-    return {precision.sum(), pull.sum()};
+    return {precision.sum(), information.sum()};
   }
 
-  // An arm's coefficient before its own rows, which is what the other arms say of it.
+  // The distribution of an arm's coefficient given only the other arms' rows.
   Normal prior(Cell others, Variances variances, Index arm) const {
     if (!arms_[arm].is_learned()) return arms_[arm].given;
-    const Normal common = shared(variances.shared, others);
-    return {common.mean, common.variance + variances.own};
+    const Normal beta = shared(variances.shared, others);
+    return {beta.mean, beta.variance + variances.own};
   }
 
   Normal prior(Index slot, Variances variances, Index arm) const {
@@ -118,10 +125,10 @@ class SparseWeights {
 
   Normal posterior(Normal prior, Cell cell, Index position) const {
     const Arm& arm = arms_[position];
-    const double known = std::max(cell.precision, 0.0);
-    const double share = prior.variance / (known * prior.variance + arm.divisor);
-    const double pull = cell.pull - known * (prior.mean - arm.given.mean);
-    return {prior.mean + pull * share, arm.divisor * share};
+    const double precision = std::max(cell.precision, 0.0);
+    const double scaled_variance = prior.variance / (precision * prior.variance + arm.divisor);
+    const double information = cell.information - precision * (prior.mean - arm.given.mean);
+    return {prior.mean + information * scaled_variance, arm.divisor * scaled_variance};
   }
 
   Normal posterior(Name name, Index arm) const {
@@ -135,20 +142,21 @@ class SparseWeights {
 
   void prefetch(Index slot) const {
     const char* first = reinterpret_cast<const char*>(cells(slot).data());
+    // Three cache lines.
     for (const int offset : {0, 64, 128}) __builtin_prefetch(first + offset);
   }
 
   Cell cell(Index slot, Index arm) const {
     const auto all = cells(slot);
-    const std::size_t at = place_of(all, arm / kLanes);
+    const std::size_t at = position_of(all, arm / kLanes);
     if (at == all.size() || all[at].block != arm / kLanes) return {};
-    return {all[at].precision[arm % kLanes], all[at].pull[arm % kLanes]};
+    return {all[at].precision[arm % kLanes], all[at].information[arm % kLanes]};
   }
 
   // The cells of an arm's block, which are added if they are new.
-  Cells& open(Index slot, Index arm) {
+  Cells& find_or_add_cells(Index slot, Index arm) {
     std::vector<Cells>& all = cells_[slot];
-    const std::size_t at = place_of(all, arm / kLanes);
+    const std::size_t at = position_of(all, arm / kLanes);
     if (at == all.size() || all[at].block != arm / kLanes) {
       all.insert(all.begin() + at, {arm / kLanes});
     }
@@ -159,30 +167,30 @@ class SparseWeights {
     for (auto& all : cells_) {
       for (Cells& each : all) {
         each.precision *= factor;
-        each.pull *= factor;
+        each.information *= factor;
       }
     }
   }
 
-  // For each feature, whether its rows change some arm's precision or mean by this share of the
-  // prior's precision or sd. A number always counts, since its scale has been measured.
-  std::vector<bool> are_known(double share) const {
-    std::vector<bool> known(features.size());
+  // For each feature, whether its rows change some arm's precision or mean by more than `tolerance`
+  // times the prior's precision or sd. A vector's number always counts, since its scale is learned.
+  std::vector<bool> informed_features(double tolerance) const {
+    std::vector<bool> informed(features.size());
     for (Index slot = 0; slot < features.size(); ++slot) {
       const Name name = features.name(slot);
-      known[slot] = name.context < 0 && kind_of(name.id) == kNumber;
+      informed[slot] = name.context < 0 && kind_of(name.id) == kNumber;
       const Variances field = variances(features.field(slot));
       for (const Cells& each : cells(slot)) {
         const Block& block = blocks_[each.block];
         const Lanes variance = block.learned * (field.own + field.shared) + block.given_variance;
-        const Lanes change = each.precision * variance + each.pull.abs() * variance.sqrt();
-        if ((change > share * block.divisor).any()) known[slot] = true;
+        const Lanes change = each.precision * variance + each.information.abs() * variance.sqrt();
+        if ((change > tolerance * block.divisor).any()) informed[slot] = true;
       }
     }
-    return known;
+    return informed;
   }
 
-  // Returns the new slot of each feature that stays.
+  // Drops the other features. Returns each old slot's new slot, or -1.
   std::vector<Index> keep_only(const std::vector<bool>& stays) {
     const SparseFeatures old_features = std::exchange(features, {});
     const FieldVariances old_fields = std::exchange(fields, {});
@@ -212,15 +220,15 @@ class SparseWeights {
 
   void serialize(const Snapshot& snapshot) {
     features.serialize(snapshot);
-    follow_features();
+    grow_to_features();
     snapshot("fields", fields);
     for (std::size_t arm = 0; arm < arms_.size(); ++arm) {
-      snapshot.at("arms").at(arm)("raw", arms_[arm].raw);
+      snapshot.at("arms").at(arm)("raw", arms_[arm].unscaled);
     }
     std::vector<double> flat;
     for (Index slot = 0; slot < features.size(); ++slot) {
       for_each_cell(cells_[slot], [&](Index arm, Cell cell) {
-        flat.insert(flat.end(), {1.0 * slot, 1.0 * arm, cell.precision, cell.pull});
+        flat.insert(flat.end(), {1.0 * slot, 1.0 * arm, cell.precision, cell.information});
       });
     }
     snapshot("cells", flat);
@@ -236,37 +244,37 @@ class SparseWeights {
   double unit = 1;  // of η
 
  private:
-  // Each has a 0 in its own lane, and the last has none.
+  // Row i masks out lane i. The last row masks out none.
   static constexpr double kAllBut[kLanes + 1][kLanes]{
       {0, 1, 1, 1}, {1, 0, 1, 1}, {1, 1, 0, 1}, {1, 1, 1, 0}, {1, 1, 1, 1}};
 
-  // A common feature has every block, and then needs no search.
-  static std::size_t place_of(std::span<const Cells> all, Index block) {
+  // Where a block is, or would be inserted. A common feature has every block, and needs no search.
+  static std::size_t position_of(std::span<const Cells> all, Index block) {
     if (block < std::ssize(all) && all[block].block == block) return block;
     return std::ranges::lower_bound(all, block, {}, &Cells::block) - all.begin();
   }
 
   // Visits the cells that are not empty.
   static void for_each_cell(const std::vector<Cells>& all, auto visit) {
-    for (const auto& [block, precision, pull] : all) {
+    for (const auto& [block, precision, information] : all) {
       for (Index lane = 0; lane < kLanes; ++lane) {
-        if (precision[lane] == 0 && pull[lane] == 0) continue;
-        visit(block * kLanes + lane, Cell{precision[lane], pull[lane]});
+        if (precision[lane] == 0 && information[lane] == 0) continue;
+        visit(block * kLanes + lane, Cell{precision[lane], information[lane]});
       }
     }
   }
 
   void set(Index slot, Index arm, Cell cell) {
-    Cells& all = open(slot, arm);
+    Cells& all = find_or_add_cells(slot, arm);
     all.precision[arm % kLanes] = cell.precision;
-    all.pull[arm % kLanes] = cell.pull;
+    all.information[arm % kLanes] = cell.information;
   }
 
   Variances scaled(Variances field) const {
     return {square(unit) * field.own, pools_ ? square(unit) * field.shared : 0};
   }
 
-  bool pools_;
+  bool pools_;  // whether there is a β
   std::vector<Arm> arms_;
   std::vector<Block> blocks_;
   std::vector<std::vector<Cells>> cells_;  // for each feature, in the order of the blocks

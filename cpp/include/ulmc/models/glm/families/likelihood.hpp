@@ -33,7 +33,7 @@ class Likelihood {
   // Replaces each η by its mean reward.
   virtual void mean_rewards(Output eta) const = 0;
 
-  // The one η that best explains all the rewards.
+  // The constant η that best fits all the rewards.
   virtual double level(const RewardSummary& rewards) const = 0;
 
   // Pearson's squared residual, (y - mean)² / variance, given ℓ' and ℓ'' at the row's η. It is 0
@@ -42,11 +42,12 @@ class Likelihood {
     return curvature > 0 ? std::min(square(slope) / curvature, 1e150) : 0;
   }
 
-  // False if the loss is to be taken as it is, however the rewards scatter.
+  // False if the loss is never divided by an estimated dispersion.
   virtual bool has_dispersion() const { return true; }
 
-  // The dispersion if neither arms nor features explained anything, and the least that it can be.
+  // The dispersion if neither arms nor features explained anything.
   virtual double widest_dispersion(const RewardSummary&) const { return 1; }
+  // The lower limit of an estimated dispersion.
   virtual double least_dispersion() const { return 1; }
 
   // Throws if the model cannot produce this reward.
@@ -55,7 +56,7 @@ class Likelihood {
   // The same for a whole batch, where a call for each reward would be slow.
   virtual void try_rewards(Values) const {}
 
-  // The largest curvature at any η, or 0 if there is none.
+  // The largest curvature at any η, or 0 if no bound is known.
   virtual double curvature_bound() const { return 0; }
 
   // True if ℓ = (η - y)²/2, up to the noise variance: the posterior is then Gaussian.
@@ -64,7 +65,7 @@ class Likelihood {
   // True if one reward can outweigh all the others.
   bool has_unbounded_rewards() const { return is_gaussian() || curvature_bound() == 0; }
 
-  // out = one of the three functions, at the batch's `eta`.
+  // Evaluates `loss`, `slope` or `curvature` at the batch's `eta`.
   void evaluate(decltype(&Likelihood::loss) function, const Batch& batch, Batch::Array& out) const {
     const Index size = batch.size();
     out.resize(size);

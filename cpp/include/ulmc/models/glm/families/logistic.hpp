@@ -7,18 +7,20 @@ namespace ulmc {
 
 struct Logistic final : Likelihood {
   void loss(Column eta, Column y, Output out) const override {
-    out = eta.max(0.0) + (1 + (-eta.abs()).max(-kSaturated).exp()).log() - y * eta;
+    // log(1 + e^η) = max(η, 0) + log(1 + e^-|η|), which cannot overflow.
+    out = eta.max(0.0) + (1 + (-eta.abs()).max(-kLargestEta).exp()).log() - y * eta;
   }
   void slope(Column eta, Column y, Output out) const override {
-    out = (1 + (-eta).min(kSaturated).max(-kSaturated).exp()).inverse() - y;
+    out = (1 + (-eta).min(kLargestEta).max(-kLargestEta).exp()).inverse() - y;
   }
   void curvature(Column eta, Column, Output out) const override {
-    out = (-eta.abs()).max(-kSaturated).exp();
+    out = (-eta.abs()).max(-kLargestEta).exp();
     out /= (1 + out).square();
   }
   void expand(Column eta, Column y, Output losses, Output slopes,
               Output curvatures) const override {
-    curvatures = (-eta.abs()).max(-kSaturated).exp();
+    // `curvatures` first holds e^-|η|, the odds of the rarer outcome.
+    curvatures = (-eta.abs()).max(-kLargestEta).exp();
     losses = eta.max(0.0) + (1 + curvatures).log() - y * eta;
     for (Index i = 0; i < eta.size(); ++i) {
       const double likelier = 1 / (1 + curvatures[i]);
@@ -27,12 +29,15 @@ struct Logistic final : Likelihood {
       curvatures[i] = likelier * rarer;
     }
   }
-  // Only a rate can vary more than a binomial. A weight on a 0 or a 1 may be a count of equal rows.
+  // Only a rate strictly between 0 and 1 can show overdispersion. A 0 or a 1 with a weight may
+  // stand for that many equal rows, so it is left out.
   double pearson(double slope, double curvature, double y) const override {
     return y > 0 && y < 1 ? square(slope) / curvature : 0;
   }
+  // A double holds e^700.
   void mean_rewards(Output eta) const override { eta = (1 + (-eta).min(700.0).exp()).inverse(); }
   double level(const RewardSummary& r) const override {
+    // The log odds, with half a click and half a miss added to keep them finite.
     return std::log((r.weight * r.mean + 0.5) / (r.weight * std::max(0.0, 1 - r.mean) + 0.5));
   }
   void check_reward(double y) const override {
@@ -40,8 +45,8 @@ struct Logistic final : Likelihood {
   }
   double curvature_bound() const override { return 0.25; }
 
-  // Stops short of subnormal numbers, which are slow.
-  static constexpr double kSaturated = 200;
+  // Clamping |η| here keeps e^-|η| clear of subnormal numbers, which are slow.
+  static constexpr double kLargestEta = 200;
 };
 
 }  // namespace ulmc

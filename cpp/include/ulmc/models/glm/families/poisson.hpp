@@ -7,12 +7,14 @@ namespace ulmc {
 
 struct Poisson final : Likelihood {
   void loss(Column eta, Column y, Output out) const override {
-    out = rate(eta) * (1 + (eta - kSaturated).max(0.0)) - y * eta;
+    // Beyond `kLargestEta`, e^η continues along its tangent, which agrees with `slope`.
+    out = rate(eta) * (1 + (eta - kLargestEta).max(0.0)) - y * eta;
   }
   void slope(Column eta, Column y, Output out) const override { out = rate(eta) - y; }
   void curvature(Column eta, Column, Output out) const override { out = rate(eta); }
-  void mean_rewards(Output eta) const override { eta = eta.min(kSaturated).exp(); }
+  void mean_rewards(Output eta) const override { eta = eta.min(kLargestEta).exp(); }
   double level(const RewardSummary& r) const override {
+    // The pseudo-count of a half keeps the logarithm finite.
     return std::log((r.weight * r.mean + 0.5) / (r.weight > 0 ? r.weight : 0.5));
   }
   void check_reward(double y) const override {
@@ -23,10 +25,11 @@ struct Poisson final : Likelihood {
   }
 
  private:
-  // Above every legal count, and low enough that sums of rates stay finite.
-  static constexpr double kSaturated = 120;
+  // Above the log of every allowed count (`kLargest`), and low enough that sums of rates stay
+  // finite.
+  static constexpr double kLargestEta = 120;
   static constexpr auto rate = [](const Column& eta) {
-    return eta.min(kSaturated).max(-kSaturated).exp();
+    return eta.min(kLargestEta).max(-kLargestEta).exp();
   };
 };
 

@@ -1,5 +1,10 @@
-// One arm's posterior under a likelihood of z·θ: its evidence, and the Gaussian part that the rows'
-// sites add up to. A new row costs O(d²); the rest of the upkeep is spread over later updates.
+// One arm's posterior under a likelihood of η = z·θ + offset: its prior and data, and the Gaussian
+// part, which is the prior times the rows' sites. A new row costs O(d²).
+//
+// Two slower jobs are spread over later updates. A refit expands all the rows again at the mode
+// (newton_refit.hpp). A probe then measures the remainder, to tune the chain (curvature_probe.hpp).
+//
+// An epoch is a period in which rows are only appended, and cached draws stay valid.
 #pragma once
 
 #include "ulmc/models/glm/fit/new_site.hpp"
@@ -10,13 +15,13 @@ namespace ulmc {
 
 struct UpkeepRules {
   Index max_history;  // 0 for a Gaussian likelihood whose sampler needs no rows
-  bool probed;        // whether a chain needs to know the roughness
-  double spread;      // the widest that a draw's sd is, against the posterior's
+  bool needs_probe;   // whether the sampler is a chain that a probe has to tune
+  double draw_scale;  // the largest ratio of a draw's sd to the posterior's, from the temperature
 };
 
 struct FitRow {
   double reward, weight;
-  double age;     // the share of the row that is not yet forgotten, which `weight` includes
+  double age;     // the factor of forgetting, which `weight` already includes
   double offset;  // the part of η that is not z·θ
 };
 
@@ -24,7 +29,8 @@ class ArmFit {
  public:
   explicit ArmFit(Evidence evidence)
       : data_(std::move(evidence)), expansion_(dimension()), gaussian_(dimension()) {
-    data_.combine(expansion_.total, gaussian_, expansion_.point = data_.prior.mean);
+    expansion_.point = data_.prior.mean;
+    data_.combine(expansion_.total, gaussian_, expansion_.point);
   }
 
   Index dimension() const { return data_.dimension(); }
@@ -52,12 +58,13 @@ class ArmFit {
   // Whether the posterior can take this row in double precision.
   bool can_take(const Vector& z, double reward, double weight, Workspace& work) const {
     gaussian_.pull_back_row(z, work.theta);
-    const double size = 1 + std::abs(reward) + std::abs(dot(z, gaussian_.centre));
-    return weight / data_.noise * dot(work.theta, work.theta) * size < 1e300;
+    const double magnitude = 1 + std::abs(reward) + std::abs(dot(z, gaussian_.centre));
+    return weight / data_.noise * dot(work.theta, work.theta) * magnitude < 1e300;
   }
 
-  // Adds a row and returns its squared residual, or throws and changes nothing. `maintain` should
-  // follow. `on_accept` runs between the last refusal and the row's entry, and may call `decay`.
+  // Adds a row and returns its weighted squared Pearson residual, or throws and changes nothing.
+  // `on_accept` runs once the row can no longer be refused, just before it is added, and may call
+  // `decay`. The caller should then call `maintain`.
   double observe(const UpkeepRules& rules, const Vector& z, FitRow row, Workspace& work,
                  auto on_accept) {
     const Likelihood& likelihood = *data_.likelihood;
@@ -69,28 +76,30 @@ class ArmFit {
     const Site site = new_site(likelihood, eta, variance, reward, weight / data_.noise);
     const double slope = weight / data_.noise * site.slope(eta);
     const double curvature = weight / data_.noise * site.curvature;
-    const double shrink = 1 + curvature * variance;
-    const double pull = slope * variance / shrink;
-    if (!(shrink < 1e300 && std::abs(pull) < 1e300)) overflow();
+    // The row multiplies the precision of its η by `precision_ratio`, and lowers the mean of its η
+    // by `eta_fall`.
+    const double precision_ratio = 1 + curvature * variance;
+    const double eta_fall = slope * variance / precision_ratio;
+    if (!(precision_ratio < 1e300 && std::abs(eta_fall) < 1e300)) overflow();
     if (curvature_.importance) {
-      const double sd = rules.spread * std::sqrt(variance / shrink);
-      const double below = likelihood.slope_at(eta - pull - RowForce::reach(sd), reward);
-      const double above = likelihood.slope_at(eta - pull + RowForce::reach(sd), reward);
+      const double sd = rules.draw_scale * std::sqrt(variance / precision_ratio);
+      const double below = likelihood.slope_at(eta - eta_fall - RowForce::displacement(sd), reward);
+      const double above = likelihood.slope_at(eta - eta_fall + RowForce::displacement(sd), reward);
       curvature_.importance->append(
-          RowForce::of(eta - pull, sd, weight / data_.noise, site, below, above));
+          RowForce::of(eta - eta_fall, sd, weight / data_.noise, site, below, above));
     }
     on_accept();
     gaussian_.absorb(u, slope, curvature, work.a, work.b);
     const double pearson =
-        weight * likelihood.pearson(site.slope(eta - pull), site.curvature, reward);
+        weight * likelihood.pearson(site.slope(eta - eta_fall), site.curvature, reward);
     expansion_.total.add(z.data(), weight, {site.slope(offset), site.curvature});
     expansion_.total.pearson += pearson;
     if (rules.max_history > 0) site.append_to(expansion_.sites);
     data_.record(z, reward, weight, age, rules.max_history > 0, offset);
-    const double change = std::min(1e6, std::log(shrink) + slope * pull);
-    added_ += age;
-    moved_ += change;
-    unsettled_ += change;
+    const double change = std::min(kLargestChange, std::log(precision_ratio) + slope * eta_fall);
+    rows_since_refit_ += age;
+    change_since_refit_ += change;
+    change_in_epoch_ += change;
     ++version_;
     return pearson;
   }
@@ -104,30 +113,32 @@ class ArmFit {
     const auto [reward, weight, age, offset] = with_offset_applied(row);
     if (rules.max_history == 0) expansion_.total.add(z.data(), weight, {-reward, 1});
     data_.record(z, reward, weight, age, rules.max_history > 0, offset);
-    added_ += age;
+    rows_since_refit_ += age;
     ++version_;
   }
 
+  // Records weight that was taken from a row because it is an outlier.
   void withhold(double weight) { data_.withheld += weight; }
 
-  // Finds the mode, however long that takes. Only the `final` fit is precise, and folds rows.
-  void rebuild(const UpkeepRules& rules, Workspace& work, bool final) {
+  // Finds the mode, with no limit on the work. Only a final fit is precise, and folds rows.
+  void rebuild(const UpkeepRules& rules, Workspace& work, bool is_final) {
     probe_.reset();
     curvature_.importance.reset();
     double budget = INFINITY;
     if (data_.rows.size() == 0) {
       refactor();
     } else {
-      start_refit(final ? rules.max_history : kAllRows, final ? 1e-6 : 1);
+      start_refit(is_final ? rules.max_history : kAllRows,
+                  is_final ? kFinalTolerance : kRoughTolerance);
       continue_refit(rules, work, budget);
     }
-    if (final) maintain(rules, work, budget);
+    if (is_final) maintain(rules, work, budget);
   }
 
   // Brings the Gaussian part up to date with the prior, from the sites as they are.
   void refactor() {
     const double shift = data_.combine(expansion_.total, gaussian_, gaussian_.centre);
-    if (data_.rows.size() > 0) moved_ += std::min(1e6, shift);
+    if (data_.rows.size() > 0) change_since_refit_ += std::min(kLargestChange, shift);
     stale_ = false;
     start_epoch();
   }
@@ -140,7 +151,7 @@ class ArmFit {
     epoch_ = epoch + 1;
   }
 
-  // After any of the next three, `maintain` should follow.
+  // `maintain` should follow each of `replace_prior`, `probe_again` and `decay`.
   void replace_prior(Prior prior, double noise) {
     data_.prior = std::move(prior);
     data_.noise = noise;
@@ -148,7 +159,7 @@ class ArmFit {
   }
 
   void probe_again(const UpkeepRules& rules) {
-    if (rules.probed && !refit_ && data_.rows.size() > 0) probe_.emplace(data_.rows.begin());
+    if (rules.needs_probe && !refit_ && data_.rows.size() > 0) probe_.emplace(data_.rows.begin());
   }
 
   void decay(double factor, double ticks, Index lifetime) {
@@ -157,50 +168,53 @@ class ArmFit {
     data_.decay(factor, ticks, lifetime);
     expansion_.total.scale(factor);
     if (refit_) refit_->decay(factor);
-    moved_ += dimension() * (1 - factor);
+    change_since_refit_ += dimension() * (1 - factor);
     stale_ = true;
   }
 
   // Whether the sites have gone stale: the data have grown, or the Gaussian part has moved.
   bool is_due(double growth = kGrowth) const {
-    return added_ > growth * (data_.count - added_) || moved_ > 2.5 * growth * (dimension() + 1);
+    return rows_since_refit_ > growth * (data_.count - rows_since_refit_) ||
+           change_since_refit_ > 2.5 * growth * (dimension() + 1);
   }
 
   bool needs_upkeep(const UpkeepRules& rules) const {
-    return stale_ || refit_ || probe_ || is_due() || data_.has_surplus(rules.max_history);
+    return stale_ || refit_ || probe_ || is_due() || data_.has_rows_to_fold(rules.max_history);
   }
 
   // Brings the Gaussian part up to date, and spends `budget` on expanding the rows again.
   void maintain(const UpkeepRules& rules, Workspace& work, double& budget) {
     if (data_.rows.size() == 0) {
       if (stale_ || is_due()) refactor();
-      added_ = moved_ = 0;
+      rows_since_refit_ = change_since_refit_ = 0;
       return;
     }
     const auto start_if = [&](bool due) {
-      if (due && !refit_ && !probe_) start_refit(rules.max_history, 0.3);
+      if (due && !refit_ && !probe_) start_refit(rules.max_history, kOnlineTolerance);
     };
     // A refit that is nearly due anyway saves the factorisation that a new prior needs.
-    start_if(is_due(stale_ ? 0.15 : kGrowth) || data_.has_surplus(rules.max_history));
+    start_if(is_due(stale_ ? kEarlyGrowth : kGrowth) || data_.has_rows_to_fold(rules.max_history));
     if (stale_ && !refit_) {
       refactor();
       start_if(is_due());
     }
     if (refit_) continue_refit(rules, work, budget);
     if (stale_) refactor();
-    if (probe_ &&
-        probe_->advance(data_, expansion_.sites, gaussian_, rules.spread, work.batch, budget)) {
-      curvature_ =
-          std::exchange(probe_, std::nullopt).value().estimate(data_.rows.size(), dimension());
-      start_epoch();
-    }
+    if (!probe_) return;
+    const bool is_done =
+        probe_->advance(data_, expansion_.sites, gaussian_, rules.draw_scale, work.batch, budget);
+    if (!is_done) return;
+    curvature_ =
+        std::exchange(probe_, std::nullopt).value().estimate(data_.rows.size(), dimension());
+    start_epoch();
   }
 
   // Begins a new epoch if the posterior's shape may have changed by about `tolerance` sds.
   void start_epoch_if_moved(double tolerance) {
-    const double change = unsettled_ * std::min(1.0, curvature_.roughness.stiffness);
-    if (epoch_gaussian_ ? change > square(tolerance) * dimension() : data_.rows.size() > 0)
-      start_epoch();
+    const double change = change_in_epoch_ * std::min(1.0, curvature_.roughness.stiffness);
+    const bool has_moved =
+        epoch_gaussian_ ? change > square(tolerance) * dimension() : data_.rows.size() > 0;
+    if (has_moved) start_epoch();
   }
 
   void serialize(const Snapshot& snapshot) {
@@ -214,12 +228,12 @@ class ArmFit {
     fit.optional("importance", curvature_.importance, 0);
     upkeep.optional("refit", refit_, dimension());
     upkeep.optional("probe", probe_, 0);
-    upkeep("added", added_);
-    upkeep("drift", moved_);
+    upkeep("added", rows_since_refit_);
+    upkeep("drift", change_since_refit_);
     upkeep("stale", stale_);
     epoch.optional("gaussian", epoch_gaussian_, dimension());
     epoch("end", epoch_end_);
-    epoch("drift", unsettled_);
+    epoch("drift", change_in_epoch_);
     epoch("number", epoch_);
     epoch("version", version_);
     const Table &rows = data_.rows, &sites = expansion_.sites;
@@ -227,13 +241,19 @@ class ArmFit {
         sites.begin() == rows.begin() && sites.end() == rows.end() &&
             (!epoch_gaussian_ || (rows.begin() <= epoch_end_ && epoch_end_ <= rows.end())) &&
             (!curvature_.importance || curvature_.importance->covers(rows.begin(), rows.end())) &&
-            (!refit_ || refit_->fits(rows)) && (!probe_ || probe_->fits(rows)),
+            (!refit_ || refit_->is_valid_for(rows)) && (!probe_ || probe_->is_valid_for(rows)),
         "rows");
   }
 
  private:
   // The growth that calls for a refit. Less wastes time; more leaves the chain a large remainder.
   static constexpr double kGrowth = 0.4;
+  static constexpr double kEarlyGrowth = 0.15;  // the same when a factorisation is needed anyway
+  // A refit ends when the squared length of a Newton step, in sds, is below its tolerance.
+  static constexpr double kFinalTolerance = 1e-6;  // the last fit of a batch
+  static constexpr double kRoughTolerance = 1;     // the fits before it
+  static constexpr double kOnlineTolerance = 0.3;  // a refit that is spread over updates
+  static constexpr double kLargestChange = 1e6;    // that one event counts for, in squared sds
 
   // A Gaussian likelihood takes the offset off the reward, so that it needs no stored row.
   FitRow with_offset_applied(FitRow row) const {
@@ -256,9 +276,9 @@ class ArmFit {
     refit_.reset();
     data_.rows.drop_before(expansion_.sites.begin());
     data_.offsets.drop_before(data_.rows.begin());
-    added_ = moved_ = 0;
+    rows_since_refit_ = change_since_refit_ = 0;
     stale_ = false;
-    if (rules.probed) probe_.emplace(data_.rows.begin());
+    if (rules.needs_probe) probe_.emplace(data_.rows.begin());
     start_epoch();
   }
 
@@ -266,7 +286,7 @@ class ArmFit {
     epoch_gaussian_.reset();
     if (data_.rows.size() > 0) epoch_gaussian_ = gaussian_;
     epoch_end_ = data_.rows.end();
-    unsettled_ = 0;
+    change_in_epoch_ = 0;
     ++epoch_;
     ++version_;
   }
@@ -278,13 +298,14 @@ class ArmFit {
 
   std::optional<NewtonRefit> refit_;
   std::optional<CurvatureProbe> probe_;
-  double added_ = 0, moved_ = 0;  // since the last refit: rows, and squared sds of change
-  bool stale_ = false;            // the Gaussian part is not yet that of the prior and the sites
+  double rows_since_refit_ = 0;
+  double change_since_refit_ = 0;  // of the Gaussian part, in squared sds
+  bool stale_ = false;  // whether the prior or the sites have changed since `gaussian_` was made
 
   // The posterior when this epoch began. Within an epoch, rows are only appended.
   std::optional<Gaussian> epoch_gaussian_;
   Index epoch_end_ = 0, epoch_ = 0, version_ = 0;
-  double unsettled_ = 0;  // squared sds of change since
+  double change_in_epoch_ = 0;  // of the Gaussian part, in squared sds
 };
 
 }  // namespace ulmc

@@ -18,12 +18,13 @@ struct Evidence {
 
   Index dimension() const { return prior.mean.size(); }
 
-  // `age` is the share of the row that is not yet forgotten.
+  // Counts a row, and stores it if `stored`. `age` is its factor of forgetting.
   void record(const Vector& z, double reward, double weight, double age, bool stored,
               double offset) {
     if (stored) {
       offsets.append(rows.end(), offset);
-      std::ranges::copy(std::array{reward, weight}, std::copy_n(z.data(), z.size(), rows.append()));
+      double* tail = std::copy_n(z.data(), z.size(), rows.append());
+      std::ranges::copy(std::array{reward, weight}, tail);
     }
     count += age;
     total_weight += weight;
@@ -31,11 +32,13 @@ struct Evidence {
     feature_squares += weight * dot(z, z);
   }
 
+  // Sets `batch.slope` to each row's ℓ' at θ.
   void slopes(Batch& batch, const Vector& theta) const {
     batch.predict(theta, offsets);
     likelihood->evaluate(&Likelihood::slope, batch, batch.slope);
   }
 
+  // It uses `batch.slope` as scratch space.
   double total_loss(Batch& batch, const Vector& theta) const {
     batch.predict(theta, offsets);
     likelihood->evaluate(&Likelihood::loss, batch, batch.slope);
@@ -48,23 +51,26 @@ struct Evidence {
     if (folded) folded->scale(factor);
     for (double* sum : {&count, &total_weight, &withheld, &reward_squares, &feature_squares})
       *sum *= factor;
-    ends_.insert(ends_.end(), static_cast<Index>(std::min(ticks, lifetime + 1.0)), rows.end());
-    if (std::ssize(ends_) <= lifetime) return;
-    expired_ = ends_.end()[-lifetime - 1];
-    ends_.erase(ends_.begin(), ends_.end() - lifetime);
+    tick_ends_.insert(tick_ends_.end(), static_cast<Index>(std::min(ticks, lifetime + 1.0)),
+                      rows.end());
+    if (std::ssize(tick_ends_) <= lifetime) return;
+    first_unexpired_ = tick_ends_.end()[-lifetime - 1];
+    tick_ends_.erase(tick_ends_.begin(), tick_ends_.end() - lifetime);
   }
 
-  bool has_surplus(Index max_history) const {
-    return rows.size() > max_history || 4 * (expired_ - rows.begin()) > rows.size();
+  // Whether too many rows are stored, or over a quarter of them have expired.
+  bool has_rows_to_fold(Index max_history) const {
+    return rows.size() > max_history || 4 * (first_unexpired_ - rows.begin()) > rows.size();
   }
 
-  // The first row worth keeping. Folding a quarter more than is needed leaves room to grow.
+  // The first row that a refit keeps. Too long a history is cut to three quarters of `max_history`,
+  // which leaves room to grow.
   Index first_kept(Index max_history) const {
     const Index kept = rows.size() > max_history ? max_history - max_history / 4 : rows.size();
-    return std::clamp(expired_, rows.end() - kept, rows.end());
+    return std::clamp(first_unexpired_, rows.end() - kept, rows.end());
   }
 
-  // U, given the stored rows' loss.
+  // U = -log posterior, given the stored rows' loss.
   double potential(const Vector& theta, double loss) const {
     return prior.value(theta) + (loss + (folded ? folded->value(theta) : 0)) / noise;
   }
@@ -74,13 +80,14 @@ struct Evidence {
   double combine(const Quadratic& sites, Gaussian& gaussian, Vector point) const {
     Matrix precision = sites.upper().transpose() / noise;
     prior.add_precision(precision);
-    Vector pull(dimension());
-    pull = prior.precision_times(prior.mean) - sites.linear() / noise;
-    if (!gaussian.assign(std::move(precision), pull)) {
+    Vector information(dimension());  // precision × mean
+    information = prior.precision_times(prior.mean) - sites.linear() / noise;
+    if (!gaussian.assign(std::move(precision), information)) {
       fail("the posterior overflows: rescale the features, rewards, weights or prior");
     }
-    gaussian.whiten(point, pull);
-    return dot(pull, pull);
+    Vector& whitened = information;  // reuses the storage
+    gaussian.whiten(point, whitened);
+    return dot(whitened, whitened);
   }
 
   void serialize(const Snapshot& snapshot) {
@@ -94,22 +101,23 @@ struct Evidence {
     snapshot.unless_zero("withheld", withheld);
     snapshot("reward_squares", reward_squares);
     snapshot("feature_squares", feature_squares);
-    snapshot("ends", ends_);
-    snapshot("expired", expired_);
+    snapshot("ends", tick_ends_);
+    snapshot("expired", first_unexpired_);
   }
 
   std::shared_ptr<const Likelihood> likelihood;
   Prior prior;
-  double noise;  // the loss is divided by it
-  Table rows;
+  double noise;  // the dispersion, by which the loss is divided
+  Table rows;    // each is z, the reward and the weight
   Offsets offsets;
   std::optional<Quadratic> folded;  // the sites of the rows no longer stored
+  // Sums over all the rows, with forgetting: of 1, w, w y² and w |z|², for the weight w.
   double count = 0, total_weight = 0, reward_squares = 0, feature_squares = 0;
-  double withheld = 0;  // weight that was observed, but not trusted
+  double withheld = 0;  // the weight that was taken from outliers
 
  private:
-  std::vector<double> ends_;  // rows.end() at each recent tick
-  Index expired_ = 0;
+  std::vector<double> tick_ends_;  // rows.end() at each recent tick
+  Index first_unexpired_ = 0;
 };
 
 // Every row's loss expanded to second order, near `point`.

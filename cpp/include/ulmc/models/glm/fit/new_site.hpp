@@ -1,4 +1,4 @@
-// Where to expand a new observation: at the centre that it leads to.
+// The site of a new row: its loss, expanded at the posterior mode of its η.
 #pragma once
 
 #include "ulmc/gradients/control_variate.hpp"
@@ -6,28 +6,41 @@
 
 namespace ulmc {
 
-// The row's predictor is N(mean, variance) before it. Solves  η = mean - variance w ℓ'(η)  by
-// Newton's method, kept safe by a bracket: a large count would otherwise overshoot by thousands.
+// Before the row, its η is N(mean, variance). The mode solves  η = mean - variance w ℓ'(η).
+// Newton's method finds it, safeguarded by bisection, since a large Poisson count would otherwise
+// overshoot by thousands.
 inline Site new_site(const Likelihood& likelihood, double mean, double variance, double reward,
                      double weight) {
   if (likelihood.is_gaussian()) return {-reward, 1};
-  const double pull = variance * weight;
-  double eta = mean, high = INFINITY, low = -high, reach = 2;
+  const double weighted_variance = variance * weight;
+  constexpr int kMostIterations = 100;
+  double eta = mean;
+  double low = -INFINITY, high = INFINITY;  // the bracket of the mode
+  double longest_step = 2;
   for (int iteration = 0;; ++iteration) {
     const double slope = likelihood.slope_at(eta, reward);
     const double curvature = likelihood.curvature_at(eta, reward);
-    const double gap = eta - mean + pull * slope;
-    const double step = -gap / (1 + pull * curvature);
-    if ((std::abs(step) < 0.05 && -gap * step <= variance) || iteration == 100) {
+    const double residual = eta - mean + weighted_variance * slope;
+    const double step = -residual / (1 + weighted_variance * curvature);
+    // The step is short, both in η and in posterior sds.
+    const bool has_converged = std::abs(step) < 0.05 && -residual * step <= variance;
+    if (has_converged || iteration == kMostIterations) {
       return Site::at(eta, slope, curvature);
     }
-    (gap > 0 ? high : low) = eta;
-    const bool crawling = iteration >= 4 && iteration % 2 == 0;
-    if (std::isinf(high - low)) {
-      eta += crawling || std::abs(step) > reach ? std::copysign(reach, step) : step;
-      reach *= 2;
+    if (residual > 0) {
+      high = eta;
     } else {
-      eta = !crawling && low < eta + step && eta + step < high ? eta + step : (low + high) / 2;
+      low = eta;
+    }
+    // If Newton's method is slow, every other step widens the search or bisects the bracket.
+    const bool is_slow = iteration >= 4 && iteration % 2 == 0;
+    if (std::isinf(high - low)) {
+      // The mode is not yet bracketed.
+      eta += is_slow || std::abs(step) > longest_step ? std::copysign(longest_step, step) : step;
+      longest_step *= 2;
+    } else {
+      const bool is_inside = low < eta + step && eta + step < high;
+      eta = !is_slow && is_inside ? eta + step : (low + high) / 2;
     }
   }
 }

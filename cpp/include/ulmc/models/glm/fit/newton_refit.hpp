@@ -6,36 +6,36 @@
 
 namespace ulmc {
 
-// The multiply-adds, roughly, that one row costs a pass.
+// The rough cost of one row in one pass, in multiply-adds.
 inline double row_work(Index dimension) { return dimension * (dimension / 2.0 + 20) + 100; }
 
 class NewtonRefit {
  public:
   explicit NewtonRefit(Index dimension) : expansion(dimension) {}
 
-  // Starts from the best of `guess` and two fallbacks. Rows below `fold_until` are to be folded.
-  // It ends when a Newton step would move less than √tolerance sd.
+  // Starts from the best of `guess`, `fallback` and the prior mean. Rows below `fold_until` will be
+  // folded. The refit ends when a Newton step would move less than √tolerance sds.
   void start(const Evidence& evidence, const Vector& guess, const Vector& fallback,
              Index fold_until, double tolerance) {
     expansion.point = guess;
     best_points_ = {{fallback}, {evidence.prior.mean}};
     fold_until_ = fold_until;
     tolerance_ = tolerance;
-    restart(evidence);
+    start_pass(evidence);
   }
 
   // Spends from `budget`. Once converged, returns the new Gaussian part.
   std::optional<Gaussian> advance(const Evidence& evidence, Batch& batch, double& budget) {
-    const Index size = evidence.dimension();
+    const Index dimension = evidence.dimension();
     while (budget > 0) {
       if (cursor_ < evidence.rows.end()) {
         expand_batch(evidence, batch);
-        budget -= batch.size() * row_work(size);
+        budget -= batch.size() * row_work(dimension);
         continue;
       }
-      budget -= (size + 10) * row_work(size);
+      budget -= (dimension + 10) * row_work(dimension);
       if (auto gaussian = finish_pass(evidence)) return gaussian;
-      restart(evidence);
+      start_pass(evidence);
     }
     return std::nullopt;
   }
@@ -62,7 +62,8 @@ class NewtonRefit {
     }
   }
 
-  bool fits(const Table& rows) const {
+  // Whether a loaded state is consistent with the stored rows.
+  bool is_valid_for(const Table& rows) const {
     const Table& sites = expansion.sites;
     return rows.begin() <= std::min(cursor_, fold_until_) && sites.begin() == fold_until_ &&
            sites.end() == std::max(cursor_, fold_until_) && sites.end() <= rows.end();
@@ -75,13 +76,14 @@ class NewtonRefit {
  private:
   static constexpr Index kMostPasses = 200;
 
-  // A point that `point` has to beat. Rows arrive during a pass, so each pass scores it anew.
+  // A point whose potential the trial point has to match. The first pass has two, and later passes
+  // one. Rows can arrive during a pass, so each pass works out the loss again.
   struct BestPoint {
     Vector point;
     double loss = 0;
   };
 
-  void restart(const Evidence& evidence) {
+  void start_pass(const Evidence& evidence) {
     expansion.total = evidence.folded ? *evidence.folded : Quadratic(evidence.dimension());
     expansion.sites = Table(2, fold_until_);
     cursor_ = evidence.rows.begin();
@@ -109,14 +111,15 @@ class NewtonRefit {
     Batch::Array shifted = offset;  // the same sites, in z·θ
     for (Index i = 0; evidence.offsets.any() && i < batch.size(); ++i)
       shifted[i] += batch.curvature[i] * evidence.offsets[batch.number(i)];
-    // Row by row skips zeros, but once H outgrows the cache a dense block is faster.
-    const bool wide =
+    // Adding row by row skips zeros, but once the Hessian outgrows the cache a dense block is
+    // faster.
+    const bool is_wide =
         (batch.run_features().col(0).array() != 0).count() > 160 || point.size() > 512;
-    if (wide) {
+    if (is_wide) {
       total.add_block(batch.run_features(), shifted * batch.weight, batch.curvature * batch.weight);
     }
     for (Index i = 0; i < batch.size(); ++i) {
-      if (!wide) total.add(batch.features(i), batch.weight[i], {shifted[i], batch.curvature[i]});
+      if (!is_wide) total.add(batch.features(i), batch.weight[i], {shifted[i], batch.curvature[i]});
       total.pearson +=
           batch.weight[i] * likelihood.pearson(batch.slope[i], batch.curvature[i], batch.reward[i]);
       if (!folding) Site{offset[i], batch.curvature[i]}.append_to(sites);
@@ -125,36 +128,43 @@ class NewtonRefit {
     if (folding && cursor_ == fold_until_) folded = total;
   }
 
+  // Returns the Gaussian part if the refit is over, and otherwise sets the next trial point.
   std::optional<Gaussian> finish_pass(const Evidence& evidence) {
     Vector& point = expansion.point;
-    const double here = evidence.potential(point, loss_);
+    const double current = evidence.potential(point, loss_);
     double best = evidence.potential(best_points_[0].point, best_points_[0].loss);
     if (best_points_.size() > 1) {
       const double other = evidence.potential(best_points_[1].point, best_points_[1].loss);
-      if (!(best <= other)) {
+      if (!(best <= other)) {  // or if either is NaN
         std::swap(best_points_[0], best_points_[1]);
         best = other;
       }
       best_points_.pop_back();
     }
     Vector& best_point = best_points_[0].point;
-    const bool last = ++passes_ >= kMostPasses;
-    if (!(here <= best + 1e-12 * std::abs(best)) && passes_ <= kMostPasses) {
-      const double share = passes_ == 1 || last ? 0 : here - best < 1e6 ? 0.4 : 0.1;
-      point = best_point + share * (point - best_point);
+    const bool is_last = ++passes_ >= kMostPasses;
+    // This allows for rounding, and the negation makes NaN count as worse.
+    const bool is_worse = !(current <= best + 1e-12 * std::abs(best));
+    if (is_worse && passes_ <= kMostPasses) {
+      // Backtrack towards the best point: further after a huge rise, and all the way on the first
+      // and last passes.
+      double step_fraction = current - best < 1e6 ? 0.4 : 0.1;
+      if (passes_ == 1 || is_last) step_fraction = 0;
+      point = best_point + step_fraction * (point - best_point);
       return std::nullopt;
     }
 
     Gaussian gaussian(point.size());
+    // The squared Newton decrement. The Gaussian part's centre is the full Newton step.
     const double decrement = evidence.combine(expansion.total, gaussian, point);
-    if (last || decrement <= tolerance_ + 1e-14 * std::abs(here)) return gaussian;
+    if (is_last || decrement <= tolerance_ + 1e-14 * std::abs(current)) return gaussian;
     best_point = point;
     point = gaussian.centre;
     return std::nullopt;
   }
 
   std::vector<BestPoint> best_points_;
-  double loss_ = 0, tolerance_ = 0;
+  double loss_ = 0, tolerance_ = 0;  // the loss is the trial point's, so far in this pass
   Index cursor_ = 0, fold_until_ = 0, passes_ = 0;
 };
 

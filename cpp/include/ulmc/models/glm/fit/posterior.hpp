@@ -1,4 +1,4 @@
-// A regression as a chain sees it.
+// A view of one arm's posterior, with what a chain needs (`Posterior` in sampling/posterior.hpp).
 #pragma once
 
 #include "ulmc/models/glm/fit/curvature_probe.hpp"
@@ -10,18 +10,19 @@ struct GlmPosterior {
   const Expansion& expansion;
   const CurvatureEstimate& estimate;
   const Gaussian& part;
-  Index end;  // the rows below it count
-  // Whether the remainder's force at the centre is taken off, which moves the mode there. A cooled
-  // chain would otherwise stray by all that the sites have gone stale.
+  Index end;  // only the rows below this number are used
+  // Whether to subtract the remainder's gradient at the centre, which makes the centre the mode.
+  // Stale sites would otherwise shift a cooled chain, whose draws should stay near the centre.
   bool is_centred = false;
 
   const Gaussian& gaussian() const { return part; }
   Rows rows() const { return {data.rows, data.rows.begin(), end}; }
   Shape shape() const {
-    return {estimate.roughness, part.dimension(), rows().size(),
-            !rows().size() || data.likelihood->is_gaussian()};
+    const bool is_gaussian = rows().size() == 0 || data.likelihood->is_gaussian();
+    return {estimate.roughness, part.dimension(), rows().size(), is_gaussian};
   }
 
+  // Each row's ℓ' at θ, less its site's slope.
   const Batch::Array& row_remainders(const Vector& theta, Batch& batch) const {
     data.slopes(batch, theta);
     subtract_sites(batch, expansion.sites);
@@ -71,6 +72,7 @@ struct GlmPosterior {
     const double most = bound > 0
                             ? bound * data.feature_squares
                             : expansion.total.upper().trace() * (2 + estimate.roughness.stiffness);
+    // One over the covariance's trace stands in for the least curvature.
     return {1 / part.root().squaredNorm(), most / data.noise + data.prior.curvature_bound()};
   }
 };

@@ -1,4 +1,5 @@
-// A Gaussian prior: independent slopes, and an intercept that is independent of them at a pivot.
+// A Gaussian prior. The slopes are independent of each other, and of η at one point in feature
+// space. `pivot` is that point's z, divided by the prior sd of η there.
 #pragma once
 
 #include "ulmc/support/snapshot.hpp"
@@ -8,14 +9,15 @@ namespace ulmc {
 struct Prior {
   explicit Prior(Index dimension) : mean(dimension), precision(dimension), pivot(dimension) {}
 
+  // -log density, up to a constant.
   double value(const Vector& theta) const {
-    const auto gap = theta - mean;
-    return (gap.cwiseAbs2().dot(precision) + square(gap.dot(pivot))) / 2;
+    const auto deviation = theta - mean;
+    return (deviation.cwiseAbs2().dot(precision) + square(deviation.dot(pivot))) / 2;
   }
 
   void gradient(const Vector& theta, Vector& out) const {
-    const auto gap = theta - mean;
-    out = precision.cwiseProduct(gap) + gap.dot(pivot) * pivot;
+    const auto deviation = theta - mean;
+    out = precision.cwiseProduct(deviation) + deviation.dot(pivot) * pivot;
   }
 
   template <class Columns>

@@ -12,7 +12,7 @@ class Quadratic {
 
   Index dimension() const { return linear_.size(); }
   const Vector& linear() const { return linear_; }
-  auto upper() const { return hessian_.topRows(dimension()); }  // the rest of it is junk
+  auto upper() const { return hessian_.topRows(dimension()); }  // only its upper triangle is valid
 
   // `z` must be readable to its padded size.
   void add(const double* z, double weight, Site site) {
@@ -20,7 +20,8 @@ class Quadratic {
     const double curvature = weight * site.curvature;
     add_scaled(linear_.data(), weight * site.offset, z, size);
     linear_.clear_padding();
-    // One-hot rows are mostly zeros. Listing the rest first avoids a mispredicted branch each.
+    // One-hot rows are mostly zeros. A bit mask of the other entries, 64 at a time, avoids a
+    // mispredicted branch for each. The inner loop visits its lowest set bit, and clears it.
     for (Index first = 0; first < size; first += 64) {
       std::uint64_t nonzero = 0;
       const Index count = std::min<Index>(64, size - first);
@@ -57,6 +58,7 @@ class Quadratic {
   }
 
   double value(const Vector& theta) const {
+    // θᵀ(Hθ + 2g) / 2
     Vector gradient = linear_;
     add_gradient(theta, gradient);
     return dot(gradient, theta) / 2;
@@ -68,7 +70,7 @@ class Quadratic {
     snapshot.unless_zero("pearson", pearson);
   }
 
-  double pearson = 0;  // the sum of the rows' squared residuals, where they were expanded
+  double pearson = 0;  // Pearson's statistic, with each row's residual taken where it was expanded
 
  private:
   Matrix hessian_;

@@ -1,10 +1,12 @@
-// What divides an arm's loss: a Gaussian's variance, or how far rewards vary beyond their family's.
+// Estimates the dispersion that divides an arm's loss: a Gaussian's variance, or another family's
+// overdispersion. With S_k arm k's Pearson statistic and f_k its residual degrees of freedom,
 //
-// With S Pearson's statistic and f the rows beyond those that the fit has used up, the pooled value
-// is Σ S_k / Σ f_k, and an arm's own is (S_k + ν pooled) / (f_k + ν). Too little dispersion locks a
-// policy in, and too much only slows it. So ν is small where the arm seems noisier than the rest,
-// and large where it seems quieter. An arm's first few rows say little, so it starts from the
-// widest value: the one that holds if neither arms nor features explain anything.
+//   pooled = Σ S_k / Σ f_k        dispersion_k = (S_k + ν pooled) / (f_k + ν)
+//
+// Too little dispersion locks a policy in, while too much only slows it. So ν is small if the arm
+// seems noisier than the rest, and large if it seems quieter. An arm's first few rows say little,
+// so its estimate starts from the widest value, which holds if neither arms nor features explain
+// anything.
 #pragma once
 
 #include "ulmc/models/glm/arm.hpp"
@@ -30,17 +32,17 @@ class Dispersion {
     return each;
   }
 
-  // What the residuals show, even if the user has given the noise.
-  double of(const GlmArm& arm, Residuals own, const Frame& frame) const {
+  // The arm's estimated dispersion, even if the user has given the noise sd.
+  double of(const GlmArm& arm, Residuals residuals, const Frame& frame) const {
     const Likelihood& likelihood = *arm.fit.data().likelihood;
     const double pooled = pooled_.freedom > 0 ? pooled_.squares / pooled_.freedom : 0;
-    const double learned = std::max(shrunk(own, pooled, defaults::kDispersionRows),
-                                    shrunk(own, pooled, defaults::kPooledRows));
+    const double learned = std::max(shrunk(residuals, pooled, defaults::kDispersionRows),
+                                    shrunk(residuals, pooled, defaults::kPooledRows));
     const double widest =
-        frame.dispersion + (likelihood.is_gaussian() ? square(gap(arm, frame)) : 0);
-    const double doubt = std::exp(-own.freedom / defaults::kDispersionRows) + 1e-12;
+        frame.dispersion + (likelihood.is_gaussian() ? square(mean_difference(arm, frame)) : 0);
+    const double widest_weight = std::exp(-residuals.freedom / defaults::kDispersionRows) + 1e-12;
     return std::max(likelihood.least_dispersion(),
-                    learned + doubt * std::max(0.0, widest - learned));
+                    learned + widest_weight * std::max(0.0, widest - learned));
   }
 
   void serialize(const Snapshot& snapshot) {
@@ -53,18 +55,21 @@ class Dispersion {
     return (residuals.squares + rows * prior) / (residuals.freedom + rows);
   }
 
-  // How far the arm's level lies from that of all the rewards.
-  static double gap(const GlmArm& arm, const Frame& frame) {
+  // The arm's mean reward less that of all the arms, for a Gaussian likelihood. It is 0 without an
+  // intercept, which is when the pivot is zero.
+  static double mean_difference(const GlmArm& arm, const Frame& frame) {
     const Evidence& data = arm.fit.data();
     if (data.prior.pivot[0] == 0 || data.total_weight == 0) return 0;
     return -arm.fit.current().expansion.total.linear()[0] / data.total_weight - frame.level;
   }
 
-  // The fit uses up a row for the level, and one for each slope that the rows determine.
+  // The degrees of freedom are the rows, less 1 for the intercept, less the effective number of
+  // slopes: Σ (1 - posterior variance / prior variance).
   static Residuals residuals_of(const ArmFit& fit) {
     const Evidence& data = fit.data();
     const double squares = fit.residual_squares();
-    double freedom = data.count - (data.prior.pivot[0] != 0);
+    const bool has_intercept = data.prior.pivot[0] != 0;
+    double freedom = data.count - has_intercept;
     if (freedom <= 0) return {};
     freedom -= (data.prior.precision.array() > 0).count();
     freedom += fit.gaussian().variances().dot(data.prior.precision);
