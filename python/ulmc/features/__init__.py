@@ -1,1 +1,1 @@
-"""The way from raw values to a row of features."""
+"""Encoding raw values as a row of features."""

@@ -24,21 +24,26 @@ from ulmc.support.checks import LARGEST, Floats
 class Site(NamedTuple):
     """Where a column is in an encoding, and the names that it has learned there."""
 
-    number: int  # among the columns
-    position: int  # of its first dense feature
+    number: int  # its index among the encoding's columns
+    position: int  # the index of its first dense feature
     names: Any  # a Vocabulary, or a bag's Tokens
 
 
 @dataclass(frozen=True)
 class Column:
-    """A key whose kind is still open, since every value so far was missing or empty."""
+    """The base class of all columns.
+
+    An instance of this class itself is a key whose kind is not known yet, since every value so far
+    was missing or empty.
+    """
 
     name: Any  # None for an array whose features have no names
-    # A late column came after the dense features were laid out. It marks the rows that have a
-    # value, where the others mark those that lack one. So a row costs nothing for absent keys.
+    # A late column was added after the dense features were laid out. Its indicator feature marks
+    # the rows that have a value, so that an absent key costs a row nothing. The indicator of any
+    # other column marks the rows that lack a value.
     late: bool = field(default=False, kw_only=True)
 
-    WANTED: ClassVar[str] = "missing"
+    WANTED: ClassVar[str] = "missing"  # what a value must be, for error messages
 
     @property
     def feature_names(self) -> list[str]:
@@ -52,7 +57,7 @@ class Column:
         return Slot(Form.PLACES, {})
 
     def takes(self, value: Any) -> bool:
-        """Return whether a value that is not missing is this column's to read."""
+        """Return whether this column should read the value, which is not a missing one."""
         return False
 
     def read(self, value: Any, site: Site, learn: bool) -> Any:
@@ -60,7 +65,7 @@ class Column:
         raise self.refusal(value)
 
     def missing_place(self, site: Site, learn: bool) -> int:
-        """Return the place that marks a missing value, if the slot does not know it."""
+        """Return the place that marks a missing value. The reader asks if the slot lacks it."""
         raise ValueError(f"feature {self.name!r} is missing, which this policy cannot take")
 
     def name_of(self, kind: int, index: int, site: Site) -> str:
@@ -75,7 +80,7 @@ class Column:
     def is_number(value: Any) -> bool:
         try:
             return values.as_number(value) is not None
-        except ValueError:  # it is a numeral, which `number` refuses as ambiguous
+        except ValueError:  # An ambiguous numeral is a number, which `number` will refuse.
             return True
 
     def number(self, value: Any) -> float:
@@ -91,13 +96,13 @@ class Column:
 
 @dataclass(frozen=True)
 class _Numeric(Column):
-    """Numbers, with one more feature that marks whether a row has them."""
+    """A number or a vector, with an indicator feature for whether a row has it."""
 
     def _slot(self, site: Site, form: Form, place: int, **fields: Any) -> Slot:
-        mark = rows.first_id(site.number, rows.LEVEL)
+        indicator = rows.first_id(site.number, rows.LEVEL)
         if self.late:
-            return Slot(form, {}, place, given_mark=mark, **fields)
-        return Slot(form, {None: mark}, place, marks_missing=True, **fields)
+            return Slot(form, {}, place, given_mark=indicator, **fields)
+        return Slot(form, {None: indicator}, place, marks_missing=True, **fields)
 
     def name_of(self, kind: int, index: int, site: Site) -> str:
         if kind == rows.LEVEL:
@@ -110,12 +115,16 @@ class _Numeric(Column):
 
 @dataclass(frozen=True)
 class NumberColumn(_Numeric):
-    """A number as it is. A dense one that is missing becomes `fill`; with none, it is refused."""
+    """One number.
+
+    In a dense column, a missing number becomes `fill`, or is refused if `fill` is None.
+    """
 
     fill: float | None = None
-    flag_missing: bool = False  # whether the mark of a missing number is a dense feature
+    flag_missing: bool = False  # whether the indicator of a missing number is a dense feature
     sparse: bool = False
-    # The first of many sparse columns, which share a prior as a vector's numbers do.
+    # Sparse columns in a group share one prior, as a vector's numbers do. This is the index of
+    # the group's first column.
     group: int | None = None
 
     WANTED = f"a finite number at most {LARGEST:g} in size"
@@ -132,6 +141,8 @@ class NumberColumn(_Numeric):
         if self.sparse:
             return self._slot(site, Form.NUMBER, rows.first_id(site.number, rows.NUMBER))
         slot = self._slot(site, Form.NUMBER, site.position, fill=self.fill)
+        # `known[None]` is the indicator's place. Without it the reader calls `missing_place`,
+        # which refuses the row.
         if self.fill is None:
             return slot._replace(known={})
         return slot._replace(known={None: site.position + 1}) if self.flag_missing else slot
@@ -146,7 +157,7 @@ class NumberColumn(_Numeric):
 
 @dataclass(frozen=True)
 class _Named(Column):
-    """Features that have names. `levels` are dense, and others are learned as they come."""
+    """Features that have names. Those in `levels` are dense, and others are learned on sight."""
 
     levels: tuple[str, ...] = ()
 
@@ -166,8 +177,8 @@ class _Named(Column):
 class TextColumn(_Named):
     """One level of a category."""
 
-    codes: bool = True  # whether a number is a level too
-    instants: bool = True  # whether a datetime is
+    codes: bool = True  # whether a number is read as a level too
+    instants: bool = True  # whether a datetime is read as a level too
 
     WANTED = "one level of a category"
 
@@ -175,13 +186,14 @@ class TextColumn(_Named):
         return Slot(Form.LEVEL, site.names.cache, marks_missing=not self.late)
 
     def takes(self, value: Any) -> bool:
+        # An ISO 8601 time also starts with a letter, as in T14:05.
         if isinstance(value, str) and value[:1].isalpha() and not value.startswith("T"):
             return True  # a word, which is the usual case
         if not values.is_scalar(value):
             return False
         if values.as_moment(value) is not None:
             return self.instants
-        # Other text may be a numeral, which `column_for` finds out.
+        # Text that gets here may be a numeral. Without `codes`, `column_for` decides its kind.
         return self.codes or not (isinstance(value, str) or self.is_number(value))
 
     def levels_in(self, value: Any) -> list[Any]:
@@ -239,7 +251,7 @@ class BagColumn(Column):
 
 @dataclass(frozen=True)
 class VectorColumn(_Numeric):
-    """So many numbers. Those of a `sparse` one are centred, unless it is `mostly_zero`."""
+    """A vector of `length` numbers. A `sparse` vector is centred, unless it is `mostly_zero`."""
 
     length: int = 0
     sparse: bool = False
@@ -281,6 +293,7 @@ class VectorColumn(_Numeric):
         except ValueError:
             raise self._refusal(given) from None
         vector = vector[0] if vector.shape == (1, self.length) else vector
+        # The comparison is negated so that NaN is refused too.
         if vector.shape != (self.length,) or not np.abs(vector).max() <= LARGEST:
             raise self._refusal(given)
         return vector
@@ -294,7 +307,7 @@ class VectorColumn(_Numeric):
 
 @dataclass(frozen=True)
 class ValuesColumn(_Named):
-    """Numbers by name. One that is absent is 0."""
+    """A dict of numbers, with a feature for each key. An absent key counts as 0."""
 
     WANTED = "a dict of numbers"
     _KIND = rows.VALUE
@@ -307,5 +320,6 @@ class ValuesColumn(_Named):
         return [site.names.place(name, learn) for name in found], list(found.values())
 
     def numbers(self, value: Mapping[Any, Any]) -> dict[Any, float]:
+        """Return the dict's numbers in order of name, without those that are 0 or missing."""
         found = ((name, self.number(value[name])) for name in sorted(value, key=str))
-        return {name: number for name, number in found if abs(number) > 0}
+        return {name: number for name, number in found if abs(number) > 0}  # false for NaN

@@ -1,4 +1,4 @@
-"""The one way from raw values to a row, for dicts, frames, files, arrays and sparse matrices."""
+"""Encoding raw values as rows. Dicts, frames, files, arrays and sparse matrices all use this."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from ulmc import _core
 from ulmc.features import notices, rows
 from ulmc.features.columns import (
     Column,
-    NumberColumn,  # a baseline's pickle names this here
+    NumberColumn,  # Old pickles of baselines look this class up in this module.
     Site,
     TextColumn,
     ValuesColumn,
@@ -41,14 +41,21 @@ MOST_COLUMNS = 2**17  # so that every id is exact as a float
 class Encoding:
     """The columns that make up a row, and the names that they have learned.
 
-    The first columns fix the dense features. `spare` more follow, for the first levels that come.
-    If those columns were sorted, `order` has their indices as the user had them.
+    The `columns` given here fix the dense features. After those come `spare` more dense features,
+    which the first new levels take. If the columns were sorted, `order` has the new index of each
+    of the user's columns.
 
-    An encoding that is not `strict` was fitted to a table, and skips the keys that it does not use
-    unless it is told to `learn_other_keys`. A `closed` one is for a model that takes only numbers:
-    it learns nothing, and gives no sparse entries. If it is strict too, it takes only its own keys.
+    `strict` means that the encoding was not fitted to a table. `closed` means that it is for a
+    model that takes only numbers, so it learns nothing and gives no sparse entries. Together they
+    decide what happens to an unknown key:
 
-    With `learn`, new keys and names get features. Then `end_learning` keeps or forgets them.
+    - strict and not closed: it is learned.
+    - strict and closed: it is refused, and so is a row that lacks a known key.
+    - not strict: it is skipped, unless `learn_other_keys` was called and the encoding is not
+      closed.
+
+    Reading with `learn` gives features to new keys and names. `end_learning` then keeps or forgets
+    them.
     """
 
     def __init__(
@@ -67,13 +74,13 @@ class Encoding:
         self.width = sum(len(column.feature_names) for column in columns) + spare
         self.columns: list[Column] = []
         self.sites: list[Site] = []
-        self.generation = 0  # rises whenever names are forgotten, which outdates earlier rows
+        self.generation = 0  # rises with each `keep_only`, which makes earlier rows stale
         self._learns_keys = strict and not closed
         self._keys = Keys()
         self._undo = UndoLog()
-        self._undo.free += reversed(range(self.width - spare, self.width))
+        self._undo.spare_positions += reversed(range(self.width - spare, self.width))
         self._notices: list[str] = []
-        self.unsettled = self._undo.steps
+        self.unsettled = self._undo.steps  # not empty while learning awaits `end_learning`
         self.reader = _core.RowReader(
             self, self.width, closed, self._keys.columns, self._undo.steps, key_bytes
         )
@@ -90,8 +97,8 @@ class Encoding:
     @classmethod
     def planned(cls, columns: Sequence[Column], capacity: Capacity, *, strict: bool) -> Self:
         """Return the encoding in which a policy with this `capacity` holds these columns."""
-        held, spare, order = plan(columns, capacity, from_table=not strict)
-        return cls(held, strict, spare, not capacity.sparse, order)
+        planned, spare, order = plan(columns, capacity, from_table=not strict)
+        return cls(planned, strict, spare, closed=not capacity.sparse, order=order)
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any], closed: bool) -> Self:
@@ -119,11 +126,12 @@ class Encoding:
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_json, (self.to_json(), self.closed)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:  # of a baseline's pickle of format 1
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Load a baseline's pickle of format 1. Later pickles go through `from_json`."""
         Encoding.__init__(self, state["columns"], state["strict"], closed=True)
 
     def learn_other_keys(self, ignored: Iterable[Any]) -> None:
-        """Learn new keys from now on, apart from `ignored` ones that are not features already."""
+        """Learn new keys from now on, but skip the `ignored` names. Existing features stay."""
         self._learns_keys = not self.closed
         for name in [name for name in ignored if self._keys.match(name, ()) == name]:
             self._keys.assign(name, self._keys.columns.get(name, ()))
@@ -140,7 +148,7 @@ class Encoding:
 
     @property
     def is_unnamed(self) -> bool:
-        """Whether it reads arrays or sparse matrices, which are too wide to be dense."""
+        """Whether the rows are arrays or sparse matrices that are too wide to be dense."""
         return bool(self.columns) and self.columns[0].name is None
 
     @property
@@ -156,15 +164,15 @@ class Encoding:
     @cached_property
     def given_positions(self) -> list[int]:
         """The dense features' positions, in the order of the user's columns."""
-        own = [
+        positions = [
             self.sites[number].position + offset
             for number in self.order or range(len(self.columns))
             for offset in range(len(self.columns[number].feature_names))
         ]
-        return [*own, *range(len(own), self.width)]
+        return [*positions, *range(len(positions), self.width)]  # The spare features come last.
 
     def columns_of(self, key: Any) -> list[tuple[Column, Site]]:
-        """Return a key's columns whose kind is settled, in the order in which they take values."""
+        """Return a key's columns whose kind is known, in the order in which they take values."""
         found = [(self.columns[n], self.sites[n]) for n in self._keys.columns.get(key, ())]
         return [(column, site) for column, site in found if type(column) is not Column]
 
@@ -173,9 +181,10 @@ class Encoding:
         return self._keys.match(name, present)
 
     def name_of(self, entry: int) -> str:
+        """Return the name of the sparse feature with this id."""
         number, kind, index = rows.split_id(entry)
         if kind == rows.NUMBER and getattr(self.columns[number], "group", None) is not None:
-            number = index
+            number = index  # A grouped id has the group's first column, and then the true one.
         return self.columns[number].name_of(kind, index, self.sites[number])
 
     def row(self, context: Any, learn: bool = False) -> Rows:
@@ -195,7 +204,7 @@ class Encoding:
     def rows(self, columns: Mapping[Any, Any], count: int, learn: bool = False) -> Rows:
         """Return `count` rows, given each column's values in a list or an array."""
         checks.fits_in_memory("the encoded rows", 8.0 * count * self.width)
-        self._require_own_keys(columns)
+        self._require_exact_keys(columns)
         cells = {
             key: self._plain_column(key, values)
             for key, values in self._keys.matched(columns, columns).items()
@@ -204,10 +213,11 @@ class Encoding:
         return _as_rows(*self.reader.read_columns(cells, count, learn))
 
     def end_learning(self, keep: bool) -> None:
-        """Keep what has been learned since the last call, and announce it, or else forget it."""
+        """Keep and announce what was learned since the last call or, if not `keep`, undo it."""
         steps = self._undo.steps
         while steps and not keep:
-            steps.pop()()
+            undo_step = steps.pop()
+            undo_step()
         steps.clear()
         for notice in self._notices if keep else ():
             say(notice)
@@ -219,14 +229,14 @@ class Encoding:
         for site in self.sites:
             site.names.keep_only(ids)
 
-    # The compiled reader calls the next three. `row` has all the names of the row in hand.
+    # The compiled reader calls the next three methods. `row` has all the names in the current row.
 
     def plain_cells(
         self, cells: dict[Any, Any], row: Collection[Any], learn: bool
     ) -> list[tuple[int, Any]]:
-        """Return each cell's column, by number, with its value in plain form."""
+        """Return the index of each cell's column, with the cell's value in plain form."""
         if not self._are_known(cells):
-            self._require_own_keys(row)
+            self._require_exact_keys(row)
             flat = flatten(cells, partial(self._fields_kept, row))
             refuse_repeats([*flat, *(name for name in row if name not in cells)])
             cells = self._keys.matched(flat, {*row, *flat})
@@ -239,38 +249,43 @@ class Encoding:
             column, site = self._column_for(key, value, learn)
             if type(column) is Column:
                 continue
-            before = len(self._undo.steps)
+            steps_before = len(self._undo.steps)
             plain = column.read(value, site, learn and not self.closed)
-            if len(self._undo.steps) > before:
+            if len(self._undo.steps) > steps_before:  # The column has learned a name.
                 self._notices += notices.of_new_level(column, site)
+            # Without `learn`, a new key's column is temporary: it checks the value, and is dropped.
             if plain is not None and site.number < len(self.sites):
                 found.append((site.number, plain))
         return found
 
     def missing_place(self, number: int, row: Collection[Any], learn: bool) -> int:
-        self._require_own_keys(row)
+        self._require_exact_keys(row)
         return self.columns[number].missing_place(self.sites[number], learn and not self.closed)
 
     def check_dropped(self, entry: int, row: Collection[Any]) -> None:
-        """A closed encoding has no feature for a new level, or for a missing value."""
+        """Refuse a sparse entry that a closed encoding is about to drop, if it is also strict.
+
+        Such an entry is a new level, or the indicator of a missing value.
+        """
         if self.strict:
-            self._require_own_keys(row)
+            self._require_exact_keys(row)
             raise ValueError(f"feature {self.name_of(entry)}, which this model cannot take")
 
     def _are_known(self, cells: dict[Any, Any]) -> bool:
-        """Return whether the cells are flat, and under the very names of their keys."""
+        """Return whether the cells hold no nested dict, and each name is exactly a known key."""
         is_flat = not any(hasattr(value, "keys") for value in cells.values())
         return is_flat and cells.keys() <= self._keys.columns.keys()
 
-    def _require_own_keys(self, given: Collection[Any]) -> None:
+    def _require_exact_keys(self, given: Collection[Any]) -> None:
+        """If the encoding is closed and strict, refuse a row with missing or unknown keys."""
         if not (self.closed and self.strict):
             return
-        own = set(self.names)
+        expected = set(self.names)
         # A nested dict stands for the keys that are its fields.
         parents = tuple(f"{name}." for name in given if self._keys.is_parent(name))
-        present = {name for name in given if name in own or not self._keys.is_parent(name)}
-        present |= {key for key in own if str(key).startswith(parents)}
-        faults = {"lacks": own - present, "has unknown": present - own}
+        present = {name for name in given if name in expected or not self._keys.is_parent(name)}
+        present |= {key for key in expected if str(key).startswith(parents)}
+        faults = {"lacks": expected - present, "has unknown": present - expected}
         found = [
             f"{fault} features {listing(sorted(names, key=str))}"
             for fault, names in faults.items()
@@ -282,10 +297,10 @@ class Encoding:
     def _fields_kept(
         self, row: Collection[Any], name: Any, record: Mapping[Any, Any]
     ) -> Mapping[Any, Any]:
-        """Return the fields of a nested dict that are not features of their own."""
+        """Return the fields of a nested dict that stay in it. The others are flattened."""
         key = self._keys.match(name, row)
-        if own := self.columns_of(key):
-            column, site = own[0]
+        if existing := self.columns_of(key):
+            column, site = existing[0]
             if not isinstance(column, ValuesColumn):
                 return {} if isinstance(column, SCALAR_KINDS) and not self.closed else record
             return {
@@ -293,21 +308,23 @@ class Encoding:
                 for field, value in record.items()
                 if is_amount(field, value) or (site.names.knows(field) and column.is_number(value))
             }
-        if self._keys.columns.get(key) == ():
+        if self._keys.columns.get(key) == ():  # The key is ignored.
             return record
         return {} if self._keys.is_parent(name) else only_amounts(name, record)
 
     def _column_for(self, key: Any, value: Any, learn: bool) -> tuple[Column, Site]:
-        """Return the key's column that reads a value. A new one is kept only with `learn`."""
-        own = self.columns_of(key)
+        """Return the key's column that reads a value. A new column is added only with `learn`."""
+        existing = self.columns_of(key)
         # A word such as "yes" stays the level that it was before the key had numbers.
-        if len(own) > 1 and isinstance(value, str) and own[-1][1].names.knows(value):
-            return own[-1]
-        for column, site in own:
+        if len(existing) > 1 and isinstance(value, str):
+            last_column, last_site = existing[-1]  # A column of levels comes last.
+            if last_site.names.knows(value):
+                return last_column, last_site
+        for column, site in existing:
             if self.closed or column.takes(value):
                 return column, site
         wanted = column_for(key, value)
-        for column, site in own:
+        for column, site in existing:
             if type(column) is type(wanted):
                 if learn and isinstance(wanted, TextColumn) and wanted.codes:
                     self._replace(site.number, replace(column, codes=True))  # type: ignore[call-arg]
@@ -329,10 +346,10 @@ class Encoding:
                 f"feature {key!r} is one more than the {MOST_COLUMNS:,} that a policy can have: "
                 "pass names that come and go as a list of strings, or in a dict of numbers"
             )
-        late = len(self.columns) - len(self.first_columns)
-        own = self.columns_of(key)
-        if own or key not in self._keys.columns:
-            self._notices += notices.of_new_column(column, bool(own), late)
+        late_count = len(self.columns) - len(self.first_columns)
+        existing = self.columns_of(key)
+        if existing or key not in self._keys.columns:
+            self._notices += notices.of_new_column(column, bool(existing), late_count)
         self._undo.steps.append(partial(self._remove_last, self._keys.columns.get(key)))
         self._append(replace(column, name=key), self.width)
 
@@ -349,6 +366,7 @@ class Encoding:
         return SCALAR_KINDS.index(kind) if kind in SCALAR_KINDS else 0
 
     def _remove_last(self, numbers: tuple[int, ...] | None) -> None:
+        """Undo `_append`. `numbers` are the columns that the key had before, if it was known."""
         self._keys.assign(self.columns.pop().name, numbers)
         self.sites.pop()
         self.reader.remove_last()

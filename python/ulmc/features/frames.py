@@ -9,7 +9,7 @@ from ulmc.features.spelling import is_missing, level_key, refuse_repeats
 def is_frame(given: Any) -> bool:
     if not hasattr(given, "columns"):
         return False
-    from narwhals.dependencies import is_into_dataframe  # which `import ulmc` should not wait for
+    from narwhals.dependencies import is_into_dataframe  # lazily, to keep `import ulmc` fast
 
     return bool(is_into_dataframe(given))
 
@@ -18,12 +18,14 @@ def columns_of(frame: Any) -> dict[Any, Any]:
     """Return each column as an array of numbers, or as a list of anything else."""
     import narwhals as nw
 
-    if hasattr(frame, "iloc"):  # only pandas allows this, and narwhals has its own message
+    # Only pandas allows repeated names. Refuse them before narwhals does, in its different words.
+    if hasattr(frame, "iloc"):
         refuse_repeats(list(frame.columns))
     return {series.name: _values(series) for series in nw.from_native(frame).iter_columns()}
 
 
 def only_row(frame: Any, name: str) -> dict[Any, Any]:
+    """Return a frame of one row as a dict. `name` is for the error message."""
     if len(frame) != 1:
         raise ValueError(f"{name} must be one row, not {len(frame)}")
     return {key: values[0] for key, values in columns_of(frame).items()}
@@ -43,7 +45,7 @@ def _values(series: Any) -> Any:
 
 
 def _as_level(value: Any) -> str | None:
-    """The values of a categorical type are levels, even if they are numbers."""
+    """Return a categorical value as text, so that it is a level even if it is a number."""
     if is_missing(value):
         return None
     return value if isinstance(value, str) else level_key(value)

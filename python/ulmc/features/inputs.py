@@ -18,6 +18,8 @@ from ulmc.models.base import MOST_FEATURES
 from ulmc.support import checks
 from ulmc.support.checks import Floats
 
+_INPUTS_FOR_NAMES = 64  # a network's inputs into which levels, tokens and dict keys are hashed
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -31,10 +33,14 @@ class Batch:
 
 
 class Features(NamedTuple):
-    """A row's dense width, which is None until it is fixed, and its encoding, if it needs one."""
+    """How a policy reads its rows.
 
-    width: int | None = None
-    encoding: Encoding | None = None
+    The reading methods return the `Features` to use from then on, with the rows. Their `name` is
+    the argument's, for error messages.
+    """
+
+    width: int | None = None  # the number of dense features; None until the first row fixes it
+    encoding: Encoding | None = None  # None if the rows are plain dense arrays
 
     @classmethod
     def of(cls, encoding: Encoding) -> "Features":
@@ -68,15 +74,15 @@ class Features(NamedTuple):
 
     @property
     def hashed_inputs(self) -> int:
-        """The inputs that a network needs for the sparse entries. Names share some."""
+        """The number of inputs that a network needs for the sparse entries."""
         columns = self.encoding.columns if self.encoding else ()
         numbers = sum(getattr(c, "length", 1) for c in columns if getattr(c, "sparse", False))
         has_names = any(not isinstance(c, NumberColumn | VectorColumn) for c in columns)
-        return min(numbers, MOST_FEATURES) + 64 * has_names
+        return min(numbers, MOST_FEATURES) + _INPUTS_FOR_NAMES * has_names
 
     @property
     def takes_arrays(self) -> bool:
-        """Whether an array of the dense width says all that the first columns can."""
+        """Whether an array of the dense width can stand for the values of all the first columns."""
         if self.encoding is None:
             return True
         return not self.encoding.spare and all(
@@ -172,7 +178,7 @@ class Features(NamedTuple):
         return features, features._arranged(name, checks.floats(name, _dense(rows)))
 
     def _arranged(self, name: str, rows: Floats) -> Floats:
-        """An array has its features in the order of the table's columns."""
+        """Reorder an array's features from the order of the table's columns to the core's."""
         if not self.is_sorted:
             return rows
         arranged = np.empty(rows.shape)
@@ -180,7 +186,11 @@ class Features(NamedTuple):
         return arranged
 
     def _keys_of_array(self, length: int) -> list[Any] | None:
-        """Return the keys that an array this long stands for, unless it is the dense row itself."""
+        """Return the key for each number of an array, if it is to be read as named values.
+
+        That is so if the array has one number for each column, and cannot be the dense row itself.
+        An empty array is a row with no keys.
+        """
         if self.named is None:
             return None
         if length == 0:
@@ -191,7 +201,7 @@ class Features(NamedTuple):
         return [columns[index].name for index in self.named.order or range(length)]
 
     def _are_names(self, given: Any) -> bool:
-        """Return whether a frame's labels name features, and do not just count them from 0."""
+        """Return whether a row's labels are names, and not pandas' default 0, 1, 2, ..."""
         if isinstance(given, Mapping) or self.named:
             return True
         labels = given.keys() if hasattr(given, "iloc") else [None]
@@ -200,9 +210,11 @@ class Features(NamedTuple):
     def _unnamed(
         self, length: int, is_sparse: bool, capacity: Callable[[], Capacity]
     ) -> "Features":
+        """Return the features for arrays of this length. The first array fixes the length."""
         if self.width is None:
             column = VectorColumn(None, length, mostly_zero=is_sparse)
             encoding = Encoding.planned([column], capacity(), strict=True) if length else None
+            # The plan changes the column only to make it sparse. A dense one needs no encoding.
             is_wide = encoding is not None and encoding.columns[0] != column
             return Features.of(encoding) if encoding and is_wide else Features(length)
         if self.named and not self.takes_arrays:

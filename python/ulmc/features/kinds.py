@@ -1,4 +1,4 @@
-"""The one place that says which kind of column a value calls for, in a dict, a frame or a file."""
+"""Inferring the kind of column from a value. Dicts, frames and files all use these rules."""
 
 import datetime
 import enum
@@ -41,7 +41,7 @@ _BY_SAVED_NAME = {
 
 
 def column_for(name: Any, value: Any, *, only_numbers: bool = False) -> Column:
-    """Return the column for a value. For a model that takes `only_numbers`, an id is one too."""
+    """Return the column for a value. An id is a level or, with `only_numbers`, a number."""
     if hasattr(value, "__array__") and not isinstance(value, np.generic):
         value = np.asarray(value)
         value = value.ravel() if value.ndim else value[()]
@@ -66,7 +66,8 @@ def column_for(name: Any, value: Any, *, only_numbers: bool = False) -> Column:
         return TextColumn(name, codes=is_code, instants=False)
     if is_id(name, value) and not only_numbers:
         return TextColumn(name, codes=True, instants=False)
-    return NumberColumn(name, Column(name).number(value))
+    # `number` refuses anything else. This first number also stands in for later missing ones.
+    return NumberColumn(name, fill=Column(name).number(value))
 
 
 def is_id(name: Any, value: Any) -> bool:
@@ -84,7 +85,10 @@ def is_amount(name: Any, value: Any) -> bool:
 
 
 def _is_moment(value: Any) -> bool:
-    """Text that is only a date is often a name, such as a version's, so it stays a level."""
+    """Return whether a value is a date, a time or both.
+
+    Text that is only a date is often a name, such as a version's, so it does not count.
+    """
     moment = values.as_moment(value)
     return moment is not None and not (isinstance(value, str) and type(moment) is datetime.date)
 

@@ -11,15 +11,17 @@ from ulmc.support.checks import Floats
 
 
 class Coefficients:
-    """`sparse` is the core's `sparse_names`. A shared policy's `context` comes before `own`.
+    """The names of a core's coefficients, in the user's order.
 
-    `last` names any further dense features.
+    `sparse` is the result of the core's `sparse_names`. A shared policy's `context` features come
+    before `own`, which are its candidates' features. `last` names any further dense features.
     """
 
     def __init__(
         self, spec: Spec, own: Features, context: Features, sparse: Floats, last: Sequence[str] = ()
     ) -> None:
-        self._own, self._context = own, context
+        self._own = own
+        self._context = context
         self._last = tuple(last)
         dense = spec.names(len(spec.blank_context), context.names() + own.names() + self._last)
         ids = sparse.astype(np.int64).reshape(-1, 2)
@@ -30,7 +32,8 @@ class Coefficients:
             slopes = [*context.given_positions, *(start + at for at in own.given_positions)]
             order[spec.intercept : len(dense) - len(last)] = [spec.intercept + at for at in slopes]
         # A spare dense feature that no level has taken is left out.
-        self._kept, self._count = [at for at in order if names[at] != ""], len(names)
+        self._kept = [at for at in order if names[at] != ""]
+        self._count = len(names)
         self.names = tuple(names[at] for at in self._kept)
 
     def of(self, draws: Floats) -> Floats:
@@ -38,11 +41,12 @@ class Coefficients:
         draws = draws.reshape(-1, self._count)
         return draws if self._kept == list(range(self._count)) else draws[:, self._kept]
 
-    def _name(self, entry: int, times: int = -1) -> str:
+    def _name(self, entry: int, factor: int = -1) -> str:
+        """Return the name of an entry, or of its product with `factor` if that is not negative."""
         features = self._context if entry & rows.OF_CONTEXT else self._own
         column, _, index = rows.split_id(entry)
         if column < 0 or features.encoding is None:
             name = (features.names() + self._last)[index]
         else:
             name = features.encoding.name_of(entry)
-        return name if times < 0 else f"{self._name(times)} × {name}"
+        return name if factor < 0 else f"{self._name(factor)} × {name}"

@@ -7,7 +7,8 @@ from ulmc.features.keys import DEEPEST
 from ulmc.features.kinds import is_amount
 from ulmc.features.spelling import is_missing
 
-# Given a dict with its name, returns the fields that stay under that name, as named numbers.
+# Takes a nested dict's name and the dict. Returns the fields that are not to be flattened, and
+# stay under that name as a dict of numbers.
 Keeps = Callable[[Any, Mapping[Any, Any]], Mapping[Any, Any]]
 
 
@@ -22,8 +23,8 @@ def flatten(cells: Mapping[Any, Any], keeps: Keeps) -> dict[Any, Any]:
 
 
 def only_amounts(name: Any, record: Mapping[Any, Any]) -> Mapping[Any, Any]:
-    """Keep a dict of numbers whole, since its keys may come and go. Open any other."""
-    is_numbers = all(is_amount(*field) for field in record.items())
+    """Keep a dict of numbers whole, since its keys may vary by row. Flatten any other dict."""
+    is_numbers = all(is_amount(field, value) for field, value in record.items())
     return record if is_numbers and not all(map(is_missing, record.values())) else {}
 
 

@@ -4,14 +4,14 @@ import statistics
 
 from ulmc.features.columns import Column, MomentColumn, NumberColumn, Site, TextColumn
 
-_MOST_ANNOUNCED = 100  # late columns
-# So many levels of so many words each suggest free text.
-_SAMPLE = 20
+_MOST_ANNOUNCED = 100  # the most late columns that get a notice
+# A column looks like free text if its first 20 sparse levels have a median of 3 words or more.
+_SAMPLE_LEVELS = 20
 _SENTENCE_WORDS = 3
 
 
 def of_new_column(column: Column, key_is_known: bool, earlier: int) -> list[str]:
-    """Return the notice for a late column, of which there have been `earlier` ones."""
+    """Return the notice, if any, for a late column. `earlier` counts the late columns before it."""
     if earlier > _MOST_ANNOUNCED:
         return []
     if earlier == _MOST_ANNOUNCED:
@@ -27,7 +27,7 @@ def of_new_column(column: Column, key_is_known: bool, earlier: int) -> list[str]
 
 def of_new_level(column: Column, site: Site) -> list[str]:
     """Return a notice, once, if a column's levels look like sentences."""
-    if not isinstance(column, TextColumn) or len(site.names.names) != _SAMPLE:
+    if not isinstance(column, TextColumn) or len(site.names.names) != _SAMPLE_LEVELS:
         return []
     if statistics.median(len(str(name).split()) for name in site.names.names) < _SENTENCE_WORDS:
         return []

@@ -12,15 +12,17 @@ import pyarrow.compute as pc
 from ulmc.features.spelling import BOOLEANS, MISSING
 from ulmc.support.checks import Floats
 
+# The thousands separators that can go with each decimal mark.
 _THOUSANDS = {".": "[, '’]", ",": "[. '’]"}
 _CURRENCY = "[$€£¥₹]"
-# A mark that cannot be grouping thousands.
-_DECIMALS = r"[.,](\d{0,2}|\d{4,}|\d*[eE].*)$|(^[+-]?0?|\d{4})[.,]"
+# A point or a comma that cannot be a thousands separator, given the digits around it.
+_CLEAR_DECIMAL_MARK = r"[.,](\d{0,2}|\d{4,}|\d*[eE].*)$|(^[+-]?0?|\d{4})[.,]"
+# A number as a program prints it, or an empty cell.
 _PLAIN = r"^(-?(0|[1-9]\d*)(\.\d+)?([eE][+-]\d+)?)?$"
 _REWRITES = [
-    ("−", "-"),
-    (rf"^([(-]?){_CURRENCY} ?| ?{_CURRENCY}$", r"\1"),
-    (r"^\((.+)\)$|^(.+)-$", r"-\1\2"),
+    ("−", "-"),  # the Unicode minus sign
+    (rf"^([(-]?){_CURRENCY} ?| ?{_CURRENCY}$", r"\1"),  # $5 and 5 € are 5
+    (r"^\((.+)\)$|^(.+)-$", r"-\1\2"),  # (5) and 5- are -5
     (" ?%$", "e-2"),
     *((f"^{word}$", f"{value:g}") for word, value in BOOLEANS.items()),
 ]
@@ -34,20 +36,21 @@ def is_missing(cells: Any) -> Any:
 def decimal_mark(cells: Any) -> str | None:
     """Return the decimal mark of a column that is plainly numbers, if it shows one.
 
-    A few cells like 3,7 could be text, or a slip, so they show nothing.
+    A few cells like 3,7 could be text or typing errors, so they are not enough.
     """
-    rows, cells = len(cells), _tidy(cells.filter(pc.invert(is_missing(cells))).combine_chunks())
+    rows = len(cells)
+    cells = _normalized(cells.filter(pc.invert(is_missing(cells))).combine_chunks())
     point, comma = (_is_numeral(cells, mark).to_numpy(zero_copy_only=False) for mark in ".,")
-    for mark, own, other in ((".", point, comma), (",", comma, point)):
-        if own.all() and _are_enough(cells.filter(~other), rows):
+    for mark, fits_mark, fits_other in ((".", point, comma), (",", comma, point)):
+        if fits_mark.all() and _is_enough_evidence(cells.filter(~fits_other), rows):
             return mark
     return None
 
 
 def are_plain_decimals(cells: Any) -> bool:
     """Return whether the cells plainly have decimal points, and none is a code like 008.45."""
-    return bool(pc.all(pc.match_substring_regex(cells, _PLAIN)).as_py()) and _are_enough(
-        cells.filter(pc.match_substring_regex(cells, _DECIMALS)), len(cells)
+    return bool(pc.all(pc.match_substring_regex(cells, _PLAIN)).as_py()) and _is_enough_evidence(
+        cells.filter(pc.match_substring_regex(cells, _CLEAR_DECIMAL_MARK)), len(cells)
     )
 
 
@@ -59,27 +62,32 @@ def plain_numbers(cells: Any) -> Floats | None:
 
 
 def parse(cells: Any) -> tuple[Floats, Floats | None]:
-    """Return the numbers, with NaN for the other cells, by the mark that makes more of them.
+    """Return the cells' numbers, with NaN for other cells, and a second reading or None.
 
-    If the marks tie and disagree, as in 1.234, return the reading by a point and that by a comma.
+    The decimal mark is the one that makes more of the distinct cells numbers. If the marks tie and
+    disagree, as in 1.234, the first reading takes a decimal point and the second a decimal comma.
     """
     # Nearly every column of numbers is plain enough for a cast, which is many times faster.
     with suppress(pa.ArrowInvalid):
-        _cast(pc.replace_substring(cells[:100], ",", "."))  # a whole column of text fails slowly
+        # This call is only to raise early, since a whole column of text is slow to fail.
+        _cast(pc.replace_substring(cells[:100], ",", "."))
         has_commas = _has(cells[:1000], ",") and not _has(cells, "[.]")
         values = _cast(pc.replace_substring(cells, ",", ".") if has_commas else cells)
-        if _has(cells, _DECIMALS) or not _has(cells, "[.,]"):
+        if _has(cells, _CLEAR_DECIMAL_MARK) or not _has(cells, "[.,]"):
             return values, None
 
     distinct = cells.unique()
-    tidy, at = _tidy(distinct), pc.index_in(cells, distinct).to_numpy()
-    point, comma = (_read(tidy, mark) for mark in ".,")
-    lead = np.isfinite(comma).sum() - np.isfinite(point).sum()
-    is_tied = lead == 0 and (np.abs(point - comma) > 0).any()
-    return (comma if lead > 0 else point)[at], comma[at] if is_tied else None
+    normalized = _normalized(distinct)
+    indices = pc.index_in(cells, distinct).to_numpy()
+    point, comma = (_read(normalized, mark) for mark in ".,")
+    comma_lead = np.isfinite(comma).sum() - np.isfinite(point).sum()
+    is_tied = comma_lead == 0 and (np.abs(point - comma) > 0).any()  # NaN is no disagreement.
+    better = comma if comma_lead > 0 else point
+    return better[indices], comma[indices] if is_tied else None
 
 
-def _are_enough(shown: Any, rows: int) -> bool:
+def _is_enough_evidence(shown: Any, rows: int) -> bool:
+    """Return whether the cells that show a mark have three distinct values or half of the rows."""
     return len(shown.unique()) > 2 or 2 * len(shown) >= rows > 0
 
 
@@ -87,17 +95,19 @@ def _has(cells: Any, pattern: str) -> bool:
     return any(pc.any(pc.match_substring_regex(part, pattern)).as_py() for part in cells.chunks)
 
 
-def _cast(cells: Any, are_gaps: Callable[[Any], Any] = is_missing) -> Floats:
+def _cast(cells: Any, find_gaps: Callable[[Any], Any] = is_missing) -> Floats:
+    """Cast text to floats, with NaN for the gaps. Any other text raises ArrowInvalid."""
+
     def floats(part: Any) -> Floats:
         try:
             return _floats(part)
         except pa.ArrowInvalid:
-            return _floats(pc.if_else(are_gaps(part), None, part))
+            return _floats(pc.if_else(find_gaps(part), None, part))
 
     return np.concatenate([np.empty(0), *map(floats, cells.chunks)])
 
 
-def _tidy(cells: Any) -> Any:
+def _normalized(cells: Any) -> Any:
     cells = pc.ascii_lower(pc.utf8_normalize(cells, "NFKC"))
     # Amounts in two currencies are not numbers on one scale.
     symbols = pc.extract_regex(cells, f"(?P<symbol>{_CURRENCY})").drop_null().field("symbol")
@@ -125,7 +135,10 @@ def _floats(cells: Any) -> Floats:
 
 @lru_cache(4096)
 def read_one(text: str) -> float | None:
-    """Return the number that a table would make of this cell, if any. 1,234 is a ValueError."""
+    """Return the number that a table would make of this cell, or None.
+
+    Text with an ambiguous comma, such as 1,234, raises ValueError.
+    """
     cell = pa.chunked_array([[text.strip().encode(errors="replace")]], pa.string())
     (number,), with_comma = parse(cell)
     if with_comma is not None and "," in text:

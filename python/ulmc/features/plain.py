@@ -12,8 +12,8 @@ from ulmc.features import frames
 from ulmc.features.spelling import is_missing, level_key
 from ulmc.features.values import SparseVector, as_moment
 
-_AS_IT_IS = {str, int, float, bool, type(None)}
-# The only key of a dict that stands for a sparse row among named values.
+_JSON_SCALARS = {str, int, float, bool, type(None)}
+# A sparse vector among named values is written as {"$sparse": [numbers, indices, length]}.
 _SPARSE = "$sparse"
 
 
@@ -23,7 +23,7 @@ def to_plain(row: Any) -> Any:
         return {"sparse": _plain(row)[_SPARSE]}
     if not isinstance(row, Mapping) and (frames.is_frame(row) or hasattr(row, "keys")):
         row = frames.only_row(row, "the row") if frames.is_frame(row) else dict(row.items())
-        if list(row) == list(range(len(row))):  # labels that only count are no names
+        if list(row) == list(range(len(row))):  # The labels 0, 1, 2, ... are not names.
             row = list(row.values())
     if isinstance(row, Mapping):
         return {"named": [[_plain(name), _plain(value)] for name, value in row.items()]}
@@ -31,6 +31,7 @@ def to_plain(row: Any) -> Any:
 
 
 def from_plain(plain: Any) -> Any:
+    """Return the row that `to_plain` wrote."""
     if not isinstance(plain, dict):
         return plain
     if "named" in plain:
@@ -50,7 +51,7 @@ def _restored(value: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    if type(value) in _AS_IT_IS:
+    if type(value) in _JSON_SCALARS:
         return value
     if is_missing(value):
         return None
@@ -66,7 +67,8 @@ def _plain(value: Any) -> Any:
     if moment := as_moment(value):
         if type(moment) is datetime.date:  # as text, a bare date would be a level
             moment = datetime.datetime.combine(moment, datetime.time())
-        return "T" * isinstance(moment, datetime.time) + moment.isoformat()
+        prefix = "T" if isinstance(moment, datetime.time) else ""  # as `as_moment` requires
+        return prefix + moment.isoformat()
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
         return value.tolist()
     if isinstance(value, set | frozenset):

@@ -9,7 +9,7 @@ from ulmc.support.checks import Floats
 
 # The kinds of entry and the layout of an id are those of cpp/include/ulmc/interface/entries.hpp.
 LEVEL, TOKEN, NUMBER, VALUE = range(4)
-OF_CONTEXT = 4 << 32
+OF_CONTEXT = 4 << 32  # the bit of an id that marks a feature of a shared policy's context
 SPARSE = 1 << 35  # every id is at least this, and every position in a dense row is less
 
 Entries: TypeAlias = tuple[Any, Any]  # ids and values, in lists or arrays
@@ -17,6 +17,7 @@ NO_ENTRIES: Entries = ((), ())
 
 
 def first_id(column: int, kind: int) -> int:
+    """Return the id of a column's entry of this kind with index 0."""
     return ((column + 1) << 3 | kind) << 32
 
 
@@ -40,17 +41,21 @@ class Slot(NamedTuple):
     """How the compiled reader writes a column. A place is a dense position, or an id."""
 
     form: Form
-    known: dict[Any, Any]  # the places of levels, with None for a missing value; or tokens' names
-    place: int = 0  # of the first number
-    length: int = 0  # of a vector; or the most tokens to name
+    # Each level's place, where the key None is a missing value. For a bag, each hash's token.
+    known: dict[Any, Any]
+    place: int = 0  # the place of the first number, or a bag's first id
+    length: int = 0  # a vector's length, or the most tokens whose names a bag keeps
     fill: float | None = None  # stands in for a missing number
-    marks_missing: bool = False
+    marks_missing: bool = False  # whether a row without a value gets the place `known[None]`
     given_mark: int | None = None  # a place that marks the rows with a value
 
 
 class SparseRows:
-    """One row or several. `starts` has each row's first entry and then the end, if there are
-    several. `context` has the entries of a context that all the rows share.
+    """One row or several, as dense features and sparse entries (`ids` and `values`).
+
+    With several rows, row i has the entries from `starts[i]` up to `starts[i + 1]`. `starts` is
+    empty for a single row, and may be empty if there are no entries. `context` has the entries of a
+    context that all the rows share.
     """
 
     __slots__ = ("context", "dense", "ids", "starts", "values")
@@ -58,8 +63,11 @@ class SparseRows:
     def __init__(
         self, dense: Floats, ids: Any, values: Any, starts: Any = (), context: Entries = NO_ENTRIES
     ) -> None:
-        self.dense, self.ids, self.values = dense, ids, values
-        self.starts, self.context = starts, context
+        self.dense = dense
+        self.ids = ids
+        self.values = values
+        self.starts = starts
+        self.context = context
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -76,10 +84,12 @@ class SparseRows:
         dense = self.dense[rows]
         if len(self.starts) == 0:
             return SparseRows(dense, (), (), (), self.context)
-        first, end = self.starts[:-1][rows], self.starts[1:][rows]
+        first = self.starts[:-1][rows]
+        end = self.starts[1:][rows]
         if dense.ndim == 1:
             return SparseRows(dense, self.ids[first:end], self.values[first:end])
         starts = np.concatenate([[0], np.cumsum(end - first)])
+        # An entry's old index is its new one, plus the distance that its row has moved.
         kept = np.repeat(first - starts[:-1], end - first) + np.arange(starts[-1])
         return SparseRows(dense, self.ids[kept], self.values[kept], starts, self.context)
 
@@ -103,7 +113,8 @@ def as_batch(row: Rows) -> Rows:
 
 def beside_context(context: Rows, candidates: Rows) -> SparseRows:
     """Return the candidates of one decision, each after its context's dense features."""
-    dense, shared = dense_part(candidates), dense_part(context)
+    dense = dense_part(candidates)
+    shared = dense_part(context)
     if len(shared):
         dense = np.hstack([np.broadcast_to(shared, (len(dense), len(shared))), dense])
     entries = NO_ENTRIES
@@ -128,6 +139,7 @@ def after_contexts(contexts: Rows, candidates: Rows) -> Rows:
     values = np.concatenate([part.values for part, _ in sides])
     if dense.ndim == 1:
         return SparseRows(dense, ids, values)
-    owners = [np.repeat(np.arange(len(dense)), np.diff(part.starts)) for part, _ in sides]
-    order = np.argsort(np.concatenate(owners), kind="stable")
+    # Group the entries by row. The stable sort keeps the context's entries first within each row.
+    row_indices = [np.repeat(np.arange(len(dense)), np.diff(part.starts)) for part, _ in sides]
+    order = np.argsort(np.concatenate(row_indices), kind="stable")
     return SparseRows(dense, ids[order], values[order], sum(part.starts for part, _ in sides))

@@ -1,4 +1,4 @@
-"""When two values, or two names, are the same one spelled differently."""
+"""Normalizing levels and names, so that different spellings of one compare equal."""
 
 import datetime
 import re
@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-# Text that stands for a missing number, or for 0 and 1, in lower case.
+# Text, in lower case, that stands for a missing number, and text that stands for 0 or 1.
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "?", "-", ".")
 BOOLEANS = {"no": 0.0, "yes": 1.0, "false": 0.0, "true": 1.0}
 
-LONGEST = 100
+LONGEST = 100  # the most characters in a level's key
 _DAY = datetime.timedelta(days=1)
 # A code such as 007 or 12e3 is not a numeral.
 _NUMERAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+|(\.[0-9]+)?e[+-][0-9]{1,3}|\.[0-9]+e[0-9]{1,3})")
@@ -28,11 +28,14 @@ def is_missing(value: Any) -> bool:
         return False
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return True
-    return isinstance(value, float | np.generic | Decimal) and bool(value != value)
+    return isinstance(value, float | np.generic | Decimal) and bool(value != value)  # NaN or NaT
 
 
 def fold(value: Any) -> str:
-    """Return a value's text without its case and the like; "" for a missing one."""
+    """Return a value as normalized text, or "" if it is missing.
+
+    The text is in Unicode's NFKC form and case-folded, without outer spaces or final points.
+    """
     if not isinstance(value, str):
         if is_missing(value):
             return ""
@@ -65,6 +68,7 @@ def level_key(value: Any) -> str:
             if moment.tzinfo is not None:
                 moment = moment.astimezone(datetime.UTC).replace(tzinfo=None)
             text = moment.isoformat(" ").removesuffix(" 00:00:00")
+    # Long text is cut short, and a checksum of the whole keeps different texts apart.
     return text if len(text) <= LONGEST else f"{text[: LONGEST - 20]}~{checksum(text):08x}~"
 
 
@@ -86,9 +90,10 @@ def fold_name(name: Any) -> str:
 
 
 def match_names(wanted: Sequence[Any], available: Iterable[Any]) -> list[Any]:
-    """Return the available name for each wanted one: itself, or else its only other spelling.
+    """Return the available name that matches each wanted one, or raise ValueError.
 
-    Failing those, "city" may stand for "user.city".
+    The match is the same name or, failing that, the only one that `fold_name` makes equal to it.
+    Failing both, an available "city" matches a wanted "user.city".
     """
     present = dict.fromkeys(available)
     if all(name in present for name in wanted):
@@ -96,7 +101,8 @@ def match_names(wanted: Sequence[Any], available: Iterable[Any]) -> list[Any]:
     spellings: dict[str, list[Any]] = {}
     for name in present.keys() - set(wanted):
         spellings.setdefault(fold_name(name), []).append(name)
-    matched, asked = [], set(map(fold_name, wanted))
+    matched: list[Any] = []
+    asked = set(map(fold_name, wanted))
     for name in wanted:
         found = [name] if name in present else spellings.pop(fold_name(name), [])
         if not found:

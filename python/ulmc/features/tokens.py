@@ -14,7 +14,10 @@ def key_bytes(token: str) -> bytes:
 
 
 class Tokens:
-    """The compiled reader adds to `by_hash`, so that stays one object."""
+    """The names of one bag's tokens, whose ids start at `first`.
+
+    The compiled reader holds `by_hash` and adds to it, so that dict must not be replaced.
+    """
 
     def __init__(self, first: int) -> None:
         self.first = first

@@ -19,7 +19,7 @@ from ulmc.support.checks import Floats
 
 COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 
-# These are not the locale's, since saved policies hold them.
+# Saved policies hold these names, so they must not depend on the locale.
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:.*)?")
 _ISO_TIME = re.compile(r"T[0-9]{2}:[0-9]{2}.*")  # without the T, it may be a duration
@@ -36,12 +36,12 @@ def is_scalar(value: Any) -> bool:
 
 
 def as_number(value: Any) -> float | None:
-    """Return NaN for a missing value, and None for one that is no number.
+    """Return a value as a float: NaN if it is missing, and None if it is not a number.
 
-    Text means what it does in a table. A numeral that could mean two numbers is a ValueError.
+    Text is read as a table's cell is. A numeral that could mean two numbers raises ValueError.
     """
     if isinstance(value, str):
-        return _spelled_number(value)
+        return _number_from_text(value)
     if is_missing(value):
         return math.nan
     if isinstance(value, np.datetime64 | np.timedelta64):
@@ -56,7 +56,7 @@ def as_number(value: Any) -> float | None:
     return None
 
 
-def _spelled_number(text: str) -> float | None:
+def _number_from_text(text: str) -> float | None:
     if text.isascii() and text.replace(".", "", 1).isdigit():
         return float(text)
     word = text.strip().lower()
@@ -64,7 +64,8 @@ def _spelled_number(text: str) -> float | None:
         return BOOLEANS.get(word, math.nan)
     if _LETTER.search(fold(word)):
         return None
-    from ulmc.features.numerals import read_one  # loads pyarrow, which the above do not need
+    # This import loads pyarrow, which the cases above do not need.
+    from ulmc.features.numerals import read_one
 
     return read_one(text)
 
@@ -77,7 +78,8 @@ def as_moment(value: Any) -> datetime.date | datetime.time | None:
         text = value.strip().replace(" UTC", "Z")
         with suppress(ValueError):
             if found := _ISO_DATE.fullmatch(text):
-                return (datetime.datetime if found[1] else datetime.date).fromisoformat(text)
+                time_part = found[1]
+                return (datetime.datetime if time_part else datetime.date).fromisoformat(text)
             if _ISO_TIME.fullmatch(text):
                 return datetime.time.fromisoformat(text)
     is_moment = isinstance(value, datetime.date | datetime.time) and not is_missing(value)
@@ -103,7 +105,7 @@ class SparseVector:
 
     @classmethod
     def of(cls, value: Any) -> "SparseVector | None":
-        """Return None for anything but one sparse row."""
+        """Return a value as a SparseVector, or None if it is not a single sparse row."""
         if isinstance(value, SparseVector):
             return value
         if not hasattr(value, "tocsr") or value.shape[:-1] not in ((), (1,)):

@@ -6,21 +6,24 @@ from typing import Any
 
 from ulmc.features.spelling import LONGEST, checksum, fold, is_missing, level_key
 
-MOST_NAMES = 2**20  # in a column; each later one shares the feature of an earlier one
-# One column's share of the spare dense features. Past this, ids would leave none for the others.
+# The most sparse names in a column. Each later name is hashed to the feature of an earlier one.
+MOST_NAMES = 2**20
+# The most spare dense features that one column may take. Otherwise a column of ids would take all.
 _MOST_SPARE = 16
-_UNSEEN = 2**31
+# An unknown name that is not being learned is hashed to an index from here up, which no learned
+# name has.
+_FIRST_UNSEEN = 2**31
 
 
 class UndoLog:
     """How to undo what a call has learned, in case the call is refused.
 
-    It also has the spare dense positions, from which all of an encoding's vocabularies take.
+    It also has the unused spare dense positions, which all of an encoding's vocabularies draw on.
     """
 
     def __init__(self) -> None:
         self.steps: list[Callable[[], object]] = []
-        self.free: list[int] = []
+        self.spare_positions: list[int] = []
 
 
 class Vocabulary:
@@ -29,11 +32,11 @@ class Vocabulary:
     def __init__(self, first: int, undo: UndoLog) -> None:
         self.first = first
         self._undo = undo
-        self.names: list[str | None] = []  # by index; None where one was forgotten
-        self.spare: dict[int, str] = {}
-        self.cache: dict[Any, int] = {}  # by the value as it was passed, for the compiled reader
-        self._places: dict[str, int] = {}
-        self._fixed: dict[str, int] = {}
+        self.names: list[str | None] = []  # the sparse names, with None for a forgotten one
+        self.spare: dict[int, str] = {}  # the names that took spare dense features, by position
+        self.cache: dict[Any, int] = {}  # places by raw value, for the compiled reader
+        self._places: dict[str, int] = {}  # places by `level_key`
+        self._fixed: dict[str, int] = {}  # the places that `fix` gave, by `fold`
         self._freed: list[int] = []  # a heap of the indices that are None
 
     def fix(self, levels: Sequence[str], position: int) -> None:
@@ -50,7 +53,7 @@ class Vocabulary:
             if name is not None:
                 self._places[level_key(name)] = place
         for place in self.spare:
-            self._undo.free.remove(place)
+            self._undo.spare_positions.remove(place)
 
     def saved(self) -> tuple[Any, ...]:
         return self.names[:], list(self.spare.items())
@@ -70,10 +73,10 @@ class Vocabulary:
             if len(self.names) >= MOST_NAMES and not self._freed:
                 return self.first + checksum(key) % MOST_NAMES
             if not learn:
-                return self.first + _UNSEEN + checksum(key) % _UNSEEN
+                return self.first + _FIRST_UNSEEN + checksum(key) % _FIRST_UNSEEN
             is_short = isinstance(value, str) and len(value) <= LONGEST
             place = self._add(key, str.__str__(value) if is_short else key, dense)
-        self._remember(value, place)
+        self._cache_place(value, place)
         return place
 
     def keep_only(self, ids: Container[int]) -> None:
@@ -94,7 +97,8 @@ class Vocabulary:
             place = self._places.get(level_key(str(value)))
         return place
 
-    def _remember(self, value: Any, place: int) -> None:
+    def _cache_place(self, value: Any, place: int) -> None:
+        # A name has any number of raw spellings, so the cache needs a bound.
         if len(self.cache) > 4 * len(self._places) + 1000:
             self.cache.clear()
         if isinstance(value, str) and len(value) > LONGEST:
@@ -106,8 +110,8 @@ class Vocabulary:
             self.cache[type(value), value] = place
 
     def _add(self, key: str, name: str, dense: bool) -> int:
-        if dense and self._undo.free and len(self.spare) < _MOST_SPARE:
-            place = self._undo.free.pop()
+        if dense and self._undo.spare_positions and len(self.spare) < _MOST_SPARE:
+            place = self._undo.spare_positions.pop()
             self.spare[place] = name
             self._undo.steps.append(self._drop_spare)
         elif self._freed:
@@ -123,7 +127,8 @@ class Vocabulary:
 
     def _drop_spare(self) -> None:
         self._drop_last()
-        self._undo.free.append(self.spare.popitem()[0])
+        position, _ = self.spare.popitem()
+        self._undo.spare_positions.append(position)
 
     def _drop_reused(self) -> None:
         index = self._drop_last() - self.first
@@ -135,5 +140,7 @@ class Vocabulary:
         self.names.pop()
 
     def _drop_last(self) -> int:
+        """Forget the key that was added last, and return its place."""
         self.cache.clear()
-        return self._places.popitem()[1]
+        _, place = self._places.popitem()
+        return place
