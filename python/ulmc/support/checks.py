@@ -12,16 +12,18 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Label: TypeAlias = str | int | float
 
-# Products of up to six such values stay finite, which is as many as the core forms.
+# The largest magnitude of any input. The core multiplies up to six inputs, and that stays finite.
 LARGEST = 1e50
 
 _FLOAT64 = np.dtype(np.float64)
+_HASH_MULTIPLIER = 0x9E3779B97F4A7C15  # 2**64 divided by the golden ratio
 
 
 def number(name: str, value: Any, *, low: float = -LARGEST, high: float = LARGEST) -> float:
     """Return `value` as a float in [low, high]."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
+    # An int is compared as it is, since a huge one would overflow a float. NaN fails the test.
     if not low <= (value if isinstance(value, int) else float(value)) <= high:
         raise ValueError(f"{name} must be between {low:g} and {high:g}, not {value}")
     return float(value)
@@ -34,6 +36,7 @@ def amount_or_flag(name: str, value: Any) -> float:
 
 def amount(name: str, value: Any) -> float:
     """Return a finite number, such as a price held as a Decimal, as a float."""
+    # Decimal is registered as a Number, but not as a Complex or a Real.
     is_decimal = isinstance(value, numbers.Number) and not isinstance(value, numbers.Complex)
     return number(name, float(cast(Any, value)) if is_decimal else value)
 
@@ -82,7 +85,7 @@ def floats(name: str, value: Any) -> Floats:
             raise ValueError(f"it holds {array.dtype}")
         if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.any(value.mask):
             raise ValueError("it holds masked values")
-        if array.size * 8 > 2**30:
+        if array.size * 8 > 2**30:  # Only a result of over 1 GiB is worth the check.
             fits_in_memory(name, array.size * 8)
         return array.astype(np.float64, order="C", copy=not array.flags.aligned)
     except (TypeError, ValueError, OverflowError) as error:
@@ -96,6 +99,7 @@ def finite(name: str, value: Any, *, ndim: int | tuple[int, ...]) -> Floats:
     if array.ndim not in allowed:
         wanted = " or ".join(map(str, allowed))
         raise ValueError(f"{name} must have {wanted} dimension(s), but has shape {array.shape}")
+    # The comparisons are negated so that NaN fails them too.
     if array.size and not (array.min() >= -LARGEST and array.max() <= LARGEST):
         where = tuple(np.argwhere(~(np.abs(array) <= LARGEST))[0])
         place = f" in row {where[0]}" if where else ""
@@ -150,18 +154,20 @@ def seed(value: Any) -> int:
     if value is None:
         return int.from_bytes(os.urandom(8))
     whole = count("seed", value, low=0, high=2**128 - 1)
-    return (whole ^ (whole >> 64) * 0x9E3779B97F4A7C15) % 2**64
+    # The high 64 bits are hashed into the low ones, so a seed below 2**64 stays as it is.
+    high_bits = whole >> 64
+    return (whole ^ (high_bits * _HASH_MULTIPLIER)) % 2**64
 
 
 def usable_cores() -> int:
     """Return the number of cores that this process may use, within a container's quota."""
-    from joblib import cpu_count  # which `import ulmc` should not wait for
+    from joblib import cpu_count  # lazily, to keep `import ulmc` fast
 
     return int(cpu_count())
 
 
 def fits_in_memory(what: str, size: float) -> None:
-    """Refuse `size` bytes if the machine does not have them."""
+    """Raise ValueError if `size` bytes are more than the machine's physical memory."""
     available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if size > available:
         raise ValueError(

@@ -6,9 +6,12 @@ class BadInput(ValueError):
 
     def __init__(self, reason: str, row: int | None = None, feature: int | None = None) -> None:
         place = "" if row is None else f"row {row}: "
-        super().__init__(place + ("" if feature is None else f"feature {feature} ") + reason)
-        self.reason, self.row, self.feature = reason, row, feature
+        subject = "" if feature is None else f"feature {feature} "
+        super().__init__(place + subject + reason)
+        self.reason = reason
+        self.row = row
+        self.feature = feature
 
 
 class Divergence(FloatingPointError):
-    """A chain ran away, and has been restarted."""
+    """A chain diverged, and has been restarted."""

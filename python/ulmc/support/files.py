@@ -14,7 +14,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a binary file that replaces `path` only if the block ends without an error."""
     target = os.path.realpath(path)
     try:
-        # Renaming would replace a device, a pipe, or a file that the shell appends to.
+        # Write in place to a device, a pipe or standard output, which a rename would replace.
         if is_standard_output(path) or (os.path.exists(path) and not os.path.isfile(path)):
             with open(os.dup(1) if is_standard_output(path) else path, "wb") as file:
                 yield file
@@ -32,33 +32,37 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
                 raise
         _sync_folder(os.path.dirname(target))
     except OSError as error:
+        # Report the path as the caller gave it, and not the temporary file or a link's target.
         if error.errno and str(error.filename or target).startswith(target):
             raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
         raise
 
 
 def _temporary_for(target: str) -> BinaryIO:
-    """Return a new file beside the target, and remove those that killed writers have left.
+    """Return a new, locked file beside the target, removing abandoned ones on the way.
 
-    A writer keeps its file locked, so one that is not locked has been left.
+    A writer keeps its temporary file locked, so an unlocked one belongs to a writer that died.
     """
-    for slot in count():
-        name = f"{target}.saving-{slot}.tmp"
-        with suppress(OSError), open(name, "rb") as left:
-            fcntl.flock(left, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if _is_at(left, name):
+    for number in count():
+        name = f"{target}.saving-{number}.tmp"
+        with suppress(OSError), open(name, "rb") as existing:
+            fcntl.flock(existing, fcntl.LOCK_EX | fcntl.LOCK_NB)  # This raises if a writer has it.
+            if _is_at(existing, name):
                 os.unlink(name)
         with suppress(FileExistsError):
             file = open(name, "xb")  # noqa: SIM115
-            with suppress(OSError):  # where nothing can be locked, nothing is removed either
+            # On a file system without locks this fails, but so does the removal above.
+            with suppress(OSError):
                 fcntl.flock(file, fcntl.LOCK_EX)
-            if _is_at(file, name):  # it looked left until it was locked
+            # Before it was locked, another writer may have removed the file as abandoned.
+            if _is_at(file, name):
                 break
             file.close()
     return file
 
 
 def _is_at(file: BinaryIO, name: str) -> bool:
+    """Return whether the path `name` still refers to this open file."""
     try:
         return os.path.samestat(os.fstat(file.fileno()), os.stat(name))
     except FileNotFoundError:

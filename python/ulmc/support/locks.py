@@ -15,18 +15,19 @@ _WeakHook = tuple["weakref.ref[object]", Callable[[object], object]]
 # Each lock's hooks, by name.
 _locks: "weakref.WeakKeyDictionary[threading.RLock, dict[str, _WeakHook]]"
 _locks = weakref.WeakKeyDictionary()
-_registry = threading.RLock()
-_held: "list[threading.RLock]" = []
+_registry_lock = threading.RLock()
+_held_for_fork: "list[threading.RLock]" = []
 
 
 def make_lock(*, before: Hook | None = None, in_child: Hook | None = None) -> "threading.RLock":
-    """Return a lock that fork waits for, so that no child inherits an update half made.
+    """Return a lock that fork waits for, so that no child inherits a half-finished update.
 
-    The hooks are methods of its owner, which run while the fork holds the lock.
+    The hooks must be bound methods. `before` runs in the parent before a fork, and `in_child` in
+    the child after it. The lock is held while they run.
     """
     lock = threading.RLock()
     hooks = {"before": before, "in_child": in_child}
-    with _registry:
+    with _registry_lock:
         _locks[lock] = {name: _weakly(hook) for name, hook in hooks.items() if hook}
     return lock
 
@@ -37,7 +38,7 @@ def _weakly(hook: Hook) -> _WeakHook:
 
 
 def _run_hooks(name: str) -> None:
-    for lock in _held:
+    for lock in _held_for_fork:
         if name not in _locks[lock]:
             continue
         reference, function = _locks[lock][name]
@@ -46,17 +47,17 @@ def _run_hooks(name: str) -> None:
 
 
 def _before_fork() -> None:
-    _registry.acquire()
+    _registry_lock.acquire()
     for lock in list(_locks):
         lock.acquire()
-        _held.append(lock)
+        _held_for_fork.append(lock)
     _run_hooks("before")
 
 
 def _release_all() -> None:
-    while _held:
-        _held.pop().release()
-    _registry.release()
+    while _held_for_fork:
+        _held_for_fork.pop().release()
+    _registry_lock.release()
 
 
 def _in_child() -> None:

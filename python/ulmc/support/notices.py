@@ -1,4 +1,4 @@
-"""What a policy has to say about the rows that it learns, on the logger `ulmc`."""
+"""A policy's warnings about the rows that it learns from, on the logger `ulmc`."""
 
 import logging
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ def say(notice: str) -> None:
 
 
 def outlying_reward(reward: Floats) -> None:
+    """Warn of an outlier. The core calls this with the reward as an array's first element."""
     say(
         f"the reward {reward[0]:,.10g} lies far from all the others. It counts in full, and "
         "widens the intervals: if it is a mistake, learn again without it"
@@ -24,7 +25,7 @@ def outlying_reward(reward: Floats) -> None:
 
 @contextmanager
 def muted() -> Iterator[None]:
-    """Silence these notices, for a caller that has named such rows itself."""
+    """Silence these notices, for a caller that has already warned of the same rows."""
     token = _muted.set(True)
     try:
         yield

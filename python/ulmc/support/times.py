@@ -20,9 +20,11 @@ HalfLife: TypeAlias = float | timedelta
 
 _EPOCH = datetime(1970, 1, 1)
 _EARLIEST = -6e10  # in the first century, so that a datetime holds it in any time zone
-# Less would refuse simulations that run on from today; more would let a mistyped year through.
+# How far in the future a time may be. Less would refuse simulations that run on from today, and
+# more would let a mistyped year through.
 _YEARS_AHEAD = 20
-_ZONE_STEP = 900  # time zones change their offsets only on the quarter hour
+_YEAR_SECONDS = 365.25 * 86400
+_ZONE_STEP = 900  # in seconds; time zones change their offsets only on the quarter hour
 
 
 def half_life(name: str, value: Any) -> HalfLife:
@@ -63,14 +65,14 @@ def bound(name: str, value: Any) -> float:
     if not isinstance(value, str):
         return seconds(value)
     with suppress(ValueError, OverflowError):
-        # Ten digits are Unix seconds, though they might spell a date and an hour.
+        # Nine to eleven digits are Unix seconds, even if they could be read as a date and an hour.
         is_seconds = re.fullmatch(r"[0-9]{9,11}(\.[0-9]*)?", value)
         return float(value) if is_seconds else from_text(value)
     raise ValueError(f"{name} must be a time like 2025-01-31 or 2025-01-31T12:00Z, not {value!r}")
 
 
 def each_seconds(values: Any, numbered: bool = True) -> Floats:
-    """Return what `seconds` would for each of a sequence of times."""
+    """Return a sequence of times as Unix seconds. If `numbered`, an error names its row."""
     kind = getattr(values, "dtype", getattr(values, "type", None))
     # Columns with a time zone, of pandas, pyarrow or polars, turn into UTC.
     is_utc = bool(getattr(kind, "tz", None) or getattr(kind, "time_zone", None))
@@ -84,7 +86,8 @@ def each_seconds(values: Any, numbered: bool = True) -> Floats:
         found = array.astype(np.float64)
     else:
         found = np.array([_row_seconds(row, value) for row, value in enumerate(values)], np.float64)
-    if not (finite := np.isfinite(found)).all():
+    finite = np.isfinite(found)
+    if not finite.all():
         row = int(finite.argmin())
         reason = f"the time is {array[row]}, which is missing or out of range"
         raise BadInput(reason, row if numbered else None)
@@ -94,9 +97,9 @@ def each_seconds(values: Any, numbered: bool = True) -> Floats:
 def require_plausible(moment: float, half_life: timedelta, row: int | None = None) -> None:
     """Refuse a time that must be a mistake, and warn of one that would erase what is known."""
     ahead = moment - time.time()
-    if moment < _EARLIEST or ahead > _YEARS_AHEAD * 365.25 * 86400:
+    if moment < _EARLIEST or ahead > _YEARS_AHEAD * _YEAR_SECONDS:
         raise BadInput(
-            f"the time is {abs(ahead) / (365.25 * 86400):,.0f} years in the "
+            f"the time is {abs(ahead) / _YEAR_SECONDS:,.0f} years in the "
             f"{'future' if ahead > 0 else 'past'}: check its year, and that a number is in seconds",
             row,
         )
@@ -110,6 +113,7 @@ def require_plausible(moment: float, half_life: timedelta, row: int | None = Non
 
 
 def require_each_plausible(moments: Floats, half_life: timedelta) -> None:
+    """Apply `require_plausible` to the earliest and the latest time."""
     for row in (moments.argmin(), moments.argmax()) if moments.size else ():
         require_plausible(moments[row], half_life, int(row))
 
@@ -117,7 +121,8 @@ def require_each_plausible(moments: Floats, half_life: timedelta) -> None:
 def _timestamp(value: date) -> float:
     if not isinstance(value, datetime):
         value = datetime(value.year, value.month, value.day)
-    # The method of pandas would take a time without a zone for UTC. NaT differs from itself.
+    # Call datetime's method, since pandas overrides it to read a time without a zone as UTC.
+    # The comparison is false only for NaT.
     return datetime.timestamp(value) if value == value else math.nan
 
 
@@ -130,6 +135,7 @@ def _row_seconds(row: int, value: Any) -> float:
 
 def _from_local(readings: Floats) -> Floats:
     """Turn seconds since 1970 on the wall clock into Unix seconds."""
+    # The zone's offset is looked up once for each distinct quarter of an hour.
     starts, which = np.unique(readings // _ZONE_STEP * _ZONE_STEP, return_inverse=True)
     shifts = np.full(len(starts), math.nan)
     for index, start in enumerate(starts.tolist()):

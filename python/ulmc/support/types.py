@@ -1,5 +1,6 @@
-"""The types of what the public calls take. Frames and sparse arrays are known by their methods, so
-that no library has to be imported for them.
+"""The types of the public functions' arguments.
+
+Frames and sparse arrays are protocols, so that their libraries need not be imported.
 """
 
 import os
