@@ -1,4 +1,7 @@
-"""What a column's cells hold. features/kinds.py says which kind of feature that makes."""
+"""Inferring a column's kind from its cells, by the rules of features/kinds.py.
+
+Here a "word" is any cell that is neither a number nor missing.
+"""
 
 from collections import Counter
 from contextlib import suppress
@@ -27,18 +30,19 @@ def kind_of(table: Table, name: str, closed: bool = False) -> Column:
         return found
     if pa.types.is_dictionary(table.columns[name].type):
         return TextColumn(name)
-    if holds_numbers(table, name) and not (closed and _are_many(table, name)):
-        numbers = table.parse(name)[0]
-        has_fraction = (np.floor(numbers) < numbers).any()
+    if holds_numbers(table, name) and not (closed and _has_many_words(table, name)):
+        numbers, _ = table.parse(name)
+        has_fraction = (np.floor(numbers) < numbers).any()  # This is false for NaN.
+        # One made-up value stands for the column, since only whole numbers can be ids.
         return column_for(name, 0.5 if has_fraction else 1)
     if _holds_moments(table, name):
         return MomentColumn(name)
     if pa.types.is_temporal(table.columns[name].type):
         return TextColumn(name)
-    values, stray = table.parse(name)
+    values, is_word = table.parse(name)
     numerals = len(present(values))
-    if numerals > stray.sum():
-        logger.warning(f"{table.describe(name, stray)}: reading the whole column as text")
+    if numerals > is_word.sum():
+        logger.warning(f"{table.describe(name, is_word)}: reading the whole column as text")
     return TextColumn(name, codes=numerals > 0)
 
 
@@ -47,44 +51,46 @@ def holds_numbers(table: Table, name: str) -> bool:
     kind = table.columns[name].type
     if pa.types.is_dictionary(kind) or pa.types.is_temporal(kind):
         return False
-    values, stray = table.parse(name)
-    if not stray.any():
+    values, is_word = table.parse(name)
+    if not is_word.any():
         return True
     numbers = present(values)
-    if len(numbers) <= stray.sum() and not table.holds_typed_numbers(name):
+    if len(numbers) <= is_word.sum() and not table.holds_typed_numbers(name):
         return False
     # Yes, no and maybe are levels, not two numbers and a word. So are postcodes like 1234 and N1.
-    are_codes = _are_many(table, name) and _have_digits(table, name)
+    are_codes = _has_many_words(table, name) and _words_have_digits(table, name)
     return len(np.unique(numbers)) > 2 and not are_codes
 
 
 def has_words(table: Table, name: str) -> bool:
-    """Return whether a column of numbers has other cells that are meant, such as "unknown".
+    """Return whether a column of numbers also has deliberate words, such as "unknown".
 
-    A few are typing errors instead, if one of them has a digit or occurs only once.
+    If the words are few, and one has a digit or occurs only once, they count as typing errors.
     """
-    stray = table.parse(name)[1]
-    if not stray.any() or _are_many(table, name):
-        return bool(stray.any())
-    counts = pd.Series(table.text(name).filter(stray).to_numpy()).value_counts()
-    return bool(counts.min() > 1) and not _have_digits(table, name)
+    _, is_word = table.parse(name)
+    if not is_word.any() or _has_many_words(table, name):
+        return bool(is_word.any())
+    counts = pd.Series(table.text(name).filter(is_word).to_numpy()).value_counts()
+    return bool(counts.min() > 1) and not _words_have_digits(table, name)
 
 
-def _are_many(table: Table, name: str) -> bool:
-    """Return whether the cells that are no numbers are over two, and over a tenth as many."""
-    values, stray = table.parse(name)
-    return bool(stray.sum() > max(2, len(present(values)) / 10))
+def _has_many_words(table: Table, name: str) -> bool:
+    """Return whether there are over two words, and over a tenth as many words as numbers."""
+    values, is_word = table.parse(name)
+    return bool(is_word.sum() > max(2, len(present(values)) / 10))
 
 
-def _have_digits(table: Table, name: str) -> bool:
-    others = table.text(name).filter(table.parse(name)[1])
-    return bool(pc.any(pc.match_substring_regex(others, r"\d")).as_py())
+def _words_have_digits(table: Table, name: str) -> bool:
+    text = table.text(name)
+    _, is_word = table.parse(name)
+    return bool(pc.any(pc.match_substring_regex(text.filter(is_word), r"\d")).as_py())
 
 
 def _holds_moments(table: Table, name: str) -> bool:
+    """Return whether most of the first cells that are not empty are dates or times."""
     kinds: Counter[type] = Counter()
     for cell in table.columns[name].drop_null()[:_SAMPLE_ROWS].to_pylist():
-        # In a text file, what spells a date is one.
+        # A text file has no types, so there even a bare date counts as a moment.
         value = (as_moment(cell) or cell) if table.is_text else cell
         with suppress(ValueError):
             kinds[type(column_for(name, value))] += value != ""

@@ -33,16 +33,20 @@ class ColumnSelection(NamedTuple):
 
     @property
     def named_columns(self) -> list[str]:
-        """The columns whose cells count as they are written."""
-        return [name for names in self.listed()[2:] for name in names]
+        """The categorical and text columns, whose cells must not be converted to numbers."""
+        _, _, categorical, text = self.listed()
+        return [*categorical, *text]
 
     def listed(self, *tables: Table) -> list[list[str]]:
-        """Return each option's names, of which one string may hold several, with commas."""
-        whole = {name for table in tables for name in table.columns}
+        """Return a list of names for each of the four options.
+
+        A string is split at its commas, unless it is the name of a column in one of the `tables`.
+        """
+        column_names = {name for table in tables for name in table.columns}
         found = []
         for names in self:
             given = [names] if isinstance(names, str) else [] if names is None else map(str, names)
-            parts = ([name] if name in whole else name.split(",") for name in given)
+            parts = ([name] if name in column_names else name.split(",") for name in given)
             found.append(list(dict.fromkeys(name for part in parts for name in part if name)))
         return found
 
@@ -56,10 +60,12 @@ def choose_features(
     """
     asked, ignored, as_levels, as_words = (table.find(*names) for names in choice.listed(table))
     named = dict.fromkeys(asked + as_levels + as_words)
-    if both := [name for name in named if name in (*taken, *ignored)]:
-        raise ValueError(f"column {both[0]!r} cannot be a feature: it is ignored, or has a role")
-    if both := [name for name in as_words if name in as_levels]:
-        raise ValueError(f"column {both[0]!r} cannot be both categorical and text")
+    if conflicts := [name for name in named if name in (*taken, *ignored)]:
+        raise ValueError(
+            f"column {conflicts[0]!r} cannot be a feature: it is ignored, or has a role"
+        )
+    if conflicts := [name for name in as_words if name in as_levels]:
+        raise ValueError(f"column {conflicts[0]!r} cannot be both categorical and text")
     columns: list[Column] = []
     for name in table.columns if choice.features is None else named:
         if name in taken or name in ignored:
@@ -82,7 +88,9 @@ def choose_features(
 
 
 def announce(title: str, columns: Sequence[Column]) -> None:
-    shown, rest = ", ".join(map(_describe, columns)), f" ... ({len(columns)} columns)"
+    """Log a short summary of the chosen columns."""
+    shown = ", ".join(map(_describe, columns))
+    rest = f" ... ({len(columns)} columns)"
     summary = textwrap.shorten(shown, 250, placeholder=rest, break_on_hyphens=False)
     logger.info(f"{title}: {summary or 'none'}")
 
@@ -101,8 +109,8 @@ def _why_left_out(table: Table, kind: Column, closed: bool) -> str | None:
     if type(kind) is Column:
         return lists.MIXED
     if not isinstance(kind, NumberColumn | TextColumn):
-        is_held = isinstance(kind, VectorColumn) or not closed
-        return None if is_held else "only numbers, levels and vectors can be used here"
+        is_usable = isinstance(kind, VectorColumn) or not closed
+        return None if is_usable else "only numbers, levels and vectors can be used here"
     why = why_not(table, kind.name, not holds_numbers(table, kind.name))
     if why == FREE_TEXT and not closed:
         return f"{why} (--text splits it into words)"
@@ -111,8 +119,10 @@ def _why_left_out(table: Table, kind: Column, closed: bool) -> str | None:
 
 def _number_column(table: Table, name: str, closed: bool) -> NumberColumn:
     if closed or not has_words(table, name):
+        # This call is only to refuse a cell that is not a number, or is too large.
         table.numbers(name, missing=True, advice=" (--categorical reads a column as text)")
-    known = present(table.parse(name)[0])
+    numbers, _ = table.parse(name)
+    known = present(numbers)
     fill = float(np.median(known)) if known.size else 0.0
     return NumberColumn(name, fill, flag_missing=known.size < table.rows)
 
@@ -121,10 +131,10 @@ def _level_column(table: Table, kind: TextColumn, closed: bool) -> TextColumn:
     """Return a column with its levels, each in its commonest spelling."""
     name = kind.name
     if table.holds_lists(name):
-        table.read(name, kind.levels_in)
+        table.read(name, kind.levels_in)  # This refuses the first list, and names its row.
     values = table.values(name)
     spellings: Counter[str] = Counter()
-    # True equals 1, but is another level.
+    # The cells are counted with their types, since True equals 1 but is another level.
     for (_, value), count in Counter(zip(map(type, values), values, strict=True)).items():
         for level in kind.levels_in(value):
             spellings[level.strip() if isinstance(level, str) else level_key(level)] += count
@@ -132,7 +142,8 @@ def _level_column(table: Table, kind: TextColumn, closed: bool) -> TextColumn:
     counts: Counter[str] = Counter()
     commonest: dict[str, str] = {}
     for spelling in ordered:
-        counts[commonest.setdefault(level_key(spelling), spelling)] += spellings[spelling]
+        chosen = commonest.setdefault(level_key(spelling), spelling)
+        counts[chosen] += spellings[spelling]
     if len(counts) < len(ordered):
         logger.warning(
             f"column {name!r}: reading {listing(lookalikes(ordered, level_key))} as one level"

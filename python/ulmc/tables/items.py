@@ -22,7 +22,8 @@ class Items:
     """A catalogue's table, the name of its id column, and its ids in the order of the rows."""
 
     def __init__(self, source: Source, column: str) -> None:
-        self.table = table = read_table(source, [column], "the items' data frame")
+        table = read_table(source, [column], "the items' data frame")
+        self.table = table
         try:
             (self.column,) = table.find(column)
         except ValueError as error:
@@ -42,12 +43,17 @@ class Items:
         return arms
 
     def rows_of(self, ids: NDArray[Any]) -> NDArray[np.intp]:
+        """Return each id's row in the catalogue, or -1 if it has none."""
         return np.asarray(self._index.get_indexer(ids))
 
     def choose_features(
         self, log: Table, roles: Sequence[str], choice: ColumnSelection, *, closed: bool
     ) -> tuple[list[Column], list[Column]]:
-        """Return the context's columns and the items'. An option may name those of either table."""
+        """Return the context's feature columns and the items'.
+
+        `roles` are the log's columns that have other roles, with the arm's column first. The
+        options in `choice` may name columns of either table.
+        """
         listed = choice.listed(log, self.table)
         for name in (name for names in listed for name in names):
             if not (_has(log, name) or _has(self.table, name)):
@@ -55,28 +61,34 @@ class Items:
         copies = self._copies_in(log, roles)
 
         def choice_for(table: Table, without: Sequence[str]) -> ColumnSelection:
-            others = set(map(fold_name, without))
-            own = [
-                [name for name in names if _has(table, name) and fold_name(name) not in others]
+            excluded = set(map(fold_name, without))
+            features, ignore, categorical, text = (
+                [name for name in names if _has(table, name) and fold_name(name) not in excluded]
                 for names in listed
-            ]
-            return ColumnSelection(None if choice.features is None else own[0], *own[1:])
+            )
+            return ColumnSelection(
+                None if choice.features is None else features, ignore, categorical, text
+            )
 
-        context = choice_for(log, [roles[0], *copies])
-        own = choice_for(self.table, [self.column])
-        own = own._replace(categorical=[self.column, *(own.categorical or ())])
+        arm_column = roles[0]
+        for_context = choice_for(log, [arm_column, *copies])
+        for_items = choice_for(self.table, [self.column])
+        # An item's id is always a categorical feature.
+        for_items = for_items._replace(categorical=[self.column, *(for_items.categorical or ())])
         return (
-            choose_features(log, [*roles, *copies], context, closed=closed),
-            choose_features(self.table, [], own, closed=closed),
+            choose_features(log, [*roles, *copies], for_context, closed=closed),
+            choose_features(self.table, [], for_items, closed=closed),
         )
 
     def _copies_in(self, log: Table, roles: Sequence[str]) -> list[str]:
-        """Return the log's columns that repeat the played item's, and so are no context."""
-        own = {fold_name(name): name for name in self.table.columns}
-        rows, copies = self.rows_of(self.played(log, roles[0])), []
+        """Return the log's columns that only repeat a column of the played item."""
+        item_columns = {fold_name(name): name for name in self.table.columns}
+        arm_column = roles[0]
+        rows = self.rows_of(self.played(log, arm_column))
+        copies = []
         for name in log.columns:
-            if name not in roles and (twin := own.get(fold_name(name))):
-                cells = log.categories(name), self.table.categories(twin)[rows]
+            if name not in roles and (item_column := item_columns.get(fold_name(name))):
+                cells = log.categories(name), self.table.categories(item_column)[rows]
                 if all(level_key(a) == level_key(b) for a, b in set(zip(*cells, strict=True))):
                     logger.warning(f"left out column {name!r} of the log: it repeats the item's")
                     copies.append(name)

@@ -1,4 +1,4 @@
-"""Columns whose cells hold several values: as lists, or in a text file as lists are printed."""
+"""Columns whose cells hold several values: lists and dicts, or their literals in a text file."""
 
 import ast
 import json
@@ -20,17 +20,20 @@ from ulmc.tables.table import Table
 MIXED = "its cells are not vectors of one length, lists of strings or dicts of numbers"
 
 _SAMPLE_ROWS = 1000
+# The fraction of the cells that must be of one kind. It is under 1, so that a damaged cell is
+# refused later and does not change the kind of the whole column.
+_LEAST_AGREEMENT = 0.9
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-# As JSON, Python and NumPy print them. NumPy writes no commas.
+# A list of strings, as JSON, Python or NumPy prints it. NumPy writes no commas.
 _STRINGS = re.compile(rf"[\[({{]\s*(?:(?:{_QUOTED})[,\s]*)*[\])}}]|set\(\)")
-# (0, 10] is an interval, and (12) a negative number.
+# A list of numbers. It does not match the interval (0, 10], or the negative number (12).
 _NUMBERS = re.compile(r"\[[-+.,\deE\s]+\]|\([-+.\deE\s]+, [-+.,\deE\s]+\)")
 
 
 def kind_of(table: Table, name: str) -> Column | None:
-    """Return the kind of a column of lists, which is open if they have no one kind, or None.
+    """Return the kind of a column of lists or dicts, or None for any other column.
 
-    Nine cells in ten settle it, so that a damaged cell is refused and does not hide the column.
+    A column of list objects that are not of one kind gets the base `Column`.
     """
     cells: Any
     if table.holds_lists(name):
@@ -46,16 +49,16 @@ def kind_of(table: Table, name: str) -> Column | None:
     kinds: Counter[Column | None] = Counter()
     for cell in cells:
         kind = _kind(name, parse_literal(cell) if table.is_text else cell)
-        if kind != Column(name):
+        if kind != Column(name):  # An empty cell has no say.
             kinds[kind] += 1
     ((kind, count),) = kinds.most_common(1) or [(None, 0)]
-    if kind is not None and count >= 0.9 * kinds.total():
+    if kind is not None and count >= _LEAST_AGREEMENT * kinds.total():
         return kind
     return Column(name) if table.holds_lists(name) else None
 
 
 def parse_literal(cell: str) -> Any:
-    """Return the list of strings or the dict that a cell spells, or else the cell."""
+    """Return the list of strings or the dict of which a cell is the literal, or else the cell."""
     with suppress(ValueError, SyntaxError, TypeError, RecursionError):
         if _STRINGS.fullmatch(cell) and cell != "{}":
             return [_literal(quoted) for quoted in re.findall(_QUOTED, cell)]
@@ -72,13 +75,14 @@ def _literal(text: str) -> Any:
 
 
 def _kind(name: str, cell: Any) -> Column | None:
-    """Return the kind of list that a cell is: open if it is empty, and None if it is no list."""
+    """Return a cell's kind: the base `Column` if it is empty, and None if it is no valid list."""
     with suppress(ValueError):
         if isinstance(cell, str):
             if not _NUMBERS.fullmatch(cell):
                 return None
             return VectorColumn(name, len(cell[1:-1].replace(",", " ").split()) or 1)
         kind = column_for(name, cell)
+        # `numbers` is called only to raise if a value is not a valid number.
         if isinstance(kind, VectorColumn):
             kind.numbers(cell)
         elif isinstance(cell, Mapping):

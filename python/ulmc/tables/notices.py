@@ -10,11 +10,11 @@ from tqdm import tqdm
 logger = logging.getLogger("ulmc")
 
 CHUNK_ROWS = 4096
-QUIET_SECONDS = 0.5
+QUIET_SECONDS = 0.5  # before a progress bar appears
 
 
 def progress(description: str, total: int, unit: str = " rows") -> Any:
-    """Return a bar that appears on slow work, if the logger shows information at all."""
+    """Return a progress bar, which appears only if the work is slow and INFO is being logged."""
     return tqdm(
         desc=description,
         total=total,

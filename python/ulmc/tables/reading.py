@@ -29,7 +29,7 @@ def read_table(
     if isinstance(source, str | os.PathLike):
         table = _read_path(os.fsdecode(source), names)
     elif isinstance(source, pd.DataFrame):
-        series = [own for _, own in source.items()]
+        series = [column for _, column in source.items()]
         table = Table.of_series(title, source.columns, series, np.arange(len(source)))
     elif is_frame(source):
         table = _read_frame(title, source)
@@ -54,7 +54,7 @@ def read_sheets(path: str | os.PathLike[str], wanted: Sequence[str]) -> dict[str
 
 
 def _read_path(path: str, wanted: list[str]) -> Table:
-    # Their libraries take a third of a second to load, which a data frame does not need.
+    # These take a third of a second to import, and a data frame does not need them.
     from ulmc.tables.formats import decoding, delimited, parquet, records, workbooks
 
     if os.path.isdir(path):
@@ -65,15 +65,16 @@ def _read_path(path: str, wanted: list[str]) -> Table:
     if data.startswith(workbooks.MARKS):
         return workbooks.read_workbook(data, path, wanted)
     text = decoding.decoded(data, path)
-    del data
+    del data  # to free the bytes before the text is parsed
     if records.START.match(text):
         return records.read_records(text, path)
     return delimited.read_delimited(text, path, wanted)
 
 
 def _read_frame(name: str, frame: Any) -> Table:
-    """Arrow would hold a column of Python objects by their addresses."""
+    """Read a data frame of another library than pandas."""
     table = Table.of_arrow(name, pa.table(frame))
+    # Arrow holds only the addresses of Python objects, so such columns are copied from the frame.
     for series in nw.from_native(frame).iter_columns():
         if series.dtype == nw.Object:
             table = table.replaced(series.name.strip(), {series.name: series.to_list()})

@@ -15,6 +15,12 @@ from ulmc.tables.table import Table, present
 
 FAMILIES = {"logistic": Logistic, "poisson": Poisson, "linear": Linear, "revenue": Revenue}
 
+# An outlier is this many times further from the median than the furthest ordinary value.
+_OUTLIER_FACTOR = 10
+_MOST_OUTLIERS = 7  # With more than this, they are ordinary values.
+_LEAST_VALUES_FOR_OUTLIERS = 20
+_OUTLIER_SAMPLE = 20_000  # the most values from which the median is estimated
+
 
 def infer_model(rewards: Any, name: str | None = None, *, are_means: bool = False) -> Any:
     """Return the model called `name`, or else the one that suits `rewards`, with a notice."""
@@ -34,7 +40,7 @@ def model_named(name: str, usual: Any) -> Any:
 
 
 def successes(table: Table, column: str, words: Sequence[Any]) -> Floats:
-    """Return 1 for the cells that are these words or, with none, for those that are filled."""
+    """Return 1 where a cell is one of `words`, else 0. With no words, any filled cell is 1."""
     cells = table.categories(column)
     if not words:
         are_filled = [fold(cell) not in (*MISSING, "nat") for cell in cells.categories]
@@ -54,9 +60,11 @@ def rows_with_reward(
 ) -> tuple[Table, Floats]:
     """Return the rows that have a reward, or all if there is a `default`, and their rewards."""
     rewards = _reward_values(table, column)
-    if not (missing := np.isnan(rewards)).any():
+    missing = np.isnan(rewards)
+    if not missing.any():
         return table, rewards
-    where, rows = table.describe(column, missing), counted(int(missing.sum()), "row")
+    where = table.describe(column, missing)
+    rows = counted(int(missing.sum()), "row")
     if default is not None:
         logger.info(f"{where}: using {default:g} as the reward of {rows}")
         return table, np.where(missing, default, rewards)
@@ -69,9 +77,10 @@ def rows_with_reward(
 def model_for(
     table: Table, column: str, rewards: Floats, model: Any, counts: Floats | None, are_totals: bool
 ) -> Any:
-    """Return the rewards' model, given as an object, a family's name or None, and check them.
+    """Return the model for the rewards, and refuse rewards that it cannot take.
 
-    With `counts`, each reward is the mean of so many. With `are_totals`, the column has sums.
+    `model` is a model, a model's name, or None to infer one. With `counts`, each reward is the mean
+    of that many decisions. `are_totals` says that the table's column held their sums.
     """
     are_means = counts is not None and counts.max() > 1
     if counts is not None and are_means:
@@ -81,10 +90,12 @@ def model_for(
             logger.info("model: logistic, as the rewards look like rates (--model overrides it)")
             model = Network(Logistic()) if model else Logistic()
     if model is None or isinstance(model, str):
-        odd = (rewards != 0) & (rewards != 1)
-        if model is None and odd.sum() <= max(1, table.rows // 1000) <= (rewards == 1).sum() / 5:
+        not_binary = (rewards != 0) & (rewards != 1)
+        # A few other values among many 0s and 1s are probably mistakes.
+        few = max(1, table.rows // 1000)
+        if model is None and not_binary.sum() <= few <= (rewards == 1).sum() / 5:
             table.refuse(
-                column, odd, "the other rewards are 0 or 1: correct it, or choose a --model"
+                column, not_binary, "the other rewards are 0 or 1: correct it, or choose a --model"
             )
         model = infer_model(rewards, model, are_means=are_means)
     family = model.family if isinstance(model, Network) else model
@@ -98,21 +109,28 @@ def model_for(
 
 
 def warn_of_outliers(table: Table, column: str, values: Floats, remark: str = "") -> None:
-    """Name the few values that lie many times further out than all the others."""
-    if len(known := present(values)) >= 20:
-        sample = known[:: 1 + len(known) // 20_000]
-        centre = np.median(sample)
-        gaps = np.abs(sample - centre)
-        # No wild value can lie within this, so most large columns need no more than their sample.
-        if max(known.max() - centre, centre - known.min()) <= 10 * np.sort(gaps)[-8]:
-            return
-        gaps = np.abs(values - centre)
-        rank = 2 + min(len(known) // 400, int((gaps > 0).sum()) // 20, 6)
-        usual = np.partition(np.nan_to_num(gaps), -rank)[-rank]
-        if usual > 0 and (wild := gaps > 10 * usual).any():
-            logger.warning(
-                f"{table.describe(column, wild)}: far from all the others; is it a mistake?{remark}"
-            )
+    """Warn if a few values lie many times further from the median than all the others."""
+    known = present(values)
+    if len(known) < _LEAST_VALUES_FOR_OUTLIERS:
+        return
+    sample = known[:: 1 + len(known) // _OUTLIER_SAMPLE]
+    centre = np.median(sample)
+    distances = np.abs(sample - centre)
+    # The sample gives a lower bound on `ordinary` below, so most large columns can stop here.
+    furthest = max(known.max() - centre, centre - known.min())
+    if furthest <= _OUTLIER_FACTOR * np.sort(distances)[-(_MOST_OUTLIERS + 1)]:
+        return
+    distances = np.abs(values - centre)
+    # One value may be an outlier. Each further one takes 400 values, and 20 off the median.
+    off_median = int((distances > 0).sum())
+    most_outliers = 1 + min(len(known) // 400, off_median // 20, _MOST_OUTLIERS - 1)
+    rank = most_outliers + 1
+    ordinary = np.partition(np.nan_to_num(distances), -rank)[-rank]
+    if ordinary > 0:
+        is_outlier = distances > _OUTLIER_FACTOR * ordinary
+        if is_outlier.any():
+            where = table.describe(column, is_outlier)
+            logger.warning(f"{where}: far from all the others; is it a mistake?{remark}")
 
 
 def read_counts(table: Table, column: str) -> Floats:
@@ -129,18 +147,20 @@ def read_propensities(table: Table, column: str) -> Floats:
 
 
 def _reward_values(table: Table, column: str) -> Floats:
-    """Return a column of numbers, or of Y and N or T and F, which in a feature would be levels."""
-    values, stray = table.parse(column)
-    if stray.any() and np.isnan(values).all():
+    """Return a column as numbers, with NaN for gaps. A column of Y/N or of T/F gives 1 and 0."""
+    values, is_word = table.parse(column)
+    if is_word.any() and np.isnan(values).all():
         letters = np.asarray(pc.ascii_lower(table.text(column)))
         for yes, no in ("yn", "tf"):
-            if np.isin(letters[stray], [yes, no]).all():
-                return np.where(stray, letters == yes, np.nan)
+            if np.isin(letters[is_word], [yes, no]).all():
+                return np.where(is_word, letters == yes, np.nan)
     return table.numbers(column, missing=True, advice=" (--success names the words that count)")
 
 
 def _check_means(table: Table, column: str, rewards: Floats, model: Any, counts: Floats) -> None:
-    if (totals := rewards > 1).any() and not (rewards % 1).any():
+    """Refuse, or warn of, rewards that should be means but look like totals."""
+    totals = rewards > 1
+    if totals.any() and not (rewards % 1).any():
         rule = "beside a weight the reward is a mean, not a total: for a count, use --out-of"
         if model in (None, "network", "logistic") or isinstance(model, Logistic):
             table.refuse(column, totals, f"{rule}, or choose another --model if these are means")
@@ -150,25 +170,29 @@ def _check_means(table: Table, column: str, rewards: Floats, model: Any, counts:
 
 
 def _are_rates(means: Floats, counts: Floats) -> bool:
-    """Return whether each is a whole number of its trials, as far as their decimals show."""
+    """Return whether each mean is a whole number over its count, allowing for rounding."""
     nearest = np.round(means * counts) / counts
+    # Find the number of decimals, from 2 to 6, to which the means were rounded.
     digits = next(
-        (digits for digits in range(2, 6) if np.allclose(means, means.round(digits), 0, 1e-12)), 6
+        (n for n in range(2, 6) if np.allclose(means, means.round(n), rtol=0, atol=1e-12)), 6
     )
     return bool(means.min() >= 0 and (np.abs(means - nearest) <= 10.0**-digits).all())
 
 
 def _family(rewards: Floats, are_means: bool) -> tuple[str, str]:
+    """Return the name of the family that suits the rewards, and the reason."""
     if np.isin(rewards, (0, 1)).all():
         return "logistic", "every reward is 0 or 1"
     is_whole = rewards.min() >= 0 and (rewards == np.round(rewards)).all()
     if is_whole and rewards.min() >= 1 and rewards.max() <= 10:
         return "linear", "the rewards look like ratings"
-    # Differences between rows add to a count's variance, but amounts such as cents have far more.
+    # A Poisson count's variance equals its mean. Differences between rows raise that ratio, but
+    # amounts such as cents have a far higher one.
     are_counts = is_whole and 0.5 <= rewards.var() / rewards.mean() <= 10
-    # Counts that are mostly 0 are also often 1. A few refunds leave amounts what they are.
+    # Orders are mostly 0, and may include a few refunds.
     are_orders = np.mean(rewards == 0) > 0.5 and (rewards > 0).sum() > 2 * (rewards < 0).sum()
-    # A mean over several visitors does not show how many of them ordered.
+    # Revenue does not suit means, which hide how many visitors ordered. Counts can be mostly 0
+    # too, but then some of them are 1.
     if are_orders and not are_means and not (are_counts and (rewards == 1).any()):
         return "revenue", "most rewards are 0, and the others amounts"
     if are_counts:

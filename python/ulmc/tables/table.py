@@ -32,19 +32,17 @@ _TEXT_TYPES = ("string", "large_string", "string_view")
 
 @dataclass(eq=False)
 class Table:
-    """Named pyarrow columns. Messages give each row as a `unit` with its number in `places`.
+    """Named pyarrow columns, with what error messages need to locate a cell."""
 
-    The cells' own objects are kept too, as `series`, since pyarrow changes some of them.
-    """
-
-    name: str
+    name: str  # what messages call the table, such as its path
     columns: dict[str, Any]
-    places: NDArray[np.int64]
-    unit: str = "row"
+    places: NDArray[np.int64]  # each row's number in the source
+    unit: str = "row"  # what those numbers count: "row" or "line"
+    # The original cells as pandas Series, where there are any, since pyarrow changes some objects.
     series: dict[str, Any] = field(default_factory=dict)
-    is_text: bool = False  # the file has no types, so text may stand for anything
+    is_text: bool = False  # whether the file has no types, so that text may stand for anything
     header_line: int | None = None
-    separator: str | None = None
+    separator: str | None = None  # None unless the source is delimited text
     index: Sequence[str] = ()  # the columns that were a data frame's index when it was saved
     _parsed: dict[str, tuple[Floats, Mask]] = field(default_factory=dict)
 
@@ -76,7 +74,7 @@ class Table:
 
     @property
     def bookkeeping(self) -> list[str]:
-        """In a service's log, the columns that say what each decision was made of."""
+        """The columns in which a service's log records its decisions. Other tables have none."""
         is_served = {"id", "probability", "probabilities"} <= self.columns.keys()
         return [name for name in _BOOKKEEPING if is_served and name in self.columns]
 
@@ -91,21 +89,24 @@ class Table:
             columns={name: _filtered(cells, kept) for name, cells in self.columns.items()},
             places=self.places[kept],
             series={name: series[kept] for name, series in self.series.items()},
-            _parsed={name: (x[kept], stray[kept]) for name, (x, stray) in self._parsed.items()},
+            _parsed={name: (x[kept], is_word[kept]) for name, (x, is_word) in self._parsed.items()},
         )
 
     def replaced(self, name: str, fields: Mapping[str, Sequence[Any]]) -> Self:
-        """Return the table with these columns of objects in place of one."""
+        """Return the table with the columns in `fields` in place of the column `name`."""
         series = [pd.Series(objects(cells), dtype=object) for cells in fields.values()]
-        header, columns = list(self.columns), list(self.columns.values())
-        at = slice(header.index(name), header.index(name) + 1)
-        header[at], columns[at] = fields, map(_from_pandas, series)
+        header = list(self.columns)
+        columns = list(self.columns.values())
+        at = header.index(name)
+        header[at : at + 1] = fields
+        columns[at : at + 1] = map(_from_pandas, series)
+        # `of` trims the new names, and refuses any that repeat.
         named = self.of(self.name, header, columns, self.places).columns
-        own = dict(zip(list(named)[at.start :], series, strict=False))
-        return replace(self, columns=named, series=self.series | own)
+        new_series = dict(zip(list(named)[at:], series, strict=False))
+        return replace(self, columns=named, series=self.series | new_series)
 
     def find(self, *names: Label) -> list[str]:
-        """Return the table's own spelling of each name."""
+        """Return the column that matches each name, as the table spells it, or raise ValueError."""
         if len(set(names)) < len(names):
             raise ValueError(f"one column cannot have two roles, as in {listing(names)}")
         try:
@@ -119,13 +120,15 @@ class Table:
 
     def describe(self, name: str, bad: Mask) -> str:
         """Say where the first of the `bad` cells is, and what it holds."""
-        row, count = int(bad.argmax()), int(bad.sum())
+        row = int(bad.argmax())
+        count = int(bad.sum())
         cell = self.columns[name][row].as_py()
         content = "is empty" if cell in (None, "") else f"holds {cell!r:.60}"
         others = f" (the first of {count:,} such rows)" if count > 1 else ""
         return f"{self.place(row)}: column {name!r} {content}{others}"
 
     def refuse(self, name: str, bad: Mask, rule: str) -> None:
+        """Raise ValueError if any cell is `bad`, naming the first one and the broken `rule`."""
         if bad.any():
             raise ValueError(f"{self.describe(name, bad)}, but {rule}")
 
@@ -163,6 +166,7 @@ class Table:
         try:
             found.extend(map(read, self.values(name)))
         except ValueError as error:
+            # `extend` has kept the results before the error, so their count is the failing row.
             raise ValueError(f"{self.place(len(found))}: {error}") from None
         return found
 
@@ -182,20 +186,27 @@ class Table:
         return self._holds(name, Mapping) or bool(pa.types.is_struct(self.columns[name].type))
 
     def parse(self, name: str) -> tuple[Floats, Mask]:
-        """Return a column's numbers, NaN where there is none, and which cells hold other text."""
+        """Return a column's numbers, with NaN where there is none, and a mask of its words.
+
+        A word is any cell that is neither a number nor missing.
+        """
         if name not in self._parsed:
-            column, stray = self.columns[name], np.broadcast_to(False, self.rows)
+            column = self.columns[name]
+            is_word = np.broadcast_to(False, self.rows)
             if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
                 values = column.to_numpy().astype(np.float64, copy=False)
-            elif (gaps := np.isnan(values := self._spelled_numbers(name))).any():
-                stray = gaps & ~numerals.is_missing(self.text(name)).to_numpy()
-            self._parsed[name] = values, stray
+            else:
+                values = self._numbers_from_text(name)
+                gaps = np.isnan(values)
+                if gaps.any():
+                    is_word = gaps & ~numerals.is_missing(self.text(name)).to_numpy()
+            self._parsed[name] = values, is_word
         return self._parsed[name]
 
     def numbers(self, name: str, *, missing: bool = False, advice: str = "") -> Floats:
-        """Return a column that has to hold numbers; with `missing`, NaN may stand for one."""
-        values, stray = self.parse(name)
-        self.refuse(name, stray if missing else np.isnan(values), f"a number is needed{advice}")
+        """Return a column's numbers, and refuse other cells. With `missing`, allow gaps as NaN."""
+        values, is_word = self.parse(name)
+        self.refuse(name, is_word if missing else np.isnan(values), f"a number is needed{advice}")
         is_huge = (values > LARGEST) | (values < -LARGEST)
         self.refuse(name, is_huge, f"a number's size must be at most {LARGEST:g}")
         return values
@@ -204,28 +215,31 @@ class Table:
         is_mixed = name in self.series and self.series[name].dtype == object
         return is_mixed and any(issubclass(kind, kinds) for kind in {*map(type, self.series[name])})
 
-    def _spelled_numbers(self, name: str) -> Floats:
-        """A cell that is typed as a number has no decimal mark to get wrong."""
-        cells, typed = self.text(name), np.zeros(self.rows, bool)
+    def _numbers_from_text(self, name: str) -> Floats:
+        """Return the numbers in a column's text, with NaN for the other cells."""
+        cells = self.text(name)
+        is_typed = np.zeros(self.rows, bool)
         if pa.types.is_decimal(self.columns[name].type):
-            return numerals.parse(cells)[0]
+            values, _ = numerals.parse(cells)
+            return values
         if self._holds(name, (float, Decimal)):
-            typed = self.series[name].map(lambda x: isinstance(x, float | Decimal)).to_numpy(bool)
-            own, cells = (
-                numerals.parse(pc.if_else(typed, cells, ""))[0],
-                pc.if_else(typed, "", cells),
-            )
+            # Floats and Decimals print with a decimal point, whatever mark the column's text has.
+            # So they are parsed apart from it.
+            series = self.series[name]
+            is_typed = series.map(lambda x: isinstance(x, float | Decimal)).to_numpy(bool)
+            typed_values, _ = numerals.parse(pc.if_else(is_typed, cells, ""))
+            cells = pc.if_else(is_typed, "", cells)
         values, with_comma = numerals.parse(cells)
         if with_comma is not None:
-            values = self._settled(name, values, with_comma)
-        return np.where(typed, own, values) if typed.any() else values
+            values = self._choose_reading(name, values, with_comma)
+        return np.where(is_typed, typed_values, values) if is_typed.any() else values
 
-    def _settled(self, name: str, with_point: Floats, with_comma: Floats) -> Floats:
+    def _choose_reading(self, name: str, with_point: Floats, with_comma: Floats) -> Floats:
         """Choose between two readings of a column like 1.234, by the table's other numbers."""
-        points, commas = (
-            np.abs(with_point) < np.abs(with_comma),
-            np.abs(with_point) > np.abs(with_comma),
-        )
+        # Find the cells with an ambiguous point, and those with an ambiguous comma. A mark gives
+        # the smaller number when it is read as the decimal mark.
+        points = np.abs(with_point) < np.abs(with_comma)
+        commas = np.abs(with_point) > np.abs(with_comma)
         mark, witness = self._decimal_mark
         if mark is None:
             rule = "nothing shows if that comma marks decimals or thousands: write 1.234 or 1234"
@@ -255,37 +269,38 @@ class Table:
             for name in self.columns
             if self.holds_text(name)
         }
-        if self.is_text:  # its typed columns were plain decimals
+        if self.is_text:  # A text file's column has a type only if it had plain decimal points.
             marks.update((".", name) for name in self.columns if not self.holds_text(name))
         marks.pop(None, None)
         return marks.popitem() if len(marks) == 1 else (None, None)
 
 
 def present(values: Floats) -> Floats:
-    """Return the numbers that are not missing, without copying a whole column."""
+    """Return the numbers that are not NaN. They are copied only if some are NaN."""
     gaps = np.isnan(values)
     return values[~gaps] if gaps.any() else values
 
 
 def objects(values: Sequence[Any]) -> NDArray[Any]:
-    """Return a flat array, even of lists."""
+    """Return a one-dimensional array of objects, even if the objects are lists."""
     return np.fromiter(values, object, len(values))
 
 
 def _filtered(column: Any, kept: Mask) -> Any:
     try:
         return column.filter(kept)
-    except pa.ArrowNotImplementedError:  # for the type in which polars hands over text
+    except pa.ArrowNotImplementedError:  # It cannot filter the type that polars gives text.
         return pa.chunked_array([list(compress(column.to_pylist(), kept))], column.type)
 
 
 def _from_pandas(series: Any) -> Any:
-    # pyarrow would give each dict a cell for every key that any has.
+    """Return a Series as a pyarrow column, which is text if no other type suits it."""
+    # Dicts are not converted, since pyarrow would give each one a cell for every key that any has.
     if series.dtype != object or dict not in {*map(type, series)}:
         with suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
             column = pa.chunked_array(pa.array(series, from_pandas=True))
             kind = getattr(column.type, "value_type", column.type)
-            # Intervals and the like would be spelled as their storage.
+            # Intervals and the like would print as their storage type, so they become text.
             if not isinstance(kind, pa.BaseExtensionType):
                 return column
     cells = [str(cell).encode(errors="replace") if fold(cell) else None for cell in series]

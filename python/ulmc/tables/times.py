@@ -14,7 +14,8 @@ from ulmc.support.errors import BadInput
 from ulmc.tables.notices import logger
 from ulmc.tables.table import Table
 
-# The years 1990 to 2070, in the ways that a number can say them.
+# The range of the years 1990 to 2070 in each numeric form: Unix time (by ticks per second), a
+# spreadsheet's day number, and digits such as 20250131 (by format).
 UNIX_TIMES = {unit: (6.3e8 * unit, 3.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)}
 SPREADSHEET_DAYS = (32_800, 62_200)
 DIGITS = {"%Y%m%d": (1990e4, 2071e4), "%Y%m%d%H%M%S": (1990e10, 2071e10)}
@@ -23,7 +24,7 @@ _RULE = "a time is needed, as 2025-01-31 14:05:00 or in Unix seconds"
 
 
 def read_times(table: Table, name: str, half_life: timedelta | None = None) -> Floats:
-    """Return Unix seconds. If they are to age rows by a `half_life`, they must be plausible."""
+    """Return a column as Unix seconds. With a `half_life`, refuse implausible times."""
     try:
         seconds = _seconds(table, name)
         if half_life is not None:
@@ -42,14 +43,16 @@ def read_times(table: Table, name: str, half_life: timedelta | None = None) -> F
 def order_in_time(table: Table, name: str) -> NDArray[Any] | None:
     """Return numbers that rise with a column of times, or None if it has gaps.
 
-    Text that is not in ISO 8601 has no sure order, and is returned as levels.
+    Text that is not in ISO 8601 cannot be ordered reliably, so it is returned as text.
     """
     cells = table.categories(name)
     if (cells == "").any():
         return None
-    if not pa.types.is_temporal(table.columns[name].type) and not table.parse(name)[1].any():
-        return table.parse(name)[0]
-    seconds = np.array([_parsed(cell) for cell in cells.categories])
+    if not pa.types.is_temporal(table.columns[name].type):
+        numbers, is_word = table.parse(name)
+        if not is_word.any():
+            return numbers
+    seconds = np.array([_iso_seconds(cell) for cell in cells.categories])
     return np.asarray(cells, object) if np.isnan(seconds).any() else seconds[cells.codes]
 
 
@@ -57,18 +60,21 @@ def _seconds(table: Table, name: str) -> Floats:
     column = table.columns[name]
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         return times.each_seconds(column)
-    if not pa.types.is_temporal(column.type) and not np.isnan(table.parse(name)[0][0]):
-        return _from_numbers(table, name, table.numbers(name))
+    if not pa.types.is_temporal(column.type):
+        numbers, _ = table.parse(name)
+        if not np.isnan(numbers[0]):  # The first cell decides between numbers and text.
+            return _from_numbers(table, name, table.numbers(name))
     cells = table.categories(name)
-    seconds = np.array([_parsed(cell) for cell in cells.categories])[cells.codes]
+    seconds = np.array([_iso_seconds(cell) for cell in cells.categories])[cells.codes]
     table.refuse(name, np.isnan(seconds), _RULE)
     return np.asarray(seconds)
 
 
 def _from_numbers(table: Table, name: str, numbers: Floats) -> Floats:
-    """Numbers are seconds, unless most of them are recent times in another form."""
+    """Return Unix seconds, which the numbers are unless most are recent times in another form."""
 
     def is_form(form: str, low: float, high: float) -> bool:
+        """Return whether over 90% of the numbers are in the range. If so, refuse any others."""
         is_within = (low <= numbers) & (numbers <= high)
         if is_within.mean() <= 0.9:
             return False
@@ -91,8 +97,11 @@ def _from_numbers(table: Table, name: str, numbers: Floats) -> Floats:
     return numbers
 
 
-def _parsed(cell: Any) -> float:
-    """Only ISO 8601 is read, since 01/02/2025 is another day in another country."""
+def _iso_seconds(cell: Any) -> float:
+    """Return ISO 8601 text as Unix seconds, and NaN for any other text.
+
+    Other formats are ambiguous: 01/02/2025 is a different day in different countries.
+    """
     try:
         return times.from_text(cell)
     except (ValueError, OverflowError):

@@ -21,14 +21,15 @@ def decompressed(data: bytes, name: str) -> bytes:
 
 
 def decoded(data: bytes, name: str) -> str:
-    unicode = json.detect_encoding(data).removesuffix("-sig")  # which of the UTF encodings it is
+    """Return a file's text, which must be in a UTF encoding or Windows-1252."""
+    unicode = json.detect_encoding(data).removesuffix("-sig")  # UTF-8, UTF-16 or UTF-32
     found = UnicodeDammit(data, user_encodings=[unicode, "windows-1252"])
     text = found.unicode_markup or ""
-    if re.search("[\x01-\x08]", text[:64]):
+    if re.search("[\x01-\x08]", text[:64]):  # Control characters mean a binary file.
         raise ValueError(f"{name} is not a table: it is not text, Parquet or a workbook")
     if text and not str(found.original_encoding).startswith(unicode):
         if (unicode, found.original_encoding) != ("utf-8", "windows-1252"):
             raise ValueError(f"{name} is damaged or in an unknown encoding: save it as UTF-8")
         logger.warning(f"{name} is not UTF-8, so it was read as Windows-1252")
-    # Fixed-width exports pad with NUL, and joined files keep their marks.
+    # Fixed-width exports pad with NUL, and concatenated files keep their byte order marks.
     return text.replace("\0", "").replace("\ufeff", "")

@@ -1,4 +1,4 @@
-"""Finding the header and the rows of data among cells laid out as people lay them out."""
+"""Finding the header and the rows of data in a grid that may also have titles, gaps and totals."""
 
 import re
 from collections import Counter
@@ -16,7 +16,7 @@ from ulmc.features.spelling import fold_name
 from ulmc.tables.notices import CHUNK_ROWS, counted, logger
 from ulmc.tables.table import Table
 
-HEAD_LINES = 100
+HEAD_LINES = 100  # the header must be within this many lines
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -35,6 +35,7 @@ class _Column:
     """
 
     def __init__(self, most_rows: int, verbatim: bool) -> None:
+        # This is None once the column is known to be text.
         self._numbers = None if verbatim else np.empty(most_rows)
         self._count = 0
         self._text: list[Any] = []
@@ -46,6 +47,7 @@ class _Column:
                 self._numbers[self._count : self._count + len(found)] = found
                 self._count += len(found)
                 return
+            # The column is text after all, so the numbers so far become text again.
             self._text = self.whole().cast(pa.string()).fill_null("").chunks
             self._numbers = None
         self._text.append(cells)
@@ -59,28 +61,33 @@ class _Column:
 def find_header(head: Mapping[int, list[str]], wanted: Sequence[str]) -> tuple[int, int]:
     """Return the header's line, and how many of the `wanted` names it holds.
 
-    It is the first row with the most of them, then with a width that most rows share, then with
-    the most words.
+    The header is the row with the most wanted names. On a tie, a row that has words and the width
+    of most rows wins, then the row with the most words, then the first.
     """
     keys = set(map(fold_name, wanted))
     rows = {line: row for line, row in head.items() if "".join(row).strip()}
     widths = Counter(map(len, rows.values()))
 
     def score(line: int) -> tuple[int, bool, int]:
-        # The name of a data frame's index, which comes first, is often empty.
+        # The first cell is skipped, since it is often the empty name of a data frame's index.
         words = sum(any(map(str.isalpha, cell)) for cell in rows[line][1:])
         usual = 2 * widths[len(rows[line])] > len(rows) and words > 0
         return len(keys.intersection(map(fold_name, rows[line]))), usual, words
 
     line = max(rows, key=score, default=1)
-    return line, score(line)[0] if rows else 0
+    if not rows:
+        return line, 0
+    names_found, _, _ = score(line)
+    return line, names_found
 
 
 class Grid:
     """The rows under the header, which is on `line` of the `head`."""
 
     def __init__(self, name: str, head: Mapping[int, list[str]], line: int, unit: str) -> None:
-        self.name, self._line, self._unit = name, line, unit
+        self.name = name
+        self._line = line
+        self._unit = unit
         self._header = [cell.strip() for cell in head.get(line, ())]
         if not any(self._header):
             raise ValueError(f"{name}, {unit} {line}: the header has no names")
@@ -103,13 +110,19 @@ class Grid:
             line += len(chunk)
 
     def fitted(self, blocks: Sequence[Block]) -> Block:
-        """Return blocks of any widths as one under the header. Only empty cells may not fit."""
+        """Merge blocks of any widths into one of the header's width, in order of line.
+
+        A longer row is refused unless its extra cells are empty, and a shorter one unless all are.
+        """
         if len(blocks) == 1 and len(blocks[0].columns) == self.width:
             return blocks[0]
         misfits = []
         for lines, columns, _ in blocks:
-            spare = columns[self.width :] if len(columns) >= self.width else columns
-            if spare and len(bad := np.flatnonzero(~_rows_like([""] * len(spare), spare))):
+            must_be_empty = columns[self.width :] if len(columns) >= self.width else columns
+            if not must_be_empty:
+                continue
+            bad = np.flatnonzero(~_rows_like([""] * len(must_be_empty), must_be_empty))
+            if len(bad):
                 misfits.append((lines[bad[0]], [column[bad[0]].as_py() for column in columns]))
         if misfits:
             line, row = min(misfits)
@@ -130,32 +143,40 @@ class Grid:
         """Return the table, without empty rows, repeats of the header or a last row of totals."""
         unwanted = {"empty row": [""] * self.width, "repeated header": self._header}
         skipped: dict[str, list[int]] = {kind: [] for kind in unwanted}
-        keys, places = tuple(map(fold_name, wanted)), [np.empty(0, np.int64)]
+        keys = tuple(map(fold_name, wanted))
+        places = [np.empty(0, np.int64)]
         kept = [
             _Column(most_rows, verbatim=fold_name(name).endswith(keys)) for name in self._header
         ]
         for lines, columns, _ in blocks:
             for kind, cells in unwanted.items():
-                if (found := _rows_like(cells, columns)).any():
+                found = _rows_like(cells, columns)
+                if found.any():
                     skipped[kind] += lines[found].tolist()
-                    lines, columns = lines[~found], [column.filter(~found) for column in columns]
+                    lines = lines[~found]
+                    columns = [column.filter(~found) for column in columns]
             places.append(lines)
             for column, cells in zip(kept, columns, strict=True):
                 column.add(cells)
-        lines, columns = np.concatenate(places), [column.whole() for column in kept]
+        lines = np.concatenate(places)
+        columns = [column.whole() for column in kept]
         for kind, where in skipped.items():
+            # Rows that were skipped only after the last row of data need no notice.
             if where and len(lines) and where[0] < lines[-1]:
                 logger.warning(f"skipped {counted(len(where), kind)}, from {self._unit} {where[0]}")
         if _ends_with_totals(columns):
             logger.warning(f"skipped the row of totals on {self._unit} {lines[-1]}")
-            lines, columns = lines[:-1], [column[:-1] for column in columns]
+            lines = lines[:-1]
+            columns = [column[:-1] for column in columns]
         names = [cell or f"column {index + 1}" for index, cell in enumerate(self._header)]
         table = Table.of(self.name, names, columns, lines, self._unit)
-        table.is_text, table.header_line = True, self._line
+        table.is_text = True
+        table.header_line = self._line
         return table
 
 
 def _rows_like(cells: list[str], columns: list[Any]) -> NDArray[np.bool_]:
+    """Return which rows consist of exactly these cells."""
     found = np.ones(len(columns[0]), bool)
     for cell, column in zip(cells, columns, strict=True):
         found &= pc.equal(column, cell).to_numpy(zero_copy_only=False)

@@ -10,9 +10,10 @@ import pyarrow.parquet as pq
 
 from ulmc.tables.table import Table
 
-MARKS = (b"PAR1\x15", b"PAR1P")
+MARKS = (b"PAR1\x15", b"PAR1P")  # the bytes that a Parquet file starts with
 
-# Such a table keeps its deleted and rewritten rows as files, and a log of which files count.
+# The subfolder that marks each versioned table format. Such a table keeps its deleted and rewritten
+# rows as files, with a log of which files count.
 _VERSIONED = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 
@@ -39,14 +40,17 @@ def read_folder(path: str) -> Table:
 def _table(name: str, read: Callable[[], Any], fault: str) -> Table:
     try:
         return Table.of_arrow(name, read())
-    except MemoryError:  # pyarrow's own is an ArrowException too
+    except MemoryError:  # pyarrow's MemoryError is also an ArrowException, but is not damage.
         raise
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{name} {fault}: {error}") from None
 
 
 def _folder(path: str) -> Any:
-    """Folders named like arm=b give a column, unless the files have it. A file may lack one."""
+    """Read all the files under a folder as one pyarrow table, although their columns may differ.
+
+    A subfolder named like arm=b gives a column, unless the files have that column themselves.
+    """
     import pyarrow.dataset as ds
 
     found = ds.dataset(path)
@@ -55,26 +59,27 @@ def _folder(path: str) -> Any:
     parts = list(found.get_fragments())
     named = set(re.findall(r"([^/]+)=", "/".join(os.path.relpath(f, path) for f in found.files)))
     # polars keeps such a column in the files too, with a type that the folders' names do not show.
-    is_named = not all(named <= set(part.physical_schema.names) for part in parts)
-    if is_named:
+    uses_folder_names = not all(named <= set(part.physical_schema.names) for part in parts)
+    if uses_folder_names:
         found = ds.dataset(path, partitioning="hive")
-    codes = set(re.findall(r"([^/]+)=0\d", "/".join(found.files))) if is_named else ()
+    # These columns have a value with a leading zero, such as arm=007.
+    codes = set(re.findall(r"([^/]+)=0\d", "/".join(found.files))) if uses_folder_names else ()
 
     def widened(field: Any) -> Any:
-        """The folder arm=007 holds text, as a category of text may in another part."""
+        """Make a field plain text if it holds codes, or categories that may be text elsewhere."""
         is_text = getattr(field.type, "index_type", None) and field.type.value_type == pa.string()
         return field.with_type(pa.string()) if is_text or field.name in codes else field
 
     schemas = [found.schema, *(part.physical_schema for part in parts)]
     schemas = [pa.schema(map(widened, schema), schema.metadata) for schema in schemas]
     schema = pa.unify_schemas(schemas, promote_options="permissive")
-    hive = ds.partitioning(schema, flavor="hive") if is_named else None
+    hive = ds.partitioning(schema, flavor="hive") if uses_folder_names else None
     table = ds.dataset(path, schema, partitioning=hive).to_table(use_threads=False)
     return _in_utc(table, parts[0].metadata.schema)
 
 
 def _in_utc(table: Any, stored: Any) -> Any:
-    """Spark and Hive store an instant as INT96, which is in UTC but does not say so."""
+    """Mark INT96 timestamps as UTC. Spark and Hive write them in UTC, without saying so."""
     for column in stored:
         if column.physical_type == "INT96" and column.path in table.column_names:
             cells = table[column.path]

@@ -13,18 +13,20 @@ from ulmc.tables.notices import progress
 from ulmc.tables.table import Table
 
 _COMMENT = r"(?:#|//|```)[^\r\n]*+"
+# The start of a JSON file of records. The group is the opening bracket, if they are in an array.
 START = re.compile(rf'(?:\s|{_COMMENT})*+(\[\s*)?\{{\s*["}}]')
 _BETWEEN = re.compile(rf"(?:[\s,\[\]]|{_COMMENT})*+")
 
 
 def read_records(text: str, name: str) -> Table:
-    """A key that a record lacks is a missing value."""
+    """Read JSON records as a table. A key that a record lacks is a missing value."""
     lines: list[int] = []
     cells: dict[str, dict[int, Any]] = defaultdict(dict)
     for row, (line, record) in enumerate(_records(text, name)):
         lines.append(line)
         for key, value in record.items():
             cells[key][row] = value
+    # Refuse a table that would be both large and nearly empty.
     if len(cells) * len(lines) > 10**6 + 50 * sum(map(len, cells.values())):
         raise ValueError(
             f"{name}: its records have {len(cells):,} keys, and few in common: put such values "
@@ -38,11 +40,17 @@ def read_records(text: str, name: str) -> Table:
 
 
 def _records(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yield each record, after the number of the line on which it starts."""
-    decode, line, start, end = json.JSONDecoder().raw_decode, 1, 0, 0
+    """Yield the line on which each record starts, with the record."""
+    decode = json.JSONDecoder().raw_decode
+    line = 1
+    start = end = 0  # of the latest record
     with progress("Reading", len(text), " characters") as bar:
-        while (at := next(_BETWEEN.finditer(text, end)).end()) < len(text):
-            line, start = line + text.count("\n", start, at), at
+        while True:
+            at = next(_BETWEEN.finditer(text, end)).end()
+            if at >= len(text):
+                break
+            line += text.count("\n", start, at)
+            start = at
             try:
                 record, end = decode(text, at)
             except (ValueError, RecursionError) as error:
@@ -52,7 +60,7 @@ def _records(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
                 raise ValueError(f"{name}, line {line}: a record must be a JSON object")
             bar.update(end - bar.n)
             yield line, record
-    # Between records, brackets are only passed over.
+    # The loop skips brackets without matching them, so check here that an array was closed.
     opening = START.match(text)
     if opening and opening[1] and "]" not in re.sub(_COMMENT, "", text[end:]):
         raise ValueError(f"{name} is cut off: its array has no ] after the record on line {line}")

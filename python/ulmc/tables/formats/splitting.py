@@ -18,48 +18,50 @@ class StrayQuote(Exception):
     """A cell opens with a quotation mark, and does not end with one."""
 
     def __init__(self, offset: int, is_unclosed: bool) -> None:
-        self.offset = offset  # in lines
-        self.is_unclosed = is_unclosed  # so more text may yet close it
+        self.offset = offset  # the number of lines before the cell
+        self.is_unclosed = is_unclosed  # whether the text ends in the cell, so more may close it
 
 
 def split(text: str, separator: str, width: int, line: int, *, strict: bool) -> list[Block]:
-    """Return a block for each width of row that there is. The text starts on this `line`.
+    """Split text into rows, and return one block for each width of row.
 
-    Most rows are expected to have `width` cells.
+    The text starts on `line`, and most rows are expected to have `width` cells. If `strict`, a
+    stray quotation mark raises StrayQuote.
     """
     text = _tidied(text if text.endswith(("\n", "\r")) else text + "\n", separator, strict)
+    # pyarrow reads one width at a time. This has the other rows' text, by width and then by index.
     others: dict[int, dict[int, str]] = defaultdict(dict)
 
-    def set_aside(row: Any) -> str:
+    def defer_row(row: Any) -> str:
         others[row.actual_columns][row.number - 1] = row.text
         return "skip"
 
-    usual = _columns(text, separator, width, set_aside)
+    usual = _columns(text, separator, width, defer_row)
     is_usual = np.ones(len(usual[0]) + sum(map(len, others.values())), bool)
     groups = []
-    for own_width, rows in others.items():
+    for other_width, rows in others.items():
         is_usual[list(rows)] = False
-        own_text = "".join(row + "\n" for row in rows.values())
-        groups.append((list(rows), _columns(own_text, separator, own_width, None)))
+        other_text = "".join(row + "\n" for row in rows.values())
+        groups.append((list(rows), _columns(other_text, separator, other_width, None)))
     groups.append((np.flatnonzero(is_usual), usual))  # type: ignore[arg-type]
 
     # Only a quoted cell can hold a line break.
     heights = np.ones(len(is_usual), np.int64)
     has_breaks = '"' in text and count_lines(text) > len(heights)
     if has_breaks:
-        for numbers, columns in groups:
+        for indices, columns in groups:
             breaks = (pc.count_substring_regex(column, LINE_END).to_numpy() for column in columns)
-            heights[numbers] += sum(breaks)
+            heights[indices] += sum(breaks)
     ends = line + heights.cumsum()
     has_spaces = any(space in text for space in {*" \t\v\f"} - {separator})
-    is_tight = text.isascii() and not (has_spaces or has_breaks)
+    is_trimmed = text.isascii() and not (has_spaces or has_breaks)
     return [
         Block(
-            (ends - heights)[numbers],
-            columns if is_tight else list(map(pc.utf8_trim_whitespace, columns)),
-            heights[numbers],
+            (ends - heights)[indices],
+            columns if is_trimmed else list(map(pc.utf8_trim_whitespace, columns)),
+            heights[indices],
         )
-        for numbers, columns in groups
+        for indices, columns in groups
     ]
 
 
@@ -93,8 +95,8 @@ def _tidied(text: str, separator: str, strict: bool) -> str:
     ends = f"{re.escape(separator)}\r\n"
     if separator != " ":
         cell = f'(?:"(?:[^"]|"")*"|[^"{separator}\r\n]*)'
-        is_tidy = f"^(?:{cell}[{separator}\r\n])*{cell}$"
-        if '"' not in text or pc.match_substring_regex(text, is_tidy).as_py():
+        tidy_pattern = f"^(?:{cell}[{separator}\r\n])*{cell}$"
+        if '"' not in text or pc.match_substring_regex(text, tidy_pattern).as_py():
             return text
 
     def tidy(found: re.Match[str]) -> str:
@@ -103,5 +105,6 @@ def _tidied(text: str, separator: str, strict: bool) -> str:
             raise StrayQuote(count_lines(text[: found.start()]), not found["closed"])
         return found["quoted"] or ""
 
+    # `closed` is the closing quote. `ended` matches if a separator or a line end comes next.
     quoted = rf'(?P<quoted>"(?:[^"]|"")*+(?P<closed>")?)(?P<ended>(?![^{ends}]))?'
     return re.sub(rf"(?<![^{ends}])(?: *+{quoted}| +)", tidy, text)

@@ -13,30 +13,41 @@ from ulmc.tables.formats.grid import HEAD_LINES, Grid, find_header
 from ulmc.tables.notices import logger
 from ulmc.tables.table import Table
 
-MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # the first bytes of a zip archive, and of an .xls
 
 Rows = list[list[Any]]
 
 
 def read_workbook(data: bytes, name: str, wanted: Sequence[str]) -> Table:
-    """Read the first sheet that holds the most of the `wanted` columns, a visible one if it can."""
+    """Read the sheet with the most `wanted` columns. On a tie, take the first visible one."""
     sheets, visible = _sheets(data, name)
-    title = max(sheets, key=lambda t: (find_header(_head(sheets[t]), wanted)[1], t in visible))
+
+    def score(title: str) -> tuple[int, bool]:
+        return _count_wanted(sheets[title], wanted), title in visible
+
+    title = max(sheets, key=score)
     if len(sheets) > 1:
-        logger.warning(f"{name}: reading the {'hidden ' * (title not in visible)}sheet {title!r}")
+        hidden = "" if title in visible else "hidden "
+        logger.warning(f"{name}: reading the {hidden}sheet {title!r}")
     return _table(sheets[title], name, wanted)
 
 
 def read_each_sheet(data: bytes, name: str, wanted: Sequence[str]) -> dict[str, Table]:
     """Read the visible sheets that hold as many of the `wanted` columns as any does."""
     sheets, visible = _sheets(data, name)
-    held = {title: find_header(_head(sheets[title]), wanted)[1] for title in visible}
-    titles = [title for title in visible if held[title] == max(held.values())]
+    counts = {title: _count_wanted(sheets[title], wanted) for title in visible}
+    titles = [title for title in visible if counts[title] == max(counts.values())]
     if skipped := [title for title in sheets if title not in titles]:
         logger.warning(
             f"{name}: skipped the sheet {listing(skipped)}, as hidden or of another kind"
         )
     return {title: _table(sheets[title], f"{name}, sheet {title!r}", wanted) for title in titles}
+
+
+def _count_wanted(rows: Rows, wanted: Sequence[str]) -> int:
+    """Return how many of the `wanted` names are in a sheet's header."""
+    _, count = find_header(_head(rows), wanted)
+    return count
 
 
 def _sheets(data: bytes, name: str) -> tuple[dict[str, Rows], list[str]]:
@@ -68,7 +79,10 @@ def _has_error_cells(data: bytes) -> bool:
 
 
 def _restore_errors(data: bytes, sheets: dict[str, Rows]) -> None:
-    """calamine reads a cell like #DIV/0! as empty. openpyxl knows it, but is many times slower."""
+    """Put cells like #DIV/0! back into the sheets, since calamine reads them as empty.
+
+    openpyxl reads them, but is many times slower, so it is used only for this.
+    """
     import openpyxl
 
     book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
@@ -94,5 +108,5 @@ def _head(rows: Rows) -> dict[int, list[str]]:
 
 
 def _texts(row: list[Any]) -> list[str]:
-    """A spreadsheet keeps the 7 that it shows as 7.0."""
+    """Return a row as text. A spreadsheet stores 7 as the float 7.0, which becomes "7"."""
     return [str(int(cell) if type(cell) is float and cell.is_integer() else cell) for cell in row]
