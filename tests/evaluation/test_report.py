@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+import time
 from html.parser import HTMLParser
 
 import numpy as np
@@ -15,6 +16,7 @@ from support import looks
 from support.looks import ROLES, Design
 from support.serving import Server, end_the_wait
 from ulmc.cli import main
+from ulmc.reporting.periods import periods_of
 
 PLAIN = {"arm": "arm", "reward": "reward"}
 
@@ -225,3 +227,10 @@ def test_what_only_seems_to_be_evidence_gives_no_winner(kind):
     found = ulmc.report(log, arm="arm", reward="r", **options)
     assert found.winner is None
     assert found.lifts.low["new"] < 0 < found.lifts.high["new"]
+
+
+@pytest.mark.parametrize("month", [1, 7])
+def test_days_start_at_local_midnight_in_any_season(month, new_york):
+    midnight = time.mktime((2024, month, 1, 0, 0, 0, 0, 0, -1))
+    hours = np.arange(96)
+    assert periods_of(midnight + 3600.0 * hours, 96).codes.tolist() == (hours // 24).tolist()

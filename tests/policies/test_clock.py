@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import time
 from datetime import UTC, date, datetime, timedelta, timezone
 
 import numpy as np
@@ -126,15 +125,6 @@ def test_old_rows_are_folded(size):
     policy = timed(ulmc.Logistic())
     teach(policy, None, np.arange(10_000) % 2, START + np.arange(10_000) * DAY / 50, size)
     assert len(pickle.dumps(policy)) < 100_000
-
-
-@pytest.fixture
-def new_york(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setenv("TZ", "EST5EDT,M3.2.0,M11.1.0")
-        time.tzset()
-        yield
-    time.tzset()
 
 
 LOCAL, ZONED = datetime(2024, 7, 2), datetime(2024, 7, 2, 6, tzinfo=timezone(timedelta(hours=2)))

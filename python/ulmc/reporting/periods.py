@@ -32,7 +32,7 @@ class Periods(NamedTuple):
 def periods_of(times: Floats | None, rows: int) -> Periods:
     """Return each row's period: local days or, in a short experiment, hours or slices.
 
-    Times that are only counts, such as the days' numbers, are the periods already.
+    A few times that repeat, such as the days' numbers, are the periods already.
     """
     if times is None:
         return Periods(np.zeros(rows, np.intp))
@@ -40,7 +40,9 @@ def periods_of(times: Floats | None, rows: int) -> Periods:
     span = distinct[-1] - distinct[0]
     step = next((unit for unit in (_DAY, _HOUR) if span >= _FEWEST_STEPS * unit), None)
     if step is not None:
-        keys = (distinct + time.localtime().tm_gmtoff) // step
+        # The time zone's offset is the one at the start, so a log gives one report in any season.
+        start = np.clip(distinct[0], 0, _LAST_DATE)
+        keys = (distinct + time.localtime(start).tm_gmtoff) // step
     elif len(distinct) <= min(_MOST_TIMES, 0.9 * rows):
         keys = distinct
     else:
