@@ -14,7 +14,7 @@ import numpy as np
 import ulmc
 from common import Floats, command_line, print_table
 from support.logs import ARMS, LOGGING, RATES, ROLES, click_log, daily_totals, true_value
-from ulmc.evaluation import scoring
+from ulmc.evaluation import scorer
 from ulmc.evaluation.estimators import ESTIMATORS
 
 
@@ -55,16 +55,16 @@ def covered(case: Case, policy: ulmc.ThompsonSampling, seed: int) -> Iterator[tu
         log, roles["weight"] = daily_totals(log, case.days), "n"
     truths = {"logging": (case.rates * case.logging).sum() / 2, "uniform": case.rates.mean()}
     truths |= {"policy": true_value(policy, case.rates), "ulmc": 0.0}
-    cross_fit = scoring.cross_fit
+    cross_fit = scorer.cross_fit
 
     def watched(dealt: Any, *args: Any) -> Iterator[Any]:
         for fitted, batch in cross_fit(dealt, *args):
-            share = dealt.sample.mean(np.isin(dealt.sampled, batch))
+            share = np.average(np.isin(dealt.sampled, batch), weights=dealt.counts)
             truths["ulmc"] += true_value(fitted, case.rates) * share
             yield fitted, batch
 
     given = ulmc.evaluate(log, **roles, policy=policy, policies={}).estimates
-    with mock.patch.object(scoring, "cross_fit", watched):
+    with mock.patch.object(scorer, "cross_fit", watched):
         ours = ulmc.evaluate(log, **roles, policies={}).estimates
     for key, row in [*given.iterrows(), *ours.loc[["ulmc"]].iterrows()]:
         if row.low <= truths[key[0]] <= row.high:

@@ -402,17 +402,19 @@ class SharedThompsonSampling(ThompsonBase):
             terms.for_sets("costs", costs, len(sets)),
             strict=True,
         )
-        for index, (asked, set_values, set_costs) in enumerate(each):
-            try:
-                # The layout is stored at once, so that the first set fixes it for the others.
-                self._layout, question = self._question(asked, eligible, set_values, set_costs)
-                features, _, _, _ = question
-                checks.finite("candidates", dense_part(features), ndim=2)
-            except (ValueError, TypeError) as error:
-                self._layout = layout_before
-                raise type(error)(f"set {index}: {error}") from None
-            questions.append(question)
-        return self._layout, questions
+        try:
+            for index, (asked, set_values, set_costs) in enumerate(each):
+                try:
+                    # The layout is stored for now, so that the first set fixes it for the others.
+                    self._layout, question = self._question(asked, eligible, set_values, set_costs)
+                    features, _, _, _ = question
+                    checks.finite("candidates", dense_part(features), ndim=2)
+                except (ValueError, TypeError) as error:
+                    raise type(error)(f"set {index}: {error}") from None
+                questions.append(question)
+            return self._layout, questions
+        finally:
+            self._layout = layout_before  # The caller stores it once the core has answered.
 
     @property
     def _context_features(self) -> Features:

@@ -54,6 +54,8 @@ def of_split(comparer: Comparer, lopsided: Sequence[Label]) -> Iterator[str]:
         observed = ", ".join(
             f"{arm} {x:.1%}" for arm, x in zip(experiment.arms[:8], shares, strict=False)
         )
+        if len(shares) > 8:
+            observed += f", and {len(shares) - 8} more"
         yield (
             f"The observed split ({observed}) contradicts the stated one, overall or on some "
             "days: some rows may be missing. The report goes by the observed shares."
