@@ -234,3 +234,13 @@ def test_days_start_at_local_midnight_in_any_season(month, new_york):
     midnight = time.mktime((2024, month, 1, 0, 0, 0, 0, 0, -1))
     hours = np.arange(96)
     assert periods_of(midnight + 3600.0 * hours, 96).codes.tolist() == (hours // 24).tolist()
+
+
+def test_rows_without_a_reward_get_a_warning():
+    log = even_log({"old": 0.3, "new": 0.4})
+    blanks = log.assign(reward=log.reward.where(log.reward > 0) * np.arange(1, len(log) + 1))
+    count = f"Leaving out {(log.reward == 0).sum():,} rows"
+    by_arm = {arm: rows.drop(columns="arm") for arm, rows in blanks.groupby("arm")}
+    assert count in " ".join(ulmc.report(blanks, **PLAIN).warnings)
+    assert count in " ".join(ulmc.report(by_arm, reward="reward").warnings)
+    assert "Leaving out" not in " ".join(ulmc.report(blanks, **PLAIN, default_reward=0).warnings)

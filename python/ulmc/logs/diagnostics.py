@@ -26,13 +26,20 @@ _LEAST_SHIFT = 0.02  # of an arm's mean position, as a share of the log's length
 
 def of_fit(outcomes: Outcomes, inputs: Inputs) -> list[str]:
     """Return warnings of what could bias a fit to these rows."""
-    found = list(leaks(inputs.contexts.columns, outcomes.rewards, outcomes.counts))
-    if outcomes.unrewarded > outcomes.table.rows / 100:
-        found.append(
-            f"leaving out {counted(outcomes.unrewarded, 'row')} without a reward biases the "
-            "result, unless they are like the others: if none means 0, give --default-reward 0"
-        )
-    return found
+    return [
+        *leaks(inputs.contexts.columns, outcomes.rewards, outcomes.counts),
+        *of_unrewarded(outcomes.unrewarded, outcomes.table.rows),
+    ]
+
+
+def of_unrewarded(skipped: int, kept: int) -> list[str]:
+    """Return a warning if the rows that were skipped for want of a reward are not a mere few."""
+    if skipped <= kept / 100:
+        return []
+    return [
+        f"leaving out {counted(skipped, 'row')} without a reward biases the result, unless they "
+        "are like the others: if none means 0, give --default-reward 0"
+    ]
 
 
 def of_comparison(outcomes: Outcomes, inputs: Inputs, arms: NDArray[np.intp]) -> list[str]:

@@ -1,4 +1,4 @@
-"""A report's warnings: a split that is not as stated, and arms that get too little traffic."""
+"""A report's warnings: skipped rows, a split that is not as stated, and starved arms."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ulmc.features.spelling import listing
-from ulmc.logs.diagnostics import chi_square_tail, drift
+from ulmc.logs.diagnostics import chi_square_tail, drift, of_unrewarded
 from ulmc.reporting.comparisons import Comparer
+from ulmc.reporting.experiment import Experiment
 from ulmc.reporting.sequences import Lift
 from ulmc.support.checks import Label
 
@@ -37,6 +38,11 @@ def obstacle_to_all(comparer: Comparer) -> str | None:
         if any(drift(experiment.played[order], comparer.worth[order], counts)):
             return "the shares and the rewards both change along the log, so it needs --time"
     return None
+
+
+def of_skipped_rows(experiment: Experiment) -> Iterator[str]:
+    for warning in of_unrewarded(experiment.unrewarded, len(experiment.played)):
+        yield f"{warning.capitalize()}."
 
 
 def of_split(comparer: Comparer, lopsided: Sequence[Label]) -> Iterator[str]:

@@ -44,6 +44,7 @@ class Experiment:
     times: Floats | None = None
     units: NDArray[np.intp] | None = None
     are_sums: bool = False  # whether the log gave totals, and not their means
+    unrewarded: int = 0  # the rows that were skipped for want of a reward
     # Columns that differ by arm, in a log whose propensities do not account for that.
     uneven: Sequence[Any] = ()
     # The rest come only from a service.
@@ -101,7 +102,14 @@ def from_tables(sources: Any, described: Description) -> Experiment:
     is_stated = str(described.propensity).lower() != "observed"
     propensities = joined("propensities") if is_stated else None
     columns = {name: joined(name) for name in ("played", "rewards", "counts", "times")}
-    return replace(parts[0], arms=list(tables), propensities=propensities, units=units, **columns)
+    return replace(
+        parts[0],
+        arms=list(tables),
+        propensities=propensities,
+        units=units,
+        unrewarded=sum(part.unrewarded for part in parts),
+        **columns,
+    )
 
 
 def from_service(served: Served) -> Experiment:
@@ -133,6 +141,7 @@ def _experiment(
         times,
         codes,
         "out_of" in outcomes.names,
+        outcomes.unrewarded,
     )
 
 

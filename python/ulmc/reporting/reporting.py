@@ -121,6 +121,7 @@ def _compare(
             lift = lift.withheld("their split is not what the propensities say")
         lifts[rows.arms[position]] = lift.withheld(obstacle)
     warnings = [
+        *cautions.of_skipped_rows(rows),
         *cautions.of_split(comparer, lopsided),
         *cautions.of_traffic(comparer, lifts, control),
     ]

@@ -20,7 +20,7 @@ UNIX_TIMES = {unit: (6.3e8 * unit, 3.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)}
 SPREADSHEET_DAYS = (32_800, 62_200)
 DIGITS = {"%Y%m%d": (1990e4, 2071e4), "%Y%m%d%H%M%S": (1990e10, 2071e10)}
 
-_RULE = "a time is needed, as 2025-01-31 14:05:00 or in Unix seconds"
+_RULE = "a time is needed, with the year first (2025-01-31 or 2025-01-31 14:05) or in Unix seconds"
 
 
 def read_times(table: Table, name: str, half_life: timedelta | None = None) -> Floats:
