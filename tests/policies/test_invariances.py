@@ -127,3 +127,21 @@ def test_one_missing_value():
         return np.mean([max(policy.probabilities(context).values()) for context in asked])
 
     assert after(700) == pytest.approx(after(None), abs=0.02)
+
+
+@pytest.mark.parametrize("offset", [0, 1000, 1e6])
+def test_a_shared_policy_tries_other_candidates_however_alike_their_numbers(offset):
+    prices = np.arange(10, 41, 5)
+    candidates = [{"price": float(price + offset)} for price in prices]
+    chances = expit((20 - prices) / 4)
+    profits = (prices - 8) * chances
+    earned = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        policy = ulmc.SharedThompsonSampling(ulmc.Logistic(), seed=seed)
+        for _ in range(300):
+            position = policy.decide(candidates, values=prices - 8).arm
+            policy.update(candidates[position], rng.random() < chances[position])
+            earned.append(profits[position])
+    # The first choice is the highest price, and keeping to it would earn 4% of the best.
+    assert np.mean(earned) > 0.8 * profits.max()

@@ -26,20 +26,20 @@ struct Observation {
   double time = 0;    // in seconds
   double offset = 0;  // a known term of the linear predictor η
   // Two factors that `weight` already includes.
-  double age = 1;    // the fraction that is not yet forgotten: 1 for a new row
-  double trust = 1;  // the fraction that is left after downweighting
+  double retained = 1;        // the fraction that is not yet forgotten: 1 for a new row
+  double outlier_factor = 1;  // the fraction that is left after downweighting
 
   Observation downweighted(double factor) const {
     Observation row = *this;
     row.weight *= factor;
-    row.trust *= factor;
+    row.outlier_factor *= factor;
     return row;
   }
 
   Observation aged(double factor) const {
     Observation row = *this;
     row.weight *= factor;
-    row.age *= factor;
+    row.retained *= factor;
     return row;
   }
 };

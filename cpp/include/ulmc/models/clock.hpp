@@ -17,12 +17,12 @@ namespace ulmc {
 class Clock {
  public:
   struct Step {
-    double ticks;  // by which the clock moved, and so the earlier rows aged
-    double age;    // the factor by which forgetting has already reduced the new row's weight
+    double ticks;     // by which the clock moved, and so the earlier rows aged
+    double retained;  // the factor by which forgetting has already reduced the new row's weight
   };
   struct Steps {
     double ticks;
-    std::vector<double> ages;  // each row's `Step::age` at the end of the batch
+    std::vector<double> retained;  // each row's `Step::retained` at the end of the batch
   };
 
   void set(const Options& options) {
@@ -42,8 +42,8 @@ class Clock {
       latest_ = std::max(latest_, time);
     else
       ++updates_;
-    const Step step{tick() - before, share(tick() - row_tick)};
-    if (timed_) decayed_count_ = decayed_count_ * share(step.ticks) + step.age;
+    const Step step{tick() - before, decay_factor(tick() - row_tick)};
+    if (timed_) decayed_count_ = decayed_count_ * decay_factor(step.ticks) + step.retained;
     return step;
   }
 
@@ -51,15 +51,15 @@ class Clock {
     Steps steps{0, std::vector<double>(batch.size())};
     for (Index i = 0; i < batch.size(); ++i) {
       // Holds the row's tick until the batch's last tick is known.
-      steps.ages[i] = tick_of(batch.time(i));
+      steps.retained[i] = tick_of(batch.time(i));
       steps.ticks += advance(batch.time(i)).ticks;
     }
-    for (double& age : steps.ages) age = share(tick() - age);
+    for (double& entry : steps.retained) entry = decay_factor(tick() - entry);
     return steps;
   }
 
   // The factor by which a weight decays in so many ticks.
-  double share(double ticks) const {
+  double decay_factor(double ticks) const {
     return ticks == 0 ? 1 : std::exp2(-std::min(ticks * period_ / half_life_, kMostHalfLives));
   }
 

@@ -18,6 +18,7 @@
 
 #include "ulmc/models/drift/part.hpp"
 #include "ulmc/models/glm/arms.hpp"
+#include "ulmc/models/glm/unvaried.hpp"
 #include "ulmc/models/scoring/chains.hpp"
 #include "ulmc/models/sparse/part.hpp"
 
@@ -60,12 +61,17 @@ class Regression {
     scores.unit = dense().frame().unit;
     sparse_.describe(candidates, detail, scores);
     drift_.describe(candidates, detail, dense(), scores);
-    if (detail == Detail::kPosterior) describe_shared(candidates, scores);
+    if (detail == Detail::kPosterior) {
+      describe_shared(candidates, scores);
+    } else {
+      // This is for decisions only, since a summary should not depend on what else is on offer.
+      add_unvaried_features(dense(), candidates, scores);
+    }
   }
 
   // Like `describe`, but each chain is replaced by its Gaussian part, so the scores are normal.
   void describe_as_normal(const Candidates& candidates, Detail detail, Scores& scores) const {
-    describe(candidates, candidates.shared ? detail : std::max(detail, Detail::kSpread), scores);
+    describe(candidates, candidates.shared ? detail : std::max(detail, Detail::kVariances), scores);
     for (Index i = 0; i < candidates.size; ++i) {
       if (candidates.shared) {
         dense().encode(0, candidates.features(i), z_);
@@ -73,7 +79,7 @@ class Regression {
         add_loadings(i, whitened_, scores);
         scores[i].factor_variance += dot(whitened_, whitened_);
       } else {
-        scores[i].own_variance += scores[i].chain_variance;
+        scores[i].independent_variance += scores[i].chain_variance;
       }
       scores[i].gain = 0;
     }
@@ -92,7 +98,7 @@ class Regression {
     const bool is_sparse = sparse_.has_terms(batch);
     const bool at_once = !is_sparse && dense().is_large(batch);
     // A batch that is learned row by row changes the model in place, so every refusal comes first.
-    if (is_sparse || (!at_once && batch.size() > 1)) chains_.arms.check_sizes(batch);
+    if (is_sparse || (!at_once && batch.size() > 1)) chains_.arms.check_overflow(batch);
     if (!at_once) Heartbeat::commit();
     if (is_sparse) sparse_.observe_features(batch, dense());
     // The drift goes first, since it has to predict the rows before anything has learned them.
@@ -193,8 +199,8 @@ class Regression {
     row.offset = offsets[row.arm];
     if (!is_sparse || row.weight == 0) return chains_.arms.learn_row(row);
     // A copy of the clock gives the age, since the dense part moves the real one.
-    const double age = Clock(dense().clock()).advance(row.time).age;
-    SparseRow sparse = sparse_.prepare(row.aged(age), dense());
+    const double retained = Clock(dense().clock()).advance(row.time).retained;
+    SparseRow sparse = sparse_.prepare(row.aged(retained), dense());
     Observation dense_row = row.downweighted(sparse.dense_fraction);
     dense_row.offset = sparse.offset;
     chains_.arms.learn_row(dense_row);

@@ -48,7 +48,7 @@ class Revenue {
   }
 
   void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
-    chance_.describe(candidates, std::max(detail, Detail::kSpread), scores);
+    chance_.describe(candidates, std::max(detail, Detail::kVariances), scores);
     const Candidates asked = candidates.as_asked();
     amount_.describe_as_normal(asked, detail, amounts_);
     refunds_.reset(candidates.size);

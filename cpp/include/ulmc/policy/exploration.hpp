@@ -32,7 +32,8 @@ struct Exploration {
       const double variance = scores[i].variance();
       if (variance > 0) least_variance = std::min(least_variance, variance);
     }
-    const double chain_sd = scores.has_chain_variances ? defaults::kDrawSd : defaults::kBareDrawSd;
+    const double chain_sd =
+        scores.has_chain_variances ? defaults::kDrawSd : defaults::kDrawSdWithoutBonus;
     const Exploration cooled{
         .chance = 1, .cooling = square(defaults::kDrawSd), .chain_cooling = square(chain_sd)};
     if (least_variance == INFINITY) return cooled;
@@ -43,7 +44,7 @@ struct Exploration {
       // inflate the others' bonuses.
       const double log_ratio =
           std::log(std::clamp(variance / least_variance, 1.0, 1 + observations));
-      const double optimism = square(defaults::kOptimism) + defaults::kCatchUp * log_ratio;
+      const double optimism = square(defaults::kOptimism) + defaults::kBonusGrowth * log_ratio;
       const double bonus = std::sqrt(options.temperature(candidates.arm(i)) * variance * optimism);
       const bool lower_is_better = !values.empty() && values[i] < 0;
       scores[i].centre += lower_is_better ? -bonus : bonus;

@@ -65,7 +65,7 @@ class PolicyOf final : public Policy {
 
   Values optimistic_worth(const Question& question) const override {
     const Candidates candidates = candidates_of(question);
-    model().describe(candidates, Detail::kSpread, round_.scores);
+    model().describe(candidates, Detail::kVariances, round_.scores);
     Exploration::add_optimism(options(), candidates, thompson_.observations(candidates),
                               round_.scores);
     std::vector<double>& worth = round_.values;
@@ -92,12 +92,12 @@ class PolicyOf final : public Policy {
     for (Index group = 0; group < candidates.groups(); ++group) {
       const Matrix found = chains.of_posterior(group, {kReportWork / candidates.groups(), draws});
       // An expensive chain gives fewer draws than were asked for, so they are repeated. Each repeat
-      // is rotated, to pair it with other draws of the other groups. `rows` is a power of two.
+      // is rotated, to pair it with other draws of the other groups.
       const Index rows = found.rows();
       for (Index i = 0; i < found.cols(); ++i) {
         for (Index k = 0; k < draws; ++k) {
           const std::uint64_t rotation = k < rows ? 0 : mix(group, k / rows);
-          worth.push_back(found((k + rotation) & (rows - 1), i));
+          worth.push_back(found((k + rotation) % rows, i));
         }
       }
     }
@@ -125,7 +125,7 @@ class PolicyOf final : public Policy {
 
   void reseed(std::uint64_t seed) override {
     thompson_.random = Random(seed);
-    thompson_.model.chains().forget_draws();
+    thompson_.model.chains().decorrelate();
   }
 
   std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const override {

@@ -45,7 +45,8 @@ struct Thompson {
 
   // Fills `round` with the scores' distributions and the exploration. Every group is a contender.
   void begin_round(const Candidates& candidates, bool needs_variances, Round& round) const {
-    const Detail detail = needs_variances || !options().explore ? Detail::kSpread : Detail::kDraws;
+    const Detail detail =
+        needs_variances || !options().explore ? Detail::kVariances : Detail::kDraws;
     model.describe(candidates, detail, round.scores);
     round.exploration =
         Exploration::apply(options(), candidates, observations(candidates), round.scores);
@@ -64,7 +65,7 @@ struct Thompson {
   // A cooled draw stays within a few of its sds. An arm whose best case is below another's worst
   // cannot win, and most rounds leave only one or two. Returns whether that settles the choice.
   bool drop_hopeless(const Candidates& candidates, Round& round) const {
-    if (candidates.shared || options().explore || !options().sampler.is_usual()) return false;
+    if (candidates.shared || options().explore || !options().sampler.is_default()) return false;
     if (!round.scores.has_chain_variances) return false;
     const auto sd_factor = round.sd_factors(options(), candidates);
     std::vector<double>& ends = round.values;  // both ends of each candidate's interval

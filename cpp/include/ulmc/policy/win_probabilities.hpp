@@ -81,7 +81,8 @@ class WinProbabilities {
       const Score& score = scores[i];
       ScoreLaw law = chains.deviation(i, score, effort).times(score.gain);
       law.mean += score.centre;
-      law.plus(square(sd_factor(i)) * score.own_variance).quantiles(&quantiles_[i * kQuantiles]);
+      law.plus(square(sd_factor(i)) * score.independent_variance)
+          .quantiles(&quantiles_[i * kQuantiles]);
     }
     to_order(quantiles_);
     for (auto q = quantiles_.begin(); q != quantiles_.end(); q += kQuantiles) {

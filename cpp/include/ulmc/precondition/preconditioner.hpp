@@ -21,7 +21,7 @@ struct Identity {
 };
 
 // A Gaussian's largest curvature, by power iteration, which never overstates it.
-double steepest(const auto& gaussian) {
+double largest_curvature(const auto& gaussian) {
   Vector direction(gaussian.centre.size()), theta = direction;
   direction.setOnes();
   for (int iteration = 0; iteration < 6; ++iteration) {

@@ -13,12 +13,12 @@ concept Potential = std::invocable<const U&, const Vector&, Vector&>;
 Potential auto potential_of(const Posterior auto& posterior, const Sampler& sampler,
                             Index batch_size, Workspace& work, Random& random) {
   return [&, batch_size](const Vector& theta, Vector& out) {
-    if (sampler.plain) {
+    if (sampler.plain_minibatch) {
       posterior.gradient(theta, batch_size, work, random, out);
     } else {
       posterior.remainder(theta, batch_size, work, random, out);
     }
-    const bool has_whole_gradient = sampler.plain;
+    const bool has_whole_gradient = sampler.plain_minibatch;
     const bool needs_whole_gradient = !sampler.precondition;
     if (has_whole_gradient == needs_whole_gradient) return;
     // The two differ by the Gaussian part's gradient.

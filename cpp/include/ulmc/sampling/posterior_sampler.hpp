@@ -29,7 +29,7 @@ class PosteriorSampler final : public Draws {
         metropolis_.emplace(posterior_, tuning_.friction, tuning_.step_size, work_, random_);
       }
     }
-    if (!sampler.batch_size && !sampler.plain && tuning_.batch_size != kAllRows) {
+    if (!sampler.batch_size && !sampler.plain_minibatch && tuning_.batch_size != kAllRows) {
       const double quiet = quiet_batch(shape, tuning_.step_size, tuning_.friction);
       tuning_.batch_size = std::min<double>(2 * quiet, shape.rows);
     }

@@ -12,7 +12,7 @@ inline constexpr double kUsualFriction = 2;
 struct Sampler {
   explicit Sampler(const Settings& settings)
       : scheme(scheme_named(settings.words.at("integrator"))),
-        plain(settings.words.at("gradient") == "minibatch"),
+        plain_minibatch(settings.words.at("gradient") == "minibatch"),
         full(settings.words.at("gradient") == "full"),
         automatic(settings.words.at("gradient") == "automatic"),
         precondition(settings.number("precondition").value_or(true)),
@@ -26,20 +26,20 @@ struct Sampler {
   // Whether its draws are exactly those of the Gaussian part.
   bool draws_gaussian(const Shape& shape) const {
     return scheme == Scheme::kGaussian ||
-           (scheme == Scheme::kSplit && shape.is_gaussian && (!plain || !shape.rows));
+           (scheme == Scheme::kSplit && shape.is_gaussian && (!plain_minibatch || !shape.rows));
   }
 
   // Whether the user left everything to be chosen.
-  bool is_usual() const {
+  bool is_default() const {
     return scheme == Scheme::kSplit && automatic && !step_size && !steps && !batch_size;
   }
 
   // Whether the distribution of its whitened draws stays about the same when data arrive.
-  bool moves_along() const { return precondition && !plain; }
+  bool follows_posterior() const { return precondition && !plain_minibatch; }
 
   Scheme scheme;
   // The kind of gradient estimate. A plain one is a minibatch without a control variate.
-  bool plain, full, automatic;
+  bool plain_minibatch, full, automatic;
   bool precondition;
   bool chooses_friction;  // if it was given as the word "auto"
   double friction;
@@ -77,7 +77,8 @@ inline Index choose_batch(const Sampler& sampler, const Shape& shape, double ste
                           double friction) {
   if (sampler.full) return kAllRows;
   constexpr Index kPlainBatch = 32;
-  if (sampler.batch_size || sampler.plain) return sampler.batch_size.value_or(kPlainBatch);
+  if (sampler.batch_size || sampler.plain_minibatch)
+    return sampler.batch_size.value_or(kPlainBatch);
   // The cap bounds a step's cost. Rows read in order are four times cheaper than drawn ones.
   const double cap = 64 + 30000.0 / (shape.dimension + 16);
   const auto batch = static_cast<Index>(std::min(cap, quiet_batch(shape, step_size, friction)));
@@ -89,7 +90,7 @@ inline double safe_step(const Sampler& sampler, double friction, double top) {
   if (sampler.scheme == Scheme::kOverdamped) return 0.125 / top;
   const double damping = friction / 2;
   if (sampler.scheme == Scheme::kExponential) return 0.25 * std::min(1.0, damping) / std::sqrt(top);
-  const bool exact_flow = sampler.scheme == Scheme::kSplit && !sampler.plain;
+  const bool exact_flow = sampler.scheme == Scheme::kSplit && !sampler.plain_minibatch;
   return (exact_flow ? 1.5 : 0.5) * std::min(1.0, 1 / damping) / std::sqrt(top);
 }
 

@@ -16,7 +16,7 @@ std::optional<double> safer_step(const Sampler& sampler, const Posterior auto& p
   if (*sampler.step_size <= kMargin * tuning.step_size) return {};
   if (sampler.precondition) return tuning.step_size;
   // The bound L_n can be loose, so check again with the curvature at the mode.
-  const double top = tuning.noise_amplitude * steepest(posterior.gaussian());
+  const double top = tuning.noise_amplitude * largest_curvature(posterior.gaussian());
   const double safe = safe_step(sampler, tuning.friction, top);
   return *sampler.step_size > kMargin * safe ? std::optional(safe) : std::nullopt;
 }

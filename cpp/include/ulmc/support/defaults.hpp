@@ -23,7 +23,7 @@ inline constexpr double kUnusualSd = 1.5;
 // useless features drown a good one.
 inline constexpr double kScaleFreedom = 0.5;
 // The sd of an intercept's vague prior. Lower biases small samples; higher explores longer.
-inline constexpr double kWideLevelSd = 2;
+inline constexpr double kWideInterceptSd = 2;
 // The weight, in rows, of the pooled dispersion as a prior for an arm's own. Fewer lock in on the
 // first rows' luck; more widen the intervals of rewards with little noise.
 inline constexpr double kDispersionRows = 3;
@@ -68,11 +68,11 @@ inline constexpr double kMostEvidence = 2;
 inline constexpr double kOptimism = 0.6;
 // How fast the bonus grows with a choice's relative variance. Lower locks in for good; higher
 // explores for ever.
-inline constexpr double kCatchUp = 0.4;
+inline constexpr double kBonusGrowth = 0.4;
 // A draw's sd over the posterior's. Lower sends a whole batch to one arm; higher wastes decisions.
 inline constexpr double kDrawSd = 0.3;
 // The same for a chain that gets no bonus. Lower locks in; higher wastes decisions on wide rows.
-inline constexpr double kBareDrawSd = 0.45;
+inline constexpr double kDrawSdWithoutBonus = 0.45;
 
 // Sparse features (models/sparse/).
 
@@ -86,6 +86,6 @@ inline constexpr double kWordVariance = 2;
 inline constexpr double kFieldEntries = 28;
 // The prior variance of a feature's interactions, over that of its main effect. Lower finds
 // interactions late; higher takes noise for them.
-inline constexpr double kProductShare = 0.3;
+inline constexpr double kProductVarianceRatio = 0.3;
 
 }  // namespace ulmc::defaults

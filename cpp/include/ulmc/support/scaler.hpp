@@ -29,7 +29,7 @@ class Scaler {
   Scaler(Vector guess, bool centred)
       : centre(guess.size()),
         scale(guess),
-        energy(centre),
+        scaled_variance(centre),
         guess_(std::move(guess)),
         centred_(centred),
         sample_(columns()),
@@ -39,6 +39,7 @@ class Scaler {
   Index columns() const { return centre.size(); }
   Index seen() const { return seen_; }
   double reach(Index column) const { return reach_[column]; }  // 0 while it is not known
+  bool has_varied(Index column) const { return range_[column] > 0; }
   const Table& sample() const { return sample_; }
 
   // Zeroes the columns from `first` that have never varied.
@@ -93,7 +94,7 @@ class Scaler {
   }
 
   // The largest |value - centre| / reach in the columns before `end`, or 1 if none is an outlier.
-  double largest_excess(const Vector& row, Index end) const {
+  double outlier_ratio(const Vector& row, Index end) const {
     const auto reach = reach_.head(end).array();
     // A vectorised test for any outlier. The `min` leaves out the columns whose reach is still 0.
     const bool has_outlier =
@@ -124,13 +125,13 @@ class Scaler {
     snapshot("seen", seen_);
     snapshot("centre", centre);
     snapshot("scale", scale);
-    snapshot("energy", energy);
+    snapshot("energy", scaled_variance);
     snapshot("reach", reach_);
     snapshot.require((scale.array() > 0).all(), "scale");
   }
 
   Vector centre, scale;
-  Vector energy;  // the mean square deviation, over the scale's square
+  Vector scaled_variance;  // the mean square deviation, over the scale's square
 
  private:
   static constexpr Index kRows = 128;
@@ -144,7 +145,7 @@ class Scaler {
     if (deviations.empty()) {
       centre[j] = middle;
       scale[j] = middle == 0 && range_[j] > 0 ? std::max(range_[j], 1 / kLargest) : guess_[j];
-      energy[j] = 0;
+      scaled_variance[j] = 0;
       return;
     }
     // The reach is a multiple of the 98th percentile of the deviations. That skips at least the two
@@ -165,7 +166,7 @@ class Scaler {
     }
     centre[j] = centred_ ? middle + signed_sum / values.size() : 0;
     scale[j] = std::max(absolute_sum / deviations.size(), 1 / kLargest);
-    energy[j] = square_sum / values.size() / square(scale[j]);
+    scaled_variance[j] = square_sum / values.size() / square(scale[j]);
   }
 
   Vector guess_;

@@ -52,7 +52,7 @@ class FilterBank {
   double mean(Index arm) const { return (weight_ * lane_means(arms_[arm])).sum(); }
   // Within a filter, the variance of b + u_k has two parts: that of u_k given b, and that which
   // comes from b. Each is averaged over the filters.
-  double own_variance(Index arm) const { return (weight_ * arms_[arm].variance).sum(); }
+  double independent_variance(Index arm) const { return (weight_ * arms_[arm].variance).sum(); }
   double base_variance(Index arm) const {
     return (weight_ * (1 + arms_[arm].slope).square() * base_variance_).sum();
   }

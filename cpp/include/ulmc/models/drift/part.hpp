@@ -25,7 +25,7 @@ class DriftPart {
   // The arm's current drift, b + u_k.
   Normal now(Index arm, const GlmArms& dense) const {
     if (!bank_.has_begun() || !drifts(arm, dense)) return {};
-    return {bank_.mean(arm), bank_.own_variance(arm) + bank_.base_variance(arm)};
+    return {bank_.mean(arm), bank_.independent_variance(arm) + bank_.base_variance(arm)};
   }
 
   void describe(const Candidates& candidates, Detail detail, const GlmArms& dense,
@@ -36,10 +36,10 @@ class DriftPart {
       if (!drifts(arm, dense)) continue;
       const double mean = bank_.mean(arm);
       // All the candidates of a shared policy drift together.
-      const double independent = candidates.shared ? 0 : bank_.own_variance(arm);
+      const double independent = candidates.shared ? 0 : bank_.independent_variance(arm);
       for (Index i = group; i < group + candidates.group_size(); ++i) {
         scores[i].centre += mean;
-        scores[i].own_variance += independent;
+        scores[i].independent_variance += independent;
         if (detail < Detail::kPosterior) continue;
         const double common = std::max(0.0, now(arm, dense).variance - independent);
         scores.loadings.push_back({i, scores.factors, std::sqrt(common)});
@@ -64,7 +64,7 @@ class DriftPart {
     // A copy of the clock gives the ages, since the dense part moves the real one.
     Clock::Steps steps{};
     if (std::isfinite(dense.options.half_life)) steps = Clock(dense.clock()).advance(batch);
-    const double decay_factor = dense.clock().share(steps.ticks);
+    const double decay_factor = dense.clock().decay_factor(steps.ticks);
     can_undo_ = decay_factor < 1 || !arm_rows_.empty();
     if (can_undo_) before_ = bank_;
     if (decay_factor < 1) bank_.decay(decay_factor);
@@ -80,7 +80,7 @@ class DriftPart {
       ++groups_.back().rows;
     }
     for (Group& group : groups_) {
-      gather(group, batch, steps.ages, dense, sparse_part);
+      gather(group, batch, steps.retained, dense, sparse_part);
       rows_.variance /= decay_factor;  // the dense fits have not yet been decayed
       if (group.weight > 0) bank_.observe(group.arm, rows_, dense.likelihood());
     }
@@ -121,7 +121,7 @@ class DriftPart {
 
   // Sets `rows_` to a group's rows. Their η are taken to have one common error: that of η at their
   // mean features.
-  void gather(Group& group, const Observations& batch, Values ages, const GlmArms& dense,
+  void gather(Group& group, const Observations& batch, Values retained, const GlmArms& dense,
               auto sparse_part) {
     const Gaussian& fit = dense[group.arm].fit.gaussian();
     const Coordinates& coordinates = dense.frame().coordinates;
@@ -129,7 +129,7 @@ class DriftPart {
     double sparse_variance = 0;
     weighted_z_.setZero();
     for (const auto [arm, i] : std::span(arm_rows_).subspan(group.first, group.rows)) {
-      const Observation row = dense.downweighted(batch[i].aged(ages.empty() ? 1 : ages[i]));
+      const Observation row = dense.downweighted(batch[i].aged(retained.empty() ? 1 : retained[i]));
       const Normal sparse = sparse_part(row);
       coordinates.encode(row.context, z_);
       rows_.eta.push_back(dot(z_, fit.centre) + sparse.mean);

@@ -68,14 +68,14 @@ class GlmArms {
   GlmPosterior posterior(Index arm) const { return arms_[arm].fit.current(); }
   GlmPosterior cooled(Index arm) const {
     GlmPosterior target = posterior(arm);
-    target.is_centred = options.sampler.is_usual();
+    target.is_centred = options.sampler.is_default();
     return target;
   }
   GlmPosterior at_epoch_start(Index arm) const {
-    return options.sampler.moves_along() ? arms_[arm].fit.at_epoch_start() : posterior(arm);
+    return options.sampler.follows_posterior() ? arms_[arm].fit.at_epoch_start() : posterior(arm);
   }
   Index epoch(Index arm) const {
-    return options.sampler.moves_along() ? arms_[arm].fit.epoch() : arms_[arm].fit.version();
+    return options.sampler.follows_posterior() ? arms_[arm].fit.epoch() : arms_[arm].fit.version();
   }
 
   // Sets z for scoring. A feature that has never varied is zeroed: it has no scale yet, so its
@@ -117,7 +117,7 @@ class GlmArms {
   }
 
   // Refuses a batch with a row that would overflow, before `learn_row` has changed anything.
-  void check_sizes(const Observations& batch) {
+  void check_overflow(const Observations& batch) {
     batch.check_each([&](const Observation& row) {
       const ArmFit& fit = arms_[row.arm].fit;
       frame().coordinates.encode(row.context, z_);
@@ -147,7 +147,7 @@ class GlmArms {
     const Clock::Steps steps = updated.clock_.advance(batch);
     updated.decay(steps.ticks);
     updated.fit(batch.size(), [&](Index i) {
-      Observation row = batch[i].aged(steps.ages[i]);
+      Observation row = batch[i].aged(steps.retained[i]);
       row.offset = offsets[row.arm];
       return row;
     });
@@ -157,7 +157,7 @@ class GlmArms {
   // Learns a row that is already downweighted. A row of no weight only moves the clock.
   void learn_row(Observation row) {
     // A copy of the clock gives the age. The real one moves only after the row is accepted.
-    row = row.aged(Clock(clock_).advance(row.time).age);
+    row = row.aged(Clock(clock_).advance(row.time).retained);
     const auto move_clock = [&] { decay(clock_.advance(row.time).ticks); };
     if (is_negligible(row)) {
       move_clock();
@@ -173,7 +173,7 @@ class GlmArms {
     upkeep_.maintain(arms_, row.arm);
     // A new epoch renews the cached draws. The rarer draws are, the less their error affects a
     // probability, so the further the posterior may move first.
-    if (options.explore || !options.sampler.is_usual()) {
+    if (options.explore || !options.sampler.is_default()) {
       arms_[row.arm].fit.start_epoch_if_moved(kEpochTolerance / options.explore.value_or(1));
     }
   }
@@ -212,7 +212,9 @@ class GlmArms {
   // The rounds of `fit_arms_and_priors`, and how often a round expands the rows again.
   static constexpr int kFitRounds = 12, kRefitPeriod = 3;
 
-  static bool is_negligible(const Observation& row) { return row.weight == 0 || row.age < 1e-12; }
+  static bool is_negligible(const Observation& row) {
+    return row.weight == 0 || row.retained < 1e-12;
+  }
 
   // The number of recent rows that the scaler samples from.
   double memory() const { return 2 * clock_.updates_per_half_life(); }
@@ -220,7 +222,8 @@ class GlmArms {
   // Also sets `z_` to the row's features.
   FitRow encoded(const Observation& row) {
     frame().coordinates.encode(row.context, z_);
-    return {row.reward[0] - frame().coordinates.reward_origin(), row.weight, row.age, row.offset};
+    return {row.reward[0] - frame().coordinates.reward_origin(), row.weight, row.retained,
+            row.offset};
   }
 
   Frame frame_around(std::span<const Observation> rows) const {
@@ -241,7 +244,7 @@ class GlmArms {
     if (!is_policy_) return 1;
     const double tolerance = arms_[row.arm].in_hierarchy ? 1 : 1e5;
     const Vector& columns = measured.columns_of(row);
-    return measured.scaler.largest_excess(columns, measured.given_end()) / tolerance;
+    return measured.scaler.outlier_ratio(columns, measured.given_end()) / tolerance;
   }
 
   void note_reward(double reward, const Frame& measured) {
@@ -263,7 +266,7 @@ class GlmArms {
     ArmFit& fit = arms_[row.arm].fit;
     const double squared_residual =
         fit.observe(upkeep_.rules, z_, encoded(row), upkeep_.work, on_accept);
-    if (row.trust < 1) fit.withhold(row.weight / row.trust - row.weight);
+    if (row.outlier_factor < 1) fit.withhold(row.weight / row.outlier_factor - row.weight);
     const Vector& columns = frame().columns_of(row);
     note_outliers(columns, row.reward[0]);
     const bool scale_is_off = priors_.frame.observe(columns, row.weight, memory());
@@ -380,7 +383,7 @@ class GlmArms {
 
   void decay(double ticks) {
     if (ticks == 0) return;
-    const double factor = clock_.share(ticks);
+    const double factor = clock_.decay_factor(ticks);
     events_.half_lives -= std::log2(factor);
     if (first_rows_) first_rows_->decay(factor);
     priors_.frame.decay(factor);

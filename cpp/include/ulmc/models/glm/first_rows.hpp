@@ -30,7 +30,7 @@ class FirstRows {
   void add(const Observation& row) {
     double* tail = std::ranges::copy(row.context, rows_.append()).out;
     tail[kReward] = row.reward[0];
-    tail[kWeight] = row.weight / row.trust;  // as it was before any downweighting
+    tail[kWeight] = row.weight / row.outlier_factor;  // as it was before any downweighting
     tail[kArm] = row.arm;
   }
 

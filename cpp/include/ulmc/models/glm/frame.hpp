@@ -62,13 +62,13 @@ class Frame {
     squares_ *= factor;
   }
 
-  // Sets `level`, `unit` and `dispersion`.
+  // Sets `baseline_eta`, `unit` and `dispersion`.
   void measure_rewards() {
     RewardSummary rewards{weight_, mean_, weight_ > 0 ? squares_ / weight_ : 0, {}};
     for (Index i = 0; i < scaler.sample().size(); ++i) {
       rewards.sample.push_back(scaler.sample()[i][dimension()]);
     }
-    level = likelihood_->level(rewards);
+    baseline_eta = likelihood_->baseline_eta(rewards);
     unit = 1;
     dispersion = likelihood_->widest_dispersion(rewards);
     if (!likelihood_->is_gaussian()) return;
@@ -83,7 +83,7 @@ class Frame {
   // The sum of the given features' variances, each in its own scale. It is the variance of η, in
   // squared units, if each slope has the sd `unit_slope`.
   double total_feature_variance() const {
-    return scaler.energy.segment(coordinates.first_slope(), given_features()).sum();
+    return scaler.scaled_variance.segment(coordinates.first_slope(), given_features()).sum();
   }
 
   // A prior of mean zero, given the variance of η at the features' centre and that of each slope.
@@ -108,7 +108,7 @@ class Frame {
     rewards("weight", weight_);
     rewards("mean", mean_);
     rewards("squares", squares_);
-    snapshot("level", level);
+    snapshot("level", baseline_eta);
     snapshot("unit", unit);
     snapshot("dispersion", dispersion);
     snapshot.require(unit > 0 && dispersion > 0, "unit");
@@ -116,9 +116,9 @@ class Frame {
 
   Coordinates coordinates;
   Scaler scaler;
-  double level;       // the constant η that best fits all the rewards
-  double unit;        // of η: the rewards' sd for a Gaussian likelihood, and otherwise 1
-  double dispersion;  // what it would be if neither arms nor features explained anything
+  double baseline_eta;  // the constant η that best fits all the rewards
+  double unit;          // of η: the rewards' sd for a Gaussian likelihood, and otherwise 1
+  double dispersion;    // what it would be if neither arms nor features explained anything
 
  private:
   std::shared_ptr<const Likelihood> likelihood_;

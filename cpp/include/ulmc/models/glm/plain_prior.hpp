@@ -20,13 +20,13 @@ inline Prior plain_prior(const GivenPrior& given, const Frame& frame) {
   // A network's features together have a norm of about 1, so their number does not matter.
   Eigen::ArrayXd variances = Eigen::ArrayXd::Constant(slopes, square(defaults::kMedianSd));
   variances.head(frame.given_features()) = widening * slope_variance;
-  Prior prior = frame.prior(widening * square(defaults::kWideLevelSd), variances);
+  Prior prior = frame.prior(widening * square(defaults::kWideInterceptSd), variances);
   for (Index j = 0; given.has_slopes && j < frame.given_features(); ++j) {
     prior.mean[first + j] = given.slope_mean[j];
     prior.precision[first + j] = 1 / square(given.slope_sd[j]);
   }
   if (!coordinates.has_intercept()) return prior;
-  double eta_at_pivot = frame.level;
+  double eta_at_pivot = frame.baseline_eta;
   if (given.intercept_sd) {
     // The user's intercept is η where every feature is zero.
     prior.pivot = -coordinates.origin();

@@ -13,7 +13,8 @@ class Upkeep {
   void configure(const Options& options, bool is_gaussian, std::span<GlmArm> arms) {
     const double hottest = options.smoothing ? 1 : std::ranges::max(options.temperatures);
     const double previous_scale = rules.draw_scale;
-    const bool needs_rows = !is_gaussian || options.sampler.plain || options.network_features > 0;
+    const bool needs_rows =
+        !is_gaussian || options.sampler.plain_minibatch || options.network_features > 0;
     rules = {.max_history = needs_rows ? options.max_history : 0,
              .needs_probe = !is_gaussian && options.sampler.scheme != Scheme::kGaussian,
              .draw_scale = std::sqrt(std::max(hottest, 1.0))};

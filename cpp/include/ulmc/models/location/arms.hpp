@@ -26,7 +26,9 @@ class LocationArms {
   // Cached draws are valid for one epoch. In whitened coordinates the posterior is always standard
   // normal, so a chain that moves along with it has one epoch. Others have a new one at each
   // change.
-  Index epoch(Index arm) const { return options.sampler.moves_along() ? 0 : arms_[arm].version(); }
+  Index epoch(Index arm) const {
+    return options.sampler.follows_posterior() ? 0 : arms_[arm].version();
+  }
 
   void encode(Index, Values context, Vector& z) const { z = view(context); }
   bool encodes_alike(Index, Index) const { return true; }
@@ -64,12 +66,12 @@ class LocationArms {
     for (Index i = 0; i < batch.size(); ++i) {
       Heartbeat::report(100 + 50.0 * dimension());
       const Observation row = batch[i];
-      const auto [ticks, age] = clock_.advance(row.time);
+      const auto [ticks, retained] = clock_.advance(row.time);
       if (ticks > 0) {
-        for (Location& arm : arms_) arm.decay(clock_.share(ticks));
+        for (Location& arm : arms_) arm.decay(clock_.decay_factor(ticks));
       }
-      arms_[row.arm].observe(row.reward, row.weight * age,
-                             options.sampler.plain ? options.max_history : 0);
+      arms_[row.arm].observe(row.reward, row.weight * retained,
+                             options.sampler.plain_minibatch ? options.max_history : 0);
     }
   }
 

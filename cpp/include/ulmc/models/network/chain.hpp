@@ -31,9 +31,9 @@ struct Target {
   double precision() const { return kLeastPrecision + information(); }
 
   const Likelihood& likelihood;
-  double level, unit;  // the intercept and the scale of η
-  double curvature;    // a typical second derivative of the loss in η
-  double weight;       // the sum of the rows' weights, each divided by its arm's dispersion
+  double baseline_eta, unit;  // the intercept and the scale of η
+  double curvature;           // a typical second derivative of the loss in η
+  double weight;              // the sum of the rows' weights, each divided by its arm's dispersion
   std::function<void(const ExampleVisitor&)> visit_batch;
 };
 
@@ -74,7 +74,7 @@ class LayerChain {
     const double rows_fraction = target.information() / target.precision();
     target.visit_batch([&](const Example& row) {
       layer_.activate(theta, row.inputs, hidden_);
-      const double eta = target.level + target.unit * layer_.output(theta, hidden_, row.arm);
+      const double eta = target.baseline_eta + target.unit * layer_.output(theta, hidden_, row.arm);
       const double slope = target.likelihood.slope_at(eta, row.reward);
       const double residual =
           std::clamp(slope / (target.curvature * target.unit), -kLargestResidual, kLargestResidual);

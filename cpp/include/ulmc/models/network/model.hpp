@@ -94,7 +94,8 @@ class Network {
   void learn(const Observations& batch) {
     regression_.check(batch);
     if (batch.size() > 1) {
-      batch.check_each([&](const Observation& row) { chains().arms.check_sizes(as_batch(row)); });
+      batch.check_each(
+          [&](const Observation& row) { chains().arms.check_overflow(as_batch(row)); });
     }
     for (Index i = 0; i < batch.size(); ++i) learn_row(batch[i]);
   }
@@ -222,8 +223,8 @@ class Network {
       const Index size = sampler_.full ? kAllRows : sampler_.batch_size.value_or(kBatchSize);
       rows_.visit_batch(newest_arm, size, dense(), encoder_, random_, visit);
     };
-    const double curvature = bound > 0 ? bound : likelihood.curvature_at(frame.level, 0);
-    return {likelihood, frame.level, frame.unit, curvature, weight, visit_batch};
+    const double curvature = bound > 0 ? bound : likelihood.curvature_at(frame.baseline_eta, 0);
+    return {likelihood, frame.baseline_eta, frame.unit, curvature, weight, visit_batch};
   }
 
   // The default step is halved without momentum, and shrinks in proportion for a small minibatch.

@@ -25,8 +25,8 @@ class ParametricArms {
   ParametricPosterior posterior(Index arm) const { return arms_[arm].posterior(arms_[arm].fit); }
   ParametricPosterior cooled(Index arm) const { return posterior(arm); }
   ParametricPosterior at_epoch_start(Index arm) const {
-    return options.sampler.moves_along() ? arms_[arm].posterior(arms_[arm].epoch_fit)
-                                         : posterior(arm);
+    return options.sampler.follows_posterior() ? arms_[arm].posterior(arms_[arm].epoch_fit)
+                                               : posterior(arm);
   }
   Index epoch(Index arm) const { return at_epoch_start(arm).fit.version; }
 
@@ -54,9 +54,9 @@ class ParametricArms {
         // The features are followed by the time in half-lives, the reward and the weight.
         double* tail =
             std::copy(row.context.begin(), row.context.end(), arms_[row.arm].rows.append());
-        const auto [ticks, age] = clock.advance(row.time);
-        now -= std::log2(clock.share(ticks));
-        tail[0] = now + std::log2(age);
+        const auto [ticks, retained] = clock.advance(row.time);
+        now -= std::log2(clock.decay_factor(ticks));
+        tail[0] = now + std::log2(retained);
         tail[1] = row.reward[0];
         tail[2] = row.weight;
       }

@@ -33,7 +33,7 @@ struct ParametricPosterior {
   // No bound is known, so the curvature at the mode stands in, with a margin.
   Curvature curvature() const {
     return {1 / gaussian().root().squaredNorm(),
-            steepest(gaussian()) * (2 + fit.roughness.stiffness)};
+            largest_curvature(gaussian()) * (2 + fit.roughness.stiffness)};
   }
 
   void gradient(const Vector& theta, Index batch_size, Workspace& work, Random& random,

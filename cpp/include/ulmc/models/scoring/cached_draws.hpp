@@ -84,7 +84,7 @@ class CachedDraws {
       Marginal(target, tuning, seed).quantiles(wanted, random, quantiles);
       return score(group, wanted, {&quantiles, wanted}, /*temperature=*/1, /*smoothing=*/0);
     }
-    const bool needs_no_draws = sampler.is_usual() && shape.stiffness < kNegligibleStiffness / 10;
+    const bool needs_no_draws = sampler.is_default() && shape.stiffness < kNegligibleStiffness / 10;
     effort.draws = std::min(wanted, effort.draws / 2);
     Sample sample{nullptr,
                   needs_no_draws ? 0 : DrawCache::affordable(sampler, shape, tuning, effort)};
@@ -128,12 +128,12 @@ class CachedDraws {
   // Whether the Gaussian part can stand in for the chain: the stiffness is below `limit`, or the
   // chain is a regression's and is cooled, so that it stays near the centre.
   bool is_nearly_gaussian(const Shape& shape, double limit) const {
-    return options_.sampler.is_usual() &&
+    return options_.sampler.is_default() &&
            ((LinearScores<Arms> && cooling_ < 1) || shape.stiffness < limit);
   }
 
   bool uses_quadrature(const Posterior auto& target) const {
-    return LinearScores<Arms> && arms_.dimension() == 1 && options_.sampler.is_usual() &&
+    return LinearScores<Arms> && arms_.dimension() == 1 && options_.sampler.is_default() &&
            options_.sampler.precondition && !target.shape().is_gaussian &&
            !is_nearly_gaussian(target.shape(), kNegligibleStiffness / 10);
   }
@@ -153,7 +153,7 @@ class CachedDraws {
 
   Sample cached(Index arm, Effort effort) const {
     const Sampler& sampler = options_.sampler;
-    if (!sampler.is_usual()) effort.work *= kCustomSamplerFactor;
+    if (!sampler.is_default()) effort.work *= kCustomSamplerFactor;
     if (effort.work < DrawCache::kFewest * DrawCache::kStepWork) return {};
     const auto& target = arms_.at_epoch_start(arm);
     if (is_nearly_gaussian(target.shape(), kNegligibleStiffness)) return {};

@@ -83,7 +83,7 @@ class Chains {
     if constexpr (LinearScores<Arms>) {
       const double work = candidates.size * square(arms.dimension());
       scores.has_chain_variances =
-          detail >= Detail::kSpread && (!candidates.shared || work <= kMostVarianceWork);
+          detail >= Detail::kVariances && (!candidates.shared || work <= kMostVarianceWork);
       if (!candidates.shared || scores.has_chain_variances) {
         return describe_linear(candidates, scores);
       }
@@ -118,7 +118,7 @@ class Chains {
   }
 
   // Makes each chain run for at least two relaxation times before its next draw.
-  void forget_draws() {
+  void decorrelate() {
     for (ChainSlot& slot : slots_) slot.must_decorrelate = true;
   }
 

@@ -2,7 +2,7 @@
 // all follow. A score is any quantity that rises with the mean reward. It is distributed as
 //
 //   centre + gain × (the score that the arm's chain draws - chain_centre)
-//          + √own_variance × ξ + Σ_f loading_f × ξ_f
+//          + √independent_variance × ξ + Σ_f loading_f × ξ_f
 //
 // where every ξ is standard normal. Each candidate has its own independent ξ. The factors ξ_f are
 // common to the candidates, as in a factor model.
@@ -49,18 +49,20 @@ struct Candidates {
 
 // How much of the distribution a caller needs. Each value includes those before it.
 enum class Detail {
-  kDraws,     // everything but `chain_variance`
-  kSpread,    // also `chain_variance`, where it is affordable
-  kPosterior  // also the uncertainty that moves all the arms alike, and so sways no decision
+  kDraws,      // everything but `chain_variance`
+  kVariances,  // also `chain_variance`, where it is affordable
+  kPosterior   // also the uncertainty that moves all the arms alike, and so sways no decision
 };
 
 struct Score {
-  double variance() const { return square(gain) * chain_variance + own_variance + factor_variance; }
+  double variance() const {
+    return square(gain) * chain_variance + independent_variance + factor_variance;
+  }
 
   double centre = 0;
   double gain = 1;
   double chain_centre = 0, chain_variance = 0;  // of the chain's score, by its Gaussian part
-  double own_variance = 0;                      // independent of the other candidates
+  double independent_variance = 0;              // independent of the other candidates
   double factor_variance = 0;                   // from the factors in which the candidates differ
 };
 
@@ -112,7 +114,7 @@ class Scores {
     }
     factors += other.factors;
     for (Index i = 0; i < size(); ++i) {
-      each_[i].own_variance += other[i].own_variance;
+      each_[i].independent_variance += other[i].independent_variance;
       each_[i].factor_variance += other[i].factor_variance;
     }
   }
@@ -123,7 +125,7 @@ class Scores {
     for (Index i = 0; i < size(); ++i) {
       const double multiplier = multipliers_[i] = multiplier_of(i);
       each_[i].gain *= multiplier;
-      each_[i].own_variance *= square(multiplier);
+      each_[i].independent_variance *= square(multiplier);
       each_[i].factor_variance *= square(multiplier);
     }
     for (Loading& loading : loadings) loading.value *= multipliers_[loading.candidate];
@@ -140,8 +142,8 @@ class Scores {
       for (Index k = 0; k < count; ++k) {
         column[k] = score.centre + score.gain * (column[k] - score.chain_centre);
       }
-      if (score.own_variance == 0) continue;
-      const double sd = sd_scale_of(first + i) * std::sqrt(score.own_variance);
+      if (score.independent_variance == 0) continue;
+      const double sd = sd_scale_of(first + i) * std::sqrt(score.independent_variance);
       const float* normals = random.normals(count);
       for (Index k = 0; k < count; ++k) column[k] += sd * normals[k];
     }

@@ -21,7 +21,7 @@ class SparseChain final : public Draws {
         report_(std::move(report)) {
     const double largest = std::max(extreme_curvature(0), 1.0);
     const double smallest =
-        std::clamp(extreme_curvature(largest) / 2, largest / kWorstCondition, 1.0);
+        std::max(std::min(extreme_curvature(largest) / 2, 1.0), largest / kWorstCondition);
     dynamics_ = {std::min(0.5, 1 / std::sqrt(largest)), friction_for(smallest)};
     steps_ = static_cast<Index>(std::ceil(2.5 / std::sqrt(smallest) / dynamics_.step_size));
     random_.fill_normal(phase_.v);

@@ -50,7 +50,7 @@ class Terms {
     append(features, dense_entries(dense).part(0, context_width_), unscaled, context);
     append(features, entries.part(0, context_entries(entries)), unscaled, context);
     const double count = std::clamp<double>(context.size(), 1, defaults::kFieldEntries);
-    product_factor = unscaled ? 1 : std::sqrt(defaults::kProductShare / count);
+    product_factor = unscaled ? 1 : std::sqrt(defaults::kProductVarianceRatio / count);
   }
 
   // Refuses values that are not finite, and more products than one call can afford.

@@ -18,7 +18,7 @@ class Custom final : public Likelihood {
     functions_.at("mean_rewards")({{eta.data(), eta.size()}},
                                   {eta.data(), eta.data() + eta.size()});
   }
-  double level(const RewardSummary& rewards) const override {
+  double baseline_eta(const RewardSummary& rewards) const override {
     double eta;
     functions_.at("level")({{rewards.sample.data(), std::ssize(rewards.sample)}}, {&eta, 1});
     return eta;

@@ -11,7 +11,9 @@ struct Gamma final : Likelihood {
   void slope(Column eta, Column y, Output out) const override { out = 1 - y * inverse_mean(eta); }
   void curvature(Column eta, Column y, Output out) const override { out = y * inverse_mean(eta); }
   void mean_rewards(Output eta) const override { eta = eta.min(kLargestEta).exp(); }
-  double level(const RewardSummary& r) const override { return r.mean > 0 ? std::log(r.mean) : 0; }
+  double baseline_eta(const RewardSummary& r) const override {
+    return r.mean > 0 ? std::log(r.mean) : 0;
+  }
   double pearson(double slope, double, double) const override { return square(slope); }
   double least_dispersion() const override { return 0; }
 

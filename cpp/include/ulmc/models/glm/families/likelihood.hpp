@@ -34,7 +34,7 @@ class Likelihood {
   virtual void mean_rewards(Output eta) const = 0;
 
   // The constant η that best fits all the rewards.
-  virtual double level(const RewardSummary& rewards) const = 0;
+  virtual double baseline_eta(const RewardSummary& rewards) const = 0;
 
   // Pearson's squared residual, (y - mean)² / variance, given ℓ' and ℓ'' at the row's η. It is 0
   // if the reward says nothing of the dispersion.

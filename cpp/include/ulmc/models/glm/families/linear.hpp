@@ -10,7 +10,7 @@ struct Linear final : Likelihood {
   void slope(Column eta, Column y, Output out) const override { out = eta - y; }
   void curvature(Column, Column, Output out) const override { out.setOnes(); }
   void mean_rewards(Output) const override {}
-  double level(const RewardSummary& rewards) const override { return rewards.mean; }
+  double baseline_eta(const RewardSummary& rewards) const override { return rewards.mean; }
   double pearson(double slope, double, double) const override { return square(slope); }
   double least_dispersion() const override { return 0; }
   double curvature_bound() const override { return 1; }

@@ -36,7 +36,7 @@ struct Logistic final : Likelihood {
   }
   // A double holds e^700.
   void mean_rewards(Output eta) const override { eta = (1 + (-eta).min(700.0).exp()).inverse(); }
-  double level(const RewardSummary& r) const override {
+  double baseline_eta(const RewardSummary& r) const override {
     // The log odds, with half a click and half a miss added to keep them finite.
     return std::log((r.weight * r.mean + 0.5) / (r.weight * std::max(0.0, 1 - r.mean) + 0.5));
   }

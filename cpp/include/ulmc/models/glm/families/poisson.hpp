@@ -13,7 +13,7 @@ struct Poisson final : Likelihood {
   void slope(Column eta, Column y, Output out) const override { out = rate(eta) - y; }
   void curvature(Column eta, Column, Output out) const override { out = rate(eta); }
   void mean_rewards(Output eta) const override { eta = eta.min(kLargestEta).exp(); }
-  double level(const RewardSummary& r) const override {
+  double baseline_eta(const RewardSummary& r) const override {
     // The pseudo-count of a half keeps the logarithm finite.
     return std::log((r.weight * r.mean + 0.5) / (r.weight > 0 ? r.weight : 0.5));
   }

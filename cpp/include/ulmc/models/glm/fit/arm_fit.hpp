@@ -21,8 +21,8 @@ struct UpkeepRules {
 
 struct FitRow {
   double reward, weight;
-  double age;     // the factor of forgetting, which `weight` already includes
-  double offset;  // the part of η that is not z·θ
+  double retained;  // the factor of forgetting, which `weight` already includes
+  double offset;    // the part of η that is not z·θ
 };
 
 class ArmFit {
@@ -68,7 +68,7 @@ class ArmFit {
   double observe(const UpkeepRules& rules, const Vector& z, FitRow row, Workspace& work,
                  auto on_accept) {
     const Likelihood& likelihood = *data_.likelihood;
-    const auto [reward, weight, age, offset] = with_offset_applied(row);
+    const auto [reward, weight, retained, offset] = with_offset_applied(row);
     Vector& u = work.theta;
     gaussian_.pull_back_row(z, u);
     const double eta = dot(z, gaussian_.centre) + offset;
@@ -95,9 +95,9 @@ class ArmFit {
     expansion_.total.add(z.data(), weight, {site.slope(offset), site.curvature});
     expansion_.total.pearson += pearson;
     if (rules.max_history > 0) site.append_to(expansion_.sites);
-    data_.record(z, reward, weight, age, rules.max_history > 0, offset);
+    data_.record(z, reward, weight, retained, rules.max_history > 0, offset);
     const double change = std::min(kLargestChange, std::log(precision_ratio) + slope * eta_fall);
-    rows_since_refit_ += age;
+    rows_since_refit_ += retained;
     change_since_refit_ += change;
     change_in_epoch_ += change;
     ++version_;
@@ -110,10 +110,10 @@ class ArmFit {
 
   // Adds a row of a large batch. The posterior is unusable until `rebuild`.
   void append(const UpkeepRules& rules, const Vector& z, FitRow row) {
-    const auto [reward, weight, age, offset] = with_offset_applied(row);
+    const auto [reward, weight, retained, offset] = with_offset_applied(row);
     if (rules.max_history == 0) expansion_.total.add(z.data(), weight, {-reward, 1});
-    data_.record(z, reward, weight, age, rules.max_history > 0, offset);
-    rows_since_refit_ += age;
+    data_.record(z, reward, weight, retained, rules.max_history > 0, offset);
+    rows_since_refit_ += retained;
     ++version_;
   }
 

@@ -18,15 +18,15 @@ struct Evidence {
 
   Index dimension() const { return prior.mean.size(); }
 
-  // Counts a row, and stores it if `stored`. `age` is its factor of forgetting.
-  void record(const Vector& z, double reward, double weight, double age, bool stored,
+  // Counts a row, and stores it if `stored`. `retained` is its factor of forgetting.
+  void record(const Vector& z, double reward, double weight, double retained, bool stored,
               double offset) {
     if (stored) {
       offsets.append(rows.end(), offset);
       double* tail = std::copy_n(z.data(), z.size(), rows.append());
       std::ranges::copy(std::array{reward, weight}, tail);
     }
-    count += age;
+    count += retained;
     total_weight += weight;
     reward_squares += weight * square(reward);
     feature_squares += weight * dot(z, z);

@@ -60,7 +60,7 @@ class Dispersion {
   static double mean_difference(const GlmArm& arm, const Frame& frame) {
     const Evidence& data = arm.fit.data();
     if (data.prior.pivot[0] == 0 || data.total_weight == 0) return 0;
-    return -arm.fit.current().expansion.total.linear()[0] / data.total_weight - frame.level;
+    return -arm.fit.current().expansion.total.linear()[0] / data.total_weight - frame.baseline_eta;
   }
 
   // The degrees of freedom are the rows, less 1 for the intercept, less the effective number of

@@ -38,11 +38,11 @@ class Hierarchy {
 
   Prior prior(const GlmArm& arm, const Frame& frame) const {
     const double intercept =
-        pools_ ? intercept_variance(arm.unusual) : square(defaults::kWideLevelSd);
+        pools_ ? intercept_variance(arm.unusual) : square(defaults::kWideInterceptSd);
     const Eigen::ArrayXd own = variances(&GroupVariances::own, frame);
     Prior prior = frame.prior(intercept, pools_ ? own : with_wide_slots(own));
     prior.mean = shared_;
-    if (frame.coordinates.has_intercept()) prior.mean[0] += frame.level;
+    if (frame.coordinates.has_intercept()) prior.mean[0] += frame.baseline_eta;
     return prior;
   }
 
@@ -51,12 +51,13 @@ class Hierarchy {
   std::optional<Gaussian> shared_posterior(std::span<const GlmArm> arms, const Frame& frame) const {
     if (!pools_) return std::nullopt;
     const Index size = frame.dimension();
-    const Prior shared_prior = frame.prior(
-        square(defaults::kWideLevelSd), with_wide_slots(variances(&GroupVariances::shared, frame)));
+    const Prior shared_prior =
+        frame.prior(square(defaults::kWideInterceptSd),
+                    with_wide_slots(variances(&GroupVariances::shared, frame)));
     Matrix precision = Matrix::Zero(size, size);
     shared_prior.add_precision(precision);
     Vector information(size), base(size), mean(size);
-    if (frame.coordinates.has_intercept()) base[0] = frame.level;
+    if (frame.coordinates.has_intercept()) base[0] = frame.baseline_eta;
     for (const GlmArm& arm : arms) {
       if (!arm.informs_hierarchy()) continue;
       Heartbeat::report(std::pow(size, 3));
@@ -156,7 +157,7 @@ class Hierarchy {
     const Index first = frame.coordinates.first_slope();
     Estimates intercepts(1, members.size()), slopes(relevances_.size(), members.size());
     Vector shared = shared_, deviation = shared_, whitened = shared_;
-    if (first > 0) shared[0] += frame.level;
+    if (first > 0) shared[0] += frame.baseline_eta;
     for (Index k = 0; k < std::ssize(members); ++k) {
       const Prior& prior = members[k]->fit.data().prior;
       const Gaussian& fit = members[k]->fit.gaussian();
@@ -188,7 +189,7 @@ class Hierarchy {
     for (Index k = 0; k < extra.size(); ++k) {
       extra(k) = members[k]->unusual * square(defaults::kUnusualSd);
     }
-    const Eigen::ArrayXd wide = Eigen::ArrayXd::Constant(1, square(defaults::kWideLevelSd));
+    const Eigen::ArrayXd wide = Eigen::ArrayXd::Constant(1, square(defaults::kWideInterceptSd));
     intercept_variance_ = posterior_variance(intercept_variance_, [&](double variance) {
       return intercepts.log_evidence(variance + extra, wide);
     });
@@ -230,7 +231,7 @@ class Hierarchy {
 
   bool pools_;  // whether there is a shared part
   Index slot_features_;
-  Vector shared_;  // (c, β) in the coordinates of θ, with `frame.level` taken from c
+  Vector shared_;  // (c, β) in the coordinates of θ, with `frame.baseline_eta` taken from c
   double intercept_variance_ = 1;  // σ_a²
   std::vector<Group> groups_;
   Eigen::ArrayXd relevances_;  // s_j

@@ -1,0 +1,46 @@
+// The uncertainty about a feature that has had one value in all of a shared policy's rows.
+//
+// A slope's prior sd is inversely proportional to its feature's scale. Until the feature varies,
+// that scale is a guess from the one value, and for prices of 1,000 to 1,030 it is far too large.
+// The policy would then think that the price hardly matters, keep the same one, and never learn
+// better. The candidates on offer show the true scale. With z for a candidate's distance from the
+// one value, and v for the slope's prior variance under the guess, its score's variance grows by
+//
+//   z² v ((the guessed scale / the mean of the candidates' non-zero |z|)² - 1)
+#pragma once
+
+#include "ulmc/models/glm/arms.hpp"
+#include "ulmc/models/scoring/scores.hpp"
+
+namespace ulmc {
+
+inline void add_unvaried_features(const GlmArms& dense, const Candidates& candidates,
+                                  Scores& scores) {
+  const Frame& frame = dense.frame();
+  if (!candidates.shared || !dense[0].in_hierarchy || frame.scaler.seen() == 0) return;
+  const Index first = frame.coordinates.first_slope();
+  for (Index j = first; j < frame.given_end(); ++j) {
+    if (frame.scaler.has_varied(j)) continue;
+    const auto distance = [&](Index i) {
+      return std::abs(candidates.features(i)[j - first] - frame.coordinates.origin()[j]);
+    };
+    double total = 0, non_zero = 0;
+    bool differ = false;
+    for (Index i = 0; i < candidates.size; ++i) {
+      total += distance(i);
+      non_zero += distance(i) > 0;
+      differ |= distance(i) != distance(0);
+    }
+    // A feature that is the same for all the candidates, such as a context's, sways no choice.
+    if (!differ) continue;
+    const double offered_scale = std::max(total / non_zero, 1 / kLargest);
+    const double growth = square(frame.scaler.scale[j] / offered_scale) - 1;
+    if (growth <= 0) continue;
+    const double variance = growth / dense[0].fit.data().prior.precision[j];
+    for (Index i = 0; i < candidates.size; ++i) {
+      scores[i].independent_variance += square(distance(i)) * variance;
+    }
+  }
+}
+
+}  // namespace ulmc
