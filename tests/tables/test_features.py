@@ -133,9 +133,10 @@ def test_a_slip_among_numbers_is_refused_rather_than_making_them_text():
 def test_missing_values_and_new_levels_are_announced(caplog):
     encoding = choose({"age": ["1", "", "2", "9"], "city": ["a", "b", "a", None]})
     later = read_table(pd.DataFrame({"city": ["c", None], "age": [5, None]}))
-    assert RawRows(later, encoding, learning=False).encoded(
-        slice(None), encoding
-    ).dense.tolist() == [[5, 0, 0, 0, 0], [2, 1, 1, 0, 0]]
+    assert RawRows(later, encoding, learning=False).encoded(slice(None)).dense.tolist() == [
+        [5, 0, 0, 0, 0],
+        [2, 1, 1, 0, 0],
+    ]
     assert "row 0: column 'city' holds 'c'" in caplog.text
     assert "row 1: column 'age' is empty: using the median, 2" in caplog.text
 

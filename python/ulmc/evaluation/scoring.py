@@ -164,7 +164,7 @@ def _of_table(
     first_saved = next(iter(saved), None)
 
     # Read the log.
-    outcomes = read_outcomes(log, described, names_of(*saved) + choice.named_columns)
+    outcomes = read_outcomes(log, described, names_of(*saved) + choice.verbatim_columns)
     table = outcomes.table
     propensities = outcomes.propensities
     assert propensities is not None

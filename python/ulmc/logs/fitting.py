@@ -125,7 +125,7 @@ def fit(
     if arm is None or reward is None:
         raise ValueError("name the log's columns with --arm and --reward")
     described = Description(arm, reward, since=since, until=until, **roles)
-    outcomes = read_outcomes(log, described, names_of(learner) + choice.named_columns)
+    outcomes = read_outcomes(log, described, names_of(learner) + choice.verbatim_columns)
     table = outcomes.table
     taken = outcomes.taken
     rewards = outcomes.rewards

@@ -18,7 +18,7 @@ class _Priced(NamedTuple):
 class Limited:
     """Answers with the limits' prices. While every price is zero, the core answers as usual.
 
-    If `is_decision`, the budget is_decision each question as a decision.
+    If `is_decision`, the budget records each question as a decision.
     """
 
     def __init__(self, core: Any, budget: Budget, seed: int, is_decision: bool) -> None:

@@ -32,7 +32,7 @@ class ColumnSelection(NamedTuple):
     text: Names = None
 
     @property
-    def named_columns(self) -> list[str]:
+    def verbatim_columns(self) -> list[str]:
         """The categorical and text columns, whose cells must not be converted to numbers."""
         _, _, categorical, text = self.listed()
         return [*categorical, *text]

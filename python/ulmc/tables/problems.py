@@ -24,7 +24,7 @@ def labelled_table(
 ) -> tuple[Floats, list[Label]]:
     """Return the rows' features and their classes. All features are dense, for the baselines."""
     selection = ColumnSelection(features, ignore, categorical)
-    table = read_table(source, [label, *selection.named_columns])
+    table = read_table(source, [label, *selection.verbatim_columns])
     (label_column,) = table.find(label)
     labels = read_labels(table, label_column)
     columns = choose_features(table, [label_column], selection, closed=True)

@@ -54,10 +54,10 @@ class RawRows:
         return np.array(list(batch.columns.values())).reshape(len(self.columns), len(batch)).T
 
     def with_encoding(self, encoding: Encoding) -> "RawRows":
-        """Return the same rows for another encoding, which has some or all of their columns."""
+        """Return the same rows for another encoding, with only the columns that it names."""
         rows = copy.copy(self)
         rows.encoding = encoding
-        rows.columns = {key: self.columns[key] for key in encoding.names}
+        rows.columns = {key: self.columns[key] for key in encoding.names if key in self.columns}
         return rows
 
     def encoded(self, rows: Selection) -> Rows:
