@@ -129,10 +129,11 @@ def test_one_missing_value():
     assert after(700) == pytest.approx(after(None), abs=0.02)
 
 
-@pytest.mark.parametrize("offset", [0, 1000, 1e6])
-def test_a_shared_policy_tries_other_candidates_however_alike_their_numbers(offset):
+@pytest.mark.parametrize(("offset", "unit"), [(0, 1), (1000, 1), (1e6, 1), (984, 1024)])
+def test_a_shared_policy_tries_other_candidates_however_alike_their_numbers(offset, unit):
+    # In the last case, the highest price is exactly 1, as if it were an indicator.
     prices = np.arange(10, 41, 5)
-    candidates = [{"price": float(price + offset)} for price in prices]
+    candidates = [{"price": float(price + offset) / unit} for price in prices]
     chances = expit((20 - prices) / 4)
     profits = (prices - 8) * chances
     earned = []

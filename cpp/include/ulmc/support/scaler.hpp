@@ -144,7 +144,7 @@ class Scaler {
     }
     if (deviations.empty()) {
       centre[j] = middle;
-      scale[j] = middle == 0 && range_[j] > 0 ? std::max(range_[j], 1 / kLargest) : guess_[j];
+      scale[j] = has_varied(j) ? std::max(range_[j], 1 / kLargest) : guess_[j];
       scaled_variance[j] = 0;
       return;
     }

@@ -228,7 +228,10 @@ class GlmArms {
 
   Frame frame_around(std::span<const Observation> rows) const {
     Coordinates coordinates(options.features, frame().coordinates.has_intercept());
-    if (options.sampler.precondition) coordinates.centre_on(rows, likelihood_->is_gaussian());
+    if (options.sampler.precondition) {
+      // A shared policy must know which features have not varied, even if their one value is 1.
+      coordinates.centre_on(rows, /*indicators_too=*/options.shared, likelihood_->is_gaussian());
+    }
     return {coordinates, likelihood_, options.network_features};
   }
 

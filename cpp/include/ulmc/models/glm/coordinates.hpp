@@ -30,14 +30,15 @@ class Coordinates {
   }
 
   // Moves the origin to the rows' medians. Only an intercept can make up for such a shift.
-  void centre_on(std::span<const Observation> rows, bool rewards_too) {
+  // Zeros are cheap to compute with, so a column of 0 and 1 stays as it is unless `indicators_too`.
+  void centre_on(std::span<const Observation> rows, bool indicators_too, bool rewards_too) {
     if (!has_intercept()) return;
     std::vector<double> values(rows.size());
     for (Index j = 0; j < features(); ++j) {
       for (std::size_t i = 0; i < rows.size(); ++i) values[i] = rows[i].context[j];
       // x² = x only for 0 and 1.
       const bool is_indicator = std::ranges::all_of(values, [](double x) { return x * x == x; });
-      origin_[j + 1] = is_indicator ? 0 : median(values);  // zeros are cheap, so they stay zeros
+      origin_[j + 1] = is_indicator && !indicators_too ? 0 : median(values);
     }
     for (std::size_t i = 0; i < rows.size(); ++i) values[i] = rows[i].reward[0];
     reward_origin_ = rewards_too ? median(values) : 0;

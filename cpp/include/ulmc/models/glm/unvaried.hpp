@@ -17,28 +17,31 @@ namespace ulmc {
 inline void add_unvaried_features(const GlmArms& dense, const Candidates& candidates,
                                   Scores& scores) {
   const Frame& frame = dense.frame();
-  if (!candidates.shared || !dense[0].in_hierarchy || frame.scaler.seen() == 0) return;
+  if (!candidates.shared || candidates.size < 2) return;
+  if (!dense[0].in_hierarchy || frame.scaler.seen() == 0) return;
   const Index first = frame.coordinates.first_slope();
   for (Index j = first; j < frame.given_end(); ++j) {
     if (frame.scaler.has_varied(j)) continue;
-    const auto distance = [&](Index i) {
-      return std::abs(candidates.features(i)[j - first] - frame.coordinates.origin()[j]);
-    };
-    double total = 0, non_zero = 0;
-    bool differ = false;
-    for (Index i = 0; i < candidates.size; ++i) {
-      total += distance(i);
-      non_zero += distance(i) > 0;
-      differ |= distance(i) != distance(0);
-    }
+    const auto value = [&](Index i) { return candidates.features(i)[j - first]; };
     // A feature that is the same for all the candidates, such as a context's, sways no choice.
-    if (!differ) continue;
+    const double first_value = value(0);
+    Index alike = 1;
+    while (alike < candidates.size && value(alike) == first_value) ++alike;
+    if (alike == candidates.size) continue;
+
+    const double origin = frame.coordinates.origin()[j];
+    double total = 0, non_zero = 0;
+    for (Index i = 0; i < candidates.size; ++i) {
+      const double distance = std::abs(value(i) - origin);
+      total += distance;
+      non_zero += distance > 0;
+    }
     const double offered_scale = std::max(total / non_zero, 1 / kLargest);
     const double growth = square(frame.scaler.scale[j] / offered_scale) - 1;
     if (growth <= 0) continue;
     const double variance = growth / dense[0].fit.data().prior.precision[j];
     for (Index i = 0; i < candidates.size; ++i) {
-      scores[i].independent_variance += square(distance(i)) * variance;
+      scores[i].independent_variance += square(value(i) - origin) * variance;
     }
   }
 }

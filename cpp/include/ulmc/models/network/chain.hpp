@@ -1,5 +1,5 @@
 // Stochastic-gradient Langevin dynamics on a perceptron's weights θ. A row's linear predictor is
-// η = level + unit × o, where o is the perceptron's output, and the potential is
+// η = baseline_eta + unit × o, where o is the perceptron's output, and the potential is
 //
 //   U(θ) = prior precision × |θ - start|² / 2 + the sum of the rows' losses
 //

@@ -110,7 +110,8 @@ class ModeSearch {
   static constexpr double kLargestSensitivity = 1e15;
 
   // Shortens a move until it is within one true sd, however wrong the frame's sds are.
-  // `attempt(reach)` makes the move Δθ and returns Δθ·Δ∇U, which is its squared length in true sds.
+  // `attempt(length)` makes the move Δθ and returns Δθ·Δ∇U, which is its squared length in true
+  // sds.
   static void shorten(double length, auto attempt) {
     for (;; length /= 8) {
       try {

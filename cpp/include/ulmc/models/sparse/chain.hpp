@@ -20,6 +20,7 @@ class SparseChain final : public Draws {
         random_(seed),
         report_(std::move(report)) {
     const double largest = std::max(extreme_curvature(0), 1.0);
+    // The condition number is capped, which bounds the steps that a draw takes.
     const double smallest =
         std::max(std::min(extreme_curvature(largest) / 2, 1.0), largest / kWorstCondition);
     dynamics_ = {std::min(0.5, 1 / std::sqrt(largest)), friction_for(smallest)};

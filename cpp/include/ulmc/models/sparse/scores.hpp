@@ -116,11 +116,11 @@ class SparseScores {
       totals.learned.shared += z * z * shared.variance;
     }
     for (Index k = 0; const auto [id, z, slot] : terms) {
-      const auto [shared, independent_variance] = shared_[k++];
+      const auto [shared, own_variance] = shared_[k++];
       for (const Cells& cells : weights.cells(slot)) {
         const SparseWeights::Block& block = weights.block(cells.block);
         const Lanes precision = cells.precision.max(0.0);
-        const Lanes own = block.learned * independent_variance + block.given_variance;
+        const Lanes own = block.learned * own_variance + block.given_variance;
         const Lanes gain = own / (precision * own + block.divisor);
         // The fraction of γ's variance that the rows remove.
         const Lanes explained = precision * gain;

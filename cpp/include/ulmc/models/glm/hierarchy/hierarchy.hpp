@@ -1,8 +1,8 @@
 // The hierarchical prior of the arms' coefficients, learned by empirical Bayes. In the frame's
 // units, arm k has the intercept c + a_k at the features' centre, and the slopes β_j + γ_kj:
 //
-//   c   ~ N(frame.level, kWideLevelSd²)     a_k  ~ N(0, σ_a² + p_k kUnusualSd²)
-//   β_j ~ N(0, s_j σ_β² / d)                γ_kj ~ N(0, s_j σ_γ² / d)
+//   c   ~ N(frame.baseline_eta, kWideInterceptSd²)     a_k  ~ N(0, σ_a² + p_k kUnusualSd²)
+//   β_j ~ N(0, s_j σ_β² / d)                           γ_kj ~ N(0, s_j σ_γ² / d)
 //
 // Here p_k is the probability that the arm is unusual, s_j is the feature's relevance, and d is the
 // features' total variance, which is about their number.
