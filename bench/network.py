@@ -80,10 +80,10 @@ def others() -> Rows:
     ):
         ours = [
             bandits.segmented(means, 10_000, s).regret(ulmc.ThompsonSampling(5, NETWORK, seed=s), s)
-            for s in range(10)
+            for s in range(100)
         ]
         theirs = bandits.beta_regret(means, 10_000, 100).mean()
-        yield [f"{name}: regret; Beta-Bernoulli's", f"{np.sum(ours) / 10:.0f}; {theirs:.0f}"]
+        yield [f"{name}: regret; Beta-Bernoulli's", f"{np.sum(ours) / 100:.0f}; {theirs:.0f}"]
 
 
 def noisy() -> Rows:
