@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import zipfile
 from decimal import Decimal
 
 import openpyxl
@@ -70,6 +71,23 @@ def test_a_workbook_gives_its_visible_sheet_and_its_errors(tmp_path):
     book.worksheets[0].sheet_state = "hidden"
     book.save(tmp_path / "t.xlsx")
     assert read_table(tmp_path / "t.xlsx", ["arm"]).text("x").to_pylist() == ["#DIV/0!"]
+
+
+def test_an_error_in_an_ods_sheet_is_not_read_as_an_empty_cell(tmp_path):
+    def row(*cells):
+        tags = (
+            f'<table:table-cell office:value-type="string" calcext:value-type="{kind}">'
+            f"<text:p>{text}</text:p></table:table-cell>"
+            for kind, text in cells
+        )
+        return f"<table:table-row>{''.join(tags)}</table:table-row>"
+
+    rows = row(("string", "arm"), ("string", "x")) + row(("string", "a"), ("error", "#DIV/0!"))
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="Log">{rows}</table:table>')
+    assert read_table(tmp_path / "t.ods", ["arm"]).text("x").to_pylist() == ["#DIV/0!"]
 
 
 def test_folders_of_parquet(tmp_path):

@@ -1,12 +1,17 @@
 """Reading tables from a spreadsheet's file."""
 
 import io
-import zipfile
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from ulmc.features.spelling import listing
 from ulmc.tables.formats.grid import HEAD_LINES, Grid, find_header
@@ -55,7 +60,7 @@ def _sheets(data: bytes, name: str) -> tuple[dict[str, Rows], list[str]]:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         found = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-        sheets = {s.name: book.get_sheet_by_name(s.name).to_python(False) for s in found}
+        sheets = {sheet.name: _rows(book, sheet.name) for sheet in found}
     except CalamineError as error:
         raise ValueError(
             f"{name} is a damaged or locked workbook, or a zip archive to unpack first ({error})"
@@ -63,33 +68,16 @@ def _sheets(data: bytes, name: str) -> tuple[dict[str, Rows], list[str]]:
     sheets = {title: rows for title, rows in sheets.items() if rows}
     if not sheets:
         raise ValueError(f"{name} is empty")
-    if _has_error_cells(data):
-        _restore_errors(data, sheets)
     return sheets, [
         s.name for s in found if s.visible == SheetVisibleEnum.Visible and s.name in sheets
     ]
 
 
-def _has_error_cells(data: bytes) -> bool:
-    if not zipfile.is_zipfile(io.BytesIO(data)):
-        return False
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        sheets = (name for name in archive.namelist() if name.startswith("xl/worksheets/"))
-        return any(name.endswith(".xml") and b' t="e"' in archive.read(name) for name in sheets)
-
-
-def _restore_errors(data: bytes, sheets: dict[str, Rows]) -> None:
-    """Put cells like #DIV/0! back into the sheets, since calamine reads them as empty.
-
-    openpyxl reads them, but is many times slower, so it is used only for this.
-    """
-    import openpyxl
-
-    book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-    for title, rows in sheets.items():
-        book[title].reset_dimensions()
-        for cell in (cell for row in book[title] for cell in row if cell.data_type == "e"):
-            rows[cell.row - 1][cell.column - 1] = cell.value
+def _rows(book: CalamineWorkbook, title: str) -> Rows:
+    """Return a sheet's cells. An error like #DIV/0! is its text, so that it is not missed."""
+    sheet = book.get_sheet_by_name(title, load_merged_cells=False)
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    return [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in rows]
 
 
 def _table(rows: Rows, name: str, wanted: Sequence[str]) -> Table:
