@@ -129,6 +129,19 @@ def test_one_missing_value():
     assert after(700) == pytest.approx(after(None), abs=0.02)
 
 
+def test_an_old_typo_is_not_the_scale_of_a_feature_that_stood_still():
+    rng = np.random.default_rng(0)
+    policy = ulmc.ThompsonSampling(1, ulmc.Linear(), half_life=500, seed=0)
+    values = np.concatenate([rng.normal(10, 1, 300), np.full(9000, 10), rng.normal(10, 1, 100)])
+    rewards = values - 10 + rng.normal(0, 0.5, len(values))
+    values[150] = 1000
+    for value, reward in zip(values, rewards, strict=True):
+        policy.update(0, reward, [value])
+    slope = policy.expected_rewards([11])[0] - policy.expected_rewards([10])[0]
+    # The last 100 rows give the slope a standard error of 0.05.
+    assert slope == pytest.approx(1, abs=0.2)
+
+
 @pytest.mark.parametrize(("offset", "unit"), [(0, 1), (1000, 1), (1e6, 1), (984, 1024)])
 def test_a_shared_policy_tries_other_candidates_however_alike_their_numbers(offset, unit):
     # In the last case, the highest price is exactly 1, as if it were an indicator.

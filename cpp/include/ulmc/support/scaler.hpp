@@ -144,7 +144,10 @@ class Scaler {
     }
     if (deviations.empty()) {
       centre[j] = middle;
-      scale[j] = has_varied(j) ? std::max(range_[j], 1 / kLargest) : guess_[j];
+      // The sample shows no spread, but other rows may have. The reach remembers how large their
+      // deviations were and, unlike the range, is hardly moved by a typo.
+      const double deviation = reach_[j] > 0 ? reach_[j] / defaults::kReach : range_[j];
+      scale[j] = has_varied(j) ? std::max(deviation, 1 / kLargest) : guess_[j];
       scaled_variance[j] = 0;
       return;
     }
