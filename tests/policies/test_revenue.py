@@ -116,3 +116,14 @@ def test_its_coefficients_are_those_of_the_chance():
         for model, y in ((ulmc.Revenue, paid), (ulmc.Logistic, paid > 0))
     )
     assert [*revenue["mean"]] == pytest.approx([*chance["mean"]], abs=0.01)
+
+
+def test_before_the_first_order_a_large_number_promises_no_large_amount():
+    candidates = [{"price": float(price)} for price in range(10, 41, 5)]
+    policy = ulmc.SharedThompsonSampling(ulmc.Revenue(), seed=0)
+    for _ in range(30):
+        policy.update(candidates[-1], 0)
+    # Thirty refusals of the highest price are a reason to try the others.
+    assert np.mean([policy.decide(candidates).arm == 6 for _ in range(200)]) < 0.5
+    means = policy.summary(candidates)["mean"]
+    assert means.max() < 10 * means.min()

@@ -50,7 +50,7 @@ class Revenue {
   void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
     chance_.describe(candidates, std::max(detail, Detail::kVariances), scores);
     const Candidates asked = candidates.as_asked();
-    amount_.describe_as_normal(asked, detail, amounts_);
+    describe_amounts(asked, detail);
     refunds_.reset(candidates.size);
     if (has_refunds_) refund_.describe_as_normal(asked, detail, refunds_);
 
@@ -126,6 +126,17 @@ class Revenue {
     double amount;  // of the log amount
     double refund;  // of the refund divided by the reward's scale
   };
+
+  // Until the first order, the amount's regression has no scale for the features, so they are left
+  // out. Otherwise the candidate with the largest numbers would seem to bring a boundless amount.
+  void describe_amounts(Candidates candidates, Detail detail) const {
+    std::vector<double> zeros;
+    if (amount_.dense().frame().scaler.seen() == 0) {
+      zeros.resize(candidates.question.features.size());
+      candidates.question.features = zeros;
+    }
+    amount_.describe_as_normal(candidates, detail, amounts_);
+  }
 
   // Sets how far each part moves when the score moves. The likeliest way to reach a given reward
   // moves each part in proportion to its variance times its effect, which is the derivative of
