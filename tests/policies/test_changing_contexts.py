@@ -261,6 +261,10 @@ def test_a_table_may_lack_a_key_that_came_from_a_dict(caplog):
     table = pd.DataFrame({"Age": [20, "unknown", 75]})
     assert ulmc.decide(learner, table, floor=0, seed=0).arm.tolist() == [0, 1, 1]
     assert "no column 'test'" in caplog.text
+    log = pd.DataFrame({"Age": [20, 30, 75], "arm": [0, 0, 1], "click": [1, 0, 1]})
+    before = learner.summary({"Age": 20})["observations"].sum()
+    fitted = ulmc.fit(log, arm="arm", reward="click", policy=learner)
+    assert fitted.summary({"Age": 20})["observations"].sum() == pytest.approx(before + 3)
 
 
 @pytest.mark.parametrize(("words", "notices"), [(2, 0), (5, 1)])
