@@ -1,4 +1,4 @@
-// Between Python and the core: arrays, settings, callbacks, the GIL and Ctrl-C.
+// Between Python and the core: arrays, settings, callbacks and Ctrl-C.
 #pragma once
 
 #include <pybind11/numpy.h>
@@ -9,6 +9,7 @@
 #include <deque>
 #include <numeric>
 
+#include "gil.hpp"
 #include "ulmc/interface/core.hpp"
 #include "ulmc/interface/heartbeat.hpp"
 
@@ -69,16 +70,18 @@ inline std::optional<double> plain_number(py::handle value) {
 // the copies share one Python reference, and only the last one takes the GIL to release it.
 inline Callback callback_of(py::handle function) {
   const std::shared_ptr<PyObject> shared(function.inc_ref().ptr(), [](PyObject* object) {
-    py::gil_scoped_acquire gil;
+    const GilTaken gil;
     Py_DECREF(object);
   });
   return [shared](std::initializer_list<Argument> arguments, std::span<double> out) {
-    py::gil_scoped_acquire gil;
+    const GilTaken gil;
     py::tuple copies(arguments.size());
     for (Index i = 0; const auto& [data, rows, columns] : arguments) {
       copies[i++] = columns < 0 ? Array<double>(rows, data) : Array<double>({rows, columns}, data);
     }
-    const py::object result = py::handle(shared.get())(*copies);
+    const auto result = py::reinterpret_steal<py::object>(
+        unless_exiting([&] { return PyObject_CallObject(shared.get(), copies.ptr()); }));
+    if (!result) throw py::error_already_set();
     if (out.empty()) return;
     const Array<double> values = doubles(result);
     if (values.size() != std::ssize(out)) fail("a callback returned ", values.size(), " values");
@@ -133,13 +136,13 @@ class LongCall final : Heartbeat {
     // Taking the GIL back can mean waiting for another thread, so do it rarely.
     if (committed_ || now - last_check_ < kSignalPeriod) return;
     last_check_ = now;
-    py::gil_scoped_acquire gil;
+    const GilTaken gil;
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
   }
 
   const void* subject_;
   const Cancel* cancel_;
-  std::optional<py::gil_scoped_release> released_;
+  std::optional<GilReleased> released_;
   std::chrono::steady_clock::time_point last_check_;
 };
 

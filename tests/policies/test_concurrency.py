@@ -127,3 +127,24 @@ def test_ctrl_c_stops_a_long_call_within_a_second(call):
         output, _ = child.communicate(timeout=60)
     assert child.returncode == 0
     assert float(output) < 1
+
+
+@pytest.mark.parametrize("model", ["ulmc.Logistic()", "custom"])
+def test_the_program_may_end_while_a_daemon_thread_learns(model):
+    code = f"""
+        import threading, time
+        import numpy as np, ulmc
+
+        custom = ulmc.CustomModel(lambda eta, y: -((y - eta) ** 2) / 2, lambda eta, y: y - eta)
+        rows = np.random.default_rng(0).random((20_000, 20))
+
+        def learn():
+            while True:
+                ulmc.ThompsonSampling(1, {model}).update_many([0] * len(rows), rows[:, 0], rows)
+
+        threading.Thread(target=learn, daemon=True).start()
+        time.sleep(0.3)
+    """
+    for _ in range(3):
+        with python(code) as child:
+            assert child.wait(60) == 0
