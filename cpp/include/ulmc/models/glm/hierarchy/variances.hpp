@@ -95,19 +95,20 @@ struct GroupVariances {
   void learn(const Estimates& estimates, const Eigen::ArrayXd& factors, bool pools) {
     const Estimates::Table factors_by_arm = factors.replicate(1, estimates.precision.cols());
     if (!pools) shared = 0;
-    own = halfway(own, [&](double variance) {
+    own = next(own, [&](double variance) {
       return estimates.log_evidence(variance * factors_by_arm, shared * factors);
     });
     if (!pools) return;
     const Estimates pooled = estimates.pooled(own * factors_by_arm);
-    shared =
-        halfway(shared, [&](double variance) { return pooled.log_evidence(variance * factors); });
+    shared = next(shared, [&](double variance) { return pooled.log_evidence(variance * factors); });
   }
 
-  // The geometric mean of the previous variance and the new estimate. Correlated features each
-  // claim the whole of an effect, so a full step would overshoot.
-  static double halfway(double previous, auto log_evidence) {
-    return std::sqrt(previous * posterior_variance(previous, log_evidence));
+  // A variance rises to its new estimate at once, since too narrow a prior hides an arm's strengths
+  // and so keeps itself narrow. It falls only halfway, on the log scale: correlated features each
+  // claim the whole of an effect, so full steps both ways would swing.
+  static double next(double previous, auto log_evidence) {
+    const double estimate = posterior_variance(previous, log_evidence);
+    return std::max(estimate, std::sqrt(previous * estimate));
   }
 
   void serialize(const Snapshot& snapshot) {
