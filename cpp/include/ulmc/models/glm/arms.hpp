@@ -102,9 +102,16 @@ class GlmArms {
   double observations(Index arm) const {
     return arms_[arm].fit.data().total_weight + arms_[arm].fit.data().withheld;
   }
+  // The variance of η given one row of a typical reward, and nothing else.
+  double row_variance(Index arm) const {
+    return arms_[arm].noise() / likelihood_->typical_curvature(frame().baseline_eta);
+  }
   void to_rewards(std::span<double> scores) const {
-    Output eta(scores.data(), scores.size());
-    likelihood_->mean_rewards(eta += frame().coordinates.reward_origin());
+    // Eigen's vector and scalar exp differ in the last bit, and an element's address decides which
+    // it gets. So work on an aligned copy.
+    Eigen::ArrayXd eta = view(scores).array() + frame().coordinates.reward_origin();
+    likelihood_->mean_rewards({eta.data(), eta.size()});
+    std::copy_n(eta.data(), eta.size(), scores.data());
   }
   void to_coefficients(Vector& theta) const { frame().coordinates.to_coefficients(theta); }
 

@@ -23,6 +23,7 @@ class Custom final : public Likelihood {
     functions_.at("level")({{rewards.sample.data(), std::ssize(rewards.sample)}}, {&eta, 1});
     return eta;
   }
+  double typical_curvature(double) const override { return 0; }
   bool has_dispersion() const override { return false; }
   void try_rewards(Values y) const override {
     functions_.at("try_rewards")({{y.data(), std::ssize(y)}}, {});

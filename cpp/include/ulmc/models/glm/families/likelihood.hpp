@@ -59,6 +59,9 @@ class Likelihood {
   // The largest curvature at any η, or 0 if no bound is known.
   virtual double curvature_bound() const { return 0; }
 
+  // The curvature of a usual row at this η, or 0 if that is not known.
+  virtual double typical_curvature(double eta) const { return curvature_at(eta, 0); }
+
   // True if ℓ = (η - y)²/2, up to the noise variance: the posterior is then Gaussian.
   virtual bool is_gaussian() const { return false; }
 
