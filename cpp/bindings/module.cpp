@@ -95,6 +95,17 @@ Array<double> worth_draws(Policy& policy, py::handle features, py::handle eligib
   return array_of(long_call(&policy, [&] { return policy.worth_draws(question, draws); }));
 }
 
+Array<double> optimistic_worth(Policy& policy, py::handle features, py::handle eligible,
+                               py::handle terms, Index draws) {
+  const HeldQuestion question(features, eligible, terms);
+  return array_of(long_call(&policy, [&] { return policy.optimistic_worth(question, draws); }));
+}
+
+// The core has answered this question just before, and so has checked it.
+void count_decision(Policy& policy, py::handle features, py::handle eligible, Index entry) {
+  policy.count_decision(HeldQuestion(features, eligible, py::none()), entry);
+}
+
 void update(Policy& policy, std::int64_t arm, py::handle reward, py::handle reader,
             py::handle context, double weight, double time) {
   const HeldRows features(context, reader, /*learn=*/true);
@@ -192,7 +203,12 @@ PYBIND11_MODULE(_core, module) {
                          long_call(&policy, [&] { return policy.draws(arm, seed); }, cancel)};
           },
           py::keep_alive<0, 1>())
-      .def("optimistic_worth", bind_question(&Policy::optimistic_worth, &array_of))
+      .def("optimistic_worth", &optimistic_worth)
+      .def("count_decision", &count_decision)
+      .def("withdraw_decision", &Policy::withdraw_decision)
+      .def("waiting_elsewhere", &Policy::waiting_elsewhere)
+      .def("set_waiting_elsewhere", &Policy::set_waiting_elsewhere)
+      .def("set_aside", &Policy::set_aside)
       .def("observations", bind_question(&Policy::observations, &array_of))
       .def("sparse_names", [](const Policy& policy) { return array_of(policy.sparse_names()); })
       .def("free_forgotten",

@@ -158,14 +158,14 @@ def test_the_time_is_now_by_default(make):
 
 
 @pytest.mark.parametrize("half_life", [None, 30])
-def test_times_have_no_effect_without_a_duration(make, half_life):
+def test_times_in_order_have_no_effect_without_a_duration(make, half_life):
     plain, given = make(half_life=half_life), make(half_life=half_life)
     rows = np.random.default_rng(0).normal(size=(50, 3))
     policies.update_many(plain, rows, rows[:, 0] > 0)
     policies.update_many(given, rows, rows[:, 0] > 0, times=np.arange(50) * 1e11)
     policies.update(plain, rows[0], 1)
-    policies.update(given, rows[0], 1, time=0)
-    assert pickle.dumps(given) == pickle.dumps(plain)
+    policies.update(given, rows[0], 1, time=1e13)
+    assert policies.future(given) == policies.future(plain)
 
 
 @pytest.mark.parametrize(

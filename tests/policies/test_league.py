@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import pytest
 
 from support import league
 
@@ -32,6 +33,23 @@ def test_drift_pays_where_the_best_arm_changes_and_costs_little_elsewhere():
     changing, steady = (league.seeds_of(kind, SEEDS) for kind in ("reversal", "steady"))
     assert typical(changing) < 0.9 * typical(changing, drift=False)
     assert typical(steady) < 1.3 * typical(steady, drift=False)
+
+
+# Each ratio below is of forty paired problems, and has a standard error of about 10%.
+@pytest.mark.parametrize(
+    ("feedback", "twin", "change"),
+    [
+        ("poor ones late", "all late", "steady"),
+        ("poor ones nightly", "all nightly", "steady"),
+        ("some lost", "at once", "reversal"),
+    ],
+)
+def test_untidy_feedback_costs_little(feedback, twin, change):
+    assert league.cost_of(feedback, twin, league.seeds_of(change, SEEDS), 4000) < 1.35
+
+
+def test_a_typo_costs_little():
+    assert league.cost_of_a_typo(league.seeds_of("steady", SEEDS), 4000) < 1.35
 
 
 def test_intervals_cover_steady_means():

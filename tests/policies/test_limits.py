@@ -8,6 +8,7 @@ import pytest
 
 import ulmc
 from support import rationing
+from support.policies import ARMS, is_shared
 from support.rationing import DOLLARS, LIMITS, optimum, policy, run
 
 HARD = {"kind": "hard"}
@@ -62,11 +63,62 @@ def test_after_a_warm_start_the_cheap_arms_are_found_and_no_debt_is_owed(has_usa
     assert np.mean(spent) == pytest.approx(1, abs=0.1)
 
 
-def test_an_arm_whose_usage_never_comes_gets_a_notice(caplog):
+def play_two(make, usages, rounds, reported=(1, 1)):
+    """Return the choices between a cheap arm and a better one, under a limit of 1."""
+    rng = np.random.default_rng(0)
+    learner = make(limits={"x": 1})
+    candidates = [{"name": "cheap"}, {"name": "dear"}]
+    chosen = []
+    for _ in range(rounds):
+        if is_shared(learner):
+            index = learner.decide(candidates).arm
+        else:
+            index = ARMS.index(learner.decide(eligible=ARMS[:2]).arm)
+        usage = {"x": usages[index]} if rng.random() < reported[index] else None
+        played = candidates[index] if is_shared(learner) else ARMS[index]
+        learner.update(played, rng.random() < (0.5, 0.8)[index], usage=usage)
+        chosen.append(index)
+    return learner, np.array(chosen)
+
+
+def test_a_choice_that_never_reports_gets_only_the_floor_until_it_does(make, caplog):
+    learner, chosen = play_two(make, (0.2, 5), 1500, reported=(1, 0))
+    assert 20 < chosen.sum() < 100
+    assert caplog.text.count("does not report its usage of 'x'") == 1
+    candidates = [{"name": "cheap"}, {"name": "dear"}]
+    for _ in range(5):
+        learner.update(candidates[1] if is_shared(learner) else "b", 1, usage={"x": 0})
+    if is_shared(learner):
+        assert learner.probabilities(candidates)[1] > 0.5
+    else:
+        assert learner.probabilities(eligible=ARMS[:2])["b"] > 0.5
+
+
+def test_a_usage_that_is_only_sampled_silences_no_choice(make, caplog):
+    _, chosen = play_two(make, (0.2, 0.5), 1500, reported=(0.2, 0.2))
+    assert chosen[500:].mean() > 0.9
+    assert caplog.text == ""
+
+
+def test_a_limit_without_any_report_gets_a_notice(caplog):
     learner = policy({"dollars": 1})
-    learner.update(0, 1, usage={"dollars": 1})
     learner.update_many([1] * 1000, [1] * 1000, usages={"dollars": np.full(1000, np.nan, "f4")})
-    assert caplog.text.count("no usage reported for the arms in use") == 1
+    assert caplog.text.count("has had no usage reported") == 1
+
+
+def test_the_default_floor_keeps_to_the_limit():
+    learner = ulmc.ThompsonSampling(2, ulmc.Logistic(), limits={"x": 1}, seed=0)
+    learner.update_many([0, 1] * 50, [1, 0] * 50, usages={"x": [0.5, 5000] * 50})
+    assert 0 < 5000 * learner.probabilities()[1] < 0.15
+    assert learner.probabilities(floor=0.1)[1] == pytest.approx(0.05)
+
+
+def test_a_newcomer_does_not_get_all_the_traffic_under_a_binding_limit():
+    learner = ulmc.ThompsonSampling(2, ulmc.Logistic(), limits={"x": 1}, seed=0)
+    learner.update_many([0, 1] * 500, [0, 1, 1, 1, 0, 0, 0, 0] * 125, usages={"x": [0.5, 2] * 500})
+    learner.add_arm(2)
+    chosen = np.array(learner.select_many(600))
+    assert 0.1 < np.mean(chosen[100:] == 2) < 0.7
 
 
 def test_a_hopeless_arm_does_not_blur_the_choice_among_the_others():

@@ -1,4 +1,4 @@
-"""A huge reward counts in full, with a notice. A wild feature costs little."""
+"""A lone wild reward is set aside until another confirms it. A wild feature costs little."""
 
 import pickle
 
@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import ulmc
+from support.policies import is_shared, update
 
 
 def teach(policy, arms, rewards, size):
@@ -30,22 +31,77 @@ def test_jackpots_count_widen_the_interval_and_are_named(model, size, caplog):
     assert "the reward 5,000 lies far" in caplog.text
 
 
-@pytest.mark.parametrize("place", [0, 12, 500])
-def test_one_huge_reward_is_no_drift_wherever_it_comes(place, caplog):
+@pytest.mark.parametrize("size", [1, 501])
+@pytest.mark.parametrize("place", [12, 500])
+def test_a_lone_wild_reward_is_set_aside_and_named(place, size, caplog):
     rewards = np.random.default_rng(0).normal(size=501)
+    others = np.delete(rewards, place)
     rewards[place] = 99_999
+    policy = teach(ulmc.ThompsonSampling(1, ulmc.Linear()), np.zeros(501, int), rewards, size)
+    row = policy.summary()
+    assert row["mean"][0] == pytest.approx(others.mean(), abs=0.03)
+    assert row.observations[0] == 500
+    assert caplog.text.count("99,999") == caplog.text.count("set aside") == 1
+
+
+@pytest.mark.parametrize("places", [[0], [12, 100], [12, 500]])
+def test_a_first_or_confirmed_huge_reward_counts_and_is_no_drift(places):
+    rewards = np.random.default_rng(0).normal(size=501)
+    rewards[places] = 99_999
     row = teach(ulmc.ThompsonSampling(1, ulmc.Linear()), np.zeros(501, int), rewards, 1).summary()
     assert row.low[0] < 0 < rewards.mean() < row.high[0]
     assert row["mean"][0] == pytest.approx(rewards.mean(), rel=0.25)
-    assert caplog.text.count("99,999") == 1
+    assert row.observations[0] == 501
 
 
-def test_a_huge_reward_is_no_drift_under_a_likelihood_of_one_s_own():
+def test_a_reward_that_is_set_aside_survives_saving_with_its_context(make):
+    rng = np.random.default_rng(0)
+    policy = make(ulmc.Linear(), drift=False)
+    for city in ["Oslo", "Lima"] * 100:
+        update(policy, {"city": city}, rng.normal())
+    update(policy, {"city": "Oslo"}, 5000)
+    policy = pickle.loads(pickle.dumps(policy))
+    update(policy, {"city": "Oslo"}, 7000)
+    asked = [{"city": "Oslo"}] if is_shared(policy) else {"city": "Oslo"}
+    assert policy.summary(asked).observations.iloc[0] == pytest.approx(202)
+    assert policy.summary(asked)["mean"].iloc[0] == pytest.approx(12_000 / 102, rel=0.5)
+
+
+def test_fit_names_a_reward_that_it_sets_aside(caplog):
+    log = pd.DataFrame({"arm": "a", "stars": np.r_[np.arange(500) % 5 + 1, 4444]})
+    policy = ulmc.fit(log, arm="arm", reward="stars", model="linear")
+    assert policy.expected_rewards()["a"] == pytest.approx(3, abs=0.01)
+    assert caplog.text.count("the reward 4,444 lies far") == 1
+
+
+def test_an_arm_that_rarely_pays_a_prize_is_found():
+    def last_share(seed):
+        rng = np.random.default_rng(seed)
+        policy, played = ulmc.ThompsonSampling(2, ulmc.Revenue(), seed=seed), []
+        for _ in range(8000):
+            played.append(arm := policy.decide().arm)
+            policy.update(arm, 40.0 * (rng.random() < 0.05) if arm else 1.0)
+        return np.mean(played[-1000:])
+
+    # Some fifty tries miss a 5% prize in one run of ten.
+    assert sum(last_share(seed) > 0.5 for seed in range(10)) >= 6
+
+
+def test_an_arm_that_never_pays_costs_few_tries():
+    policy, tries = ulmc.ThompsonSampling(2, ulmc.Linear(), seed=0), 0
+    for _ in range(8000):
+        arm = policy.decide().arm
+        policy.update(arm, 1 - arm)
+        tries += arm
+    assert tries < 90
+
+
+def test_huge_rewards_are_no_drift_under_a_likelihood_of_one_s_own():
     counts = ulmc.CustomModel(
         lambda eta, y: y * eta - np.exp(eta), lambda eta, y: y - np.exp(eta), mean=np.exp
     )
     rewards = np.random.default_rng(0).poisson(3, 300).astype(float)
-    rewards[100] = 1e6
+    rewards[[100, 101]] = 1e6
     policy = teach(ulmc.ThompsonSampling(1, counts), np.zeros(300, int), rewards, 1)
     assert policy.expected_rewards()[0] == pytest.approx(rewards.mean(), rel=0.3)
 
@@ -76,7 +132,7 @@ def test_ordinary_rewards_get_no_notice(caplog):
 def test_a_huge_reward_means_the_same_however_the_arms_are_listed():
     models, rewards = {0: ulmc.Linear(noise_sd=1), 1: ulmc.Linear()}, np.zeros(2000)
     rewards += np.random.default_rng(0).normal(size=2000)
-    rewards[1001] = 99_999
+    rewards[[1001, 1003]] = 50_000
     first, second = (
         teach(
             ulmc.ThompsonSampling(order, models), np.arange(2000) % 2, rewards, 1
@@ -130,4 +186,15 @@ def test_a_batch_that_overflows_halfway_changes_nothing():
     before = pickle.dumps(policy)
     with pytest.raises(ValueError, match=r"row 1.*overflows"):
         policy.update_many([0, 0], [5, 5], [[1, 0], [0, 1e50]], weights=[1, 1e50])
+    assert pickle.dumps(policy) == before
+
+
+def test_an_overflow_in_a_late_part_of_the_model_changes_nothing():
+    policy = ulmc.ThompsonSampling(1, ulmc.Revenue(), half_life=3, seed=0)
+    policy.update_many([0] * 3, [1.5, 2.5, 1.5], [[1, 0], [0, 1], [1, 1]])
+    policy.update(0, 1e-49, [1, 1e49], weight=1e49)
+    before = pickle.dumps(policy)
+    # The chance of an order takes this row, and then the amount overflows.
+    with pytest.raises(ValueError, match="overflows"):
+        policy.update(0, 1e49, [1e40, 1e40], weight=1e49)
     assert pickle.dumps(policy) == before

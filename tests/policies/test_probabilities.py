@@ -16,6 +16,7 @@ from support.policies import (
     play,
     posterior,
     question,
+    repeated,
     trained,
     update,
 )
@@ -36,13 +37,16 @@ def closest_call(policy):
 def assert_probabilities_are_frequencies(policy, asked, **options):
     chances = policy.probabilities(asked, **options)
     assert sum(chances.values()) == pytest.approx(1)
-    found = frequencies(lambda: policy.select(asked, **options), chances)
+    counts = Counter(repeated(policy, lambda: policy.select(asked, **options), 40_000))
+    found = {arm: counts[arm] / 40_000 for arm in chances}
     # A shared policy counts the winners of a few hundred draws, whose standard error is up to 0.02.
     # It takes them from the Gaussian part, which misses the skew of the first few rows.
     assert found == pytest.approx(chances, abs=0.06 if is_shared(policy) else 0.03)
 
 
-def test_probabilities_hold_in_every_configuration(configured):
+@pytest.mark.parametrize("waiting", [0, 30, 3000])
+def test_probabilities_hold_in_every_configuration(configured, waiting):
+    configured.select_many([closest_call(configured)] * waiting)
     assert_probabilities_are_frequencies(configured, closest_call(configured))
 
 
@@ -91,7 +95,7 @@ def test_decide_draws_independently_from_the_probability_it_reports(make):
     policy = trained(make(), rounds=30)
     asked = closest_call(policy)
     chances = policy.probabilities(asked)
-    decisions = [policy.decide(asked) for _ in range(4000)]
+    decisions = repeated(policy, lambda: policy.decide(asked), 4000)
     assert set(decisions) <= set(chances.items())
     likeliest = max(chances, key=chances.get)
     hits = np.array([decision.arm == likeliest for decision in decisions])

@@ -10,6 +10,7 @@ from scipy import sparse
 
 import ulmc
 from support import raw, shop
+from support.policies import repeated
 from support.processes import python
 from ulmc.features import vocabulary
 
@@ -167,9 +168,9 @@ def test_a_shared_policy_draws_as_often_as_it_reports(settings):
     policy.update_many(items * 3, [0, 1, 0, 0] * 3, contexts=[user] * 12)
     chances = np.array(list(policy.probabilities(items, context=user).values()))
     catalogue = policy.catalogue(items)
-    decisions = [policy.decide(catalogue, context=user) for _ in range(2000)]
+    decisions = repeated(policy, lambda: policy.decide(catalogue, context=user), 2000)
     assert all(probability == chances[row] for row, probability in decisions)
-    chosen = [policy.select(catalogue, context=user) for _ in range(2000)]
+    chosen = repeated(policy, lambda: policy.select(catalogue, context=user), 2000)
     assert np.bincount(chosen, minlength=4) / 2000 == pytest.approx(chances, abs=0.1)
 
 

@@ -3,8 +3,10 @@
 import copy
 import pickle
 from collections import Counter
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ulmc
@@ -28,6 +30,41 @@ def test_loading_for_each_request_chooses_as_the_probabilities_say(method, tmp_p
     assert {arm: counts[arm] / 600 for arm in range(3)} == pytest.approx(
         policy.probabilities(), abs=0.07
     )
+
+
+def loaded(policy, folder):
+    policy.save(folder / "policy")
+    return lambda: ulmc.load(folder / "policy")
+
+
+COPIERS = {
+    "load": loaded,
+    "pickle": lambda policy, _: partial(pickle.loads, pickle.dumps(policy)),
+    "deepcopy": lambda policy, _: partial(copy.deepcopy, policy),
+}
+
+
+@pytest.mark.parametrize("limits", [None, {"x": 1}])
+@pytest.mark.parametrize("method", ["select", "decide"])
+@pytest.mark.parametrize("copier", COPIERS)
+def test_each_copy_of_an_unseeded_policy_draws_afresh(copier, method, limits, tmp_path):
+    policy = ulmc.ThompsonSampling(3, ulmc.Logistic(), limits=limits)
+    usages = {"x": [0.1, 0.1, 3]} if limits else None
+    policy.update_many([0, 1, 2], [0.1, 0.1, 0.3], weights=[10, 10, 10], usages=usages)
+    make_copy = COPIERS[copier](policy, tmp_path)
+    choices = (getattr(make_copy(), method)() for _ in range(400))
+    counts = Counter(getattr(choice, "arm", choice) for choice in choices)
+    # The draws are unseeded, so the tolerance is six standard errors.
+    shares = {arm: counts[arm] / 400 for arm in range(3)}
+    assert shares == pytest.approx(make_copy().probabilities(), abs=0.15)
+
+
+def test_a_fit_is_repeatable_and_its_decisions_are_so_only_with_a_seed():
+    log = pd.DataFrame({"arm": ["a", "b"] * 20, "click": [0, 0, 1, 1] * 10})
+    for seed in (None, 0):
+        first, second = (ulmc.fit(log, arm="arm", reward="click", seed=seed) for _ in range(2))
+        assert first.expected_rewards() == second.expected_rewards()
+        assert (first.decide_many(100) == second.decide_many(100)) == (seed is not None)
 
 
 @pytest.mark.parametrize("rounds", [0, 50])

@@ -46,7 +46,7 @@ def test_a_copy_is_independent_and_makes_the_same_next_thousand_decisions(config
 
 def test_labels_names_and_arm_features_survive(tmp_path):
     labels = ("007", 7, -(2**70), "", "naïve\n\x00")
-    named = ulmc.ThompsonSampling(labels, ulmc.Linear(prior_sd=[1, 2]))
+    named = ulmc.ThompsonSampling(labels, ulmc.Linear(prior_sd=[1, 2]), seed=0)
     named.update(7, 3.0, {"x": 1, "y": 2})
     paper = ulmc.ThompsonSampling(
         labels, ulmc.GaussianLocation(), arm_features=np.eye(5), smoothing=True, seed=0
@@ -106,3 +106,34 @@ def test_a_pickle_is_not_loaded(path):
     path.write_bytes(pickle.dumps(separate()))
     with pytest.raises(ValueError, match="not a"):
         ulmc.load(path)
+
+
+@pytest.mark.parametrize("model", [ulmc.Logistic(), ulmc.Poisson()], ids=repr)
+def test_a_copy_s_means_are_the_same_to_the_last_bit(model):
+    rng = np.random.default_rng(0)
+    policy = ulmc.SharedThompsonSampling(model, seed=0)
+    policy.update_many(rng.normal(size=(50, 3)), rng.random(50))
+    candidates = rng.normal(size=(43, 3))
+    # The copies are all kept, so that their buffers lie at different addresses.
+    copies = [pickle.loads(pickle.dumps(policy)) for _ in range(30)]
+    assert all(
+        twin.expected_rewards(candidates) == policy.expected_rewards(candidates) for twin in copies
+    )
+
+
+def test_the_default_history_is_bounded_and_loses_nothing():
+    rng = np.random.default_rng(0)
+    default, whole = (
+        ulmc.ThompsonSampling(1, ulmc.Logistic(), max_history=rows, seed=0)
+        for rows in (None, 10**9)
+    )
+    for _ in range(120):
+        contexts = rng.normal(size=(500, 3))
+        clicks = rng.random(500) < 1 / (1 + np.exp(3 - contexts[:, 0]))
+        for policy in (default, whole):
+            policy.update_many([0] * 500, clicks, contexts)
+    assert len(pickle.dumps(default)) < len(pickle.dumps(whole)) / 4
+    bounded, exact = (policy.summary([2, 1, 0]).loc[0] for policy in (default, whole))
+    width = exact.high - exact.low
+    assert bounded["mean"] == pytest.approx(exact["mean"], abs=0.1 * width)
+    assert bounded.high - bounded.low == pytest.approx(width, rel=0.1)

@@ -10,7 +10,7 @@ from scipy.stats import norm
 
 import ulmc
 from support import parametric
-from support.policies import ARMS, future, is_shared, question, separate, shared, trained
+from support.policies import ARMS, future, is_shared, question, repeated, separate, shared, trained
 
 
 def amounts(policy, numbers):
@@ -87,7 +87,7 @@ def test_the_floor_is_spread_evenly_and_drawn_from(make, floor):
     bare = policy.probabilities(asked, floor=0)
     chances = policy.probabilities(asked, floor=floor)
     assert chances == pytest.approx({arm: p * (1 - floor) + floor / 3 for arm, p in bare.items()})
-    counts = Counter(policy.decide_many([asked] * 4000, floor=floor))
+    counts = Counter(repeated(policy, lambda: policy.decide_many([asked], floor=floor)[0], 4000))
     assert set(counts) <= set(chances.items())
     assert {arm: counts[arm, p] / 4000 for arm, p in chances.items()} == pytest.approx(
         chances, abs=0.032
@@ -97,13 +97,24 @@ def test_the_floor_is_spread_evenly_and_drawn_from(make, floor):
 def test_a_slates_probabilities_are_conditional_and_give_its_frequency(make):
     policy = trained(make(), 10)
     asked = question(policy, np.random.default_rng(0)) / 3
-    counts = Counter(tuple(policy.slate(asked, k=2, floor=0.2)) for _ in range(3000))
+
+    def reseeded(seed):
+        twin = copy.deepcopy(policy)
+        twin.reseed(seed)
+        return twin
+
+    slates = {seed: tuple(reseeded(seed).slate(asked, k=2, floor=0.2)) for seed in range(3000)}
+    counts = Counter(slates.values())
     assert len(counts) == 6
-    for (first, second), count in counts.items():
+    for (first, second), seed in {slate: seed for seed, slate in slates.items()}.items():
         rest = [choice for choice in choices(policy) if choice != first.arm]
         assert first in policy.probabilities(asked, floor=0.2).items()
-        assert second in policy.probabilities(asked, eligible=rest, floor=0.2).items()
-        assert count / 3000 == pytest.approx(first.probability * second.probability, abs=0.037)
+        # The first slot's decision is already waiting when the second is made.
+        twin = reseeded(seed)
+        assert twin.decide(asked, floor=0.2) == first
+        assert second in twin.probabilities(asked, eligible=rest, floor=0.2).items()
+        share = counts[first, second] / 3000
+        assert share == pytest.approx(first.probability * second.probability, abs=0.037)
 
 
 def test_a_slate_follows_the_arms_own_features():

@@ -3,6 +3,7 @@
 A seed picks a kind of reward, of features and of change. Any 60 seeds in a row hold each mix once.
 """
 
+from collections import defaultdict
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -20,6 +21,15 @@ REWARDS = {
 FEATURES = ("none", "useless", "shared", "own", "two of twenty")
 CHANGES = ("steady", "season", "reversal")
 MIXES = list(product(REWARDS, FEATURES, CHANGES))
+# When a reward is reported, given its round and whether it is a poor one. -1 is never.
+FEEDBACK = {
+    "at once": lambda now, poor: now,
+    "all late": lambda now, poor: now + 150,
+    "poor ones late": lambda now, poor: now + 150 * poor,
+    "all nightly": lambda now, poor: now // 300 * 300 + 299,
+    "poor ones nightly": lambda now, poor: now // 300 * 300 + 299 if poor else now,
+    "some lost": lambda now, poor: now if now % 10 else -1,
+}
 
 
 class Problem(NamedTuple):
@@ -45,13 +55,33 @@ class Problem(NamedTuple):
             played += chosen
         return policy, self.regret(played)
 
+    def score_under(self, feedback, seed, **settings):
+        """Return the score when each reward is reported alone, as `FEEDBACK` says."""
+        rounds, arms = self.means.shape
+        policy, played = ulmc.ThompsonSampling(arms, self.model, seed=seed, **settings), []
+        is_poor, late = self.paid <= np.median(self.paid), defaultdict(list)
+        for now in range(rounds):
+            played.append(arm := policy.decide(self.context(now)).arm)
+            late[FEEDBACK[feedback](now, is_poor[now, arm])].append(now)
+            for row in late.pop(now, ()):
+                policy.update(played[row], self.paid[row, played[row]], self.context(row))
+        return self.regret(played) / self.random_regret()
+
+    def with_typo(self):
+        """Return the problem with one early reward that is a thousand sds too high."""
+        paid = self.paid.copy()
+        paid[400] = np.round(paid.max() + 1000 * paid.std(), 6)
+        return self._replace(paid=paid)
+
+    def random_regret(self):
+        return (self.means.max(axis=1) - self.means.mean(axis=1)).sum()
+
     def regret(self, played):
         return (self.means.max(axis=1) - self.means[range(len(played)), played]).sum()
 
     def score(self, seed, **settings):
         """Return the regret as a share of random play's."""
-        chance = (self.means.max(axis=1) - self.means.mean(axis=1)).sum()
-        return self.play(seed, **settings)[1] / chance
+        return self.play(seed, **settings)[1] / self.random_regret()
 
     def coverage(self, seed):
         """Return the share of the last rounds' means that lie in `summary`'s intervals."""
@@ -69,6 +99,21 @@ def draw(seed, rounds=6000):
     contexts, effects = _features(rng, features, rounds, arms)
     means, paid = _rewards(rng, reward, _levels(rng, change, rounds, arms) + effects)
     return Problem(REWARDS[reward], means, paid, contexts, int(rng.choice([1, 50])))
+
+
+def cost_of(feedback, twin, seeds, rounds=6000):
+    """Return the typical score under some feedback, over that under its `twin`."""
+    scores = [
+        [draw(seed, rounds).score_under(each, seed) for seed in seeds] for each in (feedback, twin)
+    ]
+    return typical(scores[0]) / typical(scores[1])
+
+
+def cost_of_a_typo(seeds, rounds=6000):
+    """Return the same for a typo, on the problems whose rewards are not clicks."""
+    problems = {seed: draw(seed, rounds) for seed in seeds if seed not in seeds_of("clicks", seeds)}
+    clean = typical([problem.score(seed) for seed, problem in problems.items()])
+    return typical([problem.with_typo().score(seed) for seed, problem in problems.items()]) / clean
 
 
 def seeds_of(kind, seeds):

@@ -80,6 +80,15 @@ def play(policy, rounds, seed=0):
     return decisions, regret / rounds
 
 
+def repeated(policy, choose, calls):
+    """Return what `choose` gives in each call, always with the same decisions waiting."""
+    results = []
+    for _ in range(calls):
+        results.append(choose())
+        policy._withdraw_decision()
+    return results
+
+
 def trained(policy, rounds=100):
     play(policy, rounds, seed=1)
     return policy

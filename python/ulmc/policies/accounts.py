@@ -25,8 +25,9 @@ class Account:
     total: float = 0.0  # all the usage so far
     decisions: float = 0.0
     reports: int = 0  # the number of decisions whose usage was reported
+    missed: int = 0  # the number whose usage was not, apart from a warm start
     largest: float = 0.0  # the largest usage that was reported
-    unreported: float = 0.0  # the latest run of decisions whose arms have never had a report
+    unreported: float = 0.0  # the decisions so far, until there is a first report
     # The fields below are reset when the limit changes.
     debt: float = 0.0
     counted: float = 0.0  # the decisions that were charged against this limit
@@ -51,7 +52,7 @@ class Account:
     def problem(self) -> str | None:
         """Return what is wrong, if anything, as the end of a sentence about the limit."""
         if self.unreported >= DECISIONS_BEFORE_WARNING:
-            return "has had no usage reported for the arms in use, so it has no effect"
+            return "has had no usage reported, so it has no effect"
         if (
             self.counted >= DECISIONS_BEFORE_WARNING
             and self.debt > _TOLERATED_DEBT * (self.limit or 0) * self.counted

@@ -34,7 +34,7 @@ from ulmc.samplers import ULMC, Exact, Laplace, Sampler, resolve_sampler, sample
 from ulmc.storage import container, descriptions, slimming
 from ulmc.storage.widening import regressions, widened
 from ulmc.support import checks, times
-from ulmc.support.checks import Floats
+from ulmc.support.checks import Floats, Label
 from ulmc.support.files import atomic_write
 from ulmc.support.locks import make_lock
 
@@ -45,6 +45,8 @@ _SCALARS = (float, bool, np.bool_, np.integer, np.floating)
 _HUGE_INT = 2**1000  # A smaller integer cannot overflow a float.
 # Pass this in place of a batch's rewards to learn only its usage.
 NO_REWARDS = object()
+# The count of waiting decisions when the true one is not known. As kVeryMany in waiting.hpp.
+VERY_MANY = 1e12
 
 T = TypeVar("T")
 # A function like those of answers.py. It takes the core, a question and one option.
@@ -75,6 +77,7 @@ class ThompsonBase:
     _minimizes = False
 
     _is_unseeded = False
+    _first_waiting = 0.0  # the decisions that wait elsewhere, for a core that is yet to be made
     _arm_features: Floats | None = None
     _budget: Budget | None = None  # None until a limit is first set
     explore = Setting[float | None]()
@@ -87,7 +90,7 @@ class ThompsonBase:
         self._spec = spec_of(model)
         self._sampler = resolve_sampler(sampler, self._spec)
         self._blank_context = self._spec.blank_context
-        self._lock = make_lock(in_child=self._after_fork)
+        self._lock = make_lock(in_child=self._part_from_twins)
         self._layout = Layout()
         self._notes: dict[str, Any] = {}
         self._settings = settings
@@ -134,10 +137,33 @@ class ThompsonBase:
                 self._layout.core.reseed(new_seed)
             self._is_unseeded = seed is None
 
-    def _after_fork(self) -> None:
-        """Reseed an unseeded policy, which would otherwise repeat its parent's choices."""
+    def _part_from_twins(self) -> None:
+        """Make a new copy of an unseeded policy decide independently of the other copies.
+
+        It cannot know how many of them are deciding, so it assumes very many until it is updated.
+        """
         if self._is_unseeded:
             self.reseed()
+            self._waiting_elsewhere = VERY_MANY
+
+    @property
+    def _waiting_elsewhere(self) -> float:
+        """The waiting decisions that the core has not counted itself. An update clears them."""
+        core = self._layout.core
+        return self._first_waiting if core is None else core.waiting_elsewhere()
+
+    @_waiting_elsewhere.setter
+    def _waiting_elsewhere(self, count: float) -> None:
+        if self._layout.core is None:
+            self._first_waiting = count
+        else:
+            self._layout.core.set_waiting_elsewhere(count)
+
+    def _withdraw_decision(self) -> None:
+        """Take back the latest decision, whose reward will never come."""
+        with self._lock:
+            if self._layout.core is not None:
+                self._layout.core.withdraw_decision()
 
     def _change(self, **changes: Any) -> None:
         """Check the settings with these changes, store them, and pass them on to the cores."""
@@ -208,8 +234,13 @@ class ThompsonBase:
         """Return the core, wrapped so that it answers for the top slot and within the limits."""
         core = TopSlot(layout.core) if layout.has_slots else layout.core
         if self._budget and self._budget.limits:
-            return Limited(core, self._budget, self._settings.seed or 0, is_decision)
+            return Limited(core, self._budget, self._settings.seed or 0, is_decision, self._labels)
         return core
+
+    @property
+    def _labels(self) -> Sequence[Label] | None:
+        """The arms, or None if the choices are candidates."""
+        return None
 
     def _learn_row(
         self,
@@ -379,6 +410,7 @@ class ThompsonBase:
             core = make_core(
                 self._model_runs(), features, self._settings.seed or 0, self._options(layout)
             )
+            core.set_waiting_elsewhere(self._waiting_elsewhere)
         if layout.is_crossed or layout.has_slots or self._budget or self._arm_features is not None:
             # Each of these needs work in Python on every row, so there is no fast path.
             return layout._replace(core=core, shape=None, reader=None)
@@ -412,7 +444,8 @@ class ThompsonBase:
 
     def _each_seconds(self, given: Any, rows: int) -> Floats:
         if given is None:
-            return np.full(rows, time.time())
+            # Only a half-life that goes by the clock needs a time. To the core, 0 stands for none.
+            return np.full(rows, 0.0 if self._duration is None else time.time())
         seconds = times.each_seconds(given)
         if self._duration is not None:
             times.require_each_plausible(seconds, self._duration)
@@ -449,6 +482,7 @@ class ThompsonBase:
     def _unpickle(cls, data: bytes, model: Any) -> Self:
         policy = object.__new__(cls)
         policy._restore(*container.read(data), model)
+        policy._part_from_twins()
         return policy
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
@@ -536,10 +570,17 @@ class ThompsonBase:
     def _decision_probabilities(self, asked: Any, options: Mapping[str, Any]) -> dict[Any, float]:
         """Return the probabilities for a decision that the caller will draw.
 
-        Unlike a call of `probabilities`, this counts as a decision for the limits.
+        Unlike a call of `probabilities`, this counts as a decision, which waits for its reward.
         """
-        if not self.limits:
-            return self.probabilities(asked, **options)  # type: ignore[attr-defined, no-any-return]
+        with self._lock:
+            if self.limits:
+                chances = self._limited_probabilities(asked, options)
+            else:
+                chances = self.probabilities(asked, **options)  # type: ignore[attr-defined]
+            self._waiting_elsewhere += 1
+            return chances
+
+    def _limited_probabilities(self, asked: Any, options: Mapping[str, Any]) -> dict[Any, float]:
         others = dict(options)
         floor = checked_floor(others.pop("floor", None))
         asked = (asked, others.pop("context", None)) if self._SHARED else asked

@@ -3,6 +3,10 @@
 Each limit has a regression that predicts its usage from the policy's features, and a price. The
 prices are solved (pricing.py) so that the expected usage of the recent decisions meets a target
 (accounts.py).
+
+A usage that is not reported is imputed. That fails for a choice that never reports one, so a second
+regression learns each choice's chance of a report. A silent choice, one that keeps failing to report
+while others do, gets only the floor's share.
 """
 
 import logging
@@ -19,7 +23,7 @@ from ulmc.models.base import spec_of
 from ulmc.policies.accounts import DECISIONS_BEFORE_WARNING, Account
 from ulmc.policies.pricing import Decisions, Prices, least_usage, solve
 from ulmc.support import notices
-from ulmc.support.checks import Floats
+from ulmc.support.checks import Floats, Label
 
 # Prices are solved on a window of recent decisions.
 _MOST_RECENT = 256  # decisions in the window
@@ -32,6 +36,14 @@ _PRIOR_REPORTS = 0.3
 _REPORTS_BEFORE_WARNING = 100
 # and only if the least possible usage is more than this multiple of it.
 _IMPOSSIBLE_RATIO = 1.05
+# An arm is silent after it has missed this many reports.
+_MISSED_REPORTS = 30
+# A candidate is silent below this fraction of the highest chance of a report.
+_SILENT_RATIO = 0.1
+# The default floor may add at most this fraction of a limit to the usage.
+_MOST_FLOOR_USAGE = 0.1
+# In `Budget.cores`, this follows a limit's name to name the regression of its reports.
+_REPORTED = "\0reported"
 
 # The model of a usage. Like revenue, that is often 0, and otherwise an amount in any unit.
 USAGE = spec_of(Revenue())
@@ -42,7 +54,8 @@ class Budget:
 
     def __init__(self) -> None:
         self.accounts: dict[str, Account] = {}
-        self.cores: dict[str, Any] = {}  # a regression for each limit that has had a report
+        self.cores: dict[str, Any] = {}  # the regressions of the limits that have had a report
+        self._announced: set[tuple[str, str]] = set()  # each silent choice, with its limit
         self.limits: dict[str, float] = {}
         self._recent: list[tuple[Floats, Floats, float]] = []  # (worth, usage, floor)
         self.prices = Prices(np.zeros(0), 1.0)
@@ -73,46 +86,97 @@ class Budget:
         `batch` is (the arms' positions, the rows, the weights, the times).
         """
         arms, rows, weights, times = batch
+
+        def teach(key: str, values: Floats, picked: Any) -> None:
+            core = self.cores.get(key) or new_core()
+            self.cores[key] = core
+            picked_rows = rows if len(picked) == len(values) else rows[picked]
+            with notices.muted():
+                core.update_many(
+                    arms[picked], values[picked], picked_rows, weights[picked], times[picked]
+                )
+            core.free_forgotten()
+
+        # Rows from before the first decision are a warm start. They are not charged, and need no
+        # usage.
+        is_live = self.count > 0
         for name, account in self.accounts.items():
             # NaN marks a usage that was not reported.
             used = np.array([usage.get(name, math.nan) for usage in usages])
-            known = np.flatnonzero(~np.isnan(used))
-            if len(known):
-                core = self.cores.get(name) or new_core()
-                self.cores[name] = core
-                known_rows = rows if len(known) == len(used) else rows[known]
-                with notices.muted():
-                    core.update_many(
-                        arms[known], used[known], known_rows, weights[known], times[known]
-                    )
-                core.free_forgotten()
-                account.reports += len(known)
-                account.largest = max(account.largest, float(used[known].max()))
-            unreported = float(weights.sum())
-            if name in self.cores:
-                unreported = self._impute(name, used, batch)
-                # Rows from before the first decision are a warm start, and are not charged.
-                account.add(float(used @ weights), float(weights.sum()), is_charged=self.count > 0)
-            was_quiet = account.unreported < DECISIONS_BEFORE_WARNING
-            account.unreported = account.unreported + unreported if unreported else 0.0
-            is_warning_due = was_quiet and account.unreported >= DECISIONS_BEFORE_WARNING
-            if is_warning_due and account.limit is not None:
-                notices.say(f"the limit on {name!r} {account.problem()}")
+            is_known = ~np.isnan(used)
+            if is_known.any():
+                teach(name, used, np.flatnonzero(is_known))
+                account.reports += int(is_known.sum())
+                account.largest = max(account.largest, float(used[is_known].max()))
+                account.unreported = 0.0
+            if is_live:
+                account.missed += int((~is_known).sum())
+                # While every report comes, the first few are enough to show that.
+                if account.missed or account.reports <= _MISSED_REPORTS:
+                    teach(name + _REPORTED, is_known.astype(float), np.arange(len(used)))
+            if name not in self.cores:
+                self._count_unreported(name, float(weights.sum()))
+                continue
+            for row in np.flatnonzero(~is_known):
+                (used[row],) = self.cores[name].expected_rewards(rows[row], [int(arms[row])], None)
+            account.add(float(used @ weights), float(weights.sum()), is_charged=is_live)
 
-    def _impute(self, name: str, used: Floats, batch: tuple[Any, Rows, Floats, Floats]) -> float:
-        """Replace each NaN in `used` with the expected usage.
+    def _count_unreported(self, name: str, decisions: float) -> None:
+        """Count decisions towards the warning that a limit has never had a report."""
+        account = self.accounts[name]
+        was_quiet = account.unreported < DECISIONS_BEFORE_WARNING
+        account.unreported += decisions
+        is_due = was_quiet and account.unreported >= DECISIONS_BEFORE_WARNING
+        if is_due and account.limit is not None:
+            notices.say(f"the limit on {name!r} {account.problem()}")
 
-        Return the total weight of the rows whose arms have never had a report.
-        """
-        arms, rows, weights, _ = batch
-        core = self.cores[name]
-        unreported = 0.0
-        for row in np.flatnonzero(np.isnan(used)):
-            question = rows[row], [int(arms[row])], None
-            (used[row],) = core.expected_rewards(*question)
-            if not core.observations(*question).any():
-                unreported += float(weights[row])
-        return unreported
+    def silent_choices(
+        self, features: Rows, positions: Any, arms: Sequence[Label] | None
+    ) -> list[int]:
+        """Return the indices of the silent choices. `arms` is None if they are candidates."""
+        silent: set[int] = set()
+        for name in self.limits:
+            if name not in self.cores or not self.accounts[name].missed:
+                continue
+            is_silent = self._silent_candidates if arms is None else self._silent_arms
+            verdicts = is_silent(name, features, positions)
+            found = np.flatnonzero(verdicts).tolist()
+            if len(silent.union(found)) == len(verdicts):
+                continue  # Some choice has to be made.
+            silent.update(found)
+            for index in found:
+                position = index if positions is None else positions[index]
+                self._announce(name, "a candidate" if arms is None else f"arm {arms[position]!r}")
+        return sorted(silent)
+
+    def _silent_arms(self, name: str, features: Rows, positions: Any) -> Any:
+        """An arm is silent if it has no report, where the others would have had dozens."""
+        reports = self.cores[name].observations(features, positions, None)
+        updates = self.cores[name + _REPORTED].observations(features, positions, None)
+        usual_share = min(1, (1 + reports.sum()) / (1 + updates[reports > 0].sum()))
+        return (reports == 0) & (updates * usual_share >= _MISSED_REPORTS)
+
+    def _silent_candidates(self, name: str, features: Rows, positions: Any) -> Any:
+        """A candidate has no count of its own, so go by an optimistic chance of a report."""
+        chances = self.cores[name + _REPORTED].optimistic_worth(features, positions, None, 1)
+        return chances < _SILENT_RATIO * chances.max()
+
+    def _announce(self, name: str, choice: str) -> None:
+        if (name, choice) not in self._announced:
+            self._announced.add((name, choice))
+            notices.say(
+                f"{choice} does not report its usage of {name!r}, so it gets only the floor's "
+                "share until it does. If it uses none, report 0"
+            )
+
+    def affordable_floor(self, floor: float, usage: Floats) -> float:
+        """Return the floor, lowered if its even spread would use too much of a limit."""
+        excess = usage.mean(axis=0) - usage.min(axis=0)
+        for amount, limit in zip(excess.tolist(), self.limits.values(), strict=True):
+            allowed = _MOST_FLOOR_USAGE * limit
+            if floor * amount > allowed > 0:
+                floor = allowed / amount
+        return floor
 
     def usage(self, features: Rows, positions: Any, choices: int) -> Floats:
         """Return optimistic estimates of usage, of shape (choices, limits).
@@ -126,7 +190,7 @@ class Budget:
         for column, name in enumerate(self.limits):
             if name in self.cores:
                 core = self.cores[name]
-                least = -core.optimistic_worth(features, positions, values_and_costs)
+                least = -core.optimistic_worth(features, positions, values_and_costs, 1)
                 reports = core.observations(features, positions, None)
                 found[:, column] = least * reports / (reports + _PRIOR_REPORTS)
         return found
@@ -159,6 +223,7 @@ class Budget:
             self._recent = other._recent[:]
             self.prices = other.prices
             self.count = other.count
+            self._announced = set(other._announced)
             self._solve()
 
     def price_list(self) -> dict[str, float]:

@@ -22,8 +22,8 @@ def load(
     """Return the ThompsonSampling or SharedThompsonSampling that was saved at `path`.
 
     A file holds no code, so a model with functions of your own has to be handed back as `model`:
-    a mapping from every arm, if the arms had separate models. Without a `seed` the policy continues
-    the saved random stream, so every process that loads one file makes the same choices.
+    a mapping from every arm, if the arms had separate models. A policy that was given a seed
+    continues its random stream, and any other starts a fresh one. `seed` replaces either.
 
     >>> import ulmc
     >>> ulmc.ThompsonSampling(["coat", "hat"], ulmc.Logistic()).save("policy.ulmc")
@@ -34,13 +34,14 @@ def load(
         policy = unpickle(None, Path(path).read_bytes(), model)
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from None
+    policy._part_from_twins()
     if seed is not None:
         policy.reseed(seed)
     return policy
 
 
 def unpack(data: bytes, like: Policy | None) -> Policy:
-    """Return the policy in the bytes of a file.
+    """Return the policy in the bytes of a file, exactly as it was packed.
 
     A file cannot store a model's functions, so any that it needs come from the policy `like`.
     """

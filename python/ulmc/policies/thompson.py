@@ -56,9 +56,11 @@ class ThompsonSampling(ThompsonBase):
         does, unless it has a prior of its own.
     half_life: the timedelta, or the number of the policy's updates, after which an observation
         counts for half.
-    max_history: the rows kept for an arm; older ones live on in its Gaussian part.
+    max_history: the rows kept for an arm, 10,000 by default; older ones live on in its Gaussian
+        part.
     limits: the most that a decision may use on average, such as {"dollars": 0.001}. Report what
         it did use as `update`'s `usage`.
+    seed: fixes the random stream, also of every copy. Without one, each copy gets its own.
 
     A context is a dict or a data frame's row of numbers, strings, token lists and vectors, or an
     array, or a sparse row. `values` and `costs` map arms to numbers, and a choice maximises
@@ -492,6 +494,10 @@ class ThompsonSampling(ThompsonBase):
     def _model_runs(self) -> list[tuple[Spec, int]]:
         runs = groupby(self._arms, self._arm_models.get)
         return [(spec_of(model) if model else self._spec, len(list(arms))) for model, arms in runs]
+
+    @property
+    def _labels(self) -> Sequence[Label]:
+        return self._arms
 
     def _set_arms(self, arms: tuple[Label, ...]) -> None:
         self._arms = arms

@@ -18,7 +18,8 @@ def make_core(
     """Return a compiled policy. Each of `runs` is a model and how many consecutive arms have it."""
     arms = sum(count for _, count in runs)
     first_spec, _ = runs[0]
-    settings = first_spec.describe(features, arms) | options | {"notice": notices.outlying_reward}
+    callbacks = {"notice": notices.outlying_reward, "set_aside": notices.reward_set_aside}
+    settings = first_spec.describe(features, arms) | options | callbacks
     policy = core.policy(settings, seed)
     for spec, count in runs:
         policy.add_arms(spec.describe(features, count), count)

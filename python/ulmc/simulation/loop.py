@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ulmc.environments import Environment
 from ulmc.models.base import Model, spec_of
+from ulmc.policies.base import ThompsonBase
 from ulmc.policies.baselines import Baseline
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.simulation.candidates import ArmsAsCandidates
@@ -92,6 +93,7 @@ def simulate(
         if isinstance(model, Model)
         else isinstance(policy, Baseline)
     )
+    withdraw = policy._withdraw_decision if isinstance(policy, ThompsonBase) else lambda: None
     if isinstance(policy, SharedThompsonSampling):
         policy = ArmsAsCandidates(policy, labels)
     select, update = policy.select, policy.update
@@ -105,6 +107,7 @@ def simulate(
             raise ValueError(f"the policy chose arm {arm!r}, but the environment has {labels}")
         outcome = pull(position)
         if outcome is None:  # The outcome is unknown, so the round does not count.
+            withdraw()
             continue
         observation, reward, regret = outcome
         update(arm, reward if takes_scalar else observation, context)

@@ -10,7 +10,7 @@ import numpy as np
 from ulmc.storage.migrations import MIGRATIONS
 from ulmc.support.checks import Floats
 
-VERSION = 5
+VERSION = 6
 
 _MAGIC = b"ULMC\r\n\x1a\n"
 _PREFIX = struct.Struct("<8sIQ")  # the magic, the version and the header's length

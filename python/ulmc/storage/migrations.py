@@ -89,4 +89,9 @@ def _from_3(header: dict[str, Any], arrays: dict[str, Floats]) -> dict[str, Floa
     return arrays
 
 
-MIGRATIONS = {1: _from_1, 2: from_2, 3: _from_3, 4: from_4}
+def _from_5(header: dict[str, Any], arrays: dict[str, Floats]) -> dict[str, Floats]:
+    """Format 6 only added arrays, which are left out while they are zero."""
+    return arrays
+
+
+MIGRATIONS = {1: _from_1, 2: from_2, 3: _from_3, 4: from_4, 5: _from_5}

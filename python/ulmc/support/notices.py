@@ -23,6 +23,14 @@ def outlying_reward(reward: Floats) -> None:
     )
 
 
+def reward_set_aside(reward: Floats | list[float]) -> None:
+    """Warn of a wild reward, which the core passes as for `outlying_reward`."""
+    say(
+        f"the reward {reward[0]:,.10g} lies far from all the others, and may be a mistake. It is "
+        "set aside, and will count in full if another like it comes"
+    )
+
+
 @contextmanager
 def muted() -> Iterator[None]:
     """Silence these notices, for a caller that has already warned of the same rows."""

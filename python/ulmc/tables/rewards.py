@@ -104,7 +104,7 @@ def model_for(
     if isinstance(family, Poisson):
         table.refuse(column, rewards < 0, "a Poisson reward cannot be negative")
     if not isinstance(family, Logistic):
-        warn_of_outliers(table, column, rewards, " It counts in full.")
+        warn_of_outliers(table, column, rewards, " It counts in full, unless it is set aside.")
     return model
 
 

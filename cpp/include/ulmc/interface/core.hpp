@@ -44,13 +44,20 @@ struct Observation {
   }
 };
 
+// What late rewards mean for the drift. The policy works it out (policy/waiting.hpp).
+struct Lateness {
+  double horizon = 0;       // in rows: a quicker change than this is not to be followed
+  bool has_misled = false;  // whether the drift so far may only reflect the order of arrival
+};
+
 struct Observations {
   Positions arms;
   Values rewards, contexts, weights;  // one row for each element of `arms`
   bool numbered = true;               // whether an error names its row
   EntryRows sparse = {};
-  Values times = {};     // if the half-life is a duration
+  Values times = {};     // in seconds; 0 if a row has none
   Positions order = {};  // the order in which to learn the rows; empty for the caller's order
+  Lateness lateness = {};
 
   Index size() const { return std::ssize(arms); }
   // `place`, `time` and [] count rows in the order of learning, and `given` in the caller's order.
@@ -104,8 +111,9 @@ class Policy {
   virtual std::pair<Index, double> decide(const Question& question) = 0;
   virtual Values probabilities(const Question& question) const = 0;
   virtual Values expected_rewards(const Question& question) const = 0;
-  // Each entry's worth at its centre plus the default exploration's optimism bonus.
-  virtual Values optimistic_worth(const Question& question) const = 0;
+  // Each entry's worth at its centre plus the default exploration's optimism bonus. While decisions
+  // wait, it gives each entry's `draws` draws by that rule in turn, and otherwise only one.
+  virtual Values optimistic_worth(const Question& question, Index draws) const = 0;
   virtual Values observations(const Question& question) const = 0;
   // `draws` posterior draws of each entry's worth in turn. `draws` is a power of two.
   virtual std::vector<double> worth_draws(const Question& question, Index draws) const = 0;
@@ -114,6 +122,14 @@ class Policy {
   // Frees the sparse features that have been forgotten, if that is due. Returns the ids of those
   // that are left, where -1 stands for no feature, or nothing if it was not due.
   virtual std::optional<std::vector<double>> free_forgotten() = 0;
+  // `select`, `rank` and `decide` count their decisions as waiting. These are for a host that makes
+  // a choice itself, that discards the latest one, or that knows of others (policy/waiting.hpp).
+  virtual void count_decision(const Question& question, Index entry) = 0;
+  virtual void withdraw_decision() = 0;
+  virtual double waiting_elsewhere() const = 0;
+  virtual void set_waiting_elsewhere(double count) = 0;
+  // The wild rewards that do not count yet (policy/wild_rewards.hpp).
+  virtual std::vector<double> set_aside() const = 0;
   virtual void reseed(std::uint64_t seed) = 0;
   // Draws from a copy of the arm's chain or, with a seed, from a new and more accurate chain.
   virtual std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const = 0;

@@ -18,6 +18,7 @@ class Independent {
     chains_.add_arms(model, count, random);
   }
   void remove_arm(Index arm) { chains_.remove_arm(arm); }
+  Screening screening(Index) const { return Screening::kNone; }
   void learn(const Observations& batch) { chains_.arms.learn(batch); }
 
   Candidates candidates_for(const Question& question, Index size) const {

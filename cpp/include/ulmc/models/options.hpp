@@ -2,8 +2,13 @@
 #pragma once
 
 #include "ulmc/sampling/sampler.hpp"
+#include "ulmc/support/defaults.hpp"
 
 namespace ulmc {
+
+// Whether an arm's wild rewards are set aside (policy/wild_rewards.hpp), and if so, whether the
+// user has given the scale of its rewards.
+enum class Screening { kNone, kKnownScale, kUnknownScale };
 
 struct Options {
   explicit Options(const Settings& settings)
@@ -19,7 +24,10 @@ struct Options {
         explore(settings.number("explore")),
         timed(settings.number("timed").value_or(false)),
         half_life(settings.number("half_life").value_or(INFINITY)),
-        max_history(std::optional<Index>(settings.number("max_history")).value_or(kAllRows)) {
+        given_history(settings.number("max_history")) {
+    // A one-off `sample` and a plain minibatch are defined on all the rows.
+    const bool needs_all = !settings.number("is_policy").value_or(true) || sampler.plain_minibatch;
+    max_history = given_history.value_or(needs_all ? kAllRows : defaults::kHistory);
     if (temperatures.empty()) temperatures = {1};
     if (const auto given = settings.number("drift")) drift = *given != 0;
   }
@@ -50,7 +58,8 @@ struct Options {
   std::optional<bool> drift;      // if unset, only the arms in the hierarchy drift
   bool timed;                     // whether the half-life is in seconds, not updates
   double half_life;
-  Index max_history;  // the most rows that an arm stores
+  std::optional<Index> given_history;  // the user's `max_history`
+  Index max_history;                   // the most dense rows that an arm stores
 };
 
 }  // namespace ulmc

@@ -59,6 +59,7 @@ class Regression {
   void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
     chains_.describe(candidates, detail, scores);
     scores.unit = dense().frame().unit;
+    if (candidates.shared) scores.row_variance = dense().row_variance(0);
     sparse_.describe(candidates, detail, scores);
     drift_.describe(candidates, detail, dense(), scores);
     if (detail == Detail::kPosterior) {
@@ -87,6 +88,13 @@ class Regression {
   }
 
   void to_rewards(std::span<double> scores) const { dense().to_rewards(scores); }
+
+  // A prior of the user's own asks for the plain posterior, in which every reward counts.
+  Screening screening(Index position) const {
+    const GlmArm& arm = dense()[position];
+    if (!arm.in_hierarchy || !dense().likelihood().has_unbounded_rewards()) return Screening::kNone;
+    return arm.given.noise_sd ? Screening::kKnownScale : Screening::kUnknownScale;
+  }
 
   void check(const Observations& batch) const {
     dense().check_rewards(batch);

@@ -76,6 +76,8 @@ class Revenue {
 
   void to_rewards(std::span<double> scores) const { chance_.to_rewards(scores); }
 
+  Screening screening(Index arm) const { return amount_.screening(arm); }
+
   void learn(const Observations& batch) {
     batch.check_each([](const Observation& row) { check_dense("reward", row.reward, 1); });
     std::vector<double> ordered, amounts, weights, refunded;

@@ -19,11 +19,13 @@ concept Scorer = requires(M& model, const M& view, const Candidates& candidates,
   view.chains();
 };
 
-// `learn` changes nothing if it refuses a row.
+// `learn` changes nothing if it refuses a row. The policy sets a wild reward aside by giving its
+// row no weight.
 template <class M>
 concept Learner = requires(M& model, const Observations& batch, const Settings& settings, Index i,
                            Random& random) {
   model.learn(batch);
+  { model.screening(i) } -> std::same_as<Screening>;
   model.add_arms(settings, i, random);
   model.remove_arm(i);
   model.configure(Options(settings));

@@ -1,61 +1,128 @@
 // How a posterior becomes a score to choose by. The default is one rule:
 //
-//   score = centre + √T sd × (o + 0.3 z / √(1 + sd²))       o² = 0.36 + 0.4 ln(sd² / the least sd²)
+//   score = centre + √T sd × (√(1 - r) o + √((1 - r) 0.3² / (1 + sd²) + d(r)) z)
 //
-// Here sd is the score's posterior sd, T is the temperature, and o is an optimism bonus like UCB's.
-// The bonus grows with a choice's variance relative to the best-known choice's, so a choice that
-// began badly gets another turn. The term 0.3 z comes from the arm's chain, cooled to 0.3² T. It
-// divides a batch of decisions among close rivals, and never moves a score by much more than 0.3
-// units. If the chain's variance is not known without draws, a warmer chain replaces its bonus.
+//   o² = 0.36 + 0.3 ln(sd² / the least sd²) + ln(the most rows / its rows) sd² / (1 + sd²)
 //
-// If the user sets `explore`, the score is instead a full draw at T with that probability, and
-// otherwise the centre.
+// Here sd is the score's posterior sd, T is the temperature, and z is a draw from the arm's chain.
+// The decisions that still wait (waiting.hpp) will resolve the share r of the variance.
+//
+// With none waiting, r = 0, and the rule is an optimism bonus o, like UCB's, plus a narrow draw
+// that divides decisions among close rivals. The bonus grows as a choice falls behind the
+// best-known one, so one that began badly gets another turn. Its last term is for an arm whose sd
+// is still that of its prior, which is learned from the other arms and may be too narrow for it.
+//
+// Optimism counts on a reward before the next decision. So the part that is already being found out
+// is drawn instead, and with very many waiting, r = 1, the rule is Thompson sampling. Short of that
+// the draw is cooled, d(r) = r (0.15 + 0.85 r²), since the bonus that is left explores too.
+//
+// If the chain's variance is not known without draws, a warmer chain replaces its bonus. If the
+// user sets `explore`, the score is a full draw at T with that probability, and otherwise the
+// centre.
 #pragma once
 
-#include "ulmc/models/scoring/scores.hpp"
-#include "ulmc/support/defaults.hpp"
+#include "ulmc/models/scoring/chains.hpp"
+#include "ulmc/policy/waiting.hpp"
 
 namespace ulmc {
 
-struct Exploration {
-  static Exploration apply(const Options& options, const Candidates& candidates,
-                           double observations, Scores& scores) {
-    if (options.explore) return {.chance = *options.explore, .cooling = 1, .chain_cooling = 1};
-    return add_optimism(options, candidates, observations, scores);
+class Exploration {
+ public:
+  void apply(const PosteriorArms auto& arms, const Candidates& candidates, const Waiting& waiting,
+             Scores& scores) {
+    if (!arms.options.explore) return apply_default(arms, candidates, waiting, scores);
+    chance = *arms.options.explore;
+    cooling = 1;
+    chain_cooling = 1;
   }
 
-  // The default rule: adds the bonus to the scores' centres, and shrinks their deviations.
-  static Exploration add_optimism(const Options& options, const Candidates& candidates,
-                                  double observations, Scores& scores) {
-    double least_variance = INFINITY;
-    for (Index i = 0; i < scores.size(); ++i) {
-      const double variance = scores[i].variance();
-      if (variance > 0) least_variance = std::min(least_variance, variance);
-    }
-    const double chain_sd =
+  // The default rule: adds the bonus to the scores' centres, and scales their deviations.
+  void apply_default(const PosteriorArms auto& arms, const Candidates& candidates,
+                     const Waiting& waiting, Scores& scores) {
+    measure(arms, candidates, waiting, scores);
+    const double narrow_sd =
         scores.has_chain_variances ? defaults::kDrawSd : defaults::kDrawSdWithoutBonus;
-    const Exploration cooled{
-        .chance = 1, .cooling = square(defaults::kDrawSd), .chain_cooling = square(chain_sd)};
-    if (least_variance == INFINITY) return cooled;
+    // A cooled chain is nearly Gaussian, and so cheap. A draw of nearly the whole posterior needs
+    // its true shape, so the chains then run at the full temperature.
+    const bool is_cooled = most_resolved_ < kHeatedShare;
+    chance = 1;
+    cooling = is_cooled ? square(defaults::kDrawSd) : 1;
+    chain_cooling = is_cooled ? square(narrow_sd) : 1;
+
     const Values values = candidates.question.values;
-    for (Index i = 0; i < scores.size(); ++i) {
-      const double variance = scores[i].variance();
-      // The ratio is capped by the number of observations, so that one choice's tight prior cannot
-      // inflate the others' bonuses.
-      const double log_ratio =
-          std::log(std::clamp(variance / least_variance, 1.0, 1 + observations));
-      const double optimism = square(defaults::kOptimism) + defaults::kBonusGrowth * log_ratio;
-      const double bonus = std::sqrt(options.temperature(candidates.arm(i)) * variance * optimism);
+    scores.scale_deviations([&](Index i) {
+      const auto [variance, rows, resolved] = choices_[i];
+      const double variance_in_units = variance / square(scores.unit);
+      const double temperature = arms.options.temperature(candidates.arm(i));
+      const double bonus = std::sqrt(temperature * variance * (1 - resolved) *
+                                     squared_optimism(choices_[i], variance_in_units));
       const bool lower_is_better = !values.empty() && values[i] < 0;
       scores[i].centre += lower_is_better ? -bonus : bonus;
-    }
-    scores.scale_deviations(
-        [&](Index i) { return 1 / std::sqrt(1 + scores[i].variance() / square(scores.unit)); });
-    return cooled;
+
+      const double narrow = (1 - resolved) * square(narrow_sd) / (1 + variance_in_units);
+      return std::sqrt((narrow + drawn_share(resolved)) / chain_cooling);
+    });
+  }
+
+  bool has_waiting() const { return most_resolved_ > 0; }
+  // The sd of the part of a choice's draw that is due to the waiting decisions.
+  double wide_sd(Index i, double temperature) const {
+    return std::sqrt(temperature * choices_[i].variance * drawn_share(choices_[i].resolved));
   }
 
   double chance;                  // that a posterior is scored by a draw
   double cooling, chain_cooling;  // the factors of T, for the normal parts and for the chain
+
+ private:
+  struct Choice {
+    double variance, rows;
+    double resolved;  // the share of the variance that the waiting rewards will remove
+  };
+
+  // The resolved share from which the chains run at the full temperature.
+  static constexpr double kHeatedShare = 0.9;
+
+  // This is d(r) in the rule above.
+  static double drawn_share(double resolved) {
+    return resolved * std::lerp(defaults::kLeastDrawnShare, 1.0, square(resolved));
+  }
+
+  // A score that rests on n rows, with w more to come, will lose the share w / (n + w) of its
+  // variance. A shared policy's rows are spread over its candidates, so there n is the number of
+  // rows that would give the candidate's variance.
+  void measure(const PosteriorArms auto& arms, const Candidates& candidates, const Waiting& waiting,
+               const Scores& scores) {
+    choices_.resize(candidates.size);
+    least_variance_ = INFINITY;
+    most_rows_ = total_rows_ = most_resolved_ = 0;
+    for (Index i = 0; i < candidates.size; ++i) {
+      const double variance = scores[i].variance();
+      const double rows = arms.observations(candidates.arm(i));
+      const double to_come = waiting.of(candidates.arm(i));
+      double known = rows + defaults::kPriorRows;
+      if (candidates.shared) known = std::min(known, scores.row_variance / variance);
+      choices_[i] = {variance, rows, to_come > 0 ? to_come / (known + to_come) : 0};
+      if (variance > 0) least_variance_ = std::min(least_variance_, variance);
+      if (i < candidates.groups()) total_rows_ += rows;
+      most_rows_ = std::max(most_rows_, rows);
+      most_resolved_ = std::max(most_resolved_, choices_[i].resolved);
+    }
+  }
+
+  double squared_optimism(const Choice& choice, double variance_in_units) const {
+    // The ratio is capped by the number of observations, so that one choice's tight prior cannot
+    // inflate the others' bonuses.
+    const double variance_ratio =
+        std::clamp(choice.variance / least_variance_, 1.0, 1 + total_rows_);
+    const double rows_ratio = (1 + most_rows_) / (1 + choice.rows);
+    const double prior_share = variance_in_units / (1 + variance_in_units);
+    return square(defaults::kOptimism) + defaults::kBonusGrowth * std::log(variance_ratio) +
+           prior_share * std::log(rows_ratio);
+  }
+
+  // Scratch space, which holds nothing between calls.
+  std::vector<Choice> choices_;
+  double least_variance_, most_rows_, total_rows_, most_resolved_;
 };
 
 }  // namespace ulmc

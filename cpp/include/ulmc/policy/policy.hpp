@@ -9,7 +9,10 @@ namespace ulmc {
 template <RewardModel Model>
 class PolicyOf final : public Policy {
  public:
-  PolicyOf(const Settings& settings, std::uint64_t seed) : thompson_(settings, seed) {}
+  PolicyOf(const Settings& settings, std::uint64_t seed)
+      : thompson_(settings, seed),
+        notice_(settings.functions.at("set_aside")),
+        waiting_before_(thompson_.waiting) {}
 
   void configure(const Settings& options) override {
     Heartbeat::commit();
@@ -17,8 +20,16 @@ class PolicyOf final : public Policy {
   }
   void add_arms(const Settings& arm, Index count) override {
     thompson_.model.add_arms(arm, count, thompson_.random);
+    thompson_.waiting.add_arms(count);
+    for (Index added = arms().size() - count; added < arms().size(); ++added) {
+      thompson_.wild.add_arm(model().screening(added));
+    }
   }
-  void remove_arm(Index arm) override { thompson_.model.remove_arm(checked_arm(arm)); }
+  void remove_arm(Index arm) override {
+    thompson_.model.remove_arm(checked_arm(arm));
+    thompson_.waiting.remove_arm(arm);
+    thompson_.wild.remove_arm(arm);
+  }
 
   void learn(const Observations& batch) override {
     require_features();
@@ -28,27 +39,49 @@ class PolicyOf final : public Policy {
       if (!(row.weight >= 1 / kLargest && row.weight <= kLargest)) {
         fail("the weight must be positive and finite, not ", row.weight);
       }
+      if (thompson_.wild.is_screened(row.arm)) check_dense("reward", row.reward, 1);
     });
-    // The caller's order matters only if the half-life counts updates. Otherwise, rows are learned
-    // in an order that depends only on their contents.
-    if (batch.size() == 1 || options().counts_updates()) return thompson_.model.learn(batch);
-    const std::vector<std::int64_t> order = content_order(batch);
-    Observations shuffled = batch;
-    shuffled.order = order;
-    thompson_.model.learn(shuffled);
+    const WildRewards::Verdict verdict = thompson_.wild.judge(batch);
+    // A model's parts learn in turn, and extreme values may overflow a late one. So keep a copy.
+    std::optional<Thompson<Model>> before;
+    if (may_overflow(batch)) before = thompson_;
+    waiting_before_ = thompson_.waiting;
+    try {
+      learn_by(verdict, batch);
+    } catch (...) {
+      thompson_.waiting = waiting_before_;
+      if (before) thompson_ = std::move(*before);
+      throw;
+    }
+    for (const Index i : verdict.wild) notice_({{&batch.rewards[i], 1}}, {});
   }
 
   Index select(const Question& question) override {
-    return thompson_.select(candidates_of(question), round_);
+    const Index entry = thompson_.select(candidates_of(question), round_);
+    count_decision(question, entry);
+    return entry;
   }
 
   std::vector<Index> rank(const Question& question) override {
-    return thompson_.rank(candidates_of(question), round_);
+    std::vector<Index> ranking = thompson_.rank(candidates_of(question), round_);
+    count_decision(question, ranking[0]);
+    return ranking;
   }
 
   std::pair<Index, double> decide(const Question& question) override {
-    return decision_of(probabilities(question), thompson_.random);
+    const auto decision = decision_of(probabilities(question), thompson_.random);
+    count_decision(question, decision.first);
+    return decision;
   }
+
+  void count_decision(const Question& question, Index entry) override {
+    const Candidates asked{question, entry + 1, options().shared};
+    const Entries entries = options().shared ? question.sparse[entry] : Entries();
+    thompson_.waiting.add_decision(bin_of(asked.arm(entry), asked.features(entry), entries));
+  }
+  void withdraw_decision() override { thompson_.waiting.withdraw_decision(); }
+  double waiting_elsewhere() const override { return thompson_.waiting.elsewhere; }
+  void set_waiting_elsewhere(double count) override { thompson_.waiting.elsewhere = count; }
 
   Values probabilities(const Question& question) const override {
     return wins_.of(thompson_, candidates_of(question), round_);
@@ -63,15 +96,22 @@ class PolicyOf final : public Policy {
     return rewards;
   }
 
-  Values optimistic_worth(const Question& question) const override {
+  Values optimistic_worth(const Question& question, Index draws) const override {
     const Candidates candidates = candidates_of(question);
-    model().describe(candidates, Detail::kVariances, round_.scores);
-    Exploration::add_optimism(options(), candidates, thompson_.observations(candidates),
-                              round_.scores);
+    Scores& scores = round_.scores;
+    model().describe(candidates, Detail::kVariances, scores);
+    round_.exploration.apply_default(arms(), candidates, thompson_.waiting, scores);
+    draws = round_.exploration.has_waiting() ? draws : 1;
     std::vector<double>& worth = round_.values;
-    worth.resize(candidates.size);
-    for (Index i = 0; i < candidates.size; ++i) worth[i] = round_.scores[i].centre;
-    to_worth(model(), question, round_.scores, worth);
+    worth.resize(candidates.size * draws);
+    Random random(
+        mix(bits_of(thompson_.waiting.count()), bits_of(arms().observations(candidates.arm(0)))));
+    for (Index i = 0; i < candidates.size; ++i) {
+      const double sd = round_.exploration.wide_sd(i, options().temperature(candidates.arm(i)));
+      const float* normals = random.normals(draws);
+      for (Index k = 0; k < draws; ++k) worth[i * draws + k] = scores[i].centre + sd * normals[k];
+    }
+    to_worth(model(), question, scores, worth);
     return worth;
   }
 
@@ -120,7 +160,16 @@ class PolicyOf final : public Policy {
       part.free_forgotten();
       std::ranges::copy(part.names(), std::back_inserter(kept));
     });
+    for (const KeptRow& row : thompson_.wild.set_aside()) {
+      std::ranges::copy(row.ids, std::back_inserter(kept));
+    }
     return kept;
+  }
+
+  std::vector<double> set_aside() const override {
+    std::vector<double> rewards;
+    for (const KeptRow& row : thompson_.wild.set_aside()) rewards.push_back(row.reward);
+    return rewards;
   }
 
   void reseed(std::uint64_t seed) override {
@@ -136,6 +185,8 @@ class PolicyOf final : public Policy {
     const Snapshot snapshot(arrays, reading);
     thompson_.model.serialize(snapshot);
     snapshot("random", thompson_.random);
+    snapshot("waiting", thompson_.waiting);
+    snapshot("wild", thompson_.wild);
   }
 
  private:
@@ -144,6 +195,67 @@ class PolicyOf final : public Policy {
   const Model& model() const { return thompson_.model; }
   const auto& arms() const { return model().chains().arms; }
   const Options& options() const { return thompson_.options(); }
+
+  // The bin in which a decision waits (waiting.hpp). A shared candidate is hashed by what is the
+  // same at its decision and at its update: not by its slot, nor by words that the update first
+  // learns.
+  Index bin_of(Index arm, Values features, Entries entries) const {
+    if (!options().shared) return arm;
+    const Values without_slot = features.first(features.size() - options().slot_features);
+    std::uint64_t hash = 0;
+    for (const double value : without_slot) hash = mix(hash, bits_of(value));
+    for (const std::int64_t id : entries.ids) {
+      if (kind_of(id) == kLevel && !is_of_context(id)) hash += mix(id, 0);
+    }
+    return hash % Waiting::kSharedBins;
+  }
+
+  // Whether the values are beyond any real row's, even with nanoseconds as a feature.
+  static bool is_extreme(const Observations& batch) {
+    const auto largest = [](Values values) {
+      double found = 1;
+      for (const double value : values) found = std::max(found, std::abs(value));
+      return found;
+    };
+    const double feature = std::max(largest(batch.contexts), largest(batch.sparse.all.values));
+    return largest(batch.weights) * largest(batch.rewards) > 1e25 || feature > 1e20;
+  }
+
+  // A batch may confirm the rows that are set aside, so those count too.
+  bool may_overflow(const Observations& batch) const {
+    const auto is_extreme_row = [](const KeptRow& row) { return is_extreme(row.as_batch()); };
+    return is_extreme(batch) || std::ranges::any_of(thompson_.wild.set_aside(), is_extreme_row);
+  }
+
+  // Learns a batch's ordinary rows, and then any earlier wild ones that it confirms.
+  void learn_by(const WildRewards::Verdict& verdict, const Observations& batch) {
+    thompson_.waiting.add_updates(
+        batch, [&](const Observation& row) { return bin_of(row.arm, row.context, row.entries); });
+    teach(batch, verdict.wild);
+    Heartbeat::commit();
+    for (KeptRow& confirmed : thompson_.wild.accept(batch, verdict)) {
+      // The policy may have gained the features of slots since, which come last and were 0.
+      confirmed.context.resize(options().given_features());
+      teach(confirmed.as_batch(), {});
+    }
+  }
+
+  // Has the model learn a batch, without the rows that are `left_out`.
+  void teach(Observations batch, std::span<const Index> left_out) {
+    batch.lateness = thompson_.waiting.lateness();
+    std::vector<double> weights;
+    if (!left_out.empty()) {
+      weights.assign(batch.weights.begin(), batch.weights.end());
+      for (const Index i : left_out) weights[i] = 0;
+      batch.weights = weights;
+    }
+    // The caller's order matters only if the half-life counts updates. Otherwise, rows are learned
+    // in an order that depends only on their contents.
+    std::vector<std::int64_t> order;
+    if (batch.size() > 1 && !options().counts_updates()) order = content_order(batch);
+    batch.order = order;
+    thompson_.model.learn(batch);
+  }
 
   void require_features() const {
     if (options().shared && !options().given_features() && !options().sparse)
@@ -166,7 +278,9 @@ class PolicyOf final : public Policy {
   }
 
   Thompson<Model> thompson_;
+  Callback notice_;  // tells the user of a reward that is set aside
   // Scratch space. An answer refers to it until the next call.
+  Waiting waiting_before_;
   mutable Round round_;
   mutable WinProbabilities wins_;
 };

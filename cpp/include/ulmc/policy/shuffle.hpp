@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 
 #include "ulmc/random/engine.hpp"
 #include "ulmc/support/vector.hpp"
@@ -11,14 +10,12 @@
 namespace ulmc {
 
 inline std::uint64_t hash_of(const Observation& row) {
-  // Adding 0.0 turns -0.0 into 0.0.
-  const auto bits = [](double value) { return std::bit_cast<std::uint64_t>(value + 0.0); };
-  std::uint64_t hash = mix(row.arm, bits(row.weight));
-  for (const double reward : row.reward) hash = mix(hash, bits(reward));
+  std::uint64_t hash = mix(row.arm, bits_of(row.weight));
+  for (const double reward : row.reward) hash = mix(hash, bits_of(reward));
   // The features' hashes are added, so that the order of the columns does not matter.
-  for (const double value : row.context) hash += value != 0 ? mix(0, bits(value)) : 0;
+  for (const double value : row.context) hash += value != 0 ? mix(0, bits_of(value)) : 0;
   for (Index k = 0; k < row.entries.size(); ++k) {
-    hash += mix(row.entries.ids[k], bits(row.entries.values[k]));
+    hash += mix(row.entries.ids[k], bits_of(row.entries.values[k]));
   }
   return hash;
 }

@@ -7,6 +7,7 @@
 
 #include "ulmc/policy/choice.hpp"
 #include "ulmc/policy/exploration.hpp"
+#include "ulmc/policy/further_tries.hpp"
 #include "ulmc/policy/worth.hpp"
 
 namespace ulmc {
@@ -22,25 +23,32 @@ struct Round {
 
   Scores scores;
   Exploration exploration;
+  FurtherTries tries;
   std::vector<Index> contenders;  // the groups whose draws can matter
   std::vector<double> values;     // scratch space
 };
 
 template <RewardModel Model>
 struct Thompson {
-  Thompson(const Settings& settings, std::uint64_t seed) : model(settings), random(seed) {}
+  Thompson(const Settings& settings, std::uint64_t seed)
+      : model(settings), random(seed), waiting(options().shared) {}
 
   const Options& options() const { return model.chains().arms.options; }
 
   Index select(const Candidates& candidates, Round& round) {
     begin_round(candidates, /*needs_variances=*/false, round);
+    if (const auto tried = round.tries.draw(random)) return *tried;
     if (drop_hopeless(candidates, round)) return round.contenders[0];
     return best_of(draw(candidates, round), random);
   }
 
   std::vector<Index> rank(const Candidates& candidates, Round& round) {
     begin_round(candidates, /*needs_variances=*/false, round);
-    return ranking_of(draw(candidates, round), random);
+    std::vector<Index> ranking = ranking_of(draw(candidates, round), random);
+    if (const auto tried = round.tries.draw(random)) {
+      std::ranges::stable_partition(ranking, [&](Index i) { return i == *tried; });
+    }
+    return ranking;
   }
 
   // Fills `round` with the scores' distributions and the exploration. Every group is a contender.
@@ -48,21 +56,13 @@ struct Thompson {
     const Detail detail =
         needs_variances || !options().explore ? Detail::kVariances : Detail::kDraws;
     model.describe(candidates, detail, round.scores);
-    round.exploration =
-        Exploration::apply(options(), candidates, observations(candidates), round.scores);
+    round.exploration.apply(model.chains().arms, candidates, waiting, round.scores);
+    round.tries.find(model.chains().arms, candidates, wild);
     round.contenders.resize(candidates.groups());
     std::iota(round.contenders.begin(), round.contenders.end(), 0);
   }
 
-  double observations(const Candidates& candidates) const {
-    double total = 0;
-    for (Index group = 0; group < candidates.groups(); ++group) {
-      total += model.chains().arms.observations(candidates.arm(group));
-    }
-    return total;
-  }
-
-  // A cooled draw stays within a few of its sds. An arm whose best case is below another's worst
+  // A default draw stays within a few of its sds. An arm whose best case is below another's worst
   // cannot win, and most rounds leave only one or two. Returns whether that settles the choice.
   bool drop_hopeless(const Candidates& candidates, Round& round) const {
     if (candidates.shared || options().explore || !options().sampler.is_default()) return false;
@@ -91,17 +91,20 @@ struct Thompson {
 
   Model model;
   Random random;
+  Waiting waiting;
+  WildRewards wild;
 
  private:
   // Returns every candidate's worth. Those that are not drawn stay at their centres.
   Values draw(const Candidates& candidates, Round& round) {
-    const auto [chance, cooling, chain_cooling] = round.exploration;
+    const double chance = round.exploration.chance;
     std::vector<double>& drawn = round.values;
     drawn.resize(candidates.size);
     for (Index i = 0; i < candidates.size; ++i) drawn[i] = round.scores[i].centre;
     for (const Index group : round.contenders) {
       if (chance < 1 && random.uniform() >= chance) continue;
-      model.chains().draw(candidates, group, chain_cooling, random, &drawn[group]);
+      model.chains().draw(candidates, group, round.exploration.chain_cooling, random,
+                          &drawn[group]);
       round.scores.complete(Eigen::Map<Matrix>(&drawn[group], 1, candidates.group_size()), group,
                             round.sd_factors(options(), candidates), random);
     }

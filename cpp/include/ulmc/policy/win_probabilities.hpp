@@ -24,7 +24,9 @@ class WinProbabilities {
     const double total = std::accumulate(chances_.begin(), chances_.end(), 0.0);
     if (!(total > 0)) fail("the scores overflow: rescale the features or the prior");
     const double floor = candidates.size == 1 ? 0 : candidates.question.floor;
-    for (double& p : chances_) p = p / total * (1 - floor) + floor / candidates.size;
+    for (double& p : chances_) p /= total;
+    round.tries.add_to(chances_);
+    for (double& p : chances_) p = p * (1 - floor) + floor / candidates.size;
     return chances_;
   }
 
@@ -32,25 +34,27 @@ class WinProbabilities {
   // The most that one call spends on chains, in multiply-adds, and the most draws that it takes.
   // With less, probabilities stray from `select`'s; with more, a call pauses.
   static constexpr double kWork = 2.4e7, kDraws = 16384;
-  static constexpr Index kCooledDraws = 1024;
+  static constexpr Index kDefaultRuleDraws = 1024;
 
   // A probability's error grows with the number of groups that a round draws, and falls with the
   // square root of the Monte Carlo sample's size. A shared chain's sample is renewed far less often
   // than those of many arms are, so it can have more work.
-  static Effort effort_for(const Candidates& candidates, const Exploration& exploration) {
+  static Effort effort_for(const Candidates& candidates, const Options& options) {
+    const double chance = options.explore.value_or(1);
     const Index groups = candidates.groups();
-    const double fraction = square(std::min(1.0, exploration.chance * groups)) / groups;
+    const double fraction = square(std::min(1.0, chance * groups)) / groups;
     const double draws = std::max<double>(DrawCache::kFewest, kDraws * fraction);
-    return {kWork * (candidates.shared ? exploration.chance : fraction),
-            exploration.cooling < 1 ? kCooledDraws : std::bit_ceil<unsigned>(draws)};
+    return {kWork * (candidates.shared ? chance : fraction),
+            options.explore ? std::bit_ceil<unsigned>(draws) : kDefaultRuleDraws};
   }
 
   template <class Model>
   void compare(const Thompson<Model>& policy, const Candidates& candidates, Round& round) {
     const Scores& scores = round.scores;
     const double chance = round.exploration.chance;
-    const Effort effort = effort_for(candidates, round.exploration);
-    const CachedDraws chains(policy.model.chains(), candidates, round.exploration.chain_cooling);
+    const Effort effort = effort_for(candidates, policy.options());
+    const CachedDraws chains(policy.model.chains(), candidates, round.exploration.chain_cooling,
+                             policy.waiting.count());
     const auto sd_factor = round.sd_factors(policy.options(), candidates);
     const auto to_order = [&](std::span<double> draws) {
       ulmc::to_order(policy.model, candidates.question, scores, draws);
@@ -66,7 +70,7 @@ class WinProbabilities {
       if (chance < 1) add_wins(centres.data(), /*draws=*/1, 1 - chance);
       if (chance == 0) return;
       // Common factors are expensive to draw, so take fewer draws if there are any.
-      const Index most = scores.factors > 0 ? kCooledDraws / 4 : effort.draws;
+      const Index most = scores.factors > 0 ? kDefaultRuleDraws / 4 : effort.draws;
       Matrix draws = chains.of_policy(0, {effort.work, std::min(most, effort.draws)});
       Random random(~chains.seed(0));
       scores.complete(draws, /*first=*/0, sd_factor, random);

@@ -41,6 +41,10 @@ inline constexpr double kWaveVariance = 0.3;
 // the arms.
 inline constexpr double kOwnOutputVariance = 0.1;
 
+// The rows that an arm stores, unless the user says otherwise. Fewer fold rows at a mode that is
+// still far off; more cost memory.
+inline constexpr int kHistory = 10'000;
+
 // Drift (models/drift/).
 
 // The shortest time scale, in observations. Shorter follows noise; longer misses quick swings.
@@ -68,11 +72,41 @@ inline constexpr double kMostEvidence = 2;
 inline constexpr double kOptimism = 0.6;
 // How fast the bonus grows with a choice's relative variance. Lower locks in for good; higher
 // explores for ever.
-inline constexpr double kBonusGrowth = 0.4;
+inline constexpr double kBonusGrowth = 0.3;
 // A draw's sd over the posterior's. Lower sends a whole batch to one arm; higher wastes decisions.
 inline constexpr double kDrawSd = 0.3;
 // The same for a chain that gets no bonus. Lower locks in; higher wastes decisions on wide rows.
 inline constexpr double kDrawSdWithoutBonus = 0.45;
+// The rows that a prior is worth, beside the decisions that wait. Fewer turn to plain draws at the
+// slightest delay; more give a new arm a long run.
+inline constexpr double kPriorRows = 5;
+// The part of the resolved variance that is drawn while few decisions wait. Lower sends a batch to
+// one arm; higher wastes decisions.
+inline constexpr double kLeastDrawnShare = 0.15;
+
+// Waiting decisions (policy/waiting.hpp).
+
+// The waiting decisions that are believed for each one by which a bin's count has fallen. Fewer
+// take a delay for a loss; more take a loss for a delay.
+inline constexpr double kProofFactor = 10;
+// How much a delay's recent peak fades with each update. Lower holds the drift back for long after
+// an outage; higher forgets a nightly batch within the day.
+inline constexpr double kDelayFading = 0.05;
+// The drift's horizon, as a multiple of a delay that reorders rewards. Lower lets an arm's traffic
+// feed on itself; higher follows a real change late.
+inline constexpr double kDisorderFactor = 15;
+
+// Wild rewards (policy/wild_rewards.hpp and further_tries.hpp).
+
+// A lone reward is set aside beyond this multiple of the farthest other. Lower delays real large
+// orders; higher lets typos in.
+inline constexpr double kWildRatio = 20;
+// The tries that a suspected arm gets each time the rows grow by a factor e. Fewer find a prize
+// late; more waste decisions on an arm that has none.
+inline constexpr double kFurtherTries = 10;
+// The largest share of decisions that goes to further tries. Lower finds a prize late; higher is
+// costly while rewards are slow to come.
+inline constexpr double kMostTriesShare = 0.1;
 
 // Sparse features (models/sparse/).
 

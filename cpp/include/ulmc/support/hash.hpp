@@ -2,6 +2,7 @@
 // choices that look random but need no generator.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 namespace ulmc {
@@ -12,5 +13,8 @@ constexpr std::uint64_t mix(std::uint64_t seed, std::uint64_t counter) {
   z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
   return z ^ (z >> 31);
 }
+
+// Adding 0.0 turns -0.0 into 0.0.
+constexpr std::uint64_t bits_of(double value) { return std::bit_cast<std::uint64_t>(value + 0.0); }
 
 }  // namespace ulmc

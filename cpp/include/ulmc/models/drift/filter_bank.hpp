@@ -6,6 +6,9 @@
 // hypothesis, "no drift" among them. The filters are averaged, each weighted by how well it has
 // predicted.
 //
+// Late rewards set a horizon H (policy/waiting.hpp). A filter follows a change within about √τ / sd
+// rows, which is far sooner than its time scale τ. So each time scale is raised to (sd × H)².
+//
 // Each filter treats the arms as independent given b:
 //
 //   b ~ N(base_mean, base_variance)        u_k | b ~ N(intercept_k + slope_k b, variance_k)
@@ -28,20 +31,17 @@ class FilterBank {
     double variance;             // of the error that the rows' η have in common
   };
 
-  // Sets the filters' prior weights. The earlier `observations` were learned as if nothing drifted,
-  // so a time scale that is much shorter than their number starts out less likely.
+  // The earlier `observations` were learned as if nothing drifted.
   void begin(double observations) {
     elapsed_ = observations;
-    const auto odds = [&](int rung, double prior_odds) {
-      const double scale_ratio = std::min(1.0, time_scale(rung, doublings()) / observations);
-      return rung < 0 ? 1 : prior_odds * square(scale_ratio);
-    };
-    for (Index lane = 0; lane < kLanes; ++lane) {
-      // A base rate drifts more often than an arm does, and at less cost to decisions.
-      weight_[lane] = odds(kArmRung[lane], defaults::kDriftOdds) *
-                      odds(kBaseRung[lane], std::cbrt(defaults::kDriftOdds));
-    }
-    weight_ /= weight_.sum();
+    set_prior_weights(observations);
+  }
+
+  // Forgets the drift and the filters' weights.
+  void forget() {
+    base_mean_ = base_variance_ = Lanes::Zero();
+    std::ranges::fill(arms_, Arm());
+    set_prior_weights(/*calm_rows=*/1);
   }
 
   bool has_begun() const { return elapsed_ > 0; }
@@ -58,9 +58,12 @@ class FilterBank {
   }
 
   // The Kalman prediction step, over `time`. `unit` is the frame's unit of η.
-  void advance(double time, double unit) {
+  void advance(double time, double horizon, double unit) {
     elapsed_ += time;
-    if (time != step_.time || doublings() != step_.doublings) step_ = Step(time, doublings());
+    // The horizon is rounded down to a power of √2, so that the cached step usually serves.
+    const double rounded = horizon < 1 ? 0 : std::sqrt(std::ldexp(1, std::ilogb(square(horizon))));
+    const Pace pace{time, doublings(), rounded};
+    if (pace != step_.pace) step_ = Step(pace);
     const Lanes mean = step_.base.persistence * base_mean_;
     const Lanes innovation = square(unit) * step_.base.innovation;
     const Lanes variance = step_.base.persistence.square() * base_variance_ + innovation;
@@ -155,19 +158,39 @@ class FilterBank {
     return std::max(0, std::ilogb(4 * elapsed_ / defaults::kSlowestTime));
   }
 
+  // A time scale that is much shorter than the rows so far without drift starts out less likely.
+  void set_prior_weights(double calm_rows) {
+    const auto odds = [&](int rung, double prior_odds) {
+      const double scale_ratio = std::min(1.0, time_scale(rung, doublings()) / calm_rows);
+      return rung < 0 ? 1 : prior_odds * square(scale_ratio);
+    };
+    for (Index lane = 0; lane < kLanes; ++lane) {
+      // A base rate drifts more often than an arm does, and at less cost to decisions.
+      weight_[lane] = odds(kArmRung[lane], defaults::kDriftOdds) *
+                      odds(kBaseRung[lane], std::cbrt(defaults::kDriftOdds));
+    }
+    weight_ /= weight_.sum();
+  }
+
   static double time_scale(int rung, double doublings) {
     const double span = std::exp2(doublings) * defaults::kSlowestTime / defaults::kFastestTime;
     return defaults::kFastestTime * std::pow(span, 1.0 * rung / kTopRung);
   }
 
+  struct Pace {
+    double time, doublings, horizon;
+    bool operator==(const Pace&) const = default;
+  };
+
   // Over a step, a process is multiplied by `persistence`, and gains the variance `innovation`.
   struct Transition {
-    Transition(const Rungs& rungs, double time, double doublings) {
+    Transition(const Rungs& rungs, Pace pace) {
       for (Index lane = 0; lane < kLanes; ++lane) {
         const double height = 1.0 * rungs[lane] / kTopRung;
-        const double reversions = time / time_scale(rungs[lane], doublings);
         const double sd =
             defaults::kFastestSd * std::pow(defaults::kSlowestSd / defaults::kFastestSd, height);
+        const double reversions = pace.time / std::max(time_scale(rungs[lane], pace.doublings),
+                                                       square(sd * pace.horizon));
         persistence[lane] = std::exp(-std::min(reversions, 50.0));
         innovation[lane] = rungs[lane] < 0 ? 0 : -square(sd) * std::expm1(-2 * reversions);
       }
@@ -177,13 +200,9 @@ class FilterBank {
   };
 
   struct Step {
-    Step(double time, double doublings)
-        : time(time),
-          doublings(doublings),
-          arm(kArmRung, time, doublings),
-          base(kBaseRung, time, doublings) {}
+    Step(Pace pace) : pace(pace), arm(kArmRung, pace), base(kBaseRung, pace) {}
 
-    double time, doublings;
+    Pace pace;
     Transition arm, base;
   };
 
@@ -244,7 +263,7 @@ class FilterBank {
   Lanes weight_ = Lanes::Zero();
   Lanes base_mean_ = Lanes::Zero(), base_variance_ = Lanes::Zero();
   std::vector<Arm> arms_;
-  Step step_{1, 0};  // the last transition, cached
+  Step step_{{1, 0, 0}};  // the last transition, cached
 };
 
 }  // namespace ulmc

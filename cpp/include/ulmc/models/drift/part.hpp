@@ -65,12 +65,13 @@ class DriftPart {
     Clock::Steps steps{};
     if (std::isfinite(dense.options.half_life)) steps = Clock(dense.clock()).advance(batch);
     const double decay_factor = dense.clock().decay_factor(steps.ticks);
-    can_undo_ = decay_factor < 1 || !arm_rows_.empty();
+    can_undo_ = decay_factor < 1 || !arm_rows_.empty() || batch.lateness.has_misled;
     if (can_undo_) before_ = bank_;
+    if (batch.lateness.has_misled) bank_.forget();
     if (decay_factor < 1) bank_.decay(decay_factor);
     if (arm_rows_.empty()) return offsets_;
     if (!bank_.has_begun()) bank_.begin(dense.frame().weight());
-    bank_.advance(time, dense.frame().unit);
+    bank_.advance(time, batch.lateness.horizon, dense.frame().unit);
 
     std::ranges::sort(arm_rows_);
     groups_.clear();

@@ -89,6 +89,8 @@ class Network {
 
   void to_rewards(std::span<double> scores) const { regression_.to_rewards(scores); }
 
+  Screening screening(Index arm) const { return regression_.screening(arm); }
+
   // The rows are learned one by one, so that each output comes from a layer trained on all the
   // earlier rows.
   void learn(const Observations& batch) {
@@ -97,7 +99,7 @@ class Network {
       batch.check_each(
           [&](const Observation& row) { chains().arms.check_overflow(as_batch(row)); });
     }
-    for (Index i = 0; i < batch.size(); ++i) learn_row(batch[i]);
+    for (Index i = 0; i < batch.size(); ++i) learn_row(batch[i], batch.lateness);
   }
 
   std::unique_ptr<Draws> draws(Index arm, std::optional<std::uint64_t> seed) const {
@@ -178,9 +180,11 @@ class Network {
             .times = {&row.time, 1}};
   }
 
-  void learn_row(const Observation& row) {
+  void learn_row(const Observation& row, Lateness lateness) {
     const Index end_before = dense()[row.arm].fit.data().rows.end();
-    regression_.learn(as_batch(row));
+    Observations single = as_batch(row);
+    single.lateness = lateness;
+    regression_.learn(single);
     const bool was_stored = dense()[row.arm].fit.data().rows.end() != end_before;
     if (!was_stored) return;
     // Sparse entries may come to a policy whose first row had none.

@@ -11,13 +11,16 @@ namespace ulmc {
 template <PosteriorArms Arms>
 class CachedDraws {
  public:
-  // The chains run at `cooling` times their temperature.
-  CachedDraws(const Chains<Arms>& chains, const Candidates& candidates, double cooling)
+  // The chains run at `cooling` times their temperature. Each count of `waiting` decisions gives
+  // other draws.
+  CachedDraws(const Chains<Arms>& chains, const Candidates& candidates, double cooling,
+              double waiting = 0)
       : chains_(chains),
         arms_(chains.arms),
         options_(arms_.options),
         candidates_(candidates),
-        cooling_(cooling) {}
+        cooling_(cooling),
+        waiting_(waiting) {}
 
   // The law of candidate i's chain score, less its centre. With linear scores it is the Gaussian
   // part's, corrected by draws or quadrature as far as `effort` allows.
@@ -99,10 +102,10 @@ class CachedDraws {
     return score(group, wanted, sample, /*temperature=*/1, /*smoothing=*/0);
   }
 
-  // A seed for the normal deviations. It changes with each update, so that the same few draws do
-  // not always favour the same candidates.
+  // A seed for the normal deviations. It changes with each decision and each update, so that the
+  // same few draws do not always favour the same candidates.
   std::uint64_t seed(Index arm) const {
-    return mix(chains_.slot(arm).seed, std::bit_cast<std::uint64_t>(arms_.observations(arm)));
+    return mix(chains_.slot(arm).seed + bits_of(waiting_), bits_of(arms_.observations(arm)));
   }
 
  private:
@@ -114,6 +117,7 @@ class CachedDraws {
   static constexpr double kMostCalls = 512;    // of the user's function
   // Below this stiffness the Gaussian part is nearer the posterior than affordable draws are.
   static constexpr double kNegligibleStiffness = 0.02;
+  static constexpr double kYoungRows = 5;
   // A sampler that the user configured is there to be studied, so it gets this many times the work.
   static constexpr double kCustomSamplerFactor = 100;
 
@@ -126,10 +130,12 @@ class CachedDraws {
   double temperature(Index arm) const { return cooling_ * options_.chain_temperature(arm); }
 
   // Whether the Gaussian part can stand in for the chain: the stiffness is below `limit`, or the
-  // chain is a regression's and is cooled, so that it stays near the centre.
+  // chain is a regression's and is cooled, so that it stays near the centre. After only a few rows
+  // the mode may lie apart from the centre, which a shared policy's one chain can afford to find.
   bool is_nearly_gaussian(const Shape& shape, double limit) const {
-    return options_.sampler.is_default() &&
-           ((LinearScores<Arms> && cooling_ < 1) || shape.stiffness < limit);
+    const bool is_young = candidates_.shared && arms_.observations(0) < kYoungRows;
+    const bool stays_near = LinearScores<Arms> && cooling_ < 1 && !is_young;
+    return options_.sampler.is_default() && (stays_near || shape.stiffness < limit);
   }
 
   bool uses_quadrature(const Posterior auto& target) const {
@@ -209,7 +215,7 @@ class CachedDraws {
   const Arms& arms_;
   const Options& options_;
   const Candidates& candidates_;
-  double cooling_;
+  double cooling_, waiting_;
 };
 
 }  // namespace ulmc

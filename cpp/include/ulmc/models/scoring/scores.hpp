@@ -162,7 +162,8 @@ class Scores {
 
   std::vector<Loading> loadings;
   Index factors = 0;
-  double unit = INFINITY;  // a typical difference between scores, if the model knows one
+  double unit = INFINITY;          // a typical difference between scores, if the model knows one
+  double row_variance = INFINITY;  // what one typical row alone would leave of a score's variance
   bool has_chain_variances = false;
   std::vector<Product> products;  // one for each candidate of a revenue model, and otherwise empty
 

@@ -141,7 +141,8 @@ class SparsePart {
       each.visit(weights_, dense.likelihood(), dense_part(each, dense) + each.drift);
       return each.size();
     };
-    visit(rows_.add(std::move(row), 1.0 * dense.options.max_history * dense.size(),
+    const double rows_an_arm = dense.options.given_history.value_or(kAllRows);
+    visit(rows_.add(std::move(row), rows_an_arm * dense.size(),
                     dense.is_policy() ? kMostEntries : INFINITY));
     ++seen_;
     for (Index k = 0, spent = 0; k < kVisits && spent < kVisitedEntries; ++k) {
