@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from support.logs import click_log
+from ulmc import load
 from ulmc.cli import main
 from ulmc.tables import notices
 
@@ -38,13 +39,14 @@ def test_fit_then_decide(ulmc):
     assert "features: segment (2 levels)" in fitted.err
     saved = Path("policy").read_bytes()
     Path("new.csv").write_text("user,Segment\n" + "u,north\nv,south\n" * 50)
-    out = ulmc("decide", "policy", "new.csv").out
+    out = ulmc("decide", "policy", "new.csv", "--seed", "0").out
+    assert ulmc("decide", "policy", "log.csv").out != ulmc("decide", "policy", "log.csv").out
     rows = list(csv.DictReader(io.StringIO(out)))
     assert list(rows[0]) == ["arm", "probability"]
     assert len(rows) == 100
     assert [row["arm"] for row in rows[::2]].count("a") > 30
     assert [row["arm"] for row in rows[1::2]].count("c") > 30
-    ulmc("decide", "policy", "new.csv", "--out", "decisions.csv")
+    ulmc("decide", "policy", "new.csv", "--seed", "0", "--out", "decisions.csv")
     assert Path("decisions.csv").read_text() == out
     assert Path("policy").read_bytes() == saved
     assert "linear" in ulmc(*FIT, "--model", "linear").out
@@ -63,7 +65,8 @@ def test_running_out_of_memory_gives_a_message(ulmc, monkeypatch, error):
 def test_a_spreadsheet_export_gives_the_clean_files_results(ulmc):
     def results():
         ulmc(*FIT)
-        return ulmc("decide", "policy", "log.csv").out, ulmc("evaluate", "log.csv", *ROLES).out
+        decided = ulmc("decide", "policy", "log.csv", "--seed", "0").out
+        return decided, ulmc("evaluate", "log.csv", *ROLES).out
 
     clean = results()
     messy = CLEAN.replace(",", ";").replace(".", ",").replace(";1;", ";TRUE;")
@@ -165,7 +168,9 @@ def test_the_flags_for_totals_costs_and_a_fixed_propensity(ulmc):
     ]
     assert "always A costs less than always B" in ulmc("evaluate", *options).out
     ulmc("fit", *options, "--default-reward", "0.9", "--out", "policy")
-    assert ulmc("decide", "policy", "days.csv").out.count("B,") == 3
+    policy = load("policy")
+    assert policy.expected_rewards()["A"] > policy.expected_rewards()["B"] + 0.03
+    assert policy.probabilities()["B"] > policy.probabilities()["A"]
 
 
 def test_standard_output_is_appended_to_and_holds_nothing_but_the_result(ulmc):

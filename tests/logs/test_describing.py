@@ -117,4 +117,4 @@ def test_a_bad_week_is_undone_and_nothing_is_learned_twice(url):
         with pytest.raises(ValueError, match="trained on decisions"):
             ulmc.evaluate(url, policy=good)
         service.publish(good)
-        assert (service.learn(), observations(service)) == (50, 100)
+        assert (service.learn(), observations(service)) == (50, pytest.approx(100))

@@ -77,7 +77,7 @@ def test_a_row_that_the_policy_refuses_is_named_by_its_line(tmp_path):
 
 
 def test_decide_draws_from_the_probabilities_that_it_reports():
-    policy = ulmc.fit(click_log(30, seed=3, rates=np.full((2, 3), 0.5)), **ROLES)
+    policy = ulmc.fit(click_log(30, seed=3, rates=np.full((2, 3), 0.5)), **ROLES, seed=0)
     twin, rows = copy.deepcopy(policy), 10_000
     contexts = pd.DataFrame({"segment": "south", "other": 1}, index=range(7, rows + 7))
     decisions = ulmc.decide(policy, contexts, seed=0)

@@ -39,7 +39,8 @@ def test_a_roll_out_is_fitted_by_its_propensities(as_totals):
     assert table.lift["new"] == pytest.approx(0.06, abs=0.05)
     # Totals that differ so much within an arm are overdispersed, which widens their interval.
     assert 0.06 < table.lift_high["new"] - table.lift_low["new"] < (0.6 if as_totals else 0.1)
-    assert ulmc.fit(log.drop(columns="p"), **NAMES, **options).probabilities()["old"] > 0.9
+    unweighted = ulmc.fit(log.drop(columns="p"), **NAMES, **options).expected_rewards()
+    assert unweighted["old"] > unweighted["new"] + 0.05
 
 
 @pytest.mark.parametrize("shares", [(0.01, 0.99), (0.05, 1)])

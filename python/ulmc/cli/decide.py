@@ -35,8 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seed",
         type=int,
-        default=0,
-        help="change it to draw again for the same policy and contexts (default: 0)",
+        help="repeat the same draws for the same policy and contexts (default: draw afresh)",
     )
 
 

@@ -27,6 +27,10 @@ def main(args: argparse.Namespace) -> None:
 
     check_output(args.out, args.log, args.items)
     policy = fit(args.log, half_life=args.half_life, **log_options(args))
+    if policy._is_unseeded:
+        # Whoever loads the file takes fresh entropy. So it needs none, and is the same each time.
+        policy.reseed(0)
+        policy._is_unseeded = True
     policy.save(args.out)
     family = type(policy._model).__name__.lower()
     kind = "shared by the items"

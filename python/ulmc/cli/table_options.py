@@ -115,12 +115,14 @@ def add_log_options(parser: argparse.ArgumentParser) -> None:
         choices=["logistic", "poisson", "linear", "revenue", "network"],
         help="the reward family, or a network of it (default: inferred from the rewards)",
     )
-    parser.add_argument("--seed", type=int, default=0, help="the random seed (default: 0)")
+    parser.add_argument("--seed", type=int, help="the random seed, which a fitted policy keeps")
 
 
 def log_options(args: argparse.Namespace) -> dict[str, Any]:
     """Return the keyword arguments that `fit` and `evaluate` share."""
-    names = ["policy", "model", "seed", "text", "items", "slot", *_COLUMN_OPTIONS]
+    names = ["policy", "model", "text", "items", "slot", *_COLUMN_OPTIONS]
+    if args.seed is not None:
+        names.append("seed")
     return description(args) | {name: getattr(args, name) for name in names}
 
 

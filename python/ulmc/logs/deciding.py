@@ -1,5 +1,6 @@
 """Choosing an arm for each row of a table."""
 
+import copy
 import zlib
 from typing import Any
 
@@ -76,6 +77,10 @@ def decide(
     if taken := result_columns.intersection(kept):
         raise ValueError(f"cannot keep column {listing(sorted(taken))}: the result has its own")
     offers = read_offers(table, eligible_columns[0], arms) if eligible_columns else None
+    # No reward comes before the last row is decided, so the other rows count as waiting.
+    waiting = policy._waiting_elsewhere + max(0, table.rows - 1) * slots
+    policy = copy.deepcopy(policy)
+    policy._waiting_elsewhere = waiting
     inputs = Inputs.of(policy, table, [*eligible_columns, *kept], catalogue, learning=False)
 
     amounts = Offers(arms, values, costs, minimize=False)

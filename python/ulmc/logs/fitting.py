@@ -27,9 +27,10 @@ from ulmc.logs.log import (
 from ulmc.logs.outcomes import read_outcomes
 from ulmc.logs.refitting import fit_service
 from ulmc.models import Model
+from ulmc.policies.base import VERY_MANY
 from ulmc.policies.loading import Policy
 from ulmc.policies.thompson import ThompsonSampling
-from ulmc.support import checks, times
+from ulmc.support import checks, notices, times
 from ulmc.support.checks import Floats, Label, distinct
 from ulmc.support.types import Source
 from ulmc.tables.features import ColumnSelection, Names
@@ -61,7 +62,7 @@ def fit(
     model: Model | str | None = None,
     half_life: times.HalfLife | None = None,
     policy: PolicySource | None = None,
-    seed: int | None = 0,
+    seed: int | None = None,
 ) -> Policy:
     """Return a policy that has learned from a log: a path, a data frame or a service's URL.
 
@@ -84,8 +85,10 @@ def fit(
     The policy is a `ThompsonSampling` or, with `items`, a `SharedThompsonSampling`. That table has
     a row for each item, with its id in a column named as `arm` is.
 
-    With `policy`, a copy of that policy goes on learning. It keeps its model, features, half-life
-    and random stream, and gains any arm that is new in the log.
+    With `policy`, a copy of that policy goes on learning. It keeps its model, features and
+    half-life, and gains any arm that is new in the log.
+
+    The fit is repeatable. The policy's decisions are so only if it has a `seed`.
 
     >>> import ulmc
     >>> import pandas as pd
@@ -107,6 +110,11 @@ def fit(
             logger.warning(f"the policy keeps its own half-life, {learner.half_life}")
         # The caller's policy is copied. One that was loaded from a file needs no copy.
         learner = copy.deepcopy(learner) if learner is policy else learner
+        if seed is not None:
+            learner.reseed(seed)
+    # A new policy learns with a fixed seed, and afterwards gets fresh entropy in its place.
+    fit_seed = 0 if seed is None else seed
+    is_seed_lent = seed is None and learner is None
 
     choice = ColumnSelection(features, ignore, categorical, text)
     roles: dict[str, Any] = {
@@ -120,8 +128,9 @@ def fit(
     }
     if served.is_url(log):
         served.warn_of_unused(arm=arm, reward=reward, **roles)
-        settings = {"model": model, "half_life": half_life, "minimize": minimize, "seed": seed}
-        return fit_service(log, (since, until), choice, learner, settings)
+        settings = {"model": model, "half_life": half_life, "minimize": minimize}
+        learner = fit_service(log, (since, until), choice, learner, settings | {"seed": fit_seed})
+        return _ready_to_decide(learner, is_seed_lent)
     if arm is None or reward is None:
         raise ValueError("name the log's columns with --arm and --reward")
     described = Description(arm, reward, since=since, until=until, **roles)
@@ -133,7 +142,7 @@ def fit(
     catalogue = read_items(items, learner, arm)
     arms = read_arms(table, outcomes.names["arm"], learner, catalogue)
     if learner is None:
-        learner = new_policy(distinct(arms), catalogue, model, seed)
+        learner = new_policy(distinct(arms), catalogue, model, fit_seed)
         learner.half_life = half_life
     seconds = _read_times(table, outcomes.names.get("time"), learner)
     if learner._context_features.width is None:  # The policy has no features yet.
@@ -174,8 +183,18 @@ def fit(
         for batch in ordering.batches(rows, hashes.whole, learner.half_life):
             rows.teach(learner, batch)
             bar.update(len(batch))
+    for wild_reward in learner._layout.core.set_aside():
+        notices.reward_set_aside([wild_reward])
     logger.info(f"learned from {counted(table.rows, 'row')}")
-    return learner
+    return _ready_to_decide(learner, is_seed_lent)
+
+
+def _ready_to_decide(policy: Policy, is_seed_lent: bool) -> Policy:
+    """A fitted policy may make any number of decisions before its next update."""
+    if is_seed_lent:
+        policy.reseed()
+    policy._waiting_elsewhere = VERY_MANY
+    return policy
 
 
 def _expect_new_keys(features: Features, table: Table) -> None:
