@@ -279,3 +279,28 @@ def test_a_fault_in_the_user_s_model_uses_up_no_decision(url):
         assert service.learn() == 1
     with pytest.raises(ValueError, match=r"Service\(url, policy\)"):
         ulmc.Service(url)
+
+
+def test_a_newcomer_shares_the_traffic_while_its_rewards_wait(url):
+    rng = np.random.default_rng(0)
+    with ulmc.Service(url, ulmc.ThompsonSampling(["old"], ulmc.Logistic(), seed=0)) as service:
+        for _ in range(300):
+            service.reward(service.decide().id, float(rng.random() < 0.3))
+        end_the_wait(url)
+        service.learn()
+        service.add_arm("new")
+        # A worker that has made no decision yet knows of the others' from the learner.
+        with ulmc.Service(url) as worker:
+            assert 0.2 < worker.policy.probabilities()["new"] < 0.7
+
+
+def test_a_worker_counts_its_own_decisions_until_the_next_policy(url):
+    policy = ulmc.ThompsonSampling(["old", "new"], ulmc.Logistic(), seed=0)
+    policy.update_many(["old"], [0.3], weights=[30])
+    with ulmc.Service(url, policy) as service:
+        service.decide(eligible=["old"])
+        end_the_wait(url)
+        service.learn()
+        assert service.policy.probabilities()["new"] > 0.9
+        last = [service.decide() for _ in range(300)][-1]
+        assert 0.3 < last.probability < 0.7

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from ulmc.features.plain import from_plain
-from ulmc.policies.base import NO_REWARDS
+from ulmc.policies.base import NO_REWARDS, VERY_MANY
 from ulmc.policies.loading import unpack
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.serving import policy_files, schema
@@ -29,6 +29,7 @@ from ulmc.support.errors import BadInput
 CLOCK_SLACK = 60.0
 
 _BATCH = 5000  # decisions at once; a larger batch makes workers wait for SQLite's lock
+_MOST_COUNTED = 100_000  # waiting decisions; more would hardly change the policy's choices
 # A checkpoint is due when the decisions since the last one, at this many bytes each, add up to its
 # size. So the cost of writing grows with the new decisions, and not with all the history. A new
 # learner replays the decisions that came after the checkpoint.
@@ -78,7 +79,11 @@ class Learner:
         while True:
             version, stamp = self._database.rows(heading("published"))[0]
             policy = self._take_policy(version, stamp)
-            if policy and self._publish(version, change(policy), statements, checkpoint=True):
+            if not policy:
+                continue
+            waiting = self._count(decisions.c.batch <= WAITING)
+            policy._waiting_elsewhere = max(policy._waiting_elsewhere, waiting)
+            if self._publish(version, change(policy), statements, checkpoint=True):
                 return
 
     def replace(self, policy: Any, has_learned: Any) -> None:
@@ -87,6 +92,7 @@ class Learner:
         `has_learned` is an SQL condition for the decisions that it already knows. Those are marked
         as learned, so that it is not taught them again.
         """
+        policy._waiting_elsewhere = VERY_MANY  # until it is first taught
         while True:
             version = self._database.rows(heading("published"))[0].version
             pending = decisions.update().where(decisions.c.batch <= WAITING, has_learned)
@@ -118,12 +124,31 @@ class Learner:
             policy = self._take_policy(version, stamp)
             if not policy:
                 continue
-            outcomes = teach(policy, rows)
+            outcomes = self._teach(policy, rows)
             marks = _marks(outcomes, version + 1, rows[-1].time)
             if self._publish(version, policy, marks, self._is_checkpoint_due(len(rows))):
                 learned += list(outcomes.values()).count("learned")
                 if max(closed, len(rows)) < _BATCH:
                     return learned
+
+    def _teach(self, policy: Any, rows: Sequence[Any]) -> dict[str, str]:
+        """Teach a batch, and tell the policy how many decisions the workers now wait for.
+
+        Those are the ones made during the wait of its last row, and as many as a batch holds. The
+        count does not go by the clock, so a learner that replays the batch finds the same.
+        """
+        outcomes = teach(policy, rows)
+        if rows:
+            last = rows[-1].time
+            wait = sa.select(schema.settings.c.wait).scalar_subquery()
+            later = self._count(decisions.c.time > last, decisions.c.time <= last + wait)
+            policy._waiting_elsewhere = later + len(rows) - 1
+        return outcomes
+
+    def _count(self, *conditions: Any) -> int:
+        some = sa.select(decisions.c.time).where(*conditions).limit(_MOST_COUNTED).subquery()
+        ((count,),) = self._database.rows(sa.select(sa.func.count()).select_from(some))
+        return int(count)
 
     def _decisions(self, *conditions: Any) -> list[Any]:
         query = decisions.select().where(*conditions).order_by(decisions.c.time).limit(_BATCH)
@@ -143,7 +168,7 @@ class Learner:
             policy = unpack(data, self._follower.like)
         for batch in range(reached + 1, version + 1):
             was_taught = decisions.c.outcome.in_(["learned", "skipped"])
-            teach(policy, self._decisions(decisions.c.batch == batch, was_taught))
+            self._teach(policy, self._decisions(decisions.c.batch == batch, was_taught))
         return policy if reached <= version else None
 
     def _is_checkpoint_due(self, new_decisions: int) -> bool:

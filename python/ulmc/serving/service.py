@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import sqlalchemy as sa
 
 from ulmc.features.spelling import listing
-from ulmc.policies.base import ThompsonBase
+from ulmc.policies.base import VERY_MANY, ThompsonBase
 from ulmc.policies.loading import Policy, unpack
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.policies.usages import Usage
@@ -321,12 +321,18 @@ class Service:
             options["eligible"] = list(options["eligible"])
         if not self._policy._has_features:
             # The first row lays out the features, which has to happen once for all the workers.
-            self._edit(lambda policy: policy.decide(asked, **options))
+            self._edit(lambda policy: _lay_out(policy, asked, options))
         choices = choosing.choose(self._policy, self._follower.settings, asked, options, slots)
         context = options.get("context") if is_shared else asked
         candidates = asked if is_shared else None
         is_slate = slots is not None
         return records.store(self._database, key, choices, context, candidates, is_slate)
+
+
+def _lay_out(policy: Any, asked: Any, options: dict[str, Any]) -> None:
+    policy.decide(asked, **options)
+    policy._withdraw_decision()
+    policy._waiting_elsewhere = VERY_MANY  # until it is first taught
 
 
 def _require_servable(policy: Any) -> None:
@@ -349,7 +355,9 @@ def _starter(policy: Any, given: dict[str, Any]) -> Callable[[sa.Connection], No
         connection.execute(
             schema.settings.insert(), settings | {"id": 1, "schema_version": schema.VERSION}
         )
-        for name, data in loadable_files(policy, checkpoint=True).items():
+        first = copy.deepcopy(policy)
+        first._waiting_elsewhere = VERY_MANY  # until it is first taught
+        for name, data in loadable_files(first, checkpoint=True).items():
             policy_row, rest = policy_files.split(data, 0)
             connection.execute(
                 schema.policies.insert(), policy_row | {"name": name} | spending_of(policy)
