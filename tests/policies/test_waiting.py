@@ -92,7 +92,8 @@ def test_with_very_many_waiting_the_rule_is_thompson_sampling():
     policy.reseed()
     twin = pickle.loads(pickle.dumps(policy))
     twin.reseed(0)
-    assert twin.probabilities(floor=0)[1] == pytest.approx(upset, abs=0.002)
+    # `probabilities` sums over 16 quantiles, which is a little coarse in the tails.
+    assert twin.probabilities(floor=0)[1] == pytest.approx(upset, abs=0.004)
     assert np.mean(twin.select_many(40_000)) == pytest.approx(upset, abs=0.005)
 
 

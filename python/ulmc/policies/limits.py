@@ -5,8 +5,8 @@ prices are solved (pricing.py) so that the expected usage of the recent decision
 (accounts.py).
 
 A usage that is not reported is imputed. That fails for a choice that never reports one, so a second
-regression learns each choice's chance of a report. A silent choice, one that keeps failing to report
-while others do, gets only the floor's share.
+regression learns each choice's chance of a report. A silent choice, one that keeps failing to
+report while others do, gets only the floor's share.
 """
 
 import logging

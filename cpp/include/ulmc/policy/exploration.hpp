@@ -2,15 +2,16 @@
 //
 //   score = centre + √T sd × (√(1 - r) o + √((1 - r) 0.3² / (1 + sd²) + d(r)) z)
 //
-//   o² = 0.36 + 0.3 ln(sd² / the least sd²) + ln(the most rows / its rows) sd² / (1 + sd²)
+//   o² = 0.36 + 0.3 ln(sd² / the least sd²) + ln(the most rows / its rows) c / (1 + c)
 //
 // Here sd is the score's posterior sd, T is the temperature, and z is a draw from the arm's chain.
 // The decisions that still wait (waiting.hpp) will resolve the share r of the variance.
 //
 // With none waiting, r = 0, and the rule is an optimism bonus o, like UCB's, plus a narrow draw
 // that divides decisions among close rivals. The bonus grows as a choice falls behind the
-// best-known one, so one that began badly gets another turn. Its last term is for an arm whose sd
-// is still that of its prior, which is learned from the other arms and may be too narrow for it.
+// best-known one, so one that began badly gets another turn. Its last term, where c is the chain's
+// part of sd², is for an arm that still has only its prior. That is learned from the other arms,
+// and may be too narrow for it.
 //
 // Optimism counts on a reward before the next decision. So the part that is already being found out
 // is drawn instead, and with very many waiting, r = 1, the rule is Thompson sampling. Short of that
@@ -55,7 +56,7 @@ class Exploration {
       const double variance_in_units = variance / square(scores.unit);
       const double temperature = arms.options.temperature(candidates.arm(i));
       const double bonus = std::sqrt(temperature * variance * (1 - resolved) *
-                                     squared_optimism(choices_[i], variance_in_units));
+                                     squared_optimism(choices_[i], scores[i], scores.unit));
       const bool lower_is_better = !values.empty() && values[i] < 0;
       scores[i].centre += lower_is_better ? -bonus : bonus;
 
@@ -109,13 +110,14 @@ class Exploration {
     }
   }
 
-  double squared_optimism(const Choice& choice, double variance_in_units) const {
+  double squared_optimism(const Choice& choice, const Score& score, double unit) const {
     // The ratio is capped by the number of observations, so that one choice's tight prior cannot
     // inflate the others' bonuses.
     const double variance_ratio =
         std::clamp(choice.variance / least_variance_, 1.0, 1 + total_rows_);
     const double rows_ratio = (1 + most_rows_) / (1 + choice.rows);
-    const double prior_share = variance_in_units / (1 + variance_in_units);
+    const double own_variance = square(score.gain / unit) * score.chain_variance;
+    const double prior_share = own_variance / (1 + own_variance);
     return square(defaults::kOptimism) + defaults::kBonusGrowth * std::log(variance_ratio) +
            prior_share * std::log(rows_ratio);
   }

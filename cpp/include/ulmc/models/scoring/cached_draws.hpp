@@ -117,7 +117,6 @@ class CachedDraws {
   static constexpr double kMostCalls = 512;    // of the user's function
   // Below this stiffness the Gaussian part is nearer the posterior than affordable draws are.
   static constexpr double kNegligibleStiffness = 0.02;
-  static constexpr double kYoungRows = 5;
   // A sampler that the user configured is there to be studied, so it gets this many times the work.
   static constexpr double kCustomSamplerFactor = 100;
 
@@ -130,12 +129,10 @@ class CachedDraws {
   double temperature(Index arm) const { return cooling_ * options_.chain_temperature(arm); }
 
   // Whether the Gaussian part can stand in for the chain: the stiffness is below `limit`, or the
-  // chain is a regression's and is cooled, so that it stays near the centre. After only a few rows
-  // the mode may lie apart from the centre, which a shared policy's one chain can afford to find.
+  // chain is a regression's and is cooled, so that it stays near the centre.
   bool is_nearly_gaussian(const Shape& shape, double limit) const {
-    const bool is_young = candidates_.shared && arms_.observations(0) < kYoungRows;
-    const bool stays_near = LinearScores<Arms> && cooling_ < 1 && !is_young;
-    return options_.sampler.is_default() && (stays_near || shape.stiffness < limit);
+    return options_.sampler.is_default() &&
+           ((LinearScores<Arms> && cooling_ < 1) || shape.stiffness < limit);
   }
 
   bool uses_quadrature(const Posterior auto& target) const {
