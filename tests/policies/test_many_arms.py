@@ -47,3 +47,21 @@ def test_the_default_floor_is_a_thousandth():
     policy.update_many([20, 4.99] * 20, [0, 1] * 20)
     assert policy.probabilities()[20] == pytest.approx(0.0005)
     assert list(map(type, policy.summary().index)) == [int, float]
+
+
+def mistakes_among_classes(classes, seed, rounds=4000):
+    """Each class is a cloud in 16 dimensions, and pays only its own arm."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(classes, size=rounds)
+    contexts = rng.normal(size=(classes, 16))[labels] + rng.normal(0, 0.9, (rounds, 16))
+    policy, mistakes = ulmc.ThompsonSampling(classes, ulmc.Logistic(), seed=seed), 0
+    for context, label in zip(contexts, labels, strict=True):
+        arm = policy.select(context)
+        policy.update(arm, arm == label, context)
+        mistakes += arm != label
+    return mistakes
+
+
+def test_each_of_many_classes_is_found_soon():
+    # The mean has a standard error of 65. With no bonus for few rows, it is over 1,900.
+    assert np.mean([mistakes_among_classes(26, seed) for seed in range(6)]) < 1600

@@ -59,6 +59,7 @@ class Regression {
   void describe(const Candidates& candidates, Detail detail, Scores& scores) const {
     chains_.describe(candidates, detail, scores);
     scores.unit = dense().frame().unit;
+    scores.usual = dense().frame().baseline_eta;
     if (candidates.shared) scores.row_variance = dense().row_variance(0);
     sparse_.describe(candidates, detail, scores);
     drift_.describe(candidates, detail, dense(), scores);

@@ -2,16 +2,19 @@
 //
 //   score = centre + √T sd × (√(1 - r) o + √((1 - r) 0.3² / (1 + sd²) + d(r)) z)
 //
-//   o² = 0.36 + 0.3 ln(sd² / the least sd²) + ln(the most rows / its rows) c / (1 + c)
+//   o² = 0.36 + 0.3 ln(sd² / the least sd²) + 1.5 ln(the arms' typical rows / its rows) c / (1 + c)
 //
 // Here sd is the score's posterior sd, T is the temperature, and z is a draw from the arm's chain.
 // The decisions that still wait (waiting.hpp) will resolve the share r of the variance.
 //
 // With none waiting, r = 0, and the rule is an optimism bonus o, like UCB's, plus a narrow draw
 // that divides decisions among close rivals. The bonus grows as a choice falls behind the
-// best-known one, so one that began badly gets another turn. Its last term, where c is the chain's
-// part of sd², is for an arm that still has only its prior. That is learned from the other arms,
-// and may be too narrow for it.
+// best-known one, so one that began badly gets another turn.
+//
+// The bonus's last term, where c is the chain's part of sd², is for an arm with few rows. Its prior
+// is learned from the other arms, and may hide that it suits some contexts. That is likely if most
+// arms have proved useful, so their typical rows are a geometric mean. The term lifts no score past
+// a good one, so it is spent only where no known arm does well.
 //
 // Optimism counts on a reward before the next decision. So the part that is already being found out
 // is drawn instead, and with very many waiting, r = 1, the rule is Thompson sampling. Short of that
@@ -52,14 +55,20 @@ class Exploration {
 
     const Values values = candidates.question.values;
     scores.scale_deviations([&](Index i) {
-      const auto [variance, rows, resolved] = choices_[i];
-      const double variance_in_units = variance / square(scores.unit);
+      const auto [variance, log_rows, resolved] = choices_[i];
       const double temperature = arms.options.temperature(candidates.arm(i));
-      const double bonus = std::sqrt(temperature * variance * (1 - resolved) *
-                                     squared_optimism(choices_[i], scores[i], scores.unit));
-      const bool lower_is_better = !values.empty() && values[i] < 0;
-      scores[i].centre += lower_is_better ? -bonus : bonus;
+      const auto bonus_at = [scale = temperature * variance * (1 - resolved)](double optimism2) {
+        return std::sqrt(scale * optimism2);
+      };
+      // Under a negative value, a lower score is better.
+      const double sign = !values.empty() && values[i] < 0 ? -1 : 1;
+      const double to_good_score = sign * (scores.usual - scores[i].centre) + scores.unit;
+      const double known = squared_optimism(variance);
+      const double untried = squared_optimism_of_few_rows(log_rows, scores[i], scores.unit);
+      scores[i].centre +=
+          sign * std::clamp(to_good_score, bonus_at(known), bonus_at(known + untried));
 
+      const double variance_in_units = variance / square(scores.unit);
       const double narrow = (1 - resolved) * square(narrow_sd) / (1 + variance_in_units);
       return std::sqrt((narrow + drawn_share(resolved)) / chain_cooling);
     });
@@ -76,7 +85,7 @@ class Exploration {
 
  private:
   struct Choice {
-    double variance, rows;
+    double variance, log_rows;
     double resolved;  // the share of the variance that the waiting rewards will remove
   };
 
@@ -95,36 +104,38 @@ class Exploration {
                const Scores& scores) {
     choices_.resize(candidates.size);
     least_variance_ = INFINITY;
-    most_rows_ = total_rows_ = most_resolved_ = 0;
+    mean_log_rows_ = total_rows_ = most_resolved_ = 0;
     for (Index i = 0; i < candidates.size; ++i) {
       const double variance = scores[i].variance();
       const double rows = arms.observations(candidates.arm(i));
       const double to_come = waiting.of(candidates.arm(i));
       double known = rows + defaults::kPriorRows;
       if (candidates.shared) known = std::min(known, scores.row_variance / variance);
-      choices_[i] = {variance, rows, to_come > 0 ? to_come / (known + to_come) : 0};
+      const double log_rows = candidates.shared ? 0 : std::log(1 + rows);
+      choices_[i] = {variance, log_rows, to_come > 0 ? to_come / (known + to_come) : 0};
       if (variance > 0) least_variance_ = std::min(least_variance_, variance);
       if (i < candidates.groups()) total_rows_ += rows;
-      most_rows_ = std::max(most_rows_, rows);
+      mean_log_rows_ += log_rows / candidates.size;
       most_resolved_ = std::max(most_resolved_, choices_[i].resolved);
     }
   }
 
-  double squared_optimism(const Choice& choice, const Score& score, double unit) const {
+  double squared_optimism(double variance) const {
     // The ratio is capped by the number of observations, so that one choice's tight prior cannot
     // inflate the others' bonuses.
-    const double variance_ratio =
-        std::clamp(choice.variance / least_variance_, 1.0, 1 + total_rows_);
-    const double rows_ratio = (1 + most_rows_) / (1 + choice.rows);
+    const double ratio = std::clamp(variance / least_variance_, 1.0, 1 + total_rows_);
+    return square(defaults::kOptimism) + defaults::kBonusGrowth * std::log(ratio);
+  }
+
+  double squared_optimism_of_few_rows(double log_rows, const Score& score, double unit) const {
     const double own_variance = square(score.gain / unit) * score.chain_variance;
     const double prior_share = own_variance / (1 + own_variance);
-    return square(defaults::kOptimism) + defaults::kBonusGrowth * std::log(variance_ratio) +
-           prior_share * std::log(rows_ratio);
+    return defaults::kFewRowsGrowth * std::max(0.0, mean_log_rows_ - log_rows) * prior_share;
   }
 
   // Scratch space, which holds nothing between calls.
   std::vector<Choice> choices_;
-  double least_variance_, most_rows_, total_rows_, most_resolved_;
+  double least_variance_, mean_log_rows_, total_rows_, most_resolved_;
 };
 
 }  // namespace ulmc

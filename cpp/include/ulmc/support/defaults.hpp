@@ -73,6 +73,9 @@ inline constexpr double kOptimism = 0.6;
 // How fast the bonus grows with a choice's relative variance. Lower locks in for good; higher
 // explores for ever.
 inline constexpr double kBonusGrowth = 0.3;
+// How fast it grows as an arm's rows fall behind the others'. Lower finds a class of contexts late;
+// higher wastes decisions on arms that suit none.
+inline constexpr double kFewRowsGrowth = 1.5;
 // A draw's sd over the posterior's. Lower sends a whole batch to one arm; higher wastes decisions.
 inline constexpr double kDrawSd = 0.3;
 // The same for a chain that gets no bonus. Lower locks in; higher wastes decisions on wide rows.

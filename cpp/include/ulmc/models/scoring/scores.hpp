@@ -163,6 +163,7 @@ class Scores {
   std::vector<Loading> loadings;
   Index factors = 0;
   double unit = INFINITY;          // a typical difference between scores, if the model knows one
+  double usual = 0;                // the score of a usual reward; a good score is one unit better
   double row_variance = INFINITY;  // what one typical row alone would leave of a score's variance
   bool has_chain_variances = false;
   std::vector<Product> products;  // one for each candidate of a revenue model, and otherwise empty
