@@ -162,3 +162,12 @@ def test_a_file_opens_on_every_instruction_set(level, tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
     # Rounding differs between levels, which may turn a near tie.
     assert np.mean(np.equal(json.loads(printed), policy.select_many([[0.5] * 13] * 200))) > 0.98
+
+
+def test_a_reward_that_was_set_aside_is_kept_and_one_that_counted_still_counts():
+    policy, question = ulmc.load(HERE / "6" / "waiting_with_typo.ulmc"), {"age": 30, "words": []}
+    assert policy.summary(question).observations.sum() == pytest.approx(75)
+    policy.update(0, 4000, question)
+    assert policy.summary(question).observations.sum() == pytest.approx(77)
+    earlier = pickle.loads((HERE / "5" / "unseeded_with_typo.pickle").read_bytes())
+    assert earlier.summary([2]).observations.sum() == pytest.approx(40)
