@@ -29,6 +29,20 @@ def random_problems(_: Path) -> None:
     print(f"Steady means inside their 95% intervals: {np.mean(covered):.1%}\n")
 
 
+def feedback(_: Path) -> None:
+    rows = []
+    for change in ("steady", "reversal"):
+        seeds = league.seeds_of(change, SEEDS)
+        scores = (
+            league.typical([league.draw(seed).score_under(kind, seed) for seed in seeds])
+            for kind in league.FEEDBACK
+        )
+        rows.append([change, *(f"{score:.3f}" for score in scores)])
+    print_table(["Arms", *league.FEEDBACK], rows)
+    cost = league.cost_of_a_typo(league.seeds_of("steady", SEEDS))
+    print(f"The score with a typo, over that without: {cost:.2f}\n")
+
+
 def _plain_arms(seed: int, rates: Floats, batch: int) -> league.Problem:
     means = np.tile(rates, (15_000, 1))
     paid = np.random.default_rng(seed).binomial(1, means)
@@ -85,7 +99,7 @@ def stream(folder: Path) -> None:
 
 def long_run(_: Path) -> None:
     rates, rng = np.array([0.04, 0.045, 0.049, 0.05]), np.random.default_rng(0)
-    policy = ulmc.ThompsonSampling(len(rates), ulmc.Logistic(), max_history=10_000, seed=0)
+    policy = ulmc.ThompsonSampling(len(rates), ulmc.Logistic(), seed=0)
     plays, rows = np.zeros(len(rates), int), []
     for rounds in (10**4, 9 * 10**4, 9 * 10**5, 9 * 10**6):
         for luck in rng.random(rounds).tolist():
@@ -112,7 +126,8 @@ def samplers(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {p.__name__: p for p in (random_problems, hard_problems, stream, long_run, samplers)}
+    each = (random_problems, feedback, hard_problems, stream, long_run, samplers)
+    parts = {part.__name__: part for part in each}
     parser = command_line(__doc__, parts)
     parser.add_argument("data", type=Path, help="the folder of the labelled tables and elec2")
     args = parser.parse_args()
