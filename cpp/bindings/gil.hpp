@@ -10,11 +10,12 @@
 #include <chrono>
 #include <thread>
 
-// Runs a call of Python's C interface that may wait for the GIL. No C function throws, so all that
-// can be caught here is the end of the thread.
+// Runs a call that may wait for the GIL. The end of a thread is no standard exception.
 auto unless_exiting(auto call) {
   try {
     return call();
+  } catch (const std::exception&) {
+    throw;
   } catch (...) {
     for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
   }

@@ -24,7 +24,12 @@ std::span<const Number> span_of(const Array<Number>& array) {
   return {array.data(), static_cast<std::size_t>(array.size())};
 }
 
-inline Array<double> array_of(Values values) { return Array<double>(values.size(), values.data()); }
+// NumPy's own copy would let go of the GIL, and the thread could then be ended inside it (gil.hpp).
+inline Array<double> array_of(Values values) {
+  Array<double> array(values.size());
+  std::ranges::copy(values, array.mutable_data());
+  return array;
+}
 
 // Returns `object` as an aligned, contiguous array of doubles. If it already is one, this skips
 // NumPy's general conversion, which would double the cost of a decision.
@@ -77,13 +82,14 @@ inline Callback callback_of(py::handle function) {
     const GilTaken gil;
     py::tuple copies(arguments.size());
     for (Index i = 0; const auto& [data, rows, columns] : arguments) {
-      copies[i++] = columns < 0 ? Array<double>(rows, data) : Array<double>({rows, columns}, data);
+      Array<double> copy = array_of({data, data + (columns < 0 ? rows : rows * columns)});
+      copies[i++] = columns < 0 ? py::array(copy) : copy.reshape({rows, columns});
     }
     const auto result = py::reinterpret_steal<py::object>(
         unless_exiting([&] { return PyObject_CallObject(shared.get(), copies.ptr()); }));
     if (!result) throw py::error_already_set();
     if (out.empty()) return;
-    const Array<double> values = doubles(result);
+    const Array<double> values = unless_exiting([&] { return doubles(result); });
     if (values.size() != std::ssize(out)) fail("a callback returned ", values.size(), " values");
     std::ranges::copy(span_of(values), out.begin());
   };
