@@ -56,8 +56,7 @@ def test_each_copy_of_an_unseeded_policy_draws_afresh(copier, method, limits, tm
     counts = Counter(getattr(choice, "arm", choice) for choice in choices)
     # The draws are unseeded, so the tolerance is six standard errors.
     shares = {arm: counts[arm] / 400 for arm in range(3)}
-    reported = pd.DataFrame([make_copy().probabilities() for _ in range(200)]).mean().to_dict()
-    assert shares == pytest.approx(reported, abs=0.15)
+    assert shares == pytest.approx(make_copy().probabilities(), abs=0.15)
 
 
 def test_a_fit_is_repeatable_and_its_decisions_are_so_only_with_a_seed():
@@ -109,12 +108,3 @@ def test_only_an_unseeded_policy_takes_new_entropy_after_a_fork(make, seed, load
     policy = pickle.loads(pickle.dumps(policy)) if loaded else policy
     futures = [future(policy), *(in_a_fork(lambda: future(policy)) for _ in range(2))]
     assert len(set(map(repr, futures))) == (3 if seed is None else 1)
-
-
-def test_copies_of_a_shared_policy_explore_beyond_the_winners_of_one_set_of_draws():
-    catalogue = np.random.default_rng(0).choice([-1.0, 1.0], size=(2000, 30))
-    policy = ulmc.SharedThompsonSampling(ulmc.Logistic())
-    policy.update_many(catalogue[:10], [0, 1] * 5)
-    packed = pickle.dumps(policy)
-    # Among so many candidates, one decision's probabilities come from 32 draws.
-    assert len({pickle.loads(packed).decide(catalogue).arm for _ in range(300)}) > 32

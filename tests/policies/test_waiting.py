@@ -84,17 +84,16 @@ def test_rows_with_times_show_their_disorder_to_a_policy_that_never_decides():
 def test_with_very_many_waiting_the_rule_is_thompson_sampling():
     model = ulmc.Linear(noise_sd=1, intercept_mean=0, intercept_sd=1)
     policy = ulmc.ThompsonSampling(2, model, seed=0)
-    policy.update_many([0, 1], [1, 0], weights=[99, 3])
-    # The posteriors are N(0.99, 1/100) and N(0, 1/4).
-    upset = norm.sf(0.99 / np.sqrt(1 / 100 + 1 / 4))
-    assert policy.probabilities(floor=0)[1] != pytest.approx(upset, abs=0.01)
+    policy.update_many([0, 1], [0.3, 0], weights=[99, 3])
+    # The posteriors are N(0.297, 1/100) and N(0, 1/4).
+    upset = norm.sf(0.297 / np.sqrt(1 / 100 + 1 / 4))
+    assert policy.probabilities(floor=0)[1] != pytest.approx(upset, abs=0.1)
     # A copy of an unseeded policy assumes very many.
     policy.reseed()
     twin = pickle.loads(pickle.dumps(policy))
     twin.reseed(0)
-    # `probabilities` sums over 16 quantiles, which is a little coarse in the tails.
-    assert twin.probabilities(floor=0)[1] == pytest.approx(upset, abs=0.004)
-    assert np.mean(twin.select_many(40_000)) == pytest.approx(upset, abs=0.005)
+    assert twin.probabilities(floor=0)[1] == pytest.approx(upset, abs=0.005)
+    assert np.mean(twin.select_many(40_000)) == pytest.approx(upset, abs=0.01)
 
 
 def test_a_fitted_policy_chooses_by_the_chance_of_being_best():

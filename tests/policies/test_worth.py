@@ -64,7 +64,7 @@ def test_prices_are_labels_and_values(tmp_path):
     policy = ulmc.ThompsonSampling(np.array([4.99, 9.99]), ulmc.Logistic(), seed=0)
     policy.add_arm(19)
     values = {price: Decimal(str(price)) for price in prices}
-    for _ in range(1500):
+    for _ in range(3000):
         price = policy.decide(values=values).arm
         policy.update(price, rng.random() < prices[price])
     policy.save(tmp_path / "policy")

@@ -2,7 +2,6 @@
 
 import io
 import os
-import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -142,11 +141,10 @@ class ThompsonBase:
         """Make a new copy of an unseeded policy decide independently of the other copies.
 
         It cannot know how many of them are deciding, so it assumes very many until it is updated.
-        The count also picks the draws behind `probabilities`, so each copy has a count of its own.
         """
         if self._is_unseeded:
             self.reseed()
-            self._waiting_elsewhere = VERY_MANY + secrets.randbits(32)
+            self._waiting_elsewhere = VERY_MANY
 
     @property
     def _waiting_elsewhere(self) -> float:
