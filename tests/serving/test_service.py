@@ -13,6 +13,7 @@ from support import shop
 from support.processes import in_a_fork
 from support.serving import end_the_wait, execute, observations
 from ulmc.cli import main
+from ulmc.serving.policy_files import heading
 
 
 def policy(arms=("a", 7, 9.99), model=None):
@@ -304,3 +305,24 @@ def test_a_worker_counts_its_own_decisions_until_the_next_policy(url):
         assert service.policy.probabilities()["new"] > 0.9
         last = [service.decide() for _ in range(300)][-1]
         assert 0.3 < last.probability < 0.7
+
+
+@pytest.mark.parametrize("change", ["wait", "arms"])
+def test_a_replay_counts_the_waiting_decisions_as_the_first_learner_did(url, change):
+    rng, trained = np.random.default_rng(0), policy(range(3))
+    # So many rows put off the next checkpoint.
+    trained.update_many(rng.integers(3, size=9000), rng.random(9000), rng.normal(size=(9000, 9)))
+    with ulmc.Service(url, trained) as service:
+        for arm in range(30):
+            service.decide(np.ones(9), eligible=[arm % 3])
+        if change == "arms":
+            service.remove_arm(2)
+        end_the_wait(url)
+        service.decide(np.ones(9))
+        service.learn()
+        if change == "wait":
+            service.configure(wait=10**9)
+        with ulmc.Service(url) as other:
+            version, stamp = other._database.rows(heading("published"))[0]
+            replayed = other._learner._take_policy(version, stamp)
+        assert replayed._waiting_elsewhere == service.policy._waiting_elsewhere

@@ -29,6 +29,7 @@ from ulmc.support.errors import BadInput
 CLOCK_SLACK = 60.0
 
 _BATCH = 5000  # decisions at once; a larger batch makes workers wait for SQLite's lock
+_TAUGHT = ("learned", "skipped")  # the outcomes of the decisions that a replay teaches again
 _MOST_COUNTED = 100_000  # waiting decisions; more would hardly change the policy's choices
 # A checkpoint is due when the decisions since the last one, at this many bytes each, add up to its
 # size. So the cost of writing grows with the new decisions, and not with all the history. A new
@@ -138,11 +139,12 @@ class Learner:
         count does not go by the clock, so a learner that replays the batch finds the same.
         """
         outcomes = teach(policy, rows)
-        if rows:
-            last = rows[-1].time
+        taught = [row for row in rows if outcomes[row.id] in _TAUGHT]
+        if taught:
+            last = taught[-1].time
             wait = sa.select(schema.settings.c.wait).scalar_subquery()
             later = self._count(decisions.c.time > last, decisions.c.time <= last + wait)
-            policy._waiting_elsewhere = later + len(rows) - 1
+            policy._waiting_elsewhere = later + len(taught) - 1
         return outcomes
 
     def _count(self, *conditions: Any) -> int:
@@ -167,7 +169,7 @@ class Learner:
             reached, _, data = policy_files.read(self._database, "checkpoint")
             policy = unpack(data, self._follower.like)
         for batch in range(reached + 1, version + 1):
-            was_taught = decisions.c.outcome.in_(["learned", "skipped"])
+            was_taught = decisions.c.outcome.in_(_TAUGHT)
             self._teach(policy, self._decisions(decisions.c.batch == batch, was_taught))
         return policy if reached <= version else None
 

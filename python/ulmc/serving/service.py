@@ -207,7 +207,8 @@ class Service:
             for name, value in settings.items():
                 setattr(policy, name, value)
 
-        if settings:
+        # A learner that replays batches goes by the wait, so a new one needs a checkpoint.
+        if settings or "wait" in of_service:
             self._edit(assign, *updates)
         elif updates:
             self._database.change(updates[0])
