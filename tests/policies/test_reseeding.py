@@ -59,6 +59,14 @@ def test_each_copy_of_an_unseeded_policy_draws_afresh(copier, method, limits, tm
     assert shares == pytest.approx(make_copy().probabilities(), abs=0.15)
 
 
+@pytest.mark.parametrize("seed", [None, 0])
+def test_a_table_s_decisions_repeat_only_if_the_policy_has_a_seed(seed):
+    policy = ulmc.ThompsonSampling(3, ulmc.Logistic(), seed=seed)
+    policy.update_many([0, 1, 2], [0, 0, 0], [{"age": 30}] * 3)
+    first, second = (ulmc.decide(policy, pd.DataFrame({"age": [30] * 100})) for _ in range(2))
+    assert first.equals(second) == (seed is not None)
+
+
 def test_a_fit_is_repeatable_and_its_decisions_are_so_only_with_a_seed():
     log = pd.DataFrame({"arm": ["a", "b"] * 20, "click": [0, 0, 1, 1] * 10})
     for seed in (None, 0):

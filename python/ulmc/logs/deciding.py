@@ -58,12 +58,12 @@ def decide(
     >>> ulmc.decide(policy, pd.DataFrame({"city": ["Oslo"]}), seed=0).arm.tolist()
     ['hat']
     """
-    seed = checks.seed(seed)
     floor = checked_floor(floor)
     slots = 1 if k is None else checks.count("k", k)
     if arm is not None and items is None:
         raise ValueError("--arm names the id column of --items, which was not given")
-    policy = as_policy(policy, items)
+    given, policy = policy, as_policy(policy, items)
+    seed = checks.seed(policy._settings.seed if seed is None and not policy._is_unseeded else seed)
     catalogue = read_items(items, policy, arm)
     arms = arms_of(policy, catalogue)
     if slots > len(arms):
@@ -79,14 +79,15 @@ def decide(
     offers = read_offers(table, eligible_columns[0], arms) if eligible_columns else None
     # No reward comes before the last row is decided, so the other rows count as waiting.
     waiting = policy._waiting_elsewhere + max(0, table.rows - 1) * slots
-    policy = copy.deepcopy(policy)
-    policy._waiting_elsewhere = waiting
+    policy = copy.deepcopy(policy) if policy is given else policy
     inputs = Inputs.of(policy, table, [*eligible_columns, *kept], catalogue, learning=False)
 
     amounts = Offers(arms, values, costs, minimize=False)
     chosen = np.empty((table.rows, slots), np.intp)
     chance = np.empty((table.rows, slots))
     for rows in chunks(table.rows, "Deciding", inputs.batch_rows):
+        # Each count gives a shared policy other draws, and so each batch explores other items.
+        policy._waiting_elsewhere = waiting + rows.start / table.rows
         features = inputs.contexts.encoded(rows).tobytes()
         offered = None if offers is None else _eligibility_mask(offers[rows], len(arms))
         _, batch_values, batch_costs = amounts.of(np.arange(*rows.indices(table.rows)), arms)
