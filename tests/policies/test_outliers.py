@@ -54,6 +54,30 @@ def test_a_first_or_confirmed_huge_reward_counts_and_is_no_drift(places):
     assert row.observations[0] == 501
 
 
+@pytest.mark.parametrize("size", [1, 500])
+@pytest.mark.parametrize(("second", "counted"), [(-4000, 498), (400, 498), (2000, 500)])
+def test_only_a_like_reward_confirms_a_wild_one(second, counted, size):
+    rewards = np.random.default_rng(0).normal(size=500)
+    rewards[[100, 300]] = 4000, second
+    policy = teach(ulmc.ThompsonSampling(1, ulmc.Linear()), np.zeros(500, int), rewards, size)
+    assert policy.summary().observations[0] == pytest.approx(counted)
+
+
+def test_an_ordinary_large_reward_does_not_release_a_typo():
+    rewards = np.random.default_rng(0).uniform(0, 100, 500)
+    rewards[[100, 300]] = 4000, 400
+    policy = teach(ulmc.ThompsonSampling(1, ulmc.Linear()), np.zeros(500, int), rewards, 1)
+    assert policy.summary()["mean"][0] == pytest.approx(np.delete(rewards, 100).mean(), rel=0.03)
+
+
+def test_a_typo_wins_no_tries_for_an_arm_that_is_well_known():
+    rewards = np.random.default_rng(0).normal([4, 2] * 2000)
+    rewards[1001] = 4444
+    policy = ulmc.ThompsonSampling(2, ulmc.Linear(), seed=0)
+    policy.update_many([0, 1] * 2000, rewards)
+    assert policy.probabilities()[1] < 0.001
+
+
 def test_a_reward_that_is_set_aside_survives_saving_with_its_context(make):
     rng = np.random.default_rng(0)
     policy = make(ulmc.Linear(), drift=False)
@@ -74,16 +98,17 @@ def test_fit_names_a_reward_that_it_sets_aside(caplog):
     assert caplog.text.count("the reward 4,444 lies far") == 1
 
 
-def test_an_arm_that_rarely_pays_a_prize_is_found():
+@pytest.mark.parametrize(("model", "chance"), [(ulmc.Revenue(), 0.05), (ulmc.Linear(), 0.025)])
+def test_an_arm_that_rarely_pays_a_prize_is_found(model, chance):
     def last_share(seed):
         rng = np.random.default_rng(seed)
-        policy, played = ulmc.ThompsonSampling(2, ulmc.Revenue(), seed=seed), []
+        policy, played = ulmc.ThompsonSampling(2, model, seed=seed), []
         for _ in range(8000):
             played.append(arm := policy.decide().arm)
-            policy.update(arm, 40.0 * (rng.random() < 0.05) if arm else 1.0)
+            policy.update(arm, 2 / chance * (rng.random() < chance) if arm else 1.0)
         return np.mean(played[-1000:])
 
-    # Some fifty tries miss a 5% prize in one run of ten.
+    # Some seventy tries miss the rarer prize in one run of six.
     assert sum(last_share(seed) > 0.5 for seed in range(10)) >= 6
 
 

@@ -55,20 +55,63 @@ def test_clicks_at_once_and_zeros_later_are_no_drift(make, name):
     assert np.mean(shares) < 0.2
 
 
-@pytest.mark.parametrize(
-    "due",
-    [lambda now, _: now if now % 2 else -1, lambda now, _: now + 100],
-    ids=["half are lost", "all are late"],
-)
-def test_lost_rewards_and_an_even_delay_leave_the_drift_on(due):
-    rates = [(0.4, 0.1)] * 6000 + [(0.1, 0.4)] * 3000
-    shares = [
-        play(ulmc.ThompsonSampling(["a", "b"], ulmc.Logistic(), seed=seed), rates, due, seed)[
-            -1500:
-        ]
-        for seed in range(5)
-    ]
-    assert np.mean(shares) > 0.8
+HARMLESS = {
+    "half are lost": lambda now, _: now if now % 2 else -1,
+    "all are late": lambda now, _: now + 100,
+    "late, and a few are lost": lambda now, _: now + 100 if now % 97 else -1,
+    "late, with jitter": lambda now, _: now + 100 + now * 7 % 4,
+    "late, and out of turn at first": lambda now, _: now + 100 + 50 * (now < 100 and now % 2),
+}
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_lost_rewards_and_an_even_delay_leave_the_drift_on(name):
+    def last_share(seed):
+        policy = ulmc.ThompsonSampling(["a", "b"], ulmc.Logistic(), seed=seed)
+        rates = [(0.4, 0.1)] * 6000 + [(0.1, 0.4)] * 3000
+        return play(policy, rates, HARMLESS[name], seed)[-1500:].mean()
+
+    assert np.mean([last_share(seed) for seed in range(5)]) > 0.8
+
+
+@pytest.mark.parametrize("published", [0, 100])
+def test_a_learner_follows_a_change_despite_a_few_wrong_times(published):
+    rng, policy = np.random.default_rng(0), ulmc.ThompsonSampling(1, ulmc.Logistic(), seed=0)
+    for now in range(6600):
+        ahead = 3e6 * (now in (20, 21, 4000))
+        policy._waiting_elsewhere = published  # as a service's learner does
+        policy.update(0, rng.random() < (0.4 if now < 6000 else 0.1), time=1.7e9 + now + ahead)
+    assert policy.expected_rewards()[0] < 0.2
+
+
+def test_a_newcomer_s_early_clicks_do_not_win_it_all_the_traffic(make):
+    def share(seed):
+        rng, policy, zeros = np.random.default_rng(seed), make(seed=seed), defaultdict(list)
+        items = [*CANDIDATES, {"offer": "new"}] if is_shared(policy) else policy.arms
+        played = []
+        for now in range(6000):
+            offered = items[: 2 if now < 5000 else 3]
+            if is_shared(policy):
+                index = policy.decide(offered).arm
+            else:
+                index = items.index(policy.decide(eligible=offered).arm)
+            click = rng.random() < (0.1, 0.05, 0.01)[index]
+            zeros[now if click else now + 1000].append((items[index], click))
+            for row in zeros.pop(now, ()):
+                policy.update(*row)
+            played.append(index == 2)
+        return np.mean(played[5000:])
+
+    # Its clicks, taken at their face value, would win it 90%.
+    assert np.mean([share(seed) for seed in range(4)]) < 0.78
+
+
+def test_decisions_that_are_never_answered_take_little_room():
+    policy = ulmc.ThompsonSampling(3, ulmc.Logistic(), seed=0)
+    policy.select_many(20_000)
+    size = len(pickle.dumps(policy))
+    policy.select_many(180_000)
+    assert len(pickle.dumps(policy)) < 1.5 * size
 
 
 def test_rows_with_times_show_their_disorder_to_a_policy_that_never_decides():

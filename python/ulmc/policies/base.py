@@ -436,7 +436,8 @@ class ThompsonBase:
     def _seconds(self, given: Any) -> float:
         """Return a time as Unix seconds. None stands for now."""
         if given is None:
-            return time.time()
+            # Only a half-life that goes by the clock needs a time. To the core, 0 stands for none.
+            return 0.0 if self._duration is None else time.time()
         seconds = times.seconds(given)
         if self._duration is not None:
             times.require_plausible(seconds, self._duration)
@@ -444,8 +445,7 @@ class ThompsonBase:
 
     def _each_seconds(self, given: Any, rows: int) -> Floats:
         if given is None:
-            # Only a half-life that goes by the clock needs a time. To the core, 0 stands for none.
-            return np.full(rows, 0.0 if self._duration is None else time.time())
+            return np.full(rows, self._seconds(None))
         seconds = times.each_seconds(given)
         if self._duration is not None:
             times.require_each_plausible(seconds, self._duration)

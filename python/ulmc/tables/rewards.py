@@ -104,7 +104,9 @@ def model_for(
     if isinstance(family, Poisson):
         table.refuse(column, rewards < 0, "a Poisson reward cannot be negative")
     if not isinstance(family, Logistic):
-        warn_of_outliers(table, column, rewards, " It counts in full, unless it is set aside.")
+        warn_of_outliers(
+            table, column, rewards, " It counts in full, unless a policy sets it aside."
+        )
     return model
 
 

@@ -18,7 +18,9 @@
 //
 // Optimism counts on a reward before the next decision. So the part that is already being found out
 // is drawn instead, and with very many waiting, r = 1, the rule is Thompson sampling. Short of that
-// the draw is cooled, d(r) = r (0.15 + 0.85 r²), since the bonus that is left explores too.
+// the draw is cooled, d(r) = r (0.15 + 0.85 r²), since the bonus that is left explores too. And if
+// rewards overtake each other, those that have come may be the good ones alone. A centre then loses
+// the share r of its lead over a usual score.
 //
 // If the chain's variance is not known without draws, a warmer chain replaces its bonus. If the
 // user sets `explore`, the score is a full draw at T with that probability, and otherwise the
@@ -54,6 +56,7 @@ class Exploration {
     chain_cooling = is_cooled ? square(narrow_sd) : 1;
 
     const Values values = candidates.question.values;
+    const double bias = waiting.bias();
     scores.scale_deviations([&](Index i) {
       const auto [variance, log_rows, resolved] = choices_[i];
       const double temperature = arms.options.temperature(candidates.arm(i));
@@ -62,6 +65,8 @@ class Exploration {
       };
       // Under a negative value, a lower score is better.
       const double sign = !values.empty() && values[i] < 0 ? -1 : 1;
+      const double lead = sign * (scores[i].centre - scores.usual);
+      if (lead > 0 && std::isfinite(scores.unit)) scores[i].centre -= sign * bias * resolved * lead;
       const double to_good_score = sign * (scores.usual - scores[i].centre) + scores.unit;
       const double known = squared_optimism(variance);
       const double untried = squared_optimism_of_few_rows(log_rows, scores[i], scores.unit);

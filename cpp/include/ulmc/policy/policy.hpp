@@ -44,7 +44,7 @@ class PolicyOf final : public Policy {
     const WildRewards::Verdict verdict = thompson_.wild.judge(batch);
     // A model's parts learn in turn, and extreme values may overflow a late one. So keep a copy.
     std::optional<Thompson<Model>> before;
-    if (may_overflow(batch)) before = thompson_;
+    if (may_overflow(batch, verdict)) before = thompson_;
     waiting_before_ = thompson_.waiting;
     try {
       learn_by(verdict, batch);
@@ -221,10 +221,11 @@ class PolicyOf final : public Policy {
     return largest(batch.weights) * largest(batch.rewards) > 1e25 || feature > 1e20;
   }
 
-  // A batch may confirm the rows that are set aside, so those count too.
-  bool may_overflow(const Observations& batch) const {
+  // The earlier wild rows that the batch confirms count too.
+  bool may_overflow(const Observations& batch, const WildRewards::Verdict& verdict) const {
     const auto is_extreme_row = [](const KeptRow& row) { return is_extreme(row.as_batch()); };
-    return is_extreme(batch) || std::ranges::any_of(thompson_.wild.set_aside(), is_extreme_row);
+    const auto confirmed = std::span(thompson_.wild.set_aside()).subspan(verdict.still_wild);
+    return is_extreme(batch) || std::ranges::any_of(confirmed, is_extreme_row);
   }
 
   // Learns a batch's ordinary rows, and then any earlier wild ones that it confirms.

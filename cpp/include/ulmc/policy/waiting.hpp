@@ -13,7 +13,7 @@
 // The drift reads the order of arrival as time. Rewards that overtake others (arrival_order.hpp)
 // can fake a change, so they hold it back far more than those that are late but in turn:
 //
-//   horizon = the delay + 15 × the delay while out of order
+//   horizon = the delay + 8 × the delay while out of order
 //
 // Such disorder shows only once the late rewards come, and the drift has by then followed the early
 // ones. So it starts afresh whenever the disorder proves twice as large as was allowed for.
@@ -39,6 +39,7 @@ class Waiting {
   void remove_arm(Index arm) {
     count_ = std::max(0.0, count_ - bins_[arm].count);
     bins_.erase(bins_.begin() + arm);
+    queue_.remove_bin(arm);
   }
 
   // The waiting decisions that will inform an arm. For a shared policy's candidate that is all of
@@ -46,6 +47,11 @@ class Waiting {
   double of(Index arm) const {
     const double believed = std::min(count_, unanswered_run_ + proven_);
     return elsewhere + (shared_ ? believed : std::min(believed, bins_[arm].count));
+  }
+
+  // From 0 to 1: how far the rewards that have come may be unlike those that still wait.
+  double bias() const {
+    return std::min(1.0, defaults::kDisorderFactor * disorder_ / (1 + delay_));
   }
 
   // A number that changes with each decision.
@@ -62,7 +68,7 @@ class Waiting {
     ++bins_[bin].count;
     // The -1 makes room for this decision's own reward, which is no sign of a delay.
     bins_[bin].fall = std::max(-1.0, bins_[bin].fall - 1);
-    order_.add_decision(bin);
+    queue_.add_decision(bin);
     latest_bin_ = bin;
   }
 
@@ -72,19 +78,22 @@ class Waiting {
     --count_;
     --unanswered_run_;
     --bins_[latest_bin_].count;
+    queue_.withdraw_decision(latest_bin_);
   }
 
   // A row of weight w answers w decisions.
   void add_updates(const Observations& batch, auto bin_of) {
     double weight = 0;
-    double lateness = 0;
+    Overtaken overtaken;
     for (Index i = 0; i < batch.size(); ++i) {
       const Observation row = batch.given(i);
       weight += row.weight;
-      lateness = std::max(lateness, times_.rows_since(row.time));
+      overtaken.add(row.weight, times_.rows_since(row.time));
       if (count_ > 0) answer(bin_of(row), row.weight);
     }
-    for (const double time : batch.times) times_.add(time);
+    times_.add(batch.times);
+    const double lag = queue_.lag();
+    queue_.match(weight, delay_, [&](Index bin) -> double& { return bins_[bin].unmatched; });
 
     const double fading = defaults::kDelayFading * weight;
     const double fall = total_fall(fading);
@@ -92,18 +101,23 @@ class Waiting {
     // A batch that answers every decision leaves none behind. But it may prove that those which the
     // previous update left behind were late, and not lost.
     const double left_behind = std::min(std::max(left_behind_, count_), proven_);
-    delay_ = std::max({delay_ - fading, left_behind, elsewhere < kVeryMany ? elsewhere : 0});
-    // One straggler says little, so a row's time raises the disorder only step by step.
-    const double by_times = std::min(lateness, disorder_ + defaults::kProofFactor * weight);
-    disorder_ = std::max({disorder_ - fading, order_.is_kept() ? 0 : delay_, by_times});
-    // The added 2 lets a few threads swap their updates.
-    has_misled_ = disorder_ > 2 * allowed_for_ + 2;
-    allowed_for_ = has_misled_ ? disorder_ : std::min(allowed_for_, 2 * disorder_);
+    const double published = elsewhere < kVeryMany ? elsewhere : 0;
+    delay_ = std::max({delay_ - fading, std::min(left_behind, lag), published});
+
+    for (Bin& bin : bins_) {
+      overtaken.add(std::exchange(bin.unmatched, 0), std::max(delay_, left_behind));
+    }
+    // While the traffic stays evenly spread, every update has a match. But rewards are out of turn
+    // too if some have lately come far sooner than they do now.
+    if (unanswered_run_ > 0) {
+      shortest_lag_ = shortest_lag_ > 0 ? std::min(1 + lag, shortest_lag_ + fading) : 1 + lag;
+      if (lag > defaults::kProofFactor * shortest_lag_) overtaken.add(1, delay_);
+    }
+    learn_disorder(overtaken, fading);
 
     left_behind_ = count_;
     unanswered_run_ = 0;
     elsewhere = 0;
-    if (count_ == 0) order_.restart();
   }
 
   void serialize(const Snapshot& snapshot) {
@@ -114,8 +128,9 @@ class Waiting {
     snapshot.unless_zero("proven", proven_);
     snapshot.unless_zero("delay", delay_);
     snapshot.unless_zero("disorder", disorder_);
+    snapshot.unless_zero("shortest_lag", shortest_lag_);
     snapshot.unless_zero("allowed_for", allowed_for_);
-    snapshot("order", order_);
+    queue_.serialize(snapshot.at("queue"), std::ssize(bins_));
     snapshot("times", times_);
     std::vector<double> flat;
     for (const Bin& bin : bins_) flat.insert(flat.end(), {bin.count, bin.fall});
@@ -130,7 +145,19 @@ class Waiting {
  private:
   struct Bin {
     double count = 0;
-    double fall = 0;  // how far the count has come down from its peak
+    double fall = 0;       // how far the count has come down from its peak
+    double unmatched = 0;  // the weight of the updates in hand; 0 between calls
+  };
+
+  // The rows of one update that later ones have overtaken.
+  struct Overtaken {
+    void add(double row_weight, double by_rows) {
+      if (row_weight == 0 || by_rows == 0) return;
+      weight += row_weight;
+      farthest = std::max(farthest, by_rows);
+    }
+
+    double weight = 0, farthest = 0;
   };
 
   void answer(Index bin, double weight) {
@@ -138,7 +165,16 @@ class Waiting {
     bins_[bin].count -= answered;
     bins_[bin].fall += answered;
     count_ = std::max(0.0, count_ - weight);
-    order_.add_update(bin);
+    bins_[bin].unmatched += answered;
+  }
+
+  void learn_disorder(const Overtaken& overtaken, double fading) {
+    // One straggler says little, so the disorder rises only step by step.
+    const double raised = disorder_ + defaults::kProofFactor * overtaken.weight;
+    disorder_ = std::max({0.0, disorder_ - fading, std::min(overtaken.farthest, raised)});
+    // The added 2 lets a few threads swap their updates.
+    has_misled_ = disorder_ > 2 * allowed_for_ + 2;
+    allowed_for_ = has_misled_ ? disorder_ : std::min(allowed_for_, 2 * disorder_);
   }
 
   // Returns the sum of the bins' falls, which then fade at the same pace as `proven_`.
@@ -165,9 +201,10 @@ class Waiting {
   double proven_ = 0;        // the most decisions that the bins' falls show to be late
   double delay_ = 0;         // the decisions that were still waiting when an update was learned
   double disorder_ = 0;      // the same, while the updates were out of order
+  double shortest_lag_ = 0;  // a recent trough of the queue's lag, plus 1
   double allowed_for_ = 0;   // the disorder when the drift last started afresh
   bool has_misled_ = false;  // holds only during an update
-  ArrivalOrder order_;
+  DecisionQueue queue_;
   RowTimes times_;
 };
 

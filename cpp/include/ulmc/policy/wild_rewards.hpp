@@ -2,9 +2,11 @@
 //
 //   its distance from the rewards' centre > 20 × that of any other reward
 //
-// When a second of that order comes, both count in full. An arm's first non-zero reward always
-// counts, since the arm may pay on a scale of its own.
+// When a second comes on the same side, and within a factor of 4, both count in full. An arm's
+// first non-zero reward always counts, since the arm may pay on a scale of its own.
 #pragma once
+
+#include <ranges>
 
 #include "ulmc/models/options.hpp"
 #include "ulmc/support/scaler.hpp"
@@ -61,11 +63,12 @@ class WildRewards {
   // reason to suspect one. It is a reward that is set aside or, if the arm has only ever paid 0,
   // one that is far above all the others. `tries` is the number of the arm's rows.
   double suspected_prize(Index arm, double tries) const {
-    for (const KeptRow& row : set_aside_) {
-      if (row.arm == arm) return row.reward;
-    }
     // An arm that is ahead of the further tries' own pace needs none.
-    if (arms_[arm] != kOnlyZeros || tries > defaults::kFurtherTries * std::log1p(rows_)) return 0;
+    const auto is_ahead = [&] { return tries > defaults::kFurtherTries * std::log1p(rows_); };
+    for (const KeptRow& row : set_aside_) {
+      if (row.arm == arm) return is_ahead() ? 0 : row.reward;
+    }
+    if (arms_[arm] != kOnlyZeros || is_ahead()) return 0;
     return defaults::kWildRatio * std::max(0.0, highest_);
   }
 
@@ -85,7 +88,7 @@ class WildRewards {
 
   // What is to become of a batch's rows, and of those that were set aside before.
   struct Verdict {
-    std::vector<Index> wild;  // the batch's rows to set aside, in the caller's order
+    std::vector<Index> wild;  // the batch's rows to set aside, the farthest first
     Index still_wild;         // how many of the earlier ones stay, from the farthest on
   };
 
@@ -94,16 +97,22 @@ class WildRewards {
     Verdict verdict{{}, 0};
     if (rows_ + batch.size() < kFewestRows) return verdict;
     const std::vector<Far> far = far_rewards(batch);
-    // From the farthest inwards, a reward is wild while a wide gap parts it from the next.
-    for (Index k = 0; k + 1 < std::ssize(far); ++k) {
-      const auto [distance, row] = far[k];
-      if (!(distance > defaults::kWildRatio * far[k + 1].distance && far[k + 1].distance > 0))
-        break;
-      if (row == kCounted || (row >= 0 && is_first_payment(batch, row))) break;
-      if (row == kSetAside) {
+    if (far.empty()) return verdict;
+    // Going outwards, find the farthest reward that counts. All those within it count too.
+    Index counted = std::ssize(far) - 1;
+    for (Index k = counted - 1; k >= 0; --k) {
+      const Index row = far[k].row;
+      const double ratio = row == kSetAside ? defaults::kConfirmingRatio : defaults::kWildRatio;
+      const double reach = far[counted].distance;
+      const bool is_near = reach == 0 || far[k].distance <= ratio * reach;
+      if (is_near || is_confirmed(far, k) || (row >= 0 && is_first_payment(batch, row)))
+        counted = k;
+    }
+    for (const Far& wild : std::span(far).first(counted)) {
+      if (wild.row == kSetAside) {
         ++verdict.still_wild;
       } else {
-        verdict.wild.push_back(row);
+        verdict.wild.push_back(wild.row);
       }
     }
     return verdict;
@@ -133,7 +142,7 @@ class WildRewards {
     snapshot("highest", highest_);
     snapshot("since_doubt", rows_since_doubt_);
     snapshot("arms", arms_);
-    std::uint8_t kept = set_aside_.size();
+    std::uint16_t kept = set_aside_.size();
     snapshot("kept", kept);
     set_aside_.resize(kept);
     for (Index i = 0; i < kept; ++i) {
@@ -152,7 +161,17 @@ class WildRewards {
   struct Far {
     double distance;  // from the centre
     Index row;
+    bool is_high = true;
   };
+
+  // Whether the next reward outwards on the same side is of the same order.
+  static bool is_confirmed(std::span<const Far> far, Index k) {
+    for (const Far& other : far.first(k) | std::views::reverse) {
+      if (other.is_high != far[k].is_high) continue;
+      return other.distance <= defaults::kConfirmingRatio * far[k].distance;
+    }
+    return false;
+  }
 
   // The rewards beyond all those that count, the farthest first, and last the farthest that counts.
   // It is empty if there are none.
@@ -163,13 +182,15 @@ class WildRewards {
     for (Index i = 0; i < batch.size(); ++i) {
       if (!is_screened(batch.arms[i])) continue;
       const double distance = std::abs(batch.rewards[i] - centre);
-      if (distance > counted) far.push_back({distance, i});
+      if (distance > counted) far.push_back({distance, i, batch.rewards[i] > centre});
     }
-    for (const KeptRow& row : set_aside_) far.push_back({std::abs(row.reward - centre), kSetAside});
+    for (const KeptRow& row : set_aside_) {
+      far.push_back({std::abs(row.reward - centre), kSetAside, row.reward > centre});
+    }
     if (far.empty()) return far;
+    std::ranges::sort(far, std::greater(), &Far::distance);
     // Rewards that are all equal have no spread, so their size stands in.
     far.push_back({counted > 0 || far.size() > 1 ? counted : std::abs(centre), kCounted});
-    std::ranges::sort(far, std::greater(), &Far::distance);
     return far;
   }
 

@@ -97,13 +97,19 @@ inline constexpr double kProofFactor = 10;
 inline constexpr double kDelayFading = 0.05;
 // The drift's horizon, as a multiple of a delay that reorders rewards. Lower lets an arm's traffic
 // feed on itself; higher follows a real change late.
-inline constexpr double kDisorderFactor = 15;
+inline constexpr double kDisorderFactor = 8;
+// The share of the delay by which rewards may be out of turn. Lower takes jitter for disorder;
+// higher sees a timeout late.
+inline constexpr double kJitterShare = 1.0 / 15;
 
 // Wild rewards (policy/wild_rewards.hpp and further_tries.hpp).
 
 // A lone reward is set aside beyond this multiple of the farthest other. Lower delays real large
 // orders; higher lets typos in.
 inline constexpr double kWildRatio = 20;
+// A second reward confirms it from within this ratio. Lower keeps real large orders out; higher
+// lets an ordinary one release a typo.
+inline constexpr double kConfirmingRatio = 4;
 // The tries that a suspected arm gets each time the rows grow by a factor e. Fewer find a prize
 // late; more waste decisions on an arm that has none.
 inline constexpr double kFurtherTries = 10;
