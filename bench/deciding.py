@@ -154,7 +154,10 @@ def _agreement() -> Rows:
         for index in range(rounds):
             play(index)
         closest = min(RNG.normal(size=(10, d)), key=lambda x: max(policy.probabilities(x).values()))
-        counts = np.bincount(np.array(policy.select_many([closest] * 10_000)), minlength=arms)
+        counts = np.zeros(arms)
+        for _ in range(10_000):
+            counts[int(policy.select(closest))] += 1
+            policy._withdraw_decision()  # so that each call has the same probabilities
         return float(np.abs(counts / 10_000 - [*policy.probabilities(closest).values()]).max())
 
     for case in ((3, 3, 100), (5, 0, 5000), (50, 0, 1000), (10, 30, 2000)):

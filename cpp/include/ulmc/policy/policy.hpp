@@ -43,8 +43,8 @@ class PolicyOf final : public Policy {
     });
     const WildRewards::Verdict verdict = thompson_.wild.judge(batch);
     // A model's parts learn in turn, and extreme values may overflow a late one. So keep a copy.
-    std::optional<Thompson<Model>> before;
-    if (may_overflow(batch, verdict)) before = thompson_;
+    std::unique_ptr<Thompson<Model>> before;
+    if (may_overflow(batch, verdict)) before = std::make_unique<Thompson<Model>>(thompson_);
     waiting_before_ = thompson_.waiting;
     try {
       learn_by(verdict, batch);
