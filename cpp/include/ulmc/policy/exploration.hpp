@@ -70,8 +70,9 @@ class Exploration {
       const double to_good_score = sign * (scores.usual - scores[i].centre) + scores.unit;
       const double known = squared_optimism(variance);
       const double untried = squared_optimism_of_few_rows(log_rows, scores[i], scores.unit);
-      scores[i].centre +=
-          sign * std::clamp(to_good_score, bonus_at(known), bonus_at(known + untried));
+      double bonus = bonus_at(known);
+      if (untried > 0) bonus = std::clamp(to_good_score, bonus, bonus_at(known + untried));
+      scores[i].centre += sign * bonus;
 
       const double variance_in_units = variance / square(scores.unit);
       const double narrow = (1 - resolved) * square(narrow_sd) / (1 + variance_in_units);
@@ -133,9 +134,10 @@ class Exploration {
   }
 
   double squared_optimism_of_few_rows(double log_rows, const Score& score, double unit) const {
+    if (log_rows >= mean_log_rows_) return 0;
     const double own_variance = square(score.gain / unit) * score.chain_variance;
     const double prior_share = own_variance / (1 + own_variance);
-    return defaults::kFewRowsGrowth * std::max(0.0, mean_log_rows_ - log_rows) * prior_share;
+    return defaults::kFewRowsGrowth * (mean_log_rows_ - log_rows) * prior_share;
   }
 
   // Scratch space, which holds nothing between calls.

@@ -212,13 +212,10 @@ class PolicyOf final : public Policy {
 
   // Whether the values are beyond any real row's, even with nanoseconds as a feature.
   static bool is_extreme(const Observations& batch) {
-    const auto largest = [](Values values) {
-      double found = 1;
-      for (const double value : values) found = std::max(found, std::abs(value));
-      return found;
-    };
-    const double feature = std::max(largest(batch.contexts), largest(batch.sparse.all.values));
-    return largest(batch.weights) * largest(batch.rewards) > 1e25 || feature > 1e20;
+    if (!within(batch.contexts, 1e20) || !within(batch.sparse.all.values, 1e20)) return true;
+    double heaviest = 1;
+    for (const double weight : batch.weights) heaviest = std::max(heaviest, weight);
+    return !within(batch.rewards, 1e25 / heaviest);
   }
 
   // The earlier wild rows that the batch confirms count too.
