@@ -43,7 +43,7 @@ def _on_logistic_arms(seeds: int, **options: Any) -> Floats:
 
 def history(seeds: int) -> Rows:
     ours, theirs = _on_logistic_arms(seeds, max_history=MAX_HISTORY), _on_logistic_arms(seeds)
-    yield compared(f"`max_history={MAX_HISTORY}`, 20,000 rounds", ours, "all rows", theirs, 1.1)
+    yield compared(f"`max_history={MAX_HISTORY}`, 20,000 rounds", ours, "the default", theirs, 1.1)
 
 
 def minibatch(seeds: int) -> Rows:
