@@ -310,6 +310,7 @@ def test_a_worker_counts_its_own_decisions_until_the_next_policy(url):
 @pytest.mark.parametrize("change", ["wait", "arms"])
 def test_a_replay_counts_the_waiting_decisions_as_the_first_learner_did(url, change):
     rng, trained = np.random.default_rng(0), policy(range(3))
+    trained.limits = {"dollars": 1}
     # So many rows put off the next checkpoint.
     trained.update_many(rng.integers(3, size=9000), rng.random(9000), rng.normal(size=(9000, 9)))
     with ulmc.Service(url, trained) as service:
@@ -325,4 +326,6 @@ def test_a_replay_counts_the_waiting_decisions_as_the_first_learner_did(url, cha
         with ulmc.Service(url) as other:
             version, stamp = other._database.rows(heading("published"))[0]
             replayed = other._learner._take_policy(version, stamp)
-        assert replayed._waiting_elsewhere == service.policy._waiting_elsewhere
+        first = service._learner._take_policy(version, stamp)
+        assert replayed._waiting_elsewhere == first._waiting_elsewhere
+        assert replayed._budget.count == first._budget.count

@@ -242,7 +242,11 @@ def teach(
         policy._budget.count += len(rows)
     outcomes |= _learn_valid(policy, lessons)
     # A decision without a reward still teaches its usage. Its outcome stays "skipped".
-    return _learn_valid(policy, unrewarded) | outcomes
+    outcomes = _learn_valid(policy, unrewarded) | outcomes
+    if limit_names:
+        # A replay does not see the others, and must come to the same count.
+        policy._budget.count -= sum(outcome not in _TAUGHT for outcome in outcomes.values())
+    return outcomes
 
 
 def loadable_files(policy: Any, checkpoint: bool) -> dict[str, bytes]:
