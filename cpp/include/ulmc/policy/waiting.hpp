@@ -111,7 +111,7 @@ class Waiting {
     // too if some have lately come far sooner than they do now.
     if (unanswered_run_ > 0) {
       shortest_lag_ = shortest_lag_ > 0 ? std::min(1 + lag, shortest_lag_ + fading) : 1 + lag;
-      if (lag > defaults::kProofFactor * shortest_lag_) overtaken.add(1, delay_);
+      if (delay_ > defaults::kProofFactor * shortest_lag_) overtaken.add(1, delay_);
     }
     learn_disorder(overtaken, fading);
 
