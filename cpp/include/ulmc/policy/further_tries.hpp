@@ -4,12 +4,13 @@
 //
 //   min(0.1, 10 √n / (the rows since the latest cause for doubt))
 //
-// That is some fifty tries in 20,000 rounds, and never stops. Being a share, it is safe under
+// An arm's tries stop while it has over 10 ln(all the rows) rows. Being a share, it is safe under
 // delay.
 #pragma once
 
 #include "ulmc/models/scoring/chains.hpp"
 #include "ulmc/policy/wild_rewards.hpp"
+#include "ulmc/policy/worth.hpp"
 
 namespace ulmc {
 
@@ -28,12 +29,11 @@ struct FurtherTries {
 
     // A try is pointless if even the prize is worth less than a usual reward of another arm.
     const Question& question = candidates.question;
-    const auto worth = [&](Index i, double reward) {
-      return question.values.empty() ? reward : question.values[i] * reward - question.costs[i];
-    };
     double usual = -INFINITY;
-    for (Index i = 0; i < candidates.size; ++i) usual = std::max(usual, worth(i, wild.mean()));
-    std::erase_if(suspects, [&](Index i) { return worth(i, prize(i)) <= usual; });
+    for (Index i = 0; i < candidates.size; ++i) {
+      usual = std::max(usual, worth_of(question, i, wild.mean()));
+    }
+    std::erase_if(suspects, [&](Index i) { return worth_of(question, i, prize(i)) <= usual; });
     const double tries = defaults::kFurtherTries * std::sqrt(suspects.size());
     share = std::min(defaults::kMostTriesShare, tries / (1 + wild.rows_since_doubt()));
   }

@@ -5,6 +5,10 @@
 
 namespace ulmc {
 
+inline double worth_of(const Question& question, Index i, double reward) {
+  return question.values.empty() ? reward : question.values[i] * reward - question.costs[i];
+}
+
 // Turns scores into mean rewards, in place. `draws` has equally many for each candidate in turn.
 void to_rewards(const Scorer auto& model, const Scores& scores, std::span<double> draws) {
   if (scores.products.empty()) return model.to_rewards(draws);
@@ -21,7 +25,7 @@ void to_worth(const Scorer auto& model, const Question& question, const Scores& 
   const Index per_candidate = std::ssize(draws) / scores.size();
   for (Index i = 0; i < std::ssize(question.values); ++i) {
     for (double& draw : draws.subspan(i * per_candidate, per_candidate)) {
-      draw = question.values[i] * draw - question.costs[i];
+      draw = worth_of(question, i, draw);
     }
   }
 }
