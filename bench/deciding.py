@@ -15,6 +15,7 @@ import ulmc
 from common import Floats, Rows, command_line, mean_and_error, print_table, use_one_core, verdict
 from labelled import TABLES, count_mistakes, read_games, ulmc_player
 from support import bandits
+from support.policies import repeated
 
 RNG = np.random.default_rng(0)
 
@@ -154,10 +155,8 @@ def _agreement() -> Rows:
         for index in range(rounds):
             play(index)
         closest = min(RNG.normal(size=(10, d)), key=lambda x: max(policy.probabilities(x).values()))
-        counts = np.zeros(arms)
-        for _ in range(10_000):
-            counts[int(policy.select(closest))] += 1
-            policy._withdraw_decision()  # so that each call has the same probabilities
+        chosen = repeated(policy, partial(policy.select, closest), 10_000)
+        counts = np.bincount(chosen, minlength=arms)
         return float(np.abs(counts / 10_000 - [*policy.probabilities(closest).values()]).max())
 
     for case in ((3, 3, 100), (5, 0, 5000), (50, 0, 1000), (10, 30, 2000)):
