@@ -131,13 +131,13 @@ void update(Limited& policy, std::int64_t arm, py::handle reward, py::handle rea
                          .times = {&time, 1},
                          .slots = {&slot, 1}};
   const auto used = usage.is_none() ? std::vector<double>() : numbers_in<double>(usage);
-  long_call(&policy, [&] { policy.learn(one, used, /*usage_only=*/false); });
+  long_call(&policy, [&] { policy.learn(one, used); });
 }
 
 void update_many(Limited& policy, const Array<std::int64_t>& arms, const Array<double>& rewards,
                  py::handle rows, const Array<double>& weights, const Array<double>& times,
                  const std::optional<Array<double>>& slots,
-                 const std::optional<Array<double>>& usages, bool usage_only) {
+                 const std::optional<Array<double>>& usages, bool of_rewards, bool of_usage) {
   const HeldRows contexts(rows, Py_None, /*learn=*/true);
   const Observations batch{.arms = span_of(arms),
                            .rewards = span_of(rewards),
@@ -148,7 +148,7 @@ void update_many(Limited& policy, const Array<std::int64_t>& arms, const Array<d
                            .times = span_of(times),
                            .slots = slots ? span_of(*slots) : Values()};
   const Values used = usages ? span_of(*usages) : Values();
-  long_call(&policy, [&] { policy.learn(batch, used, usage_only); });
+  long_call(&policy, [&] { policy.learn(batch, used, of_rewards, of_usage); });
 }
 
 py::dict save(Limited& policy, bool with_rows) {
@@ -275,6 +275,8 @@ PYBIND11_MODULE(_core, module) {
       .def("add", &Vocabulary::add)
       .def("forget", &Vocabulary::forget)
       .def("places", &Vocabulary::places)
+      .def("add_all", &Vocabulary::add_all)
+      .def("names", &Vocabulary::names)
       .def("name", &Vocabulary::name);
   py::class_<RowReader>(module, "RowReader")
       .def(py::init<Index, bool, bool, py::dict, py::dict, py::function, py::function, py::function,

@@ -60,6 +60,15 @@ class Vocabulary {
     names_[place] = {name, key};
   }
 
+  // Adds saved names at the places from `first` up. A None leaves its place free.
+  void add_all(std::int64_t first, const py::list& saved) {
+    names_.reserve(names_.size() + saved.size());
+    for (std::int64_t place = first; const py::handle name : saved) {
+      if (!name.is_none()) add(place, name.cast<py::str>(), own_key(keys_for(name)));
+      ++place;
+    }
+  }
+
   // Undoes `add`. A later name reuses the place.
   void forget(std::int64_t place) {
     const py::object key = names_.at(place).key;
@@ -81,6 +90,17 @@ class Vocabulary {
     return names_.contains(place) ? names_.at(place).text : py::none();
   }
 
+  // The names at the places from `first` up, as `add_all` takes them.
+  py::list names(std::int64_t first) const {
+    std::vector<py::handle> by_index;
+    for (const auto& [place, name] : names_) {
+      if (place < first) continue;
+      if (place - first >= std::ssize(by_index)) by_index.resize(place - first + 1, Py_None);
+      by_index[place - first] = name.text;
+    }
+    return py::cast(by_index);
+  }
+
  private:
   // No learned name has an index from here up.
   static constexpr std::int64_t kFirstUnseen = std::int64_t(1) << 31;
@@ -99,11 +119,18 @@ class Vocabulary {
     return py::make_tuple(py::type::handle_of(value), value);
   }
 
+  // As `keys_of`, which a plain value does not need.
+  py::tuple keys_for(py::handle value) const {
+    const bool is_plain = (is_plain_word(value) && !may_be_exact(value)) || is_plain_code(value);
+    return is_plain ? py::tuple(py::make_tuple(plain_key(value))) : py::tuple(keys_of_(value));
+  }
+
+  static py::object own_key(const py::tuple& keys) { return keys[keys.size() - 1]; }
+
   // Returns a value's place, if it is known, and its key.
   std::pair<std::optional<std::int64_t>, py::object> look_up(py::handle value) const {
-    const bool is_plain = (is_plain_word(value) && !may_be_exact(value)) || is_plain_code(value);
-    const py::tuple keys = is_plain ? py::make_tuple(plain_key(value)) : py::tuple(keys_of_(value));
-    const py::object own = keys[keys.size() - 1];
+    const py::tuple keys = keys_for(value);
+    const py::object own = own_key(keys);
     for (const py::handle key : keys) {
       if (const py::object found = entry_of(places_, key)) return {found.cast<std::int64_t>(), own};
     }

@@ -1,6 +1,7 @@
 """Making, saving and restoring a column's names. cpp/bindings/vocabulary.hpp holds them."""
 
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable
 from typing import Any
 
 from ulmc._core import Vocabulary, token_hash
@@ -30,24 +31,26 @@ def saved(column: Column, names: Vocabulary, number: int) -> tuple[Any, ...]:
     places = names.places()
     if isinstance(column, BagColumn):
         return (list(map(names.name, places)),)
-    sparse = range(first, max(places, default=0) + 1)  # A forgotten name leaves a None.
-    return list(map(names.name, sparse)), [(at, names.name(at)) for at in places if at < first]
+    dense = places[: bisect_left(places, first)]
+    return names.names(first), [(place, names.name(place)) for place in dense]
 
 
 def restore(
     column: Column,
     names: Vocabulary,
     number: int,
-    sparse: Sequence[str | None],
+    sparse: list[Any],
     dense: Iterable[tuple[int, str]] = (),
 ) -> None:
     """Add the names that `saved` returned."""
     first = first_id(number, column.ENTRY)
-    for place, name in [*enumerate(sparse, first), *dense]:
-        if name is not None and isinstance(column, BagColumn):
-            names.add(first + token_hash(name, token_key), name, None)
-        elif name is not None:
-            names.add(place, name, exact_key(name) if _is_exact(column) else level_key(name))
+    if isinstance(column, BagColumn):
+        for token in sparse:
+            names.add(first + token_hash(token, token_key), token, None)
+        return
+    names.add_all(first, sparse)
+    for place, name in dense:
+        names.add_all(place, [name])
 
 
 def _is_exact(column: Column) -> bool:

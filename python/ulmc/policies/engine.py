@@ -25,7 +25,7 @@ from ulmc.policies.layout import NO_CONTEXT, Layout
 from ulmc.policies.limits import Limits, Statement, Usage, Usages
 from ulmc.policies.settings import Settings
 from ulmc.policies.summary import summary
-from ulmc.posterior.cores import checked_reward, checked_slots, feed, make_core
+from ulmc.posterior.cores import Part, checked_reward, checked_slots, feed, make_core
 from ulmc.posterior.draws import Posterior, check_draws, collect
 from ulmc.samplers import sampler_settings
 from ulmc.support import checks
@@ -318,9 +318,9 @@ class Engine(Generic[C]):
         times: Any = None,
         usages: Usages = None,
         slots: ArrayLike | None = None,
-        usage_only: bool = False,
+        part: Part = "both",
     ) -> None:
-        """Learn a batch or, if `usage_only`, all of it but the rewards."""
+        """Learn a batch's rewards, its usage of the limits, or both."""
         layout, positions, rows = self.choices.rows(self.layout, played, contexts)
         count = len(rows)
         used = None if usages is None else self.limits.rows(usages, count)
@@ -329,7 +329,7 @@ class Engine(Generic[C]):
             self._require_slots()
         seconds = self.settings.each_seconds(times, count)
         layout, core = self.completed(layout)
-        feed(core, self.spec, positions, rewards, rows, weights, seconds, depths, used, usage_only)
+        feed(core, self.spec, positions, rewards, rows, weights, seconds, depths, used, part)
         if count:
             self.layout = layout
 

@@ -1,6 +1,6 @@
 """Builds and feeds the compiled object that holds posteriors and chains."""
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from ulmc.support.errors import BadInput
 
 _SCALARS = (float, bool, np.bool_, np.integer, np.floating)
 _HUGE_INT = 2**1000  # A smaller integer cannot overflow a float.
+
+
+Part: TypeAlias = Literal["rewards", "usage", "both"]  # what a batch is to teach
 
 
 def make_core(
@@ -67,7 +70,7 @@ def feed(
     times: Floats | None = None,
     slots: Floats | None = None,
     usages: list[list[float]] | None = None,
-    usage_only: bool = False,
+    part: Part = "both",
 ) -> None:
     """Give a core a batch, after checking that its columns have one length."""
     count, features = contexts.shape
@@ -88,4 +91,5 @@ def feed(
                 f"{count} rows of features, but {len(values)} {name}"
             )
     if count:
-        target.update_many(arms, rewards, contexts, weights, times, slots, usages, usage_only)
+        taught = part != "usage", part != "rewards"
+        target.update_many(arms, rewards, contexts, weights, times, slots, usages, *taught)

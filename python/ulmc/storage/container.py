@@ -3,6 +3,7 @@
 import json
 import struct
 from collections.abc import Mapping
+from itertools import accumulate, pairwise
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -25,9 +26,8 @@ def write(file: BinaryIO, header: Mapping[str, Any], arrays: Mapping[str, Floats
     # Pad the header, so that the arrays start at a multiple of 8 bytes.
     text += b" " * (-(_PREFIX.size + len(text)) % 8)
     digest = sha256()
-    parts: list[Any] = [_PREFIX.pack(_MAGIC, VERSION, len(text)), text]
-    parts += [np.ascontiguousarray(array, "<f8").ravel().data for array in arrays.values()]
-    for part in parts:
+    values = np.concatenate([np.empty(0), *arrays.values()], axis=None, dtype="<f8")
+    for part in (_PREFIX.pack(_MAGIC, VERSION, len(text)), text, values.data):
         digest.update(part)
         file.write(part)
     file.write(digest.digest())
@@ -52,10 +52,13 @@ def read(data: bytes) -> tuple[dict[str, Any], dict[str, Floats]]:
         raise ValueError("its checksum does not match: the file is truncated or altered")
     offset = _PREFIX.size + length
     header = json.loads(bytes(body[_PREFIX.size : offset]))
-    arrays = {}
-    for name, size in header.pop("arrays").items():
-        arrays[name] = np.frombuffer(body, "<f8", size, offset)
-        offset += 8 * size
+    values = np.frombuffer(body, "<f8", offset=offset)
+    lengths = header.pop("arrays")
+    bounds = [0, *accumulate(lengths.values())]
+    if bounds[-1] != len(values):
+        raise ValueError("its arrays do not have the lengths that its header gives")
+    spans = zip(lengths, pairwise(bounds), strict=True)
+    arrays = {name: values[start:end] for name, (start, end) in spans}
     for earlier in range(version, VERSION):
         arrays = MIGRATIONS[earlier](header, arrays)
     return header, arrays

@@ -57,10 +57,12 @@ class Limited {
   }
 
   // `used` has each row's usage of each name, which is NaN if unknown. It is empty if all are.
-  void learn(Observations batch, Values used, bool usage_only) {
+  // The flags say which of the two the batch is to teach.
+  void learn(Observations batch, Values used, bool of_rewards = true, bool of_usage = true) {
     const Index names = std::ssize(usages_);
     if (!used.empty() && std::ssize(used) != batch.size() * names) fail("the usages do not fit");
-    if (!usage_only) policy_->learn(batch);
+    if (of_rewards) policy_->learn(batch);
+    if (!of_usage) return;
     batch.slots = {};
     for (Index n = 0; n < names; ++n) {
       std::vector<double> column(batch.size(), NAN);

@@ -31,9 +31,10 @@ class Snapshot {
   bool reading() const { return reading_; }
   bool with_rows() const { return postponed_ == nullptr; }
   // A snapshot whose names have the further prefix "name.".
-  [[gnu::cold]] Snapshot at(auto name) const {
-    return {arrays_, reading_, postponed_, text_of(prefix_, name, ".")};
+  [[gnu::cold]] Snapshot at(const std::string& name) const {
+    return {arrays_, reading_, postponed_, prefix_ + name + "."};
   }
+  [[gnu::cold]] Snapshot at(Index number) const { return at(std::to_string(number)); }
 
   // Calls `serialize`, perhaps later, with whether to include stored rows of `size` numbers in all.
   // The smallest sets of rows are kept, since the normal approximation is worst for them.
@@ -48,8 +49,7 @@ class Snapshot {
 
   // An array of any length.
   [[gnu::cold]] void operator()(const char* name, std::vector<double>& values) const {
-    require(!reading_ || arrays_.contains(prefix_ + name), name);
-    std::vector<double>& stored = arrays_[prefix_ + name];
+    std::vector<double>& stored = array(name);
     if (reading_) {
       values = std::move(stored);
     } else {
@@ -59,8 +59,7 @@ class Snapshot {
 
   // The same without a copy, for a large temporary. Writing leaves it empty.
   [[gnu::cold]] void exchange(const char* name, std::vector<double>& values) const {
-    require(!reading_ || arrays_.contains(prefix_ + name), name);
-    values.swap(arrays_[prefix_ + name]);
+    values.swap(array(name));
   }
 
   // An array whose length the reader knows.
@@ -154,6 +153,13 @@ class Snapshot {
 
   Snapshot(Arrays& arrays, bool reading, Postponed* postponed, std::string prefix)
       : arrays_(arrays), reading_(reading), postponed_(postponed), prefix_(std::move(prefix)) {}
+
+  // The array with this name, which must exist if it is to be read.
+  [[gnu::cold]] std::vector<double>& array(const char* name) const {
+    const auto [found, is_new] = arrays_.try_emplace(prefix_ + name);
+    require(!(reading_ && is_new), name);
+    return found->second;
+  }
 
   Arrays& arrays_;
   bool reading_;
