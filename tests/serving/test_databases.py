@@ -13,7 +13,7 @@ import sqlalchemy as sa
 import ulmc
 from support.processes import python
 from support.serving import end_the_wait, execute, observations
-from ulmc.serving import database, migration, sqlite
+from ulmc.serving import migration, sqlite
 
 HERE = Path(__file__).parent
 
@@ -137,7 +137,7 @@ def test_threads_at_a_locked_file_all_fail_within_one_wait(tmp_path):
 
 
 def test_a_locked_table_fails_in_time(postgres, monkeypatch):
-    monkeypatch.setattr(database, "_SECONDS", 1)
+    monkeypatch.setattr("ulmc.serving.postgres._SETTINGS", "SET LOCAL lock_timeout = '1s'; ")
     engine = sa.create_engine(postgres)
     with ulmc.Service(postgres, policy()) as service, engine.begin() as other:
         service.decide()

@@ -58,9 +58,9 @@ def test_a_decision_is_rewarded_and_repeated(server):
         ("/decide", {"context": "Oslo"}, 400, "context must be a JSON object or array"),
         ("/decide", b'{"context": {"x": 1e999}}', 400, "'x' must be a finite number"),
         ("/decide", {"context": {"x": [1, "\ud800"]}}, 400, "'x' must be"),
-        ("/decide", {"eligible": [[]]}, 400, "label"),
+        ("/decide", {"eligible": [[]]}, 400, "eligible cannot hold []"),
         ("/decide", {"eligible": [6]}, 400, "unknown arm 6"),
-        ("/decide", {"values": {"5": 10**400}}, 400, "value of arm 5"),
+        ("/decide", {"values": {"5": 10**400}}, 400, "values cannot hold 1000"),
         ("/decide", {"values": [1, 2]}, 400, "mapping from arms"),
         ("/decide", {"candidates": [{}]}, 400, "takes no candidates"),
         ("/decide", {"id": "a\0"}, 400, "an id must"),
@@ -69,6 +69,7 @@ def test_a_decision_is_rewarded_and_repeated(server):
         ("/slate", {}, 400, "lacks the field 'k'"),
         ("/slate", {"k": "1"}, 400, "k must be a JSON integer, not '1'"),
         ("/slate", {"k": True}, 400, "k must be a JSON integer, not True"),
+        ("/slate", {"k": 2000}, 400, "k must be from 1 to 250, not 2000"),
         ("/slate", {"k": 3}, 400, "only 2 eligible"),
         ("/reward", {"id": "never", "value": 1}, 404, "no decision"),
         ("/reward", {"id": "never", "value": 2}, 400, "between 0 and 1"),
@@ -103,6 +104,15 @@ def test_every_route_but_health_needs_the_token(server):
     assert server.call("/decide", {}, basic | {"Origin": "https://other.example"})[0] == 403
     routes = server.call("/openapi.json", None, BEARER)[1]["paths"]
     assert "eligible" in str(routes["/decide"])
+
+
+def test_the_schema_has_the_errors_and_the_token(server):
+    schema = server.call("/openapi.json", None, BEARER)[1]
+    (scheme,) = schema["security"][0]
+    assert schema["components"]["securitySchemes"][scheme]["scheme"] == "bearer"
+    assert schema["paths"]["/health"]["get"]["security"] == []
+    assert schema["paths"]["/reward"]["post"]["responses"].keys() >= {"400", "401", "404", "503"}
+    assert server.call("/health", b"", method="HEAD") == (200, "")
 
 
 def test_the_schema_takes_the_types_that_the_server_takes(server):

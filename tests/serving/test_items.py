@@ -36,7 +36,7 @@ def arms(records):
 
 
 def served_means(service, context):
-    _, policy, _, catalogue = service._follower.published
+    *_, policy, _, catalogue = service._follower.published
     return list(policy.expected_rewards(catalogue, context=context).values())
 
 

@@ -16,7 +16,8 @@ from ulmc.cli import main
 from ulmc.policies.base import engine_of
 from ulmc.policies.saving import state
 from ulmc.serving import learner
-from ulmc.serving.policy_files import heading
+
+LATE_COLUMNS = ["reward_time", "late_reward"]
 
 
 def policy(arms=("a", 7, 9.99), model=None):
@@ -33,7 +34,9 @@ def test_the_last_reward_in_time_counts_once(url):
         assert not other.reward(late.id, 1)
         assert (other.learn(), service.learn()) == (3, 0)
         log = service.log()
-        assert list(log) == ["id", "time", "arm", "probability", "reward"]
+        assert list(log) == ["id", "time", "arm", "probability", "reward", *LATE_COLUMNS]
+        assert log.reward_time.notna().tolist() == [True, False, True]
+        assert log.late_reward.fillna(-1).tolist() == [-1, -1, 1]
         assert dict(zip(log.id, log.reward, strict=True)) == {twice.id: 1, never.id: 0, late.id: 0}
         assert observations(service) == 3
         assert {k: n for k, n in service.counts().items() if n} == {"learned": 3, "late_rewards": 1}
@@ -63,7 +66,7 @@ def test_bad_calls_are_refused_and_store_nothing(url):
             with pytest.raises(ValueError, match="no decision"):
                 service.reward(unknown, 1)
         with ulmc.Service(url) as other, pytest.raises(ValueError, match="'x' must be"):
-            other.decide({"x": [1, 2]})
+            other.decide({"x": np.inf})
         assert service.log().reward.isna().tolist() == [True]
     with pytest.raises(ValueError, match="closed"):
         service.learn()
@@ -327,9 +330,8 @@ def test_a_replay_counts_the_waiting_decisions_as_the_first_learner_did(url, cha
         if change == "wait":
             service.configure(wait=10**9)
         with ulmc.Service(url) as other:
-            version, stamp = other._database.rows(heading("published"))[0]
-            replayed = other._learner._take_policy(version, stamp)
-        first = service._learner._take_policy(version, stamp)
+            _, replayed = other._learner._take_policy()
+        _, first = service._learner._take_policy()
         assert engine_of(replayed).waiting_elsewhere == engine_of(first).waiting_elsewhere
         counts = [state(engine_of(each))[1]["limits.decisions"] for each in (replayed, first)]
         assert counts[0] == counts[1]

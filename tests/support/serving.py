@@ -33,11 +33,11 @@ def observations(service, context=None):
 class Server:
     """`ulmc serve` on a free port of loopback."""
 
-    def __init__(self, *arguments, token=None, cwd=None):
+    def __init__(self, *arguments, token=None, cwd=None, limits=()):
         environment = os.environ | {"ULMC_TOKEN": token or ""}
         command = [sys.executable, "-m", "ulmc", "serve", "--port", "0", *map(str, arguments)]
         self.process = subprocess.Popen(
-            command,
+            ["prlimit", *limits, *command] if limits else command,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -67,7 +67,7 @@ class Server:
             response = client.getresponse()
             text = response.read().decode()
         is_json = response.headers["content-type"] == "application/json"
-        return response.status, json.loads(text) if is_json else text
+        return response.status, json.loads(text) if is_json and text else text
 
 
 def eventually(check, seconds=30):
@@ -75,3 +75,11 @@ def eventually(check, seconds=30):
     while not check():
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+class Clock:
+    """Stands in for `time.time`, so that days pass at once."""
+
+    def __init__(self, monkeypatch):
+        self.now = 1.7e9
+        monkeypatch.setattr(time, "time", lambda: self.now)

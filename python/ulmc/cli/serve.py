@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
+    if not all(map(find_spec, ("fastapi", "uvicorn", "httptools", "prometheus_client"))):
         raise ImportError('a server needs FastAPI: install ulmc with the extra "service"')
     from ulmc.serving import server
     from ulmc.support import checks
@@ -55,7 +55,7 @@ def _open(args: argparse.Namespace) -> Any:
     from ulmc.serving import migration
     from ulmc.serving.database import Database
     from ulmc.serving.service import Service
-    from ulmc.serving.settings import described, seconds_of, warn_of_differences
+    from ulmc.serving.settings import described, in_seconds, warn_of_differences
 
     if args.policy and args.model:
         raise ValueError("--policy has its own model, so it takes no --model")
@@ -85,8 +85,7 @@ def _open(args: argparse.Namespace) -> Any:
     service = Service(args.url, policy, items=items)
     stored = described(service.policy) | service.settings
     service_settings, policy_settings = given_settings(args, stored["arms"] or ())
-    if "wait" in service_settings:
-        service_settings["wait"] = seconds_of("wait", service_settings["wait"])
+    service_settings = in_seconds(service_settings)
     if args.arms and {*args.arms} != {*map(str, stored["arms"] or ())}:
         service_settings["arms"] = args.arms
     if args.model:

@@ -33,11 +33,23 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
 
     add("--items", str, "FILE", "a shared policy's catalogue: a table with an id for each item")
     add("--wait", amount_or_duration, "SECONDS", "for a reward; also as 30m or 2d (at first: 600)")
-    add("--default-reward", float, "NUMBER", "of a decision without one (at first: 0)")
+    add(
+        "--default-reward",
+        float,
+        "NUMBER",
+        "of a decision without one (at first: 0, unless it minimises)",
+    )
     add("--rewards", str, "last|sum", "which of a decision's rewards count (at first: last)")
     add("--floor", float, "SHARE", "the share of probability that is spread evenly")
-    add("--control", str, "ARM", "the arm that the others are compared with")
+    group.add_argument(
+        "--control",
+        default=argparse.SUPPRESS,
+        metavar="ARM",
+        help='the arm that the others are compared with; if one is named none, "" unsets it',
+    )
     add("--holdout", float, "SHARE", "the share of decisions that get the control")
+    add("--keep", amount_or_duration, "AGE", "of learned decisions, as in 90d (at first: for ever)")
+    add("--durable", _yes_or_no, "yes|no", "whether an answer waits for the disk (at first: yes)")
     add("--half-life", amount_or_duration, "AGE", "halves a row's weight: 7d, or a row count")
     add("--max-history", int, "ROWS", "the rows that are kept for an arm")
     add("--temperature", float, "NUMBER", "scales the variance of each draw")
@@ -59,8 +71,9 @@ def given_settings(args: argparse.Namespace, arms: Any) -> tuple[dict[str, Any],
 
     service_settings = {name: getattr(args, name) for name in SERVICE_NAMES if name in args}
     policy_settings = {name: getattr(args, name) for name in POLICY_NAMES if name in args}
-    if service_settings.get("control") is not None:
-        service_settings["control"] = label_of(service_settings["control"], arms)
+    if (control := service_settings.get("control")) is not None:
+        is_unset = control.lower() in ("none", "") and control not in arms
+        service_settings["control"] = None if is_unset else label_of(control, arms)
     if pairs := policy_settings.get("limits"):
         is_unset = [pair.lower() for pair in pairs] == ["none"]
         policy_settings["limits"] = None if is_unset else numbers_by_name("limits", pairs)

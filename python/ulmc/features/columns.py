@@ -49,6 +49,10 @@ class Column:
 
     def takes(self, value: object) -> bool:
         """Return whether this column should read the value, which is not a missing one."""
+        try:
+            self.plain(value)
+        except ValueError:
+            return False
         return True
 
     def plain(self, value: Any) -> object:

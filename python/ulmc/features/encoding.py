@@ -35,6 +35,7 @@ from ulmc.support import checks
 from ulmc.support.checks import Floats
 
 MOST_COLUMNS = 2**17  # so that every id is exact as a float
+_MOST_SHAPES = 5  # of a key that is not trusted
 _SOME_LEVELS = 3  # fewer may be a smoke test, or a form that sends numbers as text
 
 
@@ -50,6 +51,10 @@ class Encoding:
     `on_unknown` says what happens to an unknown key. An encoding that was fitted to a table will
     "skip" it, until `learn_other_keys`. Any other will "learn" it or, if it is `dense_only`,
     "refuse" it, along with any row that lacks a known key.
+
+    A key keeps the shape of its first value, such as a vector's length, and refuses any other. But
+    a service's keys come from strangers, and one odd row must not lock the others out. So there
+    only the first `trusted` columns refuse. Any other key gets a column for each of a few shapes.
 
     Reading with `learn` gives features to new keys and names. `end_learning` then keeps or forgets
     them.
@@ -74,6 +79,7 @@ class Encoding:
         self.order = list(order)
         self.width = sum(len(column.feature_names) for column in columns) + spare
         self.columns: list[Column] = []
+        self.trusted: int | None = None  # None if all are
         self.generation = 0  # rises with each `keep_only`, which makes earlier rows stale
         # What awaits `end_learning`, each with its column's index: the place of a new name, None
         # for a new column, or a column as it was before a change. The vocabularies add to it too.
@@ -122,6 +128,7 @@ class Encoding:
         )
         for number, learned in enumerate(saved.get("learned", ())):
             vocabulary.restore(*encoding._column(number), number, *learned)
+        encoding.trusted = saved.get("trusted")
         if saved.get("ignored") is not None:
             encoding.learn_other_keys(saved["ignored"])
         return encoding
@@ -132,6 +139,7 @@ class Encoding:
             "strict": not self.from_table,
             "spare": self.spare,
             "order": self.order,
+            "trusted": self.trusted,
             "columns": list(map(column_to_json, self.columns)),
             "learned": [vocabulary.saved(*self._column(n), n) for n in range(len(self.columns))],
             "ignored": ignored if self.on_unknown == "learn" else None,
@@ -358,7 +366,8 @@ class Encoding:
         if existing := self.columns_of(key):
             column, names = existing[0]
             if not isinstance(column, ValuesColumn):
-                return {} if isinstance(column, SCALAR_KINDS) and not self.dense_only else record
+                is_open = isinstance(column, SCALAR_KINDS) or self._takes_new_shapes(key)
+                return {} if is_open and not self.dense_only else record
             return {
                 field: value
                 for field, value in record.items()
@@ -390,12 +399,14 @@ class Encoding:
         wanted = replace(wanted, late=True)
         for number in numbers:
             column = self.columns[number]
-            if type(column) is type(wanted):
+            if type(column) is type(wanted) and not isinstance(column, VectorColumn):
                 # This is a new numeral. A few levels show that the key's numbers are codes too.
                 if learn and isinstance(column, TextColumn) and self._has_some_levels(number):
                     self._take_codes(number)
                 return column, number
-            if not (isinstance(column, SCALAR_KINDS) and isinstance(wanted, SCALAR_KINDS)):
+            are_scalars = isinstance(column, SCALAR_KINDS) and isinstance(wanted, SCALAR_KINDS)
+            if not (are_scalars or self._takes_new_shapes(key)):
+                column.plain(value)  # This raises an error that says what the column takes.
                 raise column.refusal(value)
         if isinstance(wanted, NumberColumn | VectorColumn):
             wanted = replace(wanted, sparse=True)
@@ -410,6 +421,11 @@ class Encoding:
         self.unsettled.append((len(self.columns), None))
         self._append(replace(wanted, name=key), self.width)
         return wanted, len(self.columns) - 1
+
+    def _takes_new_shapes(self, key: Any) -> bool:
+        numbers = self._numbers_of(key)
+        is_trusted = self.trusted is None or min(numbers) < self.trusted
+        return not is_trusted and len(numbers) < _MOST_SHAPES
 
     def _append(self, column: Column, position: int) -> None:
         number = len(self.columns)

@@ -3,7 +3,7 @@
 import statistics
 
 from ulmc._core import Vocabulary
-from ulmc.features.columns import Column, MomentColumn, NumberColumn
+from ulmc.features.columns import Column, MomentColumn, NumberColumn, TextColumn
 from ulmc.support.notices import say
 
 _MOST_ANNOUNCED = 100  # the most late columns that get a notice
@@ -24,8 +24,13 @@ def of_new_column(column: Column, others: list[Column], earlier: int) -> None:
     if not others:
         say(f"learning the new feature {column.name!r}: if its name is a typo, mend that")
     elif any(type(other) is not Column for other in others):
-        plurals: dict[type, str] = {NumberColumn: "numbers", MomentColumn: "datetimes"}
-        say(f"feature {column.name!r} now has {plurals.get(type(column), 'words')} too")
+        plurals: dict[type, str] = {
+            NumberColumn: "numbers",
+            MomentColumn: "datetimes",
+            TextColumn: "words",
+        }
+        kind = plurals.get(type(column), "values of another shape")
+        say(f"feature {column.name!r} now has {kind} too")
 
 
 def of_levels(column: Column, names: Vocabulary, last: int) -> None:

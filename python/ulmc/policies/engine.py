@@ -138,6 +138,17 @@ class Engine(Generic[C]):
         return self.layout.core is not None
 
     @property
+    def has_learned(self) -> bool:
+        return self.layout.core is not None and self.layout.core.has_learned()
+
+    def open_to_strangers(self, trusts_present_keys: bool) -> None:
+        """Let keys that come from strangers' rows take several shapes, as `Encoding` describes."""
+        for encoding in self.layout.encodings:
+            if encoding.trusted is None:
+                is_trusted = trusts_present_keys or encoding.from_table
+                encoding.trusted = len(encoding.columns) if is_trusted else 0
+
+    @property
     def context_features(self) -> Features:
         return self.choices.context_features(self.layout)
 
@@ -234,6 +245,13 @@ class Engine(Generic[C]):
         with self.lock:
             self.ask(partial(answers.slate, choose=choose), (k, floor), request)
             self.waiting_elsewhere += k
+
+    def expected_reward(self, played: Any, context: Any) -> float:
+        """Return the mean reward of one arm, or of a shared policy's candidate."""
+        is_shared = self.choices.is_shared
+        request = Request(context, [played]) if is_shared else Request(context, eligible=[played])
+        (mean,) = self.ask(answers.expected_rewards, None, request, read_only=True).values()
+        return mean
 
     def offered(self, candidates: T) -> T | Encoded:
         """Return candidates as they are or, for a catalogue, its rows for this policy."""

@@ -13,6 +13,8 @@ by its id, and any other candidate by `candidate_key`.
     holdout        the share of such decisions that the holdout got; absent if none
     slots          the length of its slate; absent if it is on none
     prices         each limit's price in that worker; absent if there are no limits
+
+A slate's top slot holds all of it. A lower slot holds only its own `probabilities` and `more`.
 """
 
 import json
@@ -21,11 +23,14 @@ from collections.abc import Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ulmc.features.plain import to_plain
 from ulmc.policies.base import engine_of
 from ulmc.policies.catalogue import row_of
 from ulmc.policies.loading import Policy
 from ulmc.policies.shared import SharedThompsonSampling
+from ulmc.serving import bounds
 from ulmc.serving.settings import ServiceSettings
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
@@ -46,31 +51,54 @@ class Choice(NamedTuple):
     offer: dict[str, Any]
 
 
+class Chosen(NamedTuple):
+    context: str  # as it is stored
+    choices: list[Choice]
+
+
 def choose(
     policy: Policy,
     settings: ServiceSettings,
+    context: Any,
     asked: Any,
     options: dict[str, Any],
-    slots: int | None,
     ids: Sequence[Label] | None,
-) -> list[Choice]:
+    slots: int | None,
+) -> Chosen:
     """Return one choice or, for a slate, a different choice for each of its `slots`.
 
     `asked` is the context or, for a shared policy, the candidates. Stored items have `ids`.
     """
     if options.get("floor") is None:
         options = options | {"floor": settings.floor}
+    engine = engine_of(policy)
+    # These are taken now, since a first request lays out new ones.
+    encodings = engine.context_features.named, engine.item_features.named
+    _refuse_first_array(policy, context)
     drawing = _Drawing(settings, _Names(policy, asked, ids))
-    engine_of(policy).offer(asked, options, slots or 1, drawing.draw)
+    engine.offer(asked, options, slots or 1, drawing.draw)
+    stored = json.dumps(to_plain(context))
+    bounds.check_size(encodings, stored, [choice.candidate for choice in drawing.choices])
     offer = _offer(drawing.names, drawing.eligible, options)
     if slots is not None:
         offer["slots"] = slots
     if policy.limits:
-        spending = engine_of(policy).spending()
+        spending = engine.spending()
         offer["prices"] = {name: statement["price"] for name, statement in spending.items()}
     if drawing.holdout:
         offer["holdout"] = drawing.holdout
-    return [choice._replace(offer=offer | choice.offer) for choice in drawing.choices]
+    top, *lower = drawing.choices
+    return Chosen(stored, [top._replace(offer=offer | top.offer), *lower])
+
+
+def _refuse_first_array(policy: Policy, context: Any) -> None:
+    """A shared policy's first context, if it were an array, would rule out all named ones."""
+    engine = engine_of(policy)
+    is_first = (
+        isinstance(policy, SharedThompsonSampling) and engine.has_features and not engine.is_crossed
+    )
+    if is_first and isinstance(context, list | tuple | np.ndarray) and len(context):
+        raise ValueError("this policy has had no context so far, so a context must have names")
 
 
 class _Drawing:

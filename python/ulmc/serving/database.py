@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
 from ulmc.serving.sqlite import SqliteFile
 
-_SECONDS = 5  # the longest that a call waits for a PostgreSQL server, or for one of its locks
+if TYPE_CHECKING:
+    from ulmc.serving.postgres import PostgresServer
 
 
 class Database:
@@ -21,18 +22,25 @@ class Database:
         except (sa.exc.ArgumentError, ValueError):
             # SQLAlchemy's message may quote a password.
             raise ValueError("url must be like sqlite:///service.db") from None
-        if self.url.drivername in ("postgres", "postgresql"):
-            self.url = self.url.set(drivername="postgresql+psycopg")
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.is_durable = True  # whether an answer waits for the disk
+        self._file: SqliteFile | None = None
+        self._server: PostgresServer | None = None
         try:
-            self._engine = sa.create_engine(self.url, hide_parameters=True, **self._options())
+            if self.is_sqlite:
+                self._file = SqliteFile(self._made_engine(SqliteFile.ENGINE_OPTIONS))
+            elif self.url.get_backend_name() in ("postgres", "postgresql"):
+                from ulmc.serving import postgres  # loads its driver
+
+                self.url = self.url.set(drivername="postgresql+psycopg")
+                options = postgres.PostgresServer.ENGINE_OPTIONS
+                self._server = postgres.PostgresServer(self._made_engine(options))
+            else:
+                raise ValueError(f"a service needs SQLite or PostgreSQL, not {self.url.drivername}")
         except sa.exc.ArgumentError:
             raise ValueError(f"url must be like sqlite:///service.db, not {self}") from None
         except ImportError as error:
             raise ImportError(f'{error}: for PostgreSQL, install the extra "postgres"') from None
-        self._file = SqliteFile(self._engine) if self.is_sqlite else None
-        if not self.is_sqlite:
-            sa.event.listen(self._engine, "connect", _limit_waits)
         self._process = os.getpid()
         self._closed = False
 
@@ -48,15 +56,16 @@ class Database:
     def is_in_memory(self) -> bool:
         return self._file is not None and self._file.path is None
 
-    def reading(self) -> AbstractContextManager[sa.Connection]:
-        return self._transaction(writes=False)
+    def reading(self, is_long: bool = False) -> AbstractContextManager[sa.Connection]:
+        """A transaction `is_long` if a statement of it may go through a whole table."""
+        return self._transaction(False, is_long)
 
-    def writing(self) -> AbstractContextManager[sa.Connection]:
-        return self._transaction(writes=True)
+    def writing(self, is_long: bool = False) -> AbstractContextManager[sa.Connection]:
+        return self._transaction(True, is_long)
 
-    def rows(self, query: Any, parameters: Any = None) -> list[Any]:
-        with self.reading() as connection:
-            return list(connection.execute(query, parameters))
+    def rows(self, query: Any, parameters: Any = None, is_long: bool = False) -> list[Any]:
+        with self.reading(is_long) as connection:
+            return connection.execute(query, parameters).all()  # type: ignore[return-value]
 
     def change(self, statement: Any, parameters: Any = None) -> int:
         """Return the number of rows that were changed."""
@@ -73,6 +82,19 @@ class Database:
         with self.writing() as connection:
             connection.exec_driver_sql(statement, rows)
 
+    @property
+    def needs_sync(self) -> bool:
+        """PostgreSQL syncs within a commit, and groups concurrent commits itself."""
+        return self.is_durable and self._file is not None and not self.is_in_memory
+
+    def sync(self) -> None:
+        """Wait until the disk has all that was committed, if the database is to be durable."""
+        if self._file is not None and self.needs_sync:
+            try:
+                self._file.sync()
+            except OSError as error:
+                raise ConnectionError(f"cannot use the database {self}: {error}") from error
+
     def give_way(self) -> None:
         """Pause between the steps of a long job, so that waiting writers get their turn."""
         if self._file is not None:
@@ -86,40 +108,36 @@ class Database:
             # A forked child must not close its parent's connections.
             self._engine.dispose(close=self._process == os.getpid())
 
-    def _options(self) -> dict[str, Any]:
-        if self.is_sqlite:
-            return SqliteFile.ENGINE_OPTIONS
-        if self.url.get_backend_name() != "postgresql":
-            raise ValueError(f"a service needs SQLite or PostgreSQL, not {self.url.drivername}")
-        limits = {"connect_timeout": _SECONDS, "tcp_user_timeout": 1000 * _SECONDS}
-        return {
-            "connect_args": {name: limits[name] for name in limits if name not in self.url.query},
-            "pool_pre_ping": True,
-            "pool_timeout": 1,
-            "max_overflow": 35,  # a connection for each thread of a web server
-            # A stricter level would fail one of two rewards for a decision, instead of waiting.
-            "isolation_level": "READ COMMITTED",
-        }
+    def _made_engine(self, options: dict[str, Any]) -> sa.Engine:
+        self._engine = sa.create_engine(self.url, hide_parameters=True, **options)
+        return self._engine
 
     @contextmanager
-    def _transaction(self, writes: bool) -> Iterator[sa.Connection]:
+    def _transaction(self, writes: bool, is_long: bool) -> Iterator[sa.Connection]:
         """Yield a connection in a transaction.
 
-        A violated constraint raises IntegrityError. Any other failure of the database raises
-        ConnectionError.
+        A violated constraint raises IntegrityError, and a value that cannot be stored ValueError.
+        Any other failure of the database raises ConnectionError.
         """
         if self._closed:
             raise ValueError("the service is closed")
         if self._process != os.getpid() and not self.is_sqlite:
             self._engine.dispose(close=False)  # After a fork, the connections are the parent's.
             self._process = os.getpid()
+        if self._server is not None:
+            turn = self._server.turn(self.is_durable, is_long)
+        else:
+            assert self._file is not None
+            turn = self._file.turn(writes)
         try:
-            with self._file.turn(writes) if self._file else self._engine.begin() as connection:
+            with turn as connection:
                 yield connection
         except sa.exc.IntegrityError:
             raise
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, OSError) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            if isinstance(error, sa.exc.DataError):  # such as a letter that its encoding lacks
+                raise ValueError(f"the database cannot store that: {cause}") from error
             raise ConnectionError(f"cannot use the database {self}: {cause}") from error
 
 
@@ -127,9 +145,3 @@ class Database:
 def _insertion(table: str, columns: tuple[str, ...], placeholder: str) -> str:
     values = ", ".join(map(placeholder.format, columns))
     return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({values})"
-
-
-def _limit_waits(connection: Any, _: Any) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute(f"SET lock_timeout = '{_SECONDS}s'")
-    connection.commit()

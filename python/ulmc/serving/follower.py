@@ -11,7 +11,7 @@ from ulmc.policies.base import engine_of
 from ulmc.policies.catalogue import Catalogue
 from ulmc.policies.loading import Policy, unpack
 from ulmc.policies.shared import SharedThompsonSampling
-from ulmc.serving import policy_files, schema
+from ulmc.serving import lessons, policy_files, provisional, schema
 from ulmc.serving.database import Database
 from ulmc.serving.items import FILE_NAME, StoredItems
 from ulmc.serving.schema import policies
@@ -20,18 +20,36 @@ from ulmc.serving.uploads import stored_stamp
 from ulmc.support import notices
 
 _POLL_SECONDS = 1.0
+# After it has learned the waiting decisions, a worker goes by them for this many times as long.
+_REST = 4
 _files = policies.alias()
 _PARTS = sa.select(sa.func.sum(_files.c.parts)).where(_files.c.name.in_(["published", FILE_NAME]))
 _STATUS_QUERY = (
-    sa.select(schema.settings, policies.c.version, policies.c.stamp, _PARTS.label("parts"))
+    sa.select(schema.settings, policies.c.version, policies.c.stamp, policies.c.time)
+    .add_columns(_PARTS.label("parts"), provisional.IS_POSSIBLE.label("has_waiting"))
     .select_from(schema.settings)
     .join(policies, policies.c.name == "published")
 )
 
 
+class Edition(NamedTuple):
+    """What a worker's copy was made from. After a backup is restored, only the versions repeat."""
+
+    version: int
+    stamp: str
+    time: float | None
+    waiting_at: float | None  # the learner's last run, if waiting decisions have anything to teach
+
+    @classmethod
+    def of(cls, status: Any) -> "Edition":
+        waiting_at = status.learner_time if status.has_waiting else None
+        return cls(status.version, status.stamp, status.time, waiting_at)
+
+
 class Published(NamedTuple):
     """All that a decision goes by. It is replaced whole, so that its parts suit each other."""
 
+    edition: Edition
     file: policy_files.File
     policy: Policy
     items: StoredItems | None = None
@@ -41,8 +59,8 @@ class Published(NamedTuple):
 class Follower:
     """Checks the database as it is used, at most once a second, and loads a policy that is new.
 
-    Each file has a random `stamp` beside its version. After a backup is restored the versions
-    repeat, and the stamp tells the files apart. A new catalogue always comes with a new policy.
+    After each run of a learner it also learns the waiting decisions anew, as provisional.py says.
+    A new catalogue always comes with a new policy.
     """
 
     settings: ServiceSettings
@@ -52,79 +70,101 @@ class Follower:
         # A file cannot store a `ParametricModel`'s functions, so they come from this policy.
         self.like = like
         self._loader: threading.Thread | None = None
-        self._read_status()
-        self.published = self._newest(None)
+        self.published = self._newest(self._read_status(), None)
 
     def poll(self) -> None:
         """Check for changes if that is due. The old policy serves until a new one has loaded."""
         if time.monotonic() < self._next_poll:
             return
         status = self._read_status()
+        edition = Edition.of(status)
         is_loading = self._loader is not None and self._loader.is_alive()
-        if is_loading or self._is_loaded(status):
+        if is_loading or edition == self.published.edition:
             return
-        # Small files have no further parts, and load too quickly to need a thread.
-        if status.parts == 0:
-            self._load_or_warn()
+        # Small files have no further parts, and alone they load too quickly to need a thread.
+        if status.parts == 0 and edition.waiting_at is None:
+            self._load_or_warn(status)
         else:
-            self._loader = threading.Thread(target=self._load_or_warn, name="ulmc loader")
+            self._loader = threading.Thread(
+                target=self._load_or_warn, args=[status], name="ulmc loader"
+            )
             self._loader.start()
 
     def refresh(self) -> None:
         """Catch up now."""
         self.wait_for_loader()
-        if not self._is_loaded(self._read_status()):
-            self._load()
+        status = self._read_status()
+        if Edition.of(status) != self.published.edition:
+            self._load(status)
 
-    def poll_soon(self) -> None:
+    def follow_own_learner(self) -> None:
+        """Have the next decision go by what was just learned, unless the policy is a large one."""
+        if len(self.published.file.data) <= policy_files.PART_BYTES:
+            self.refresh()
         self._next_poll = 0.0
 
     def wait_for_loader(self) -> None:
         if (loader := self._loader) is not None and loader.is_alive():
             loader.join()
 
+    def settled_policy(self) -> Policy:
+        """Return a new copy of the loaded version, which knows nothing of waiting decisions."""
+        return self._settled(self.published.file, self.published.edition.version)
+
     def _read_status(self) -> Any:
-        """Update the settings, and return the policy's version and stamp, and the files' parts."""
+        """Update the settings, and return them with the published policy's heading."""
         # This is set first, so that other threads skip their own check meanwhile.
         self._next_poll = time.monotonic() + _POLL_SECONDS
         (status,) = self._database.rows(_STATUS_QUERY)
         self.settings = ServiceSettings.from_row(status)
+        self._database.is_durable = self.settings.durable
         return status
 
-    def _is_loaded(self, status: Any) -> bool:
-        file = self.published.file
-        return bool(status.version == file.version and status.stamp == file.stamp)
-
-    def _load(self) -> None:
+    def _load(self, status: Any) -> None:
         older = self.published
-        newest = self._newest(older.items)
+        newest = self._newest(status, older)
         engine_of(newest.policy).take_over(engine_of(self.published.policy))
         # Another thread may have loaded a later version meanwhile.
-        if self.published is older or self.published.file.version < newest.file.version:
+        if self.published is older or self.published.edition.version < newest.edition.version:
             self.published = newest
 
-    def _newest(self, items: StoredItems | None) -> Published:
-        """Load the policy and the catalogue. The given `items` are kept if they are current."""
+    def _newest(self, status: Any, older: Published | None) -> Published:
+        """Load the policy and the catalogue. The `older` files are kept if they are current."""
+        items = older and older.items
+        file = older.file if older and older.file.stamp == status.stamp else None
         while True:
-            file = policy_files.read(self._database, "published")
+            file = file or policy_files.read(self._database, "published")
             stamp = stored_stamp(self._database)
             if stamp == (items and items.stamp):
                 break
             # The policy is read again afterwards, as it may be older than this catalogue.
             items = None if stamp is None else self._read_items()
+            file = None
+        edition = Edition.of(status)
+        policy = self._settled(file, edition.version)
+        if edition.waiting_at is not None:
+            start = time.monotonic()
+            provisional.teach_waiting(self._database, self.settings, policy, older and older.policy)
+            end = time.monotonic()
+            self._next_poll = max(self._next_poll, end + _REST * (end - start))
+        if items is None or not isinstance(policy, SharedThompsonSampling):
+            return Published(edition, file, policy)
+        with notices.muted():  # Whoever stored the catalogue has had its notices.
+            return Published(edition, file, policy, items, policy.catalogue(items.rows))
+
+    def _settled(self, file: policy_files.File, version: int) -> Policy:
         policy = unpack(file.data, self.like)
         policy.reseed()
-        if items is None or not isinstance(policy, SharedThompsonSampling):
-            return Published(file, policy)
-        with notices.muted():  # Whoever stored the catalogue has had its notices.
-            return Published(file, policy, items, policy.catalogue(items.rows))
+        if file.version < version:
+            lessons.teach_again(self._database, policy, file.version + 1, version)
+        return policy
 
     def _read_items(self) -> StoredItems:
         _, stamp, data = policy_files.read(self._database, FILE_NAME)
         return StoredItems(stamp, data)
 
-    def _load_or_warn(self) -> None:
+    def _load_or_warn(self, status: Any) -> None:
         try:
-            self._load()
+            self._load(status)
         except (ConnectionError, ValueError) as error:  # The next poll tries again.
             logging.getLogger("ulmc").warning(f"warning: kept the old policy, as {error}")

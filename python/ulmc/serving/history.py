@@ -21,7 +21,7 @@ from ulmc.support.times import Time
 class History(NamedTuple):
     """The stored decisions. Each field has one row or item for each decision."""
 
-    own: pd.DataFrame  # id, time, arm, probability, reward, slot, slate and holdout
+    own: pd.DataFrame  # the columns that `frame` starts with
     contexts: pd.DataFrame  # the context's features
     candidates: pd.DataFrame  # the chosen candidate's features
     keys: pd.Series  # how the offers name the chosen arm or candidate
@@ -39,6 +39,7 @@ class History(NamedTuple):
         is_unused = {
             "slot": not self.own["slot"].any(),
             "holdout": not self.own["holdout"].any(),
+            "late_reward": self.own["late_reward"].isna().all(),
             "slate": self.own["slate"].isna().all(),
         }
         frame = self.own.drop(columns=[name for name in is_unused if is_unused[name]])
@@ -64,7 +65,7 @@ def read_history(
     order = decisions.c.time, decisions.c.slate, decisions.c.slot
     query = decisions.select().where(*in_period(since, until)).order_by(*order)
     now = time.time()
-    stored = pd.DataFrame(database.rows(query), columns=decisions.c.keys())
+    stored = pd.DataFrame(database.rows(query, is_long=True), columns=decisions.c.keys())
     is_open = stored["batch"] == WAITING
     is_waiting = is_open & (stored["time"] > now - settings.wait)
     rewards = stored["reward"].astype(float)
@@ -72,10 +73,14 @@ def read_history(
         rewards = rewards.mask(rewards.isna() & is_open & ~is_waiting, settings.default_reward)
     arms = [json.loads(arm) for arm in stored["arm"]]
     basics = stored[["id"]].assign(
-        time=pd.to_datetime(stored["time"].astype(float), unit="s", utc=True),
+        time=_moments(stored["time"]),
         arm=label_index(arms),
         probability=stored["probability"],
         reward=rewards,
+        reward_time=_moments(
+            stored["reward_time"].astype(float).fillna(stored["late_time"].astype(float))
+        ),
+        late_reward=stored["late_reward"].astype(float),
         slot=stored["slot"],
         slate=stored["slate"],
         holdout=stored["holdout"].astype(bool),
@@ -87,12 +92,18 @@ def read_history(
     offers: list[Any] = [
         json.loads(offer) if isinstance(offer, str) else {} for offer in stored["offer"]
     ]
+    # A slate's lower slots leave its context, and what it was chosen from, to the top one.
+    contexts = stored["context"].tolist()
+    for row in np.flatnonzero(stored["context"] == ""):
+        contexts[row] = contexts[row - 1]
+        shared = {name: x for name, x in offers[row - 1].items() if name != "more"}
+        offers[row] = shared | offers[row]
     # A decision from a clock that was ahead would make a fit forget all the others.
     is_usable = (stored["outcome"] != "refused") & (stored["time"] <= now + CLOCK_SLACK)
     return History(
         basics,
-        _features(stored["context"]),
-        _features(stored["candidate"]),
+        _features(contexts),
+        _features(stored["candidate"].tolist()),
         pd.Series(keys, basics.index, object),
         stored["by_id"].astype(bool),
         pd.Series(offers, basics.index, object),
@@ -102,8 +113,14 @@ def read_history(
     )
 
 
-def _features(cells: pd.Series) -> pd.DataFrame:
-    return pd.DataFrame(list(map(_named, cells)), index=cells.index)
+def _moments(seconds: pd.Series) -> pd.Series:
+    """Round down to microseconds. As `since` or `until`, a time then stands before its row."""
+    fraction, whole = np.modf(seconds.astype(float))
+    return pd.to_datetime(whole * 1e6 + np.floor(fraction * 1e6), unit="us", utc=True)
+
+
+def _features(cells: list[Any]) -> pd.DataFrame:
+    return pd.DataFrame(list(map(_named, cells)), index=range(len(cells)))
 
 
 def _named(cell: Any) -> dict[Any, Any]:

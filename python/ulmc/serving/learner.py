@@ -4,6 +4,8 @@ Decisions whose wait is over are closed, which freezes their rewards. They are l
 outside any transaction. One transaction then publishes the next version and marks them with it, and
 does so only if no other learner has published since. A learner that is killed, or comes second,
 leaves them closed for the next.
+
+A version need not come with a file. Whoever loads an older file learns the later decisions again.
 """
 
 import copy
@@ -11,57 +13,41 @@ import json
 import logging
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
-from ulmc.features.plain import from_plain
 from ulmc.policies.base import engine_of
-from ulmc.policies.choices import Choices
-from ulmc.policies.engine import VERY_MANY, Engine
+from ulmc.policies.engine import VERY_MANY
 from ulmc.policies.loading import Policy, unpack
 from ulmc.policies.saving import packed
-from ulmc.policies.shared import SharedThompsonSampling
-from ulmc.serving import policy_files, schema
+from ulmc.serving import first_requests, lessons, policy_files, schema
 from ulmc.serving.database import Database
 from ulmc.serving.follower import Follower
-from ulmc.serving.policy_files import PART_BYTES, heading
+from ulmc.serving.policy_files import FILE_VERSION, heading
 from ulmc.serving.schema import CLOSED, WAITING, decisions, policies
-from ulmc.serving.uploads import Upload
-from ulmc.support.errors import BadInput
+from ulmc.serving.uploads import STORED, Upload
 
 # Hosts' clocks may differ by so many seconds. A time further ahead shows that one has jumped.
 CLOCK_SLACK = 60.0
 
 _BATCH = 5000  # decisions at once; a larger batch makes workers wait for SQLite's lock
-_TAUGHT = ("learned", "skipped")  # the outcomes of the decisions that a replay teaches again
-_MOST_COUNTED = 100_000  # waiting decisions; more would hardly change the policy's choices
-# A checkpoint is due when the decisions since the last one, at this many bytes each, add up to its
-# size. So the cost of writing grows with the new decisions, and not with all the history. A new
-# learner replays the decisions that came after the checkpoint.
+# A file is due when the decisions since the last one, at this many bytes each, add up to its size.
+# So the cost of writing grows with the new decisions, and not with the policy or its history.
 _BYTES_A_DECISION = 4000
-
-
-class _Lesson(NamedTuple):
-    """A stored decision, decoded for `update_many`."""
-
-    id: str
-    played: Any  # the arm, or a shared policy's candidate
-    reward: float | None
-    context: Any
-    time: float
-    usage: dict[str, float]
-    slot: int
+_FILES = ("published", "checkpoint")
+# After a backup is restored the versions repeat. The stamp and the time tell them apart.
+_NEWEST = heading("published", policies.c.time)
 
 
 class Learner:
     def __init__(self, database: Database, follower: Follower) -> None:
         self._database = database
         self._follower = follower
-        # The key "state" holds the version, stamp and whole policy that this learner last
-        # published. Only one thread can pop it, so there is no lock. Threads that race are like
-        # processes that do: only one succeeds in publishing.
-        self._cache: dict[str, tuple[int, str, Policy]] = {}
+        # The key "state" holds the heading and the whole policy that this learner last published.
+        # Only one thread can pop it, so there is no lock. Threads that race are like processes that
+        # do: only one succeeds in publishing.
+        self._cache: dict[str, tuple[tuple[Any, ...], Policy]] = {}
 
     def learn(self) -> int:
         """Learn the decisions whose wait is over at the start of the call. Return how many."""
@@ -72,6 +58,8 @@ class Learner:
         learned = self._learn_until(now - settings.wait, settings.default_reward)
         gap = now - (settings.learner_time or now)
         self._database.change(schema.settings.update().values(learner_time=now, learner_gap=gap))
+        if settings.keep is not None:
+            self.prune(now - settings.keep)
         return learned
 
     def edit(
@@ -85,15 +73,22 @@ class Learner:
         The `statements` run in the same transaction, which also stores the `upload`.
         """
         while True:
-            version, stamp = self._database.rows(heading("published"))[0]
-            policy = self._take_policy(version, stamp)
-            if not policy:
-                continue
+            version, policy = self._take_policy()
             engine = engine_of(policy)
-            waiting = self._count(decisions.c.batch <= WAITING)
+            waiting = lessons.count(self._database, decisions.c.batch <= WAITING)
             engine.waiting_elsewhere = max(engine.waiting_elsewhere, waiting)
             change(policy)
-            if self._publish(version, policy, statements, checkpoint=True, upload=upload):
+            if self._publish(version, policy, statements, _FILES, upload):
+                return
+
+    def start_afresh(self, ask: Callable[[Policy], object]) -> None:
+        """Replace a tentative layout with that of a request, unless `ask` refuses it."""
+        upload = Upload(self._database, STORED)
+        while True:
+            version, policy = self._take_policy()
+            blank = first_requests.started_afresh(policy, ask)
+            again = [first_requests.LEARN_AGAIN]
+            if blank is None or self._publish(version, blank, again, _FILES, upload):
                 return
 
     def replace(self, policy: Policy, has_learned: sa.ColumnElement[bool], upload: Upload) -> None:
@@ -103,15 +98,37 @@ class Learner:
         as learned, so that it is not taught them again.
         """
         while True:
-            new = copy.deepcopy(policy)
-            engine_of(new).waiting_elsewhere = VERY_MANY  # until it is first taught
-            version = self._database.rows(heading("published"))[0].version
+            version = self._database.rows(_NEWEST)[0].version
             pending = decisions.update().where(decisions.c.batch <= WAITING, has_learned)
             default = sa.select(schema.settings.c.default_reward).scalar_subquery()
             reward = sa.func.coalesce(decisions.c.reward, default)
             mark = pending.values(batch=version + 1, outcome="learned", reward=reward)
-            if self._publish(version, new, [mark], checkpoint=True, upload=upload):
+            if self._publish(version, served_copy(policy), [mark], _FILES, upload):
                 return
+
+    def prune(self, latest: float) -> int:
+        """Delete the learned decisions up to the time `latest`. Return how many."""
+        database = self._database
+        saved = sa.select(policies.c.version).filter_by(name="checkpoint").scalar_subquery()
+        is_old = decisions.c.time <= latest
+        if database.rows(
+            sa.select(decisions.c.id).where(decisions.c.batch > saved, is_old).limit(1)
+        ):
+            self.edit(lambda policy: None)  # After this checkpoint, nobody will replay them.
+        # A slate's top slot holds the context of the others, so it must be the last to go.
+        other = decisions.alias()
+        is_unfinished = sa.or_(other.c.batch <= WAITING, other.c.batch > saved)
+        is_needed = sa.exists().where(
+            other.c.time == decisions.c.time, other.c.slate == decisions.c.slate, is_unfinished
+        )
+        is_done = decisions.c.batch > WAITING, decisions.c.batch <= saved, ~is_needed
+        order = decisions.c.time, decisions.c.slot.desc()
+        some = sa.select(decisions.c.id).where(is_old, *is_done).order_by(*order).limit(_BATCH)
+        deleted = 0
+        while count := database.change(decisions.delete().where(decisions.c.id.in_(some))):
+            deleted += count
+            database.give_way()
+        return deleted
 
     def _learn_until(self, latest: float, default_reward: float | None) -> int:
         """Learn the decisions up to the time `latest`, in batches. Return how many."""
@@ -123,164 +140,120 @@ class Learner:
             .where(decisions.c.id.in_(oldest.with_for_update(skip_locked=True)))
             .values(batch=CLOSED, reward=sa.func.coalesce(decisions.c.reward, default_reward))
         )
+        to_learn = lessons.select().filter_by(batch=CLOSED).order_by(decisions.c.time).limit(_BATCH)
         learned = 0
         while True:
             closed = self._database.change(close)
-            version, stamp = self._database.rows(heading("published"))[0]
-            rows = self._decisions(decisions.c.batch == CLOSED)
+            read_at = self._database.rows(_NEWEST)[0]
+            rows = self._database.rows(to_learn)
             if not rows and not closed:
                 return learned
             if not rows:
                 continue  # Another learner has learned the ones that were just closed.
-            policy = self._take_policy(version, stamp)
-            if not policy:
+            policy = self._policy_at(read_at)
+            if policy is None:
                 continue
-            outcomes = self._teach(policy, rows)
-            marks = _marks(outcomes, version + 1, rows[-1].time)
-            if self._publish(version, policy, marks, self._is_checkpoint_due(len(rows))):
-                learned += list(outcomes.values()).count("learned")
+            outcomes = lessons.teach_and_count(self._database, policy, rows)
+            taught = [row for row in rows if outcomes[row.id] == "learned"]
+            first_requests.count_learned(policy, sum(row.slot == 0 for row in taught))
+            marks = _marks(outcomes, read_at.version + 1, rows[-1].time)
+            if self._publish(read_at.version, policy, marks, self._files_due(len(rows))):
+                learned += len(taught)
                 if max(closed, len(rows)) < _BATCH:
                     return learned
 
-    def _teach(self, policy: Policy, rows: Sequence[Any]) -> dict[str, str]:
-        """Teach a batch, and tell the policy how many decisions the workers now wait for.
+    def _take_policy(self) -> tuple[int, Policy]:
+        """Return the newest version, and its whole policy."""
+        while True:
+            newest = self._database.rows(_NEWEST)[0]
+            if (policy := self._policy_at(newest)) is not None:
+                return newest.version, policy
 
-        Those are the ones made during the wait of its last row, and as many as a batch holds. The
-        count does not go by the clock, so a learner that replays the batch finds the same.
-        """
-        outcomes = teach(policy, rows)
-        taught = [row for row in rows if outcomes[row.id] in _TAUGHT]
-        if taught:
-            last = taught[-1].time
-            wait = sa.select(schema.settings.c.wait).scalar_subquery()
-            later = self._count(decisions.c.time > last, decisions.c.time <= last + wait)
-            engine_of(policy).waiting_elsewhere = later + len(taught) - 1
-        return outcomes
-
-    def _count(self, *conditions: Any) -> int:
-        some = sa.select(decisions.c.time).where(*conditions).limit(_MOST_COUNTED).subquery()
-        ((count,),) = self._database.rows(sa.select(sa.func.count()).select_from(some))
-        return int(count)
-
-    def _decisions(self, *conditions: Any) -> list[Any]:
-        query = decisions.select().where(*conditions).order_by(decisions.c.time).limit(_BATCH)
-        return self._database.rows(query)
-
-    def _take_policy(self, version: int, stamp: str) -> Policy | None:
-        """Return the whole policy at this version, or None if that is already out of date."""
+    def _policy_at(self, wanted: Any) -> Policy | None:
+        """Return the whole policy with this heading, or None if that is already out of date."""
         # The policy leaves the cache, since the caller is about to change it.
-        reached, cached_stamp, policy = self._cache.pop("state", (-1, "", None))
-        if (reached, cached_stamp) == (version, stamp):
+        cached, policy = self._cache.pop("state", ((-1,), None))
+        if cached == tuple(wanted):
             return policy
         # The cached policy can catch up only if it is no older than the checkpoint, and older than
         # the published version. If it is not older than that, a backup may have been restored.
+        reached = cached[0]
         checkpoint_version = self._database.rows(heading("checkpoint"))[0].version
-        if policy is None or not checkpoint_version <= reached < version:
+        if policy is None or not checkpoint_version <= reached < wanted.version:
             reached, _, data = policy_files.read(self._database, "checkpoint")
             policy = unpack(data, self._follower.like)
-        for batch in range(reached + 1, version + 1):
-            was_taught = decisions.c.outcome.in_(_TAUGHT)
-            self._teach(policy, self._decisions(decisions.c.batch == batch, was_taught))
-        return policy if reached <= version else None
+        # Each batch is taught by itself, so that every learner comes to the same policy.
+        for batch in range(reached + 1, wanted.version + 1):
+            lessons.teach_again(self._database, policy, batch, batch)
+        return policy if reached <= wanted.version else None
 
-    def _is_checkpoint_due(self, new_decisions: int) -> bool:
-        size = sa.func.length(policies.c.data) + sa.cast(policies.c.parts, sa.Double) * PART_BYTES
-        ((version, _, checkpoint_bytes),) = self._database.rows(heading("checkpoint", size))
-        since = sa.select(sa.func.count()).where(decisions.c.batch > version)
-        ((unsaved,),) = self._database.rows(since)
-        return bool((unsaved + new_decisions) * _BYTES_A_DECISION >= checkpoint_bytes)
+    def _files_due(self, new_decisions: int) -> Sequence[str]:
+        """Return the files to write. The published one is never older than the checkpoint."""
+        since = sa.select(sa.func.count()).where(decisions.c.batch > FILE_VERSION.element)
+        unsaved = since.correlate(policies).scalar_subquery() + new_decisions
+        is_due = unsaved * _BYTES_A_DECISION >= policy_files.size()
+        # Writing a file of one part takes less time than the workers would to learn the decisions.
+        is_cheap = sa.and_(policies.c.name == "published", policies.c.parts == 0)
+        query = sa.select(policies.c.name).where(policies.c.name.in_(_FILES), is_due | is_cheap)
+        due = [row.name for row in self._database.rows(query)]
+        return _FILES if "checkpoint" in due else due
 
     def _publish(
         self,
         version: int,
         policy: Policy,
         statements: Sequence[sa.Executable],
-        checkpoint: bool,
+        files: Sequence[str],
         upload: Upload | None = None,
     ) -> bool:
         """Publish the policy as the next version, and run the `statements` in that transaction.
 
         Return False, and publish nothing, if another learner has published since `version`.
         """
+        database = self._database
         if upload is not None:
             statements = [*statements, *upload.attach(policy, version)]
-        files = loadable_files(policy, checkpoint)
-        policy_rows = {
-            name: policy_files.stage(self._database, data, version + 1)
-            for name, data in files.items()
-        }
-        policy_rows["published"] |= spending_of(policy)
-        with self._database.writing() as connection:
+        data = {name: loadable_file(policy, name) for name in files}
+        rows = {name: policy_files.stage(database, data[name], version + 1) for name in files}
+        published = rows.get("published", {"version": version + 1, "time": time.time()})
+        published |= spending_of(policy)
+        published["file_version"] = None if files else FILE_VERSION.element
+        with database.writing() as connection:
             newest = policies.update().filter_by(name="published", version=version)
-            if not connection.execute(newest.values(policy_rows["published"])).rowcount:
+            if not connection.execute(newest.values(published)).rowcount:
                 return False
-            if checkpoint:
+            if "checkpoint" in rows:
                 saved = policies.update().filter_by(name="checkpoint")
-                connection.execute(saved.values(policy_rows["checkpoint"]))
+                connection.execute(saved.values(rows["checkpoint"]))
             for statement in statements:
                 connection.execute(statement)
-        self._cache["state"] = version + 1, policy_rows["published"]["stamp"], policy
-        policy_files.drop_unused(self._database, version + 1, upload.stamps if upload else ())
+            published_heading = tuple(connection.execute(_NEWEST).one())
+        self._cache["state"] = published_heading, policy
+        database.sync()
+        if files:
+            policy_files.drop_unused(database, version + 1, upload.stamps if upload else ())
         return True
 
 
-def teach(
-    policy: Policy, rows: Sequence[Any], narrow: Callable[[Any], Any] = lambda context: context
-) -> dict[str, str]:
-    """Teach the policy some stored decisions, and return each one's outcome by its id.
+def served_copy(policy: Policy) -> Policy:
+    """Return a copy of a user's policy, which is to learn the decisions of many workers."""
+    served = copy.deepcopy(policy)
+    engine_of(served).waiting_elsewhere = VERY_MANY  # until it is first taught
+    engine_of(served).open_to_strangers(trusts_present_keys=True)
+    return served
 
-    `narrow` takes a context, and returns the part that the policy is to see.
+
+def loadable_file(policy: Policy, name: str) -> bytes:
+    """Return the policy's "published" file, or its "checkpoint" file.
+
+    It is loaded as a test, since a file that no worker can load would stop the service.
     """
-    is_shared = isinstance(policy, SharedThompsonSampling)
-    arms = set(getattr(policy, "arms", ()))
-    engine = engine_of(policy)
-    limit_names = engine.limits.names
-    takes_slots = engine.takes_slots
-    outcomes = {}
-    lessons: list[_Lesson] = []
-    unrewarded: list[_Lesson] = []
-    for row in rows:
-        try:
-            played = from_plain(json.loads(row.candidate if is_shared else row.arm))
-            is_known = is_shared or played in arms
-            if row.reward is None or not is_known:
-                outcomes[row.id] = "skipped" if row.reward is None else "arm_removed"
-            if is_known and (row.reward is not None or limit_names):
-                context = narrow(from_plain(json.loads(row.context)))
-                # A policy that was published since may lack a limit, or take no slots.
-                used = json.loads(row.usage or "{}")
-                usage = {name: used[name] for name in limit_names if name in used}
-                slot = row.slot if takes_slots else 0
-                lesson = _Lesson(row.id, played, row.reward, context, row.time, usage, slot)
-                (unrewarded if row.reward is None else lessons).append(lesson)
-        except (ValueError, TypeError, LookupError):
-            outcomes[row.id] = "refused"
-    # The workers made these decisions, so this copy of the policy has not counted them.
-    engine.count_decisions(len(rows))
-    outcomes |= _learn_valid(engine, lessons)
-    # A decision without a reward still teaches its usage. Its outcome stays "skipped".
-    outcomes = _learn_valid(engine, unrewarded) | outcomes
-    # A replay does not see the others, and must come to the same count.
-    engine.count_decisions(-sum(outcome not in _TAUGHT for outcome in outcomes.values()))
-    return outcomes
-
-
-def loadable_files(policy: Policy, checkpoint: bool) -> dict[str, bytes]:
-    """Return the policy's "published" file and, if asked, its "checkpoint" file.
-
-    Each is loaded as a test, since a file that no worker can load would stop the service.
-    """
-    files = {"published": packed(engine_of(policy), with_rows=False)}
-    if checkpoint:
-        files["checkpoint"] = packed(engine_of(policy))
-    for data in files.values():
-        try:
-            unpack(data, policy)  # raises if the file cannot be loaded
-        except ValueError as error:
-            raise ValueError(
-                f"the policy was not published, as it cannot be loaded: {error}"
-            ) from None
-    return files
+    data = packed(engine_of(policy), with_rows=name == "checkpoint")
+    try:
+        unpack(data, policy)
+    except ValueError as error:
+        raise ValueError(f"the policy was not published, as it cannot be loaded: {error}") from None
+    return data
 
 
 def spending_of(policy: Policy) -> dict[str, str | None]:
@@ -309,40 +282,3 @@ def _reset_clock(policy: Policy) -> None:
     half_life = policy.half_life
     policy.half_life = None
     policy.half_life = half_life
-
-
-def _learn_valid(engine: Engine[Choices], lessons: list[_Lesson]) -> dict[str, str]:
-    """Teach the lessons that the policy accepts, and return each one's outcome by its id.
-
-    A policy refuses a whole batch for one bad row. So drop the row that the error names or, if it
-    names none, try each half of the batch.
-    """
-    # An error in the user's functions propagates, so that valid decisions are not marked refused.
-    refusals = BadInput if engine.spec.holds_code else (ValueError, TypeError, ArithmeticError)
-    outcomes: dict[str, str] = {}
-    while lessons:
-        ids, played, rewards, contexts, times, usages, slots = map(list, zip(*lessons, strict=True))
-        try:
-            given = None if all(context is None for context in contexts) else contexts
-            usage_only = rewards[0] is None
-            engine.learn_rows(
-                played,
-                rewards,
-                given,
-                times=times,
-                usages=usages,
-                slots=slots,
-                usage_only=usage_only,
-            )
-            return outcomes | dict.fromkeys(ids, "learned")
-        except refusals as error:
-            row = 0 if len(lessons) == 1 else getattr(error, "row", None)
-            if row is None:
-                half = len(lessons) // 2
-                outcomes |= _learn_valid(engine, lessons[:half])
-                return outcomes | _learn_valid(engine, lessons[half:])
-            logging.getLogger("ulmc").warning(
-                f"refused decision {ids[row]}: {getattr(error, 'reason', error)}"
-            )
-            outcomes[lessons.pop(row).id] = "refused"
-    return outcomes

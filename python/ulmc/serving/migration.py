@@ -67,7 +67,7 @@ def prepare(database: Database, start: Callable[[sa.Connection], None] | None) -
 
 def _create_or_migrate(database: Database, start: Callable[[sa.Connection], None] | None) -> bool:
     """Create or migrate the tables under a lock. Return whether there was a service already."""
-    with database.writing() as connection:
+    with database.writing(is_long=True) as connection:
         if database.is_sqlite:
             # The driver does not begin a transaction for CREATE TABLE or ALTER TABLE.
             connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -81,7 +81,10 @@ def _create_or_migrate(database: Database, start: Callable[[sa.Connection], None
             _add_columns(connection)
             if version == 1:
                 _from_1(connection)
+            for index in decisions.indexes:
+                index.create(connection, checkfirst=True)
             connection.execute(settings.update().values(schema_version=schema.VERSION))
+    database.sync()
     return version is not None
 
 
@@ -93,7 +96,7 @@ def _version(connection: sa.Connection) -> int | None:
 
 
 def _add_columns(connection: sa.Connection) -> None:
-    """Add the columns that the tables lack. Schema 2 needs nothing else."""
+    """Add the columns that the tables lack."""
     for table in (settings, policies, decisions):
         present = {column["name"] for column in sa.inspect(connection).get_columns(table.name)}
         for column in table.columns:
@@ -115,8 +118,6 @@ def _from_1(connection: sa.Connection) -> None:
     default = connection.scalar(sa.select(settings.c.default_reward))
     unrewarded = decisions.update().where(~has_reward, decisions.c.batch != WAITING)
     connection.execute(unrewarded.values(reward=default))
-    for index in decisions.indexes:
-        index.create(connection, checkfirst=True)
     latest: Any = sa.select(sa.func.max(decisions.c.time)).where(decisions.c.batch > WAITING)
     connection.execute(settings.update().values(learned_until=latest.scalar_subquery()))
 

@@ -15,10 +15,11 @@ from ulmc.serving.database import Database
 from ulmc.serving.schema import parts, policies
 
 PART_BYTES = 2**20
+FILE_VERSION = sa.func.coalesce(policies.c.file_version, policies.c.version).label("held")
 
 
 class File(NamedTuple):
-    version: int
+    version: int  # that of the policy which the file holds
     stamp: str
     data: bytes
 
@@ -28,14 +29,19 @@ def heading(name: str, *more: Any) -> Any:
     return sa.select(policies.c.version, policies.c.stamp, *more).where(policies.c.name == name)
 
 
+def size() -> sa.ColumnElement[float]:
+    """Return a column with about a file's length."""
+    return sa.func.length(policies.c.data) + sa.cast(policies.c.parts, sa.Double) * PART_BYTES
+
+
 def read(database: Database, name: str) -> File:
     """Return the file "published", "checkpoint" or "items", with its parts joined."""
     incomplete_stamp = None
     while True:
-        found = database.rows(heading(name, policies.c.parts, policies.c.data))
+        found = database.rows(heading(name, FILE_VERSION, policies.c.parts, policies.c.data))
         if not found:
             raise ValueError(f"{database} has no {name} file")
-        ((version, stamp, count, first),) = found
+        ((_, stamp, version, count, first),) = found
         if stamp == incomplete_stamp:
             raise ValueError(f"the {name} file in {database} lacks some of its parts")
         its_parts = sa.select(parts.c.data).where(parts.c.stamp == stamp)

@@ -3,18 +3,20 @@
 import json
 import numbers
 import os
+import re
 import time
 import uuid
-from collections.abc import Sequence
+from datetime import datetime
+from random import SystemRandom
 from typing import Any, NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 
-from ulmc.features.plain import to_plain
 from ulmc.policies.base import engine_of
 from ulmc.policies.limits import Usage, checked_usage
 from ulmc.policies.loading import Policy
-from ulmc.serving.choosing import Choice
+from ulmc.serving.choosing import Chosen
 from ulmc.serving.database import Database
 from ulmc.serving.schema import WAITING, decisions
 from ulmc.serving.settings import ServiceSettings, checked_reward
@@ -22,6 +24,8 @@ from ulmc.support import checks, times
 from ulmc.support.checks import Label
 
 _LONGEST_ID = 256
+_NAIVE_TIME = re.compile(r"[\d-]+[T ][\d:.,]+")
+_uniform = SystemRandom().random
 
 _HAS_ID = decisions.c.id == sa.bindparam("key")
 _FIND = sa.select(decisions.c.arm, decisions.c.probability, decisions.c.offer).where(_HAS_ID)
@@ -33,8 +37,11 @@ _TOTAL = sa.select(decisions.c.reward).where(_HAS_ID)
 # This changes nothing. It locks the row, and its row count says whether the report is in time.
 _LOCK = decisions.update().where(_HAS_ID, *_IS_IN_TIME).values(usage=decisions.c.usage)
 _USAGE = sa.select(decisions.c.usage).where(_HAS_ID)
-_MORE_LATE = decisions.c.late_rewards + sa.bindparam("late")
-_COUNT_LATE = decisions.update().where(_HAS_ID).values(late_rewards=_MORE_LATE)
+_LATE = decisions.update().where(_HAS_ID).values(late_time=sa.bindparam("now"))
+_LATE = _LATE.values(late_rewards=decisions.c.late_rewards + 1)
+_SET_LATE = _LATE.values(late_reward=sa.bindparam("value"))
+_LATE_SUM = sa.func.coalesce(decisions.c.late_reward, 0.0) + sa.bindparam("value")
+_ADD_LATE = _LATE.values(late_reward=_LATE_SUM)
 
 
 class Record(NamedTuple):
@@ -79,27 +86,18 @@ def find(database: Database, key: str, slots: int | None) -> list[Record]:
             if row is None:
                 break
             found.append(Record(record_id, json.loads(row.arm), row.probability))
-            if slots is not None:
+            if slots is not None and len(found) == 1:
                 length = json.loads(row.offer or "{}").get("slots", 0)
     # A length of 0 means that "a/0" is the id of a single decision, and not a slot of a slate "a".
     return found if length else []
 
 
 def store(
-    database: Database,
-    key: str,
-    choices: Sequence[Choice],
-    context: Any,
-    is_slate: bool,
-    by_id: bool,
+    database: Database, key: str, chosen: Chosen, is_slate: bool, by_id: bool
 ) -> list[Record]:
     """Store the choices. If another worker was first with this id, return its choices instead."""
-    common = {
-        "time": time.time(),
-        "context": json.dumps(to_plain(context)),
-        "slate": key if is_slate else None,
-        "by_id": by_id,
-    }
+    choices = chosen.choices
+    common = {"time": time.time(), "slate": key if is_slate else None, "by_id": by_id}
     rows = [
         common
         | {
@@ -107,6 +105,8 @@ def store(
             "arm": json.dumps(choice.arm),
             "probability": choice.probability,
             "slot": slot,
+            "context": "" if slot else chosen.context,
+            "draw": _uniform(),
             "candidate": choice.candidate,
             "holdout": choice.is_holdout,
             "offer": json.dumps(choice.offer),
@@ -166,7 +166,10 @@ def add_reward(
                 _add_usage(connection, this, used, is_summed)
             return True
         # The report is late if the decision exists at all.
-        if connection.execute(_COUNT_LATE, this | {"late": int(has_reward)}).rowcount:
+        if has_reward:
+            statement = _ADD_LATE if is_summed else _SET_LATE
+            connection.execute(statement, this | {"value": value, "now": now})
+        if connection.execute(_TOTAL, this).first():
             return False
     raise UnknownDecision(given_id)
 
@@ -186,10 +189,26 @@ def in_period(since: Any, until: Any) -> list[Any]:
     """Return the conditions for the decisions from `since` on, and before `until`."""
     conditions = []
     if since is not None:
-        conditions.append(decisions.c.time >= times.bound("since", since))
+        conditions.append(decisions.c.time >= _bound("since", since))
     if until is not None:
-        conditions.append(decisions.c.time < times.bound("until", until))
+        conditions.append(decisions.c.time < _bound("until", until))
     return conditions
+
+
+def _bound(name: str, value: Any) -> float:
+    """Refuse a time of day that has no zone, if it matters. It may be copied from the log."""
+    seconds = times.bound(name, value)
+    if isinstance(value, str):
+        is_naive = _NAIVE_TIME.fullmatch(value.strip()) is not None
+    else:
+        is_moment = isinstance(value, datetime | np.datetime64)
+        is_naive = is_moment and getattr(value, "tzinfo", None) is None
+    if is_naive and time.localtime(seconds).tm_gmtoff:
+        raise ValueError(
+            f"{name} has no time zone, and the log's times are in UTC while this host's are not: "
+            "give it one, as in 2025-01-31T12:00Z"
+        )
+    return seconds
 
 
 def _can_be_stored(key: str) -> bool:

@@ -7,8 +7,9 @@ import sqlalchemy as sa
 
 from ulmc.policies.base import engine_of
 from ulmc.policies.loading import Policy
+from ulmc.serving import lessons
 from ulmc.serving.database import Database
-from ulmc.serving.learner import CLOCK_SLACK, teach
+from ulmc.serving.learner import CLOCK_SLACK
 from ulmc.serving.records import in_period
 from ulmc.serving.schema import WAITING, decisions
 from ulmc.serving.settings import ServiceSettings
@@ -37,9 +38,10 @@ def replay(
     is_over = sa.or_(decisions.c.batch != WAITING, decisions.c.time <= now - settings.wait)
     conditions = [is_over, decisions.c.time <= now + CLOCK_SLACK, *in_period(*period)]
     counts: dict[str, int] = {}
+    engine_of(policy).open_to_strangers(trusts_present_keys=True)
     first, _ = engine_of(policy).notes.get(FITTED_SPAN, (None, None))
     for rows in _batches(database, settings, conditions):
-        for outcome in teach(policy, rows, narrow).values():
+        for outcome in lessons.teach(database, policy, rows, narrow).values():
             counts[outcome] = counts.get(outcome, 0) + 1
         first = first or rows[0].id
         engine_of(policy).notes[FITTED_SPAN] = [first, rows[-1].id]
@@ -62,13 +64,12 @@ def _batches(
 ) -> Iterator[Sequence[Any]]:
     """Yield the decisions in order of time. An open one without a reward gets the default."""
     ((total,),) = database.rows(
-        sa.select(sa.func.count()).select_from(decisions).where(*conditions)
+        sa.select(sa.func.count()).select_from(decisions).where(*conditions), is_long=True
     )
     size = min(max(total // _TARGET_BATCHES, _SMALLEST_BATCH), _LARGEST_BATCH)
     default = sa.case((decisions.c.batch == WAITING, settings.default_reward))
     reward = sa.func.coalesce(decisions.c.reward, sa.cast(default, sa.Double)).label("reward")
-    others = (column for column in decisions.c if column.name != "reward")
-    query = sa.select(reward, *others).where(*conditions).order_by(decisions.c.time, decisions.c.id)
+    query = lessons.select(reward).where(*conditions).order_by(decisions.c.time, decisions.c.id)
     rows = database.rows(query.limit(size))
     while rows:
         yield rows

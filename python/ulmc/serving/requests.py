@@ -15,39 +15,42 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from ulmc.features.spelling import listing
+from ulmc.serving.bounds import MOST_SLOTS
 from ulmc.support.checks import Label
 
 MOST_BYTES = 10**6
 MOST_ITEM_BYTES = 10**8  # of a catalogue
 DEEPEST = 32
 
-_Collection = dict[str, object] | list[object]
+_Row = dict[str, object] | list[float | bool]
+_Amounts = dict[str, float] | list[float]
+_Names = list[str | int | float]
 _AMOUNTS = "A number for each arm or stored item, by its name; or for each candidate, in order"
 _CHOICES = "arms, stored items' ids, or candidates' positions"
 
 
 class Decide(BaseModel, strict=True, extra="forbid"):
-    context: _Collection | None = Field(None, description="The features, by name")
+    context: _Row | None = Field(None, description="The features, by name")
     id: str | int | None = Field(None, description="A second call with it returns the first answer")
-    eligible: list[object] | None = Field(None, description=f"What to choose among: {_CHOICES}")
-    exclude: list[object] | None = Field(
-        None, description="For a shared policy: what not to choose"
-    )
-    values: _Collection | None = Field(None, description=_AMOUNTS)
-    costs: _Collection | None = Field(None, description=_AMOUNTS)
-    candidates: list[object] | None = Field(
+    eligible: _Names | None = Field(None, description=f"What to choose among: {_CHOICES}")
+    exclude: _Names | None = Field(None, description="For a shared policy: what not to choose")
+    values: _Amounts | None = Field(None, description=_AMOUNTS)
+    costs: _Amounts | None = Field(None, description=_AMOUNTS)
+    candidates: list[_Row] | None = Field(
         None, description="For a shared policy: their features, in place of the stored items"
     )
 
 
 class Slate(Decide):
-    k: int
+    k: int = Field(ge=1, le=MOST_SLOTS, description="How many to choose")
 
 
 class Reward(BaseModel, strict=True, extra="forbid"):
     id: str | int
     value: float | int | bool | None = Field(None, description="Needed unless there is `usage`")
-    usage: dict[str, object] | None = Field(None, description="What it used of each limit")
+    usage: dict[str, float | bool | None] | None = Field(
+        None, description="What it used of each limit"
+    )
 
 
 class Items(RootModel[list[dict[str, object]]]):
@@ -60,11 +63,12 @@ async def read_body(request: Request, model: type[BaseModel]) -> dict[str, Any]:
     if not isinstance(body, dict):
         raise ValueError(f"the body must be a JSON object, not {body!r:.60}")
     try:
-        fields = vars(model.model_validate(body))
+        model.model_validate(body)
     except ValidationError as error:
-        # Unknown fields come last, and a misspelt one explains why another is missing.
-        raise ValueError(_cause(error.errors()[-1], model)) from None
-    return {name: value for name, value in fields.items() if value is not None}
+        # A misspelt field explains why another is missing. Otherwise name the deepest fault.
+        worst = max(error.errors(), key=lambda e: (e["type"] == "extra_forbidden", len(e["loc"])))
+        raise ValueError(_cause(worst, model, body)) from None
+    return {name: value for name, value in body.items() if value is not None}
 
 
 def parse_items(body: bytes) -> list[Any]:
@@ -76,7 +80,7 @@ def parse_items(body: bytes) -> list[Any]:
     return items
 
 
-def _cause(problem: ErrorDetails, model: type[BaseModel]) -> str:
+def _cause(problem: ErrorDetails, model: type[BaseModel], body: dict[Any, Any]) -> str:
     """Return what pydantic found wrong with a body, in JSON's words and not in Python's."""
     # A field's name that is not valid Unicode has no location, and is itself the input.
     name, *_ = problem["loc"] or [problem["input"]]
@@ -85,6 +89,12 @@ def _cause(problem: ErrorDetails, model: type[BaseModel]) -> str:
     if name not in model.model_fields:
         return f"the body has the field {name!r:.60}; it takes {listing(model.model_fields)}"
     field = model.model_json_schema()["properties"][name]
+    if problem["type"] in ("greater_than_equal", "less_than_equal"):
+        return (
+            f"{name} must be from {field['minimum']} to {field['maximum']}, not {body[name]!r:.60}"
+        )
+    if problem["input"] is not body[name]:
+        return f"{name} cannot hold {problem['input']!r:.60}: /openapi.json says what it takes"
     kinds = [each["type"] for each in field.get("anyOf", [field]) if each["type"] != "null"]
     wanted = " or ".join(kinds).replace("number or integer", "number")
     return f"{name} must be a JSON {wanted}, not {problem['input']!r:.60}"
@@ -118,16 +128,20 @@ def _label_among(arms: set[Label], given: object) -> object:
 
 async def bytes_of(request: Request, most: int) -> bytes:
     too_long = HTTPException(413, f"the body is longer than {most:,} bytes")
-    if int(request.headers.get("content-length", 0)) > most:
+    announced = int(request.headers.get("content-length", 0))
+    if announced > most:
         raise too_long
     body = bytearray()
+    cut_off = ValueError("the body was cut off")
     try:
         async for chunk in request.stream():
             body += chunk
             if len(body) > most:
                 raise too_long
     except ClientDisconnect:
-        raise ValueError("the body was cut off") from None
+        raise cut_off from None
+    if len(body) < announced:
+        raise cut_off
     return bytes(body)
 
 

@@ -116,6 +116,7 @@ def _work(url: str, listener: socket.socket, ready_writer: Connection | None = N
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on, as SIGTERM
     import uvicorn
 
+    from ulmc.serving.connections import KEEP_ALIVE, HttpConnection, HttpServer
     from ulmc.serving.web import make_app
 
     logging.basicConfig(format="ulmc: %(message)s")
@@ -129,6 +130,8 @@ def _work(url: str, listener: socket.socket, ready_writer: Connection | None = N
         config = uvicorn.Config(
             make_app(service, observer, _token()),
             interface="asgi3",
+            http=HttpConnection,
+            timeout_keep_alive=KEEP_ALIVE,
             lifespan="off",
             ws="none",
             log_level="warning",
@@ -136,7 +139,7 @@ def _work(url: str, listener: socket.socket, ready_writer: Connection | None = N
             proxy_headers=False,
             timeout_graceful_shutdown=_GRACE,
         )
-        server = uvicorn.Server(config)
+        server = HttpServer(config)
         threading.Thread(target=_watch, args=(server, service), daemon=True).start()
         if ready_writer is not None:
             ready_writer.send(True)

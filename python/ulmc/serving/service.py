@@ -12,21 +12,21 @@ import sqlalchemy as sa
 
 from ulmc.features.spelling import listing
 from ulmc.policies.base import engine_of
-from ulmc.policies.engine import VERY_MANY
 from ulmc.policies.limits import Usage
-from ulmc.policies.loading import Policy, unpack
+from ulmc.policies.loading import Policy
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.policies.thompson import ThompsonSampling
-from ulmc.serving import choosing, migration, policy_files, records, schema
+from ulmc.serving import bounds, choosing, first_requests, migration, records, schema
 from ulmc.serving.database import Database
-from ulmc.serving.follower import Follower
+from ulmc.serving.follower import Follower, Published
 from ulmc.serving.learner import Learner
 from ulmc.serving.records import Record as Record  # pickles name it here
 from ulmc.serving.replay import was_fitted
-from ulmc.serving.schema import WAITING, decisions
+from ulmc.serving.schema import decisions
 from ulmc.serving.settings import (
     SERVICE_NAMES,
     described,
+    in_seconds,
     policy_settings,
     seconds_of,
     warn_of_differences,
@@ -44,8 +44,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ulmc.serving.history import History
-
-_PRUNED_AT_ONCE = 5000  # decisions in one transaction
 
 
 class _LeftOut:
@@ -66,10 +64,13 @@ class Service:
     items: a shared policy's catalogue: a path, a data frame or a list of dicts, with an `id` column
         or the one that the policy was fitted with. Decisions without candidates choose among them.
     wait: the seconds after a decision in which its reward may be reported; 600 by default.
-    default_reward: what a decision without one has earned; 0 by default. None skips the decision.
+    default_reward: what a decision without one has earned. None skips the decision. It is 0 by
+        default, or None if the policy minimises.
     rewards: whether the "last" of a decision's rewards counts, as by default, or their "sum".
     floor: the share of probability that is spread evenly, unless a call gives another.
     control, holdout: that share of the decisions gets the control arm, where it is eligible.
+    keep: the age at which `learn` deletes a learned decision. By default it keeps them all.
+    durable: whether a call returns only once the disk has what it stored, as by default.
 
     An existing database keeps its stored policy, items and settings. Change them with `configure`
     and `publish`. If the database cannot be used, a call raises ConnectionError.
@@ -94,12 +95,13 @@ class Service:
         floor: float | None = _LEFT_OUT,
         control: Label | None = _LEFT_OUT,
         holdout: float = _LEFT_OUT,
+        keep: float | datetime.timedelta | None = _LEFT_OUT,
+        durable: bool = _LEFT_OUT,
     ) -> None:
-        values = wait, default_reward, rewards, floor, control, holdout
+        values = wait, default_reward, rewards, floor, control, holdout, keep, durable
         passed = zip(SERVICE_NAMES, values, strict=True)
-        given = {name: value for name, value in passed if value is not _LEFT_OUT}
-        if "wait" in given:
-            given["wait"] = seconds_of("wait", wait)
+        given = in_seconds({name: value for name, value in passed if value is not _LEFT_OUT})
+        self._has_decided = False
         self._database = Database(url)
         try:
             start = None if policy is None else starter(policy, given, items)
@@ -131,10 +133,9 @@ class Service:
 
     @property
     def policy(self) -> Policy:
-        """A copy of the newest published policy, which has few of the stored rows."""
+        """A copy of the newest published policy. It has few rows, and none that is waiting."""
         self._follower.refresh()
-        policy = unpack(self._follower.published.file.data, self._follower.like)
-        policy.reseed()
+        policy = self._follower.settled_policy()
         engine_of(policy).take_over(engine_of(self._policy))
         return policy
 
@@ -158,7 +159,9 @@ class Service:
 
         A second call with the same `id` returns the stored decision, and stores nothing.
         """
-        return self._choose(context_or_candidates, options, id, None)[0]
+        (record,) = self._choose(context_or_candidates, options, id, None)
+        self._database.sync()
+        return record
 
     def slate(
         self,
@@ -169,21 +172,24 @@ class Service:
         **options: Any,
     ) -> list[Record]:
         """Return `k` different choices. Each has a separate reward and id: ID/0, ID/1, ..."""
-        return self._choose(context_or_candidates, options, id, checks.count("k", k))
+        found = self._choose(context_or_candidates, options, id, checks.count("k", k))
+        self._database.sync()
+        return found
 
     def reward(self, id: str | int, value: float | None = None, *, usage: Usage = None) -> bool:
         """Report a decision's reward, its `usage` of the limits, or both.
 
-        Return False if that comes too late to count.
+        Return False if that comes too late to count. A late reward is still stored.
         """
-        self._follower.poll()
-        settings = self._follower.settings
-        return records.add_reward(self._database, settings, self._policy, id, value, usage)
+        is_counted = self._reward(id, value, usage)
+        self._database.sync()
+        return is_counted
 
     def learn(self) -> int:
         """Learn each decision whose wait is over, publish the policy, and return how many."""
         learned = self._learner.learn()
-        self._follower.poll_soon()
+        if self._has_decided:
+            self._follower.follow_own_learner()
         return learned
 
     def add_arm(self, label: Label, **options: Any) -> None:
@@ -228,6 +234,7 @@ class Service:
             self._edit(assign, *updates, upload=upload)
         elif updates:
             self._database.change(updates[0])
+            self._database.sync()
             self._follower.refresh()
 
     def publish(self, policy: Policy) -> None:
@@ -268,34 +275,20 @@ class Service:
         totals = sa.select(
             decisions.c.outcome, sa.func.count(), sa.func.sum(decisions.c.late_rewards)
         )
-        found = self._database.rows(totals.group_by(decisions.c.outcome))
+        found = self._database.rows(totals.group_by(decisions.c.outcome), is_long=True)
         counts = dict.fromkeys(["waiting", "learned", "skipped", "arm_removed", "refused"], 0)
         counts |= {outcome or "waiting": count for outcome, count, _ in found}
         return counts | {"late_rewards": sum(int(late) for *_, late in found)}
 
     def prune(self, older_than: datetime.timedelta | float) -> int:
         """Delete the decisions of this age or more that `learn` is done with. Return how many."""
-        old = decisions.c.time <= time.time() - seconds_of("older_than", older_than)
-        # An empty edit writes a checkpoint, so no learner will need to replay these decisions.
-        self._edit(lambda policy: None)
-        checkpoint_version = self._database.rows(policy_files.heading("checkpoint"))[0].version
-        done = decisions.c.batch.between(WAITING + 1, checkpoint_version)
-        some = sa.select(decisions.c.id).where(done, old).limit(_PRUNED_AT_ONCE)
-        deleted = 0
-        while count := self._database.change(decisions.delete().where(decisions.c.id.in_(some))):
-            deleted += count
-            self._database.give_way()
-        return deleted
+        return self._learner.prune(time.time() - seconds_of("older_than", older_than))
 
     def _copy(self) -> "Service":
         """Return a service in memory, with this one's policy and settings and no decisions."""
         twin = Service("sqlite://", self.policy)
         twin._database.change(schema.settings.update().values(self._follower.settings.to_row()))
         return twin
-
-    def _ping(self) -> None:
-        """Raise ConnectionError if the database cannot be read."""
-        self._database.rows(sa.select(decisions.c.slot).limit(1))
 
     def _history(self, since: Time | None = None, until: Time | None = None) -> "History":
         from ulmc.serving.history import read_history  # loads pandas
@@ -324,10 +317,21 @@ class Service:
         self._learner.edit(change, *statements, upload=upload)
         self._follower.refresh()
 
+    def _reward(self, id: str | int, value: float | None = None, usage: Usage = None) -> bool:
+        """As `reward`, but leave it to the caller to sync."""
+        self._follower.poll()
+        settings = self._follower.settings
+        return records.add_reward(self._database, settings, self._policy, id, value, usage)
+
     def _choose(
         self, asked: Any, options: dict[str, Any], given_id: Any, slots: int | None
     ) -> list[Record]:
-        """Make and store one decision, or a slate of `slots`. A known id gets the stored answer."""
+        """Make and store one decision, or a slate of `slots`. A known id gets the stored answer.
+
+        It is left to the caller to sync.
+        """
+        if slots is not None:
+            checks.count("k", slots, high=bounds.MOST_SLOTS)
         key = records.new_id() if given_id is None else records.checked_id(given_id)
         if given_id is not None:
             stored = records.find(self._database, key, slots)
@@ -344,38 +348,47 @@ class Service:
             if isinstance(options.get(name), Iterator):
                 options[name] = list(options[name])
         by_id = is_shared and asked is None
+        self._has_decided = True
+        if by_id and self._follower.published.items is None:
+            self._follower.refresh()  # Another process may have just stored the first catalogue.
+        context = options.get("context") if is_shared else asked
+
+        def choose(policy: Policy | None = None) -> choosing.Chosen:
+            """Ask the published policy, or another one that reads the same catalogue."""
+            published = self._follower.published
+            given: tuple[Any, dict[str, Any], list[Label] | None] = asked, options, None
+            if by_id:
+                given = _from_catalogue(published, options)
+            settings = self._follower.settings
+            return choosing.choose(policy or published.policy, settings, context, *given, slots)
+
         if not engine_of(self._policy).has_features:
             # The first row lays out the features, which has to happen once for all the workers.
-            _, first, first_options, _ = self._question(asked, options, by_id)
-            self._edit(lambda policy: _lay_out(policy, first, first_options))
-        context = options.get("context") if is_shared else asked
-        policy, asked, options, ids = self._question(asked, options, by_id)
-        choices = choosing.choose(policy, self._follower.settings, asked, options, slots, ids)
-        return records.store(self._database, key, choices, context, slots is not None, by_id)
+            self._edit(lambda policy: first_requests.lay_out(policy, choose))
+        try:
+            chosen = choose()
+        except ValueError:
+            if not first_requests.is_tentative(self._database, self._policy):
+                raise
+            self._learner.start_afresh(choose)
+            self._follower.refresh()
+            chosen = choose()
+        return records.store(self._database, key, chosen, slots is not None, by_id)
 
-    def _question(
-        self, asked: Any, options: dict[str, Any], by_id: bool
-    ) -> tuple[Policy, Any, dict[str, Any], list[Label] | None]:
-        """Return the policy, what to ask it, its options and, if `by_id`, the stored items' ids."""
-        if not by_id:
-            return self._policy, asked, options, None
-        if self._follower.published.items is None:
-            self._follower.refresh()  # Another process may have just stored the first catalogue.
-        _, policy, items, catalogue = self._follower.published
-        if items is None:
-            raise ValueError(
-                "the service's policy is a shared one, and needs candidates or stored items"
-            )
-        return policy, catalogue, items.by_position(options), items.ids
+
+def _from_catalogue(
+    published: Published, options: dict[str, Any]
+) -> tuple[Any, dict[str, Any], list[Label]]:
+    """Return the stored items as candidates, the options by position, and the items' ids."""
+    items = published.items
+    if items is None:
+        raise ValueError(
+            "the service's policy is a shared one, and needs candidates or stored items"
+        )
+    return published.catalogue, items.by_position(options), items.ids
 
 
 def _with_arms(policy: Policy) -> ThompsonSampling:
     if isinstance(policy, SharedThompsonSampling):
         raise ValueError("a shared policy has no arms: pass other candidates instead")
     return policy
-
-
-def _lay_out(policy: Policy, asked: Any, options: dict[str, Any]) -> None:
-    policy.decide(asked, **options)
-    engine_of(policy).withdraw_decision()
-    engine_of(policy).waiting_elsewhere = VERY_MANY  # until it is first taught

@@ -25,6 +25,15 @@ class ServiceSettings:
     floor: float | None = None
     control: Label | None = None
     holdout: float = 0.0
+    keep: float | None = None
+    durable: bool = True
+
+    @classmethod
+    def first(cls, policy: Policy, given: Mapping[str, Any]) -> Self:
+        """Return a new service's settings. Where less is better, 0 would reward a silent arm."""
+        minimizes = engine_of(policy).settings.minimize
+        defaults: dict[str, Any] = {"default_reward": None} if minimizes else {}
+        return cls(**defaults | dict(given))
 
     @classmethod
     def from_row(cls, row: Any) -> Self:
@@ -58,6 +67,8 @@ class ServiceSettings:
             None if floor is None else checks.number("floor", floor, low=0, high=1),
             control,
             holdout,
+            None if self.keep is None else seconds_of("keep", self.keep),
+            checks.flag("durable", self.durable),
         )
 
 
@@ -95,6 +106,12 @@ def described(policy: Policy) -> dict[str, Any]:
     given = {name: x for name, x in policy_settings(policy).items() if x is not None}
     arms = checks.distinct(policy.arms) if isinstance(policy, ThompsonSampling) else None
     return given | {"arms": arms, "model": policy.model}
+
+
+def in_seconds(given: dict[str, Any]) -> dict[str, Any]:
+    """Return settings with each duration as a number."""
+    names = [name for name in ("wait", "keep") if given.get(name) is not None]
+    return given | {name: seconds_of(name, given[name]) for name in names}
 
 
 def seconds_of(name: str, value: Any) -> float:

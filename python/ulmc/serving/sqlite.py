@@ -6,11 +6,12 @@ the file if another connection wrote at that instant ("the WAL-reset bug" in its
 checkpoint runs within a commit, so writers that hold the lock file rule that out.
 """
 
+import itertools
 import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import ClassVar
 
@@ -47,6 +48,9 @@ class SqliteFile:
         sa.event.listen(engine, "connect", self._configure_connection)
         # A child that inherits an open SQLite file has no lock on it, and can lose its writes.
         self._connection_lock = make_lock(before=None if in_memory else self.close)
+        self._sync_lock = make_lock()
+        self._tickets = itertools.count(1)
+        self._synced_tickets = 0  # The holders of lower tickets have their commits on the disk.
 
     @contextmanager
     def turn(self, writes: bool) -> Iterator[sa.Connection]:
@@ -68,6 +72,22 @@ class SqliteFile:
             if writes and self._lock_file is not None:
                 unlock_descriptor(self._lock_file)
             self._connection_lock.release()
+
+    def sync(self) -> None:
+        """Sync the write-ahead log, once for all the threads that wait.
+
+        With synchronous = FULL, SQLite would do that within each commit, while all other writers
+        wait for its lock. SQLite holds no lock on this file, so closing it releases none.
+        """
+        ticket = next(self._tickets)
+        with self._sync_lock:
+            if ticket < self._synced_tickets:
+                return
+            covered = next(self._tickets)
+            # If the log is gone, a last checkpoint has synced the database itself.
+            with suppress(FileNotFoundError), open(f"{self.path}-wal", "r+b", 0) as log:
+                os.fsync(log.fileno())
+            self._synced_tickets = covered
 
     def give_way(self) -> None:
         """Sleep for long enough that a waiting writer tries the lock file."""
@@ -102,7 +122,7 @@ class SqliteFile:
     def _configure_connection(self, connection: sqlite3.Connection, _: object) -> None:
         self._busy_seconds = _SECONDS
         # With a write-ahead log, readers never wait. With synchronous = NORMAL, a commit does not
-        # wait for the disk, and still survives the end of its process.
+        # wait for the disk, and still survives the end of its process. `sync` does the rest.
         while connection.execute("PRAGMA journal_mode").fetchone()[0] not in ("wal", "memory"):
             try:
                 connection.execute("PRAGMA journal_mode = WAL")

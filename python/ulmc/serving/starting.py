@@ -1,6 +1,5 @@
 """What a `Service` is opened with: checking it, and storing it in a new database."""
 
-import copy
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -9,15 +8,12 @@ from typing import Any, TypeAlias
 import sqlalchemy as sa
 
 from ulmc.policies.base import ThompsonBase, engine_of
-from ulmc.policies.engine import VERY_MANY
 from ulmc.policies.loading import Policy
 from ulmc.serving import policy_files, schema
 from ulmc.serving.follower import Published
 from ulmc.serving.items import FILE_NAME
-from ulmc.serving.learner import loadable_files, spending_of
-from ulmc.serving.settings import (
-    ServiceSettings,
-)
+from ulmc.serving.learner import loadable_file, served_copy, spending_of
+from ulmc.serving.settings import ServiceSettings
 from ulmc.support.types import Source
 
 ItemSource: TypeAlias = Source | Sequence[Mapping[Any, object]]
@@ -50,15 +46,14 @@ def starter(
     require_servable(policy)
     # This raises for a bad setting. The control and the holdout are checked only for a new
     # database, since an existing one may have other arms, or a control already.
-    replace(ServiceSettings(**given), control=None, holdout=0).checked(policy)
+    replace(ServiceSettings.first(policy, given), control=None, holdout=0).checked(policy)
 
     def start(connection: sa.Connection) -> None:
-        settings = ServiceSettings(**given).checked(policy).to_row()
+        settings = ServiceSettings.first(policy, given).checked(policy).to_row()
         connection.execute(
             schema.settings.insert(), settings | {"id": 1, "schema_version": schema.VERSION}
         )
-        first = copy.deepcopy(policy)
-        engine_of(first).waiting_elsewhere = VERY_MANY  # until it is first taught
+        first = served_copy(policy)
         if items is not None:
             from ulmc.serving.item_features import Reading  # loads pandas
             from ulmc.serving.item_tables import read_source
@@ -66,7 +61,7 @@ def starter(
             reading = Reading(read_source(items, first), first)
             reading.add_features(first)
             policy_files.insert(connection, FILE_NAME, reading.data, {"item_count": reading.count})
-        for name, data in loadable_files(first, checkpoint=True).items():
-            policy_files.insert(connection, name, data, spending_of(policy))
+        for name in ("published", "checkpoint"):
+            policy_files.insert(connection, name, loadable_file(first, name), spending_of(policy))
 
     return start

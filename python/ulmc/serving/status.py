@@ -6,6 +6,8 @@ counted in decisions and not in hours, so they mean the same at any rate of traf
 
 import datetime
 import json
+import math
+import os
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -29,12 +31,17 @@ _FIRST_SILENCE = 5000
 # A decision is overdue once its wait has been over for this many of the learner's intervals.
 _MISSED_RUNS = 3
 _LEAST_GRACE = 60.0  # seconds before a decision is overdue, however often the learner runs
+# Late rewards are a problem from this many, if they are this share of an arm's. The wait that is
+# advised covers `_COVERED` of them.
+_FEWEST_LATE = 10
+_LATE_SHARE = 0.1
+_COVERED = 0.98
 
 _time = decisions.c.time
 
 
 def status_of(database: Database) -> dict[str, Any]:
-    with database.reading() as connection:
+    with database.reading(is_long=True) as connection:
         settings = connection.execute(schema.settings.select()).one()
         now = time.time()
         ended = now - settings.wait  # the wait of every earlier decision is over
@@ -66,10 +73,25 @@ def status_of(database: Database) -> dict[str, Any]:
             *_dead_feed(connection, last_rewarded, ended),
             *_stopped_learner(status),
             *_jumped_clock(now, last_decision, settings.learner_time),
+            *_late_rewards(newest, settings.wait),
             *_refusals(lately),
             *_broken_limits(limits),
         ]
+    try:
+        try_writing(database)
+    except ConnectionError as error:
+        problems.insert(0, f"No decision can be stored: {error}.")
     return {"problems": problems} | status
+
+
+def try_writing(database: Database) -> None:
+    """Raise ConnectionError if no decision could be stored. It stores one that nobody sees."""
+    key = os.urandom(16).hex()
+    row = {"id": key, "time": time.time(), "arm": "", "probability": 0, "slot": 0, "draw": 0}
+    with database.writing() as connection:
+        # The context is longer than a page, so it needs room that a full disk lacks.
+        connection.execute(decisions.insert(), row | {"context": " " * 10_000})
+        connection.execute(decisions.delete().filter_by(id=key))
 
 
 def _count(connection: sa.Connection, *conditions: Any) -> int:
@@ -78,7 +100,7 @@ def _count(connection: sa.Connection, *conditions: Any) -> int:
 
 
 def _newest(connection: sa.Connection, count: int, condition: Any) -> Sequence[Any]:
-    names = ("time", "arm", "reward", "reward_time", "batch", "outcome")
+    names = ("time", "arm", "reward", "reward_time", "late_time", "batch", "outcome")
     query = (
         sa.select(*(decisions.c[name] for name in names))
         .where(condition)
@@ -143,6 +165,33 @@ def _dead_feed(connection: sa.Connection, last: float | None, ended: float) -> I
             f"has had a reward in time, where {rewarded / len(earlier):.2%} had one before. "
             "Once it is mended, undo what was learned: publish a fit until that time."
         )
+
+
+def _late_rewards(rows: Sequence[Any], wait: float) -> Iterator[str]:
+    """Yield a problem for the arm that has lost the largest share of its rewards to the wait."""
+    late = Counter(row.arm for row in rows if row.late_time is not None)
+    rewarded = Counter(row.arm for row in rows if row.late_time or row.reward_time)
+    # Among many items, no single one may have enough rewards. None stands for all of them.
+    shares = {arm: late[arm] / rewarded[arm] for arm in late if late[arm] >= _FEWEST_LATE}
+    if not shares and late.total() >= _FEWEST_LATE:
+        shares[None] = late.total() / rewarded.total()
+    arm = max(shares, key=shares.__getitem__, default=None)
+    if shares.get(arm, 0) < _LATE_SHARE:
+        return
+    whose = "the rewards" if arm is None else f"the rewards of {json.loads(arm)!r:.60}"
+    delays = sorted(row.late_time - row.time for row in rows if row.late_time is not None)
+    enough = max(delays[int(_COVERED * len(delays))], wait)
+    yield (
+        f"{shares[arm]:.0%} of {whose} came after the wait, and do not count. A wait of "
+        f"{_duration(enough)} would have taken in nearly all: configure it."
+    )
+
+
+def _duration(seconds: float) -> str:
+    """Return a duration as `--wait` takes it, rounded up."""
+    units = {"d": 86400, "h": 3600, "m": 60}
+    unit = next((unit for unit in units if seconds >= 2 * units[unit]), "s")
+    return f"{math.floor(seconds / units.get(unit, 1)) + 1}{unit}"
 
 
 def _stopped_learner(status: dict[str, Any]) -> Iterator[str]:

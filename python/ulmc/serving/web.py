@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, PlainTextResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
@@ -24,7 +24,7 @@ from ulmc.serving.access import check_access
 from ulmc.serving.database import Database
 from ulmc.serving.records import Record, UnknownDecision
 from ulmc.serving.service import Service
-from ulmc.serving.status import status_of
+from ulmc.serving.status import status_of, try_writing
 
 T = TypeVar("T")
 
@@ -55,28 +55,63 @@ class Count(BaseModel):
     count: int
 
 
+class Health(BaseModel):
+    ok: bool
+
+
+class Refusal(BaseModel):
+    error: str
+
+
+_REFUSED = {"application/json": {"schema": Refusal.model_json_schema()}}
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    status: {"description": cause, "content": _REFUSED}
+    for status, cause in {
+        400: "The request is refused, and has changed nothing.",
+        401: "The server has a token, and the request lacks it.",
+        403: "The request comes from a page of another site.",
+        404: "There is no decision with that id.",
+        413: "The body is too long.",
+        503: "The database cannot be used.",
+    }.items()
+}
+
+
 def make_app(service: Service, observer: Database, token: str | None) -> ASGIApp:
     """Return the ASGI app. `observer` is a second connection, so long reads delay no decision."""
     # The documentation pages would load scripts from other hosts.
     app = FastAPI(
-        title="ulmc", version=_core.version, docs_url=None, redoc_url=None, redirect_slashes=False
+        title="ulmc",
+        version=_core.version,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        responses=_REFUSALS,
     )
     call = _inline_unless_locked if service._database.is_sqlite else _in_thread
-    call_service = partial(call, ThreadPoolExecutor(_THREADS))
+    threads = ThreadPoolExecutor(_THREADS)
+    call_service = partial(call, threads)
     call_observer = partial(_in_thread, ThreadPoolExecutor(_THREADS))
+
+    async def stored(work: Callable[..., T], *arguments: object) -> T:
+        """Return the result once the disk has it. Other calls go on meanwhile, and share a sync."""
+        result: T = await call_service(work, *arguments)
+        if service._database.needs_sync:
+            await asyncio.get_running_loop().run_in_executor(threads, service._database.sync)
+        return result
 
     @app.post("/decide", response_model=Decision, openapi_extra=_body(requests.Decide))
     async def decide(request: Request) -> Response:
         """Choose an arm or a stored item, and store the decision."""
         fields = await requests.read_body(request, requests.Decide)
-        (record,) = await call_service(_choose, service, fields)
+        (record,) = await stored(_choose, service, fields)
         return _json(record._asdict())
 
     @app.post("/slate", response_model=list[Decision], openapi_extra=_body(requests.Slate))
     async def slate(request: Request) -> Response:
         """Choose `k` different arms, each of which has an id and a reward of its own."""
         fields = await requests.read_body(request, requests.Slate)
-        return _json([record._asdict() for record in await call_service(_choose, service, fields)])
+        return _json([record._asdict() for record in await stored(_choose, service, fields)])
 
     @app.post("/reward", response_model=Receipt, openapi_extra=_body(requests.Reward))
     async def reward(request: Request) -> Response:
@@ -84,7 +119,7 @@ def make_app(service: Service, observer: Database, token: str | None) -> ASGIApp
         fields = await requests.read_body(request, requests.Reward)
         if not fields.keys() & {"value", "usage"}:
             raise ValueError("the body lacks the field 'value'")
-        counted = await call_service(partial(service.reward, **fields))
+        counted = await stored(partial(service._reward, **fields))
         metrics.count_reward(counted)
         return _json({"counted": counted})
 
@@ -98,11 +133,11 @@ def make_app(service: Service, observer: Database, token: str | None) -> ASGIApp
         async with upload_lock:
             return _json({"count": await asyncio.to_thread(_replace_items, service, body)})
 
-    @app.get("/health")
+    @app.get("/health", response_model=Health, openapi_extra={"security": []})
     async def health(_: Request) -> Response:
-        """200 if the database answers, and otherwise 503."""
+        """200 if a decision could be stored, and otherwise 503."""
         try:
-            await call_service(service._ping)
+            await call_service(try_writing, service._database)
         except ConnectionError:  # this route needs no token, so it does not name the database
             raise ConnectionError("the database cannot be used") from None
         return _json({"ok": True})
@@ -112,7 +147,7 @@ def make_app(service: Service, observer: Database, token: str | None) -> ASGIApp
         """How the service is doing. Its `problems` are sentences."""
         return _json(await call_observer(status_of, observer))
 
-    @app.get("/metrics", response_class=Response)
+    @app.get("/metrics", response_class=PlainTextResponse)
     async def measurements(_: Request) -> Response:
         """Counts of all the workers, and the status, for Prometheus."""
         try:
@@ -129,11 +164,14 @@ def make_app(service: Service, observer: Database, token: str | None) -> ASGIApp
         async with report_lock:
             page, error = await _run_report(observer)
         if error:
-            await call_service(service._ping)  # This raises if the database is at fault.
+            await call_observer(status_of, observer)  # This raises if the database is at fault.
             raise ValueError(error)
         return HTMLResponse(page)
 
     app.add_exception_handler(HTTPException, _refuse)
+    schema = app.openapi()  # FastAPI keeps this, and serves it.
+    schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    schema["security"] = [{"token": []}] if token else []
     routes = {route.path: route for route in app.routes if isinstance(route, Route)}
     return partial(_answer, app, token, routes)
 
@@ -146,7 +184,8 @@ def _choose(service: Service, fields: dict[str, Any]) -> list[Record]:
         if "candidates" in fields:
             raise ValueError("the service's policy has its own arms, and takes no candidates")
         fields = requests.with_labels(fields, policy.arms)
-    records = service.slate(**fields) if "k" in fields else [service.decide(**fields)]
+    options = {name: value for name, value in fields.items() if name not in ("id", "k")}
+    records = service._choose(None, options, fields.get("id"), fields.get("k"))
     for record in records:
         metrics.count_decision("candidate" if is_shared else record.arm)
     return records
@@ -221,7 +260,8 @@ async def _answer(
     responder = app  # A response is an ASGI app too.
     try:
         check_access(token, request.method, scope["path"], request.headers)
-        if route is not None and request.method in (route.methods or ()):
+        method = "GET" if request.method == "HEAD" else request.method  # The server drops the body.
+        if route is not None and method in (route.methods or ()):
             responder = await route.endpoint(request)
     except (HTTPException, ValueError, TypeError, ArithmeticError, ConnectionError) as error:
         responder = await _refuse(request, error)
@@ -251,4 +291,5 @@ def _json(content: object, status: int = 200, headers: Mapping[str, str] | None 
 
 def _body(model: type[BaseModel]) -> dict[str, object]:
     """Return the OpenAPI description of a request's body."""
-    return {"requestBody": {"content": {"application/json": {"schema": model.model_json_schema()}}}}
+    content = {"application/json": {"schema": model.model_json_schema()}}
+    return {"requestBody": {"content": content, "required": model is not requests.Decide}}
