@@ -101,12 +101,12 @@ def test_folders_of_parquet(tmp_path):
 
 
 def test_int96_times_are_in_utc(tmp_path):
-    stored = pa.table({"at": [datetime.datetime(2025, 1, 31, 12)]})
+    stored = pa.table({"at": [datetime.datetime(2025, 1, 31, 12), datetime.datetime(9999, 12, 31)]})
     pq.write_table(stored, tmp_path / "t.parquet", use_deprecated_int96_timestamps=True)
     for source in (tmp_path / "t.parquet", tmp_path):
         table = read_table(source)
         assert table.columns["at"].type.tz == "UTC"
-        assert read_times(table, "at").tolist() == [1738324800]
+        assert read_times(table, "at").tolist() == [1738324800, 253402214400]
 
 
 @pytest.mark.parametrize(

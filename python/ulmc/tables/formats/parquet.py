@@ -15,12 +15,14 @@ MARKS = (b"PAR1\x15", b"PAR1P")  # the bytes that a Parquet file starts with
 # The subfolder that marks each versioned table format. Such a table keeps its deleted and rewritten
 # rows as files, with a log of which files count.
 _VERSIONED = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+# In nanoseconds, which are the default, a time after 2262 would wrap around.
+_INT96 = {"coerce_int96_timestamp_unit": "us"}
 
 
 def read_file(data: bytes, name: str) -> Table:
     def read() -> Any:
         # Under a cap on memory a thread may fail to start, which would look like damage.
-        file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False)
+        file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False, **_INT96)
         return _in_utc(file.read(use_threads=False), file.schema)
 
     return _table(name, read, "is a damaged Parquet file")
@@ -53,7 +55,8 @@ def _folder(path: str) -> Any:
     """
     import pyarrow.dataset as ds
 
-    found = ds.dataset(path)
+    parquet = ds.ParquetFileFormat(**_INT96)
+    found = ds.dataset(path, format=parquet)
     if not found.files:
         raise OSError("it is empty")
     parts = list(found.get_fragments())
@@ -61,7 +64,7 @@ def _folder(path: str) -> Any:
     # polars keeps such a column in the files too, with a type that the folders' names do not show.
     uses_folder_names = not all(named <= set(part.physical_schema.names) for part in parts)
     if uses_folder_names:
-        found = ds.dataset(path, partitioning="hive")
+        found = ds.dataset(path, format=parquet, partitioning="hive")
     # These columns have a value with a leading zero, such as arm=007.
     codes = set(re.findall(r"([^/]+)=0\d", "/".join(found.files))) if uses_folder_names else ()
 
@@ -74,7 +77,7 @@ def _folder(path: str) -> Any:
     schemas = [pa.schema(map(widened, schema), schema.metadata) for schema in schemas]
     schema = pa.unify_schemas(schemas, promote_options="permissive")
     hive = ds.partitioning(schema, flavor="hive") if uses_folder_names else None
-    table = ds.dataset(path, schema, partitioning=hive).to_table(use_threads=False)
+    table = ds.dataset(path, schema, parquet, partitioning=hive).to_table(use_threads=False)
     return _in_utc(table, parts[0].metadata.schema)
 
 
