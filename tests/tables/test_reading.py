@@ -49,6 +49,9 @@ SAVED = {
     "gzipped windows-1252": gzip.compress(CLEAN.encode("cp1252")),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
+    "two bzip2 streams": bz2.compress(CLEAN[:30].encode()) + bz2.compress(CLEAN[30:].encode()),
+    "two xz streams": lzma.compress(CLEAN[:30].encode()) + lzma.compress(CLEAN[30:].encode()),
+    "a column twice": workbook(pd.concat([FRAME.city, FRAME], axis=1)),
     "parquet": FRAME.to_parquet(),
     "workbook": workbook(FRAME, startrow=2),
     "json lines": FRAME.to_json(orient="records", lines=True),
@@ -127,7 +130,10 @@ def test_the_header_is_found_without_any_wanted_name(read, form):
         (CLEAN + "Rome,1,a\n", "line 5 has 3 cells but the header has 4"),
         (CLEAN + "Rome,1,5,a,1\n", "line 5 has 5 cells"),
         (CLEAN.replace("Oslo", '"Oslo'), "line 3: check the quotation marks"),
-        (CLEAN.replace("city", "price"), "two columns are named 'price'"),
+        (SAVED["bzip2"] + b"BZh9 and so on", "damaged gzip or other"),
+        (SAVED["bzip2"] + SAVED["bzip2"][:-20], "damaged gzip or other"),
+        (SAVED["xz"] + SAVED["xz"][:40] + b"?" + SAVED["xz"][41:], "damaged gzip or other"),
+        ((CLEAN + "Oslo,1,ü").encode()[:-1], "damaged or in an unknown encoding"),
         (SAVED["gzip"][:-12], "damaged gzip"),
         (SAVED["parquet"][:-12], "damaged Parquet"),
         (SAVED["utf-16"][:-1], "damaged or in an unknown encoding"),
@@ -296,3 +302,19 @@ def test_windows_1252_is_read_after_a_byte_order_mark(tmp_path, caplog):
     (tmp_path / "t.csv").write_bytes(b"\xef\xbb\xbfcity,x\nZ\xfcrich,1\n")
     assert read_table(tmp_path / "t.csv").text("city").to_pylist() == ["Zürich"]
     assert "read as Windows-1252" in caplog.text
+
+
+def test_columns_of_one_name_are_numbered_and_the_name_alone_is_refused(read):
+    table = read(CLEAN.replace("city", "price"))
+    assert table.numbers(*table.find("price (2)")).tolist() == [1234.5, -3.25, 10]
+    with pytest.raises(ValueError, match="two columns are named 'price'"):
+        table.find("price")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "arms"),
+    [("cp1250", ["kůra", "kára", "kúra"]), ("shift-jis", ["アン", "ヂン", "あお"])],
+)
+def test_another_encoding_merges_no_arms(read, encoding, arms):
+    table = read("\n".join(["arm", *arms]).encode(encoding))
+    assert len(set(read_labels(table, "arm"))) == 3

@@ -1,8 +1,10 @@
 """Named columns of cells, whose errors name the line and the column."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import date
 from decimal import Decimal
 from functools import cached_property
 from itertools import compress
@@ -45,30 +47,24 @@ class Table:
     header_line: int | None = None
     separator: str | None = None  # None unless the source is delimited text
     index: Sequence[str] = ()  # the columns that were a data frame's index when it was saved
+    # The columns that were read as times. Some of the rows might not show the dates' format.
+    seconds: dict[str, Floats] = field(default_factory=dict)
     _parsed: dict[str, tuple[Floats, Mask]] = field(default_factory=dict)
-
-    @classmethod
-    def of(
-        cls, name: str, header: Sequence[Any], columns: list[Any], places: Any, unit: str = "row"
-    ) -> Self:
-        names = [str(cell).strip() for cell in header]
-        try:
-            refuse_repeats(names)
-        except ValueError as error:
-            raise ValueError(f"{name}: {error}") from None
-        return cls(name, dict(zip(names, columns, strict=True)), places, unit)
 
     @classmethod
     def of_series(
         cls, name: str, header: Sequence[Any], series: list[Any], places: Any, unit: str = "row"
     ) -> Self:
-        table = cls.of(name, header, list(map(_from_pandas, series)), places, unit)
-        table.series = dict(zip(table.columns, series, strict=True))
+        columns = list(map(_from_pandas, series))
+        names = column_names(name, header, columns)
+        table = cls(name, dict(zip(names, columns, strict=True)), places, unit)
+        table.series = dict(zip(names, series, strict=True))
         return table
 
     @classmethod
     def of_arrow(cls, name: str, found: Any) -> Self:
-        table = cls.of(name, found.column_names, found.columns, np.arange(found.num_rows))
+        names = column_names(name, found.column_names, found.columns)
+        table = cls(name, dict(zip(names, found.columns, strict=True)), np.arange(found.num_rows))
         saved = (found.schema.pandas_metadata or {}).get("index_columns", ())
         table.index = [column for column in saved if isinstance(column, str)]
         return table
@@ -90,6 +86,7 @@ class Table:
             columns={name: _filtered(cells, kept) for name, cells in self.columns.items()},
             places=self.places[kept],
             series={name: series[kept] for name, series in self.series.items()},
+            seconds={name: times[kept] for name, times in self.seconds.items()},
             _parsed={name: (x[kept], is_word[kept]) for name, (x, is_word) in self._parsed.items()},
         )
 
@@ -99,17 +96,24 @@ class Table:
         header = list(self.columns)
         columns = list(self.columns.values())
         at = header.index(name)
-        header[at : at + 1] = fields
+        header[at : at + 1] = map(str.strip, fields)
         columns[at : at + 1] = map(_from_pandas, series)
-        # `of` trims the new names, and refuses any that repeat.
-        named = self.of(self.name, header, columns, self.places).columns
-        new_series = dict(zip(list(named)[at:], series, strict=False))
+        try:
+            refuse_repeats(header)
+        except ValueError as error:
+            raise ValueError(f"{self.name}: {error}") from None
+        named = dict(zip(header, columns, strict=True))
+        new_series = dict(zip(header[at:], series, strict=False))
         return replace(self, columns=named, series=self.series | new_series)
 
     def find(self, *names: Label) -> list[str]:
         """Return the column that matches each name, as the table spells it, or raise ValueError."""
         if len(set(names)) < len(names):
             raise ValueError(f"one column cannot have two roles, as in {listing(names)}")
+        for name in names:
+            if name not in self.columns and f"{name} (2)" in self.columns:
+                choice = f"say '{name} (1)' or '{name} (2)'"
+                raise ValueError(f"{self.name}: two columns are named {name!r}: {choice}")
         try:
             return match_names([str(name) for name in names], self.columns)
         except ValueError as error:
@@ -276,6 +280,19 @@ class Table:
         return marks.popitem() if len(marks) == 1 else (None, None)
 
 
+def column_names(source: str, header: Sequence[Any], columns: Sequence[Any]) -> list[str]:
+    """Return each column's name. Copies share theirs, and other namesakes are numbered."""
+    names = [str(cell).strip() for cell in header]
+    for name in [name for name, count in Counter(names).items() if count > 1]:
+        places = [at for at, other in enumerate(names) if other == name]
+        if not all(columns[at].equals(columns[places[0]]) for at in places):
+            for number, at in enumerate(places, 1):
+                names[at] = f"{name} ({number})"
+            numbered = listing(names[at] for at in places)
+            logger.warning(f"{source}: two columns are named {name!r}: calling them {numbered}")
+    return names
+
+
 def present(values: Floats) -> Floats:
     """Return the numbers that are not NaN. They are copied only if some are NaN."""
     gaps = np.isnan(values)
@@ -296,8 +313,7 @@ def _filtered(column: Any, kept: Mask) -> Any:
 
 def _from_pandas(series: Any) -> Any:
     """Return a Series as a pyarrow column, which is text if no other type suits it."""
-    # Dicts are not converted, since pyarrow would give each one a cell for every key that any has.
-    if series.dtype != object or dict not in {*map(type, series)}:
+    if series.dtype != object or _suits_pyarrow(series):
         with suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
             column = pa.chunked_array(pa.array(series, from_pandas=True))
             kind = getattr(column.type, "value_type", column.type)
@@ -306,3 +322,16 @@ def _from_pandas(series: Any) -> Any:
                 return column
     cells = [str(cell).encode(errors="replace") if fold(cell) else None for cell in series]
     return pa.chunked_array([cells], pa.string())
+
+
+def _suits_pyarrow(cells: Any) -> bool:
+    """Return whether pyarrow may be given these objects.
+
+    It would give each dict a cell for every key that any has. It would read every time as it does
+    the first: without its hour, or in another zone.
+    """
+    kinds = {*map(type, cells)}
+    if not any(issubclass(kind, date) for kind in kinds):
+        return dict not in kinds
+    moments = cells.dropna()
+    return len({(type(cell), getattr(cell, "tzinfo", None) is None) for cell in moments}) <= 1

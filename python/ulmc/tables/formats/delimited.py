@@ -59,7 +59,8 @@ def _sniff(top: str, wanted: Sequence[str]) -> tuple[str, Head]:
         fitting = sum(len(row) >= width and not any(row[width:]) for row in rows) / (len(rows) or 1)
         if width < 2 or (mark == " " and not names_found and min(map(len, rows)) < 2):
             return names_found, False, 0, 0
-        return names_found, mark != " ", fitting, width
+        # A mark that splits the header, but not the rows, is only part of some names.
+        return names_found if fitting > 0.5 else 0, mark != " ", fitting, width
 
     separator = max(marks, key=score)
     return separator, heads[separator]
@@ -84,7 +85,7 @@ def _blocks(
     while start < len(text):
         end = next(_LINE_END.finditer(text, start + size)).end()
         try:
-            block = grid.fitted(split(text[start:end], separator, width, line, strict=True))
+            blocks = split(text[start:end], separator, width, line, strict=True)
         except StrayQuote as error:
             if error.is_unclosed and end < len(text):
                 size *= 2  # The piece may end inside a quoted cell, so try a longer one.
@@ -93,11 +94,12 @@ def _blocks(
                 f"{grid.name}, line {line + error.offset}: check the quotation marks: a cell opens "
                 "with one, but does not end with one"
             ) from None
+        block = grid.fitted(blocks)
         swallowed += _rows_in_cells(block, separator)
         yield block
         bar.update(end - bar.n)
         start = end
-        line = int(block.lines[-1] + block.heights[-1])
+        line += sum(int(each.heights.sum()) for each in blocks)
         size = _PIECE
     if swallowed:
         first_line, _ = swallowed[0]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ulmc.features import numerals
 from ulmc.features.spelling import fold_name
 from ulmc.tables.notices import CHUNK_ROWS, counted, logger
-from ulmc.tables.table import Table
+from ulmc.tables.table import Table, column_names
 
 HEAD_LINES = 100  # the header must be within this many lines
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
@@ -99,6 +99,7 @@ class Grid:
                 f"skipped {counted(line - 1, unit)} above the header, from {title!r:.60}"
             )
         self.width = len(self._header)
+        self.names: list[str] = []  # the table's name for each column, once it has been read
 
     def blocks(self, rows: Iterator[list[str]], line: int) -> Iterator[Block]:
         """Yield a sheet's rows, which are all of one width, from this `line` on."""
@@ -113,25 +114,27 @@ class Grid:
         """Merge blocks of any widths into one of the header's width, in order of line.
 
         A longer row is refused unless its extra cells are empty, and a shorter one unless all are.
+        Either is skipped if it is labelled as a total.
         """
         if len(blocks) == 1 and len(blocks[0].columns) == self.width:
             return blocks[0]
-        misfits = []
+        misfits: list[tuple[int, list[str]]] = []
         for lines, columns, _ in blocks:
             must_be_empty = columns[self.width :] if len(columns) >= self.width else columns
-            if not must_be_empty:
-                continue
-            bad = np.flatnonzero(~_rows_like([""] * len(must_be_empty), must_be_empty))
-            if len(bad):
-                misfits.append((lines[bad[0]], [column[bad[0]].as_py() for column in columns]))
-        if misfits:
-            line, row = min(misfits)
-            raise ValueError(
-                f"{self.name}, {self._unit} {line} has {counted(len(row), 'cell')} but the header "
-                f"has {self.width}: {row!r:.100}"
-            )
+            if must_be_empty:
+                bad = np.flatnonzero(~_rows_like([""] * len(must_be_empty), must_be_empty))
+                rows = zip(*(column.take(bad).to_pylist() for column in columns), strict=True)
+                misfits += zip(lines[bad].tolist(), map(list, rows), strict=True)
+        for line, row in sorted(misfits):
+            if not any(map(_TOTAL.fullmatch, row)):
+                raise ValueError(
+                    f"{self.name}, {self._unit} {line} has {counted(len(row), 'cell')} but the "
+                    f"header has {self.width}: {row!r:.100}"
+                )
+            logger.warning(f"skipped the row of totals on {self._unit} {line}")
         lines = np.concatenate([block.lines for block in blocks])
         order = np.argsort(lines)
+        order = order[~np.isin(lines[order], [line for line, _ in misfits])]
         # A short row is empty, so its last cell can stand for those that it lacks.
         columns = [
             pa.concat_arrays([b.columns[min(at, len(b.columns) - 1)] for b in blocks]).take(order)
@@ -169,7 +172,8 @@ class Grid:
             lines = lines[:-1]
             columns = [column[:-1] for column in columns]
         names = [cell or f"column {index + 1}" for index, cell in enumerate(self._header)]
-        table = Table.of(self.name, names, columns, lines, self._unit)
+        self.names = column_names(self.name, names, columns)
+        table = Table(self.name, dict(zip(self.names, columns, strict=True)), lines, self._unit)
         table.is_text = True
         table.header_line = self._line
         return table

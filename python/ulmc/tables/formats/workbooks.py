@@ -85,7 +85,7 @@ def _table(rows: Rows, name: str, wanted: Sequence[str]) -> Table:
     start, _ = find_header(head, wanted)
     grid = Grid(name, head, start, "row")
     table = grid.table(grid.blocks(map(_texts, rows[start:]), start + 1), len(rows), wanted)
-    for index, column in enumerate(table.columns):
+    for index, column in enumerate(grid.names):
         cells = [rows[line - 1][index] for line in table.places]
         table.series[column] = pd.Series(cells, dtype=object)
     return table
