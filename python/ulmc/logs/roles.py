@@ -6,15 +6,10 @@ from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, Self, TypeAlias
 
-import numpy as np
-
 from ulmc.support import checks, times
 from ulmc.support.types import Source
-from ulmc.tables.exclusions import looks_like_time
 from ulmc.tables.features import ColumnSelection
-from ulmc.tables.notices import logger
 from ulmc.tables.table import Table
-from ulmc.tables.times import read_times
 
 Success: TypeAlias = Iterable[object] | str | bool | None
 Bound: TypeAlias = times.Time | str | None
@@ -90,13 +85,7 @@ class Roles:
         given = {role: getattr(self, role) for role in _ROLES if getattr(self, role) is not None}
         if self.stated_split(table) is not None:
             del given["propensity"]
-        names = dict(zip(given, table.find(*given.values()), strict=True))
-        if self.finds_time and self.time is None:
-            for name in table.columns:
-                if name not in names.values() and _is_time(table, name):
-                    logger.warning(f"taking column {name!r} as the time (--time names another)")
-                    return names | {"time": name}
-        return names
+        return dict(zip(given, table.find(*given.values()), strict=True))
 
     def stated_split(self, table: Table) -> float | str | None:
         """Return the propensity if it is a number, such as 1/3, or OBSERVED, and otherwise None."""
@@ -116,11 +105,3 @@ class Roles:
         if isinstance(given, bool) or not 1 / checks.LARGEST <= float(given) <= 1:
             raise ValueError(f"a propensity must be in (0, 1], not {given}")
         return float(given)
-
-
-def _is_time(table: Table, name: str) -> bool:
-    """Return whether a column has a time in every row, and not always the same."""
-    try:
-        return looks_like_time(table, name) and bool(np.ptp(read_times(table, name)) > 0)
-    except ValueError:
-        return False

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeGuard, cast
 
 from ulmc.features.spelling import listing
+from ulmc.logs.finding import with_found
 from ulmc.logs.log import arms_of, names_of, read_items
-from ulmc.logs.outcomes import Outcomes, outcomes_of
+from ulmc.logs.outcomes import ArmReader, Outcomes, outcomes_of
 from ulmc.logs.roles import Roles
 from ulmc.logs.served import ServiceLog
 from ulmc.policies.loading import Policy
@@ -20,6 +21,7 @@ from ulmc.support.types import Source
 from ulmc.tables.labels import read_labels
 from ulmc.tables.reading import read_sheets, read_table
 from ulmc.tables.table import Table
+from ulmc.tables.totals import without_totals
 
 Sources: TypeAlias = Source | Sequence[Source] | Mapping[Any, Source]
 
@@ -31,8 +33,9 @@ def is_url(log: object) -> TypeGuard[str]:
 class TableLog:
     """A log in a file or a data frame or, with no column of arms, in one for each arm."""
 
-    def __init__(self, log: Sources, roles: Roles) -> None:
+    def __init__(self, log: Sources, roles: Roles, needed: Sequence[str] = ()) -> None:
         self._log = log
+        self._needed = needed
         self.roles = roles
         self.has_items = roles.items is not None
 
@@ -43,12 +46,24 @@ class TableLog:
         policy = policies[0] if policies else None
         items = read_items(self.roles.items, policy, self.roles.arm)
         read_arms = items.played if items else partial(read_labels, known=arms_of(policy, None))
-        return replace(outcomes_of(table, self.roles, read_arms), items=items)
+        return replace(self._outcomes(table, read_arms, names_of(*policies)), items=items)
 
     def read_each_arm(self) -> dict[Label, Outcomes]:
         """Read one arm from each file, sheet or data frame."""
         tables = _tables_by_arm(self._log, self.roles.wanted)
-        return {arm: outcomes_of(table, self.roles, None) for arm, table in tables.items()}
+        return {arm: self._outcomes(table, None) for arm, table in tables.items()}
+
+    def _outcomes(
+        self, table: Table, read_arms: ArmReader | None, features: Sequence[Label] = ()
+    ) -> Outcomes:
+        names = self.roles.columns_in(table)
+        if "out_of" in names:
+            table = without_totals(table, names.get("arm"), names["out_of"], names["reward"])
+        elif "weight" in names:
+            table = without_totals(table, names.get("arm"), names["weight"], None)
+        roles = with_found(self.roles, table, features)
+        roles.check(self._needed)
+        return outcomes_of(table, roles, read_arms)
 
 
 @contextmanager
@@ -60,8 +75,9 @@ def open_log(log: Sources, roles: Roles, needed: Sequence[str]) -> Iterator[Tabl
         with Service(log) as service:
             yield ServiceLog(service, roles)
     else:
-        roles.check(needed)
-        yield TableLog(log, roles)
+        # The table may yet show a column of propensities.
+        roles.check([role for role in needed if role != "propensity"])
+        yield TableLog(log, roles, needed)
 
 
 def _tables_by_arm(sources: Sources, wanted: list[str]) -> dict[Label, Table]:
@@ -82,6 +98,6 @@ def _tables_by_arm(sources: Sources, wanted: list[str]) -> dict[Label, Table]:
     if len(tables) < 2:
         raise ValueError(
             f"name the column of arms with --arm, or give a file or a sheet for each arm: there "
-            f"is only {listing(tables)}"
+            f"is only {listing(tables)}. A table with a column for each arm is not read"
         )
     return tables

@@ -25,6 +25,7 @@ _EARLIEST = -6e10  # in the first century, so that a datetime holds it in any ti
 _YEARS_AHEAD = 20
 _YEAR_SECONDS = 365.25 * 86400
 _ZONE_STEP = 900  # in seconds; time zones change their offsets only on the quarter hour
+_DIGITS_OF_A_DAY = r"(199\d|20\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 
 
 def half_life(name: str, value: Any) -> HalfLife:
@@ -67,12 +68,15 @@ def from_text(text: str) -> float:
 
 def bound(name: str, value: Any) -> float:
     """Return one end of a period as Unix seconds. It may also be text, in ISO 8601 or seconds."""
+    if isinstance(value, numbers.Integral) and re.fullmatch(_DIGITS_OF_A_DAY, str(value)):
+        value = str(value)
     if not isinstance(value, str):
         return seconds(value)
-    with suppress(ValueError, OverflowError):
-        # Nine to eleven digits are Unix seconds, even if they could be read as a date and an hour.
-        is_seconds = re.fullmatch(r"[0-9]{9,11}(\.[0-9]*)?", value)
-        return float(value) if is_seconds else from_text(value)
+    # Ten digits like 2025013112 could be Unix seconds, or a date and an hour.
+    if not re.fullmatch(rf"{_DIGITS_OF_A_DAY}([01]\d|2[0-3])", value):
+        with suppress(ValueError, OverflowError):
+            is_seconds = re.fullmatch(r"[0-9]{9,11}(\.[0-9]*)?", value)
+            return float(value) if is_seconds else from_text(value)
     raise ValueError(f"{name} must be a time like 2025-01-31 or 2025-01-31T12:00Z, not {value!r}")
 
 
@@ -86,7 +90,7 @@ def each_seconds(values: Any, numbered: bool = True) -> Floats:
         raise ValueError(f"times must hold a time for each row, but has shape {array.shape}")
     if array.dtype.kind == "M":
         found = (array.astype("datetime64[us]") - np.datetime64(_EPOCH)) / np.timedelta64(1, "s")
-        found = found if is_utc else _from_local(found)
+        found = found if is_utc else from_local(found)
     elif array.dtype.kind in "iuf":
         found = array.astype(np.float64)
     else:
@@ -138,7 +142,7 @@ def _row_seconds(row: int, value: Any) -> float:
         raise BadInput(str(error), row) from None
 
 
-def _from_local(readings: Floats) -> Floats:
+def from_local(readings: Floats) -> Floats:
     """Turn seconds since 1970 on the wall clock into Unix seconds."""
     # The zone's offset is looked up once for each distinct quarter of an hour.
     starts, which = np.unique(readings // _ZONE_STEP * _ZONE_STEP, return_inverse=True)

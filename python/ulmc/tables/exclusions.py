@@ -15,7 +15,7 @@ from ulmc.features.spelling import fold
 from ulmc.support.checks import Floats
 from ulmc.tables.cells import barred_cells, holds_numbers, kind_of
 from ulmc.tables.table import Mask, Table, present
-from ulmc.tables.times import DIGITS, SPREADSHEET_DAYS, UNIX_TIMES
+from ulmc.tables.times import SPREADSHEET_DAYS, UNIX_TIMES, spell_dates
 
 FREE_TEXT = "it looks like free text"
 _ID = "it looks like an id"
@@ -37,13 +37,17 @@ _OCCASION_NAME = re.compile(
     "session|visit|request|impression|event|page|slate|query|search|order|transaction|basket|cart",
     re.IGNORECASE,
 )
-_PROPENSITY_NAME = re.compile(r"propensity(.?score)?|pscore|probability", re.IGNORECASE)
-_TIME_TEXT = re.compile(
-    r"""( \d{4}[-/.]\d\d?[-/.]\d\d? | \d\d?[-/.]\d\d?[-/.](19|20)\d\d | \d\d?/\d\d?/\d\d
-        | (\w{3},\ )? \d\d?[- ][a-z]{3,9}[- ]\d{2,4} | [a-z]{3,9}\ \d\d?,?\ \d{4}
-        | \d\d?:\d\d:\d\d(\.\d+)? ) ([t ,].*)?""",
+PROPENSITY_NAME = re.compile(r"propensity(.?score)?|pscore|probability", re.IGNORECASE)
+_DIGITS = [(1990e4, 2071e4), (1990e10, 2071e10)]  # the ranges of 20250131 and 20250131140500
+_DATE_TEXT = re.compile(
+    r"""([a-z]{3,9},?\ )?
+        ( \d{4}[-/.年]\ ?\d\d?[-/.月]\ ?\d\d?[.日]? | \d\d?[-/.]\ ?\d\d?[-/.]\ ?(19|20)\d\d\.?
+        | \d\d?/\d\d?/\d\d | \d\d[-.][01]\d[-.]\d\d | \d\d-\d\d-\d\d | \d{4}[- ][a-z]{3}[- ]\d\d?
+        | \d\d?(\.|st|nd|rd|th)?[-/ ][a-z]{3,9}[.,]?[-/ ]\d{2,4}
+        | [a-z]{3,9}\.?[- ]\d\d?(st|nd|rd|th)?,?[- ]([\d:]{8}\ )?\d{4} ) ([t ,:].*)?""",
     re.IGNORECASE | re.VERBOSE,
 )
+_CLOCK_TEXT = re.compile(r"\d\d?:\d\d:\d\d(\.\d+)?([ ,].*)?")
 # A number with a unit after it or a symbol before it, such as 12 kg or #12.
 _WITH_UNIT = re.compile(r"-?[\d.,]+ ?[^\d.,]{1,8}|[^\w.,]-?[\d.,]+")
 
@@ -52,7 +56,7 @@ def why_not(table: Table, name: str) -> str | None:
     """Return why a column is unlikely to be meant as a feature, if it is."""
     if name in table.index:
         return "it was a data frame's index"
-    if _PROPENSITY_NAME.fullmatch(name):
+    if PROPENSITY_NAME.fullmatch(name):
         return "it looks like a propensity"
     if pa.types.is_temporal(table.columns[name].type):
         return "it is a timestamp or a duration"
@@ -101,6 +105,17 @@ def looks_like_time(table: Table, name: str) -> bool:
     return why_not(table, name) == _TIME
 
 
+def holds_dates(table: Table, name: str) -> bool:
+    """Return whether nearly every row has a date. A purchase's date or a time of day is not so."""
+    if table.holds_lists(name):
+        return False
+    if holds_numbers(table, name):
+        numbers, _ = table.parse(name)
+        return looks_like_time(table, name) and len(present(numbers)) >= _LEAST_TIMES * table.rows
+    cells = table.text(name)[:: 1 + table.rows // _SAMPLE_VALUES].to_pylist()
+    return bool(np.mean([bool(_DATE_TEXT.fullmatch(cell)) for cell in cells]) >= _LEAST_TIMES)
+
+
 def _counts(table: Table, name: str) -> Any:
     """Return the number of rows for each text that is not empty."""
     return table.categories(name).value_counts().drop("", errors="ignore")
@@ -127,7 +142,8 @@ def _why_not_text(name: str, counts: Any) -> str | None:
     if not filled:
         return "it is empty"
     commonest = counts.nlargest(_SAMPLE_VALUES)
-    is_time = np.array([bool(_TIME_TEXT.fullmatch(cell)) for cell in commonest.index])
+    found = (_DATE_TEXT.fullmatch(cell) or _CLOCK_TEXT.fullmatch(cell) for cell in commonest.index)
+    is_time = np.fromiter(map(bool, found), bool)
     if why := _why_not_times(commonest, is_time):
         return why
     if len(distinct) > _FEW and all(map(_WITH_UNIT.fullmatch, distinct)):
@@ -148,13 +164,15 @@ def _why_not_numbers(name: str, values: Floats) -> str | None:
     in_order = _is_rising(values)
     # Numbers in the range of recent times are times only if they are sorted or the name says so.
     is_named = bool(_TIME_NAME.search(name))
-    other_forms = [SPREADSHEET_DAYS, *DIGITS.values()] if is_named else []
+    other_forms = [SPREADSHEET_DAYS, *_DIGITS] if is_named else []
     for start, stop in [*UNIX_TIMES.values(), *other_forms]:
         times = values[(start <= values) & (values <= stop)]
         if times.size and (is_named or (2 * len(times) > len(values) and _is_rising(times))):
             counts = pd.Series(values).value_counts()
             if why := _why_not_times(counts, counts.index.isin(times)):
                 return why
+    if is_named and spell_dates(values):
+        return _TIME
     if _is_id_name(name) or (USER_NAME.search(name) and not (values % 1).any()):
         is_id = _are_many(len(pd.unique(values)), len(values))
     elif len(values) < _FEW:

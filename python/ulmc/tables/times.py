@@ -1,5 +1,7 @@
 """Reading a column that says when each row happened."""
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
@@ -12,22 +14,37 @@ from numpy.typing import NDArray
 from ulmc.support import times
 from ulmc.support.checks import Floats
 from ulmc.support.errors import BadInput
+from ulmc.tables.dates import ADVICE, read_dates
 from ulmc.tables.notices import logger
 from ulmc.tables.table import Table
 
-# The range of the years 1990 to 2070 in each numeric form: Unix time (by ticks per second), a
-# spreadsheet's day number, and digits such as 20250131 (by format).
+# The range of the years 1990 to 2070 in Unix time (by ticks per second), and in a spreadsheet's
+# day numbers.
 UNIX_TIMES = {unit: (6.3e8 * unit, 3.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)}
 SPREADSHEET_DAYS = (32_800, 62_200)
-DIGITS = {"%Y%m%d": (1990e4, 2071e4), "%Y%m%d%H%M%S": (1990e10, 2071e10)}
 
-_RULE = "a time is needed, with the year first (2025-01-31 or 2025-01-31 14:05) or in Unix seconds"
+_MOST = 0.9  # A column is in a form if over this fraction of it is.
+_SAMPLE_VALUES = 1000
+_YEAR = r"(199\d|20[0-6]\d)"
+_MONTH = r"(0[1-9]|1[0-2])"
+_DAY = r"(0[1-9]|[12]\d|3[01])"
+# These digits are read: 20250131, which may go on with the hour, the minute and the second.
+_YEAR_FIRST = rf"{_YEAR}{_MONTH}{_DAY}(([01]\d|2[0-3])([0-5]\d){{0,2}})?"
+# These are refused, since most of them could be several dates.
+_UNCLEAR_DIGITS = (
+    rf"{_DAY}{_MONTH}({_YEAR}|\d\d)|{_DAY}\.{_MONTH}",  # 31012025, 310125 and 31.01
+    rf"{_MONTH}{_DAY}({_YEAR}|\d\d)|{_MONTH}\.{_DAY}",  # 01312025, 013125 and 01.31
+    rf"\d\d{_MONTH}{_DAY}|2\d{_MONTH}{_DAY}[0-2]\d([0-5]\d)?",  # 250131 and 2501311405
+    rf"{_YEAR}(\.?[0-5]\d|[0-3]\d\d)?|{_MONTH}\.?{_YEAR}",  # a year, with a month, week or day
+)
 
 
 def read_times(table: Table, name: str, half_life: timedelta | None = None) -> Floats:
     """Return a column as Unix seconds. With a `half_life`, refuse implausible times."""
     try:
-        seconds = _seconds(table, name)
+        if name not in table.seconds:
+            table.seconds[name] = _seconds(table, name)
+        seconds = table.seconds[name]
         if half_life is not None:
             times.require_each_plausible(seconds, half_life)
     except BadInput as error:
@@ -44,7 +61,7 @@ def read_times(table: Table, name: str, half_life: timedelta | None = None) -> F
 def order_in_time(table: Table, name: str) -> NDArray[Any] | None:
     """Return numbers that rise with a column of times, or None if it has gaps.
 
-    Text that is not in ISO 8601 cannot be ordered reliably, so it is returned as text.
+    Text that cannot be read as times is returned as text.
     """
     cells = table.categories(name)
     if (cells == "").any():
@@ -53,8 +70,21 @@ def order_in_time(table: Table, name: str) -> NDArray[Any] | None:
         numbers, is_word = table.parse(name)
         if not is_word.any():
             return numbers
-    seconds = _iso_seconds(cells)
-    return np.asarray(cells, object) if np.isnan(seconds).any() else seconds
+    with suppress(ValueError):
+        return read_dates(table, name)
+    return np.asarray(cells, object)
+
+
+def spell_dates(numbers: Floats, forms: Sequence[str] = (_YEAR_FIRST, *_UNCLEAR_DIGITS)) -> bool:
+    """Return whether nearly all the numbers are a date's digits, in one of these forms."""
+    sample = numbers[:: 1 + len(numbers) // _SAMPLE_VALUES].tolist()
+    texts = [f"{number:.15g}" for number in sample]
+    # As a number, a date has lost any zero at its start, and the last one of 31.10.
+    texts = [text + "0" if re.search(r"\.\d$", text) else text for text in texts]
+    return any(
+        np.mean([bool(re.fullmatch(form, x) or re.fullmatch(form, f"0{x}")) for x in texts]) > _MOST
+        for form in forms
+    )
 
 
 def _seconds(table: Table, name: str) -> Floats:
@@ -65,9 +95,7 @@ def _seconds(table: Table, name: str) -> Floats:
         numbers, _ = table.parse(name)
         if not np.isnan(numbers[0]):  # The first cell decides between numbers and text.
             return _from_numbers(table, name, table.numbers(name))
-    seconds = _iso_seconds(table.categories(name))
-    table.refuse(name, np.isnan(seconds), _RULE)
-    return seconds
+    return read_dates(table, name)
 
 
 def _from_numbers(table: Table, name: str, numbers: Floats) -> Floats:
@@ -76,7 +104,7 @@ def _from_numbers(table: Table, name: str, numbers: Floats) -> Floats:
     def is_form(form: str, low: float, high: float) -> bool:
         """Return whether over 90% of the numbers are in the range. If so, refuse any others."""
         is_within = (low <= numbers) & (numbers <= high)
-        if is_within.mean() <= 0.9:
+        if is_within.mean() <= _MOST:
             return False
         table.refuse(name, ~is_within, f"the other times are {form}")
         logger.info(f"column {name!r}: reading the times as {form}")
@@ -85,16 +113,19 @@ def _from_numbers(table: Table, name: str, numbers: Floats) -> Floats:
     if is_form("a spreadsheet's days", *SPREADSHEET_DAYS):
         dates = pd.to_datetime(numbers, unit="D", origin="1899-12-30").round("ms")
         return times.each_seconds(dates.to_numpy())
-    for pattern, limits in DIGITS.items():
-        if is_form("dates like 20250131", *limits):
-            digits = numbers.astype(np.int64).astype(str)
-            dates = pd.to_datetime(digits, format=pattern, errors="coerce")
-            table.refuse(name, np.asarray(dates.isna()), "that is no date")
-            return times.each_seconds(dates.to_numpy())
+    if spell_dates(numbers, [_YEAR_FIRST]):
+        digits = pd.Series(numbers).map("{:.15g}".format).str.ljust(14, "0")
+        dates = pd.to_datetime(digits, format="%Y%m%d%H%M%S", errors="coerce")
+        table.refuse(name, np.asarray(dates.isna()), "the other times are dates like 20250131")
+        logger.info(f"column {name!r}: reading the times as dates like 20250131")
+        return times.each_seconds(dates.to_numpy())
     for unit, limits in UNIX_TIMES.items():
         if unit > 1 and is_form(f"Unix time, in {unit:,.0f} parts of a second", *limits):
             return numbers / unit
     first, last = UNIX_TIMES[1]
+    if spell_dates(numbers, _UNCLEAR_DIGITS) or np.median(numbers) > last:
+        rule = f"such digits do not show which date they are: {ADVICE}"
+        table.refuse(name, np.ones(table.rows, bool), rule)
     is_stray = (numbers < first) | (numbers > last)
     if is_stray.any() and is_stray.mean() < 0.5:
         logger.warning(
@@ -102,15 +133,3 @@ def _from_numbers(table: Table, name: str, numbers: Floats) -> Floats:
             "before 1990 or after 2070"
         )
     return numbers
-
-
-def _iso_seconds(cells: pd.Categorical) -> Floats:
-    """Return ISO 8601 text as Unix seconds, and NaN for any other text.
-
-    Other formats are ambiguous: 01/02/2025 is a different day in different countries.
-    """
-    seconds = np.full(len(cells.categories), np.nan)
-    for index, text in enumerate(cells.categories):
-        with suppress(ValueError, OverflowError):
-            seconds[index] = times.from_text(text)
-    return np.asarray(seconds[cells.codes])
