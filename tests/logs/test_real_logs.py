@@ -95,10 +95,12 @@ def test_an_outcome_among_the_features_gets_a_warning(leak, caplog):
         "with_tax": 1.2 * log.click + rng.random(3000),
         "visit": bought | (rng.random(3000) < 0.2),
     }
-    (warning,) = ulmc.evaluate(log.assign(**{leak: outcomes[leak]}), **ROLES).warnings
+    log[leak] = outcomes[leak]
+    features = list(log.columns.drop(list(ROLES.values())))
+    (warning,) = ulmc.evaluate(log, **ROLES, features=features).warnings
     assert f"column {leak!r} all but gives the reward away" in warning
     caplog.clear()
-    ulmc.fit(log.assign(**{leak: outcomes[leak]}), **ROLES)
+    ulmc.fit(log, **ROLES, features=features)
     assert warning in caplog.text
 
 

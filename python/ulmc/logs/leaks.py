@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from ulmc.logs.grouping import Cells, Indices, by_level, sample_of
 from ulmc.logs.outcomes import Outcomes
 from ulmc.support.checks import Floats, Label
+from ulmc.tables.cells import holds_numbers
 from ulmc.tables.notices import counted
 
 _FEWEST_ROWS = 20  # for a correlation to show anything
@@ -15,14 +16,36 @@ _FEWEST_ROWS = 20  # for a correlation to show anything
 # if its correlation with the reward is above this.
 _LEAK_P_VALUE = 1e-7
 _LEAK_CORRELATION = 0.95
+_FEWEST_OF_EACH = 10  # rows with a reward, and without one, to show that a column restates it
+_MOST_MISMATCHES = 0.01  # as a share of the rarer of those, since an order may be free
 
 
 def of_fit(outcomes: Outcomes, features: Mapping[Label, Cells]) -> list[str]:
     """Return warnings of what could bias a fit to these rows."""
-    return [
-        *_leaks(features, outcomes.rewards, outcomes.counts),
-        *of_unrewarded(outcomes.unrewarded, outcomes.table.rows),
-    ]
+    rewards = outcomes.rewards
+    found = list(_leaks(features, rewards, outcomes.counts))
+    if len(rewards) > 1 and np.ptp(rewards) == 0:
+        found.append(
+            f"every reward is {rewards[0]:g}, so nothing shows which arm is better: a log needs a "
+            "row for every decision, whether it paid or not"
+        )
+    return found + of_unrewarded(outcomes.unrewarded, outcomes.table.rows)
+
+
+def restates_reward(outcomes: Outcomes, name: str) -> bool:
+    """Return whether one value of a column marks just the rows with a reward, or just the rest."""
+    table = outcomes.table
+    is_paid = outcomes.rewards != 0
+    rarer = min(is_paid.sum(), (~is_paid).sum())
+    if rarer < _FEWEST_OF_EACH or table.holds_lists(name):
+        return False
+    if holds_numbers(table, name):
+        values = np.nan_to_num(table.parse(name)[0])
+    else:
+        values = table.categories(name).codes
+    # If nearly all of a side's rows have one value, it is their median.
+    mismatches = ((values == np.median(values[side])) != side for side in (is_paid, ~is_paid))
+    return any(each.sum() <= _MOST_MISMATCHES * rarer for each in mismatches)
 
 
 def of_unrewarded(skipped: int, kept: int) -> list[str]:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from ulmc.features.columns import Column
 from ulmc.features.encoding import Encoding
 from ulmc.features.inputs import Features
-from ulmc.features.spelling import listing
+from ulmc.features.spelling import fold_name, listing
+from ulmc.logs.leaks import restates_reward
 from ulmc.logs.offers import Offered
 from ulmc.logs.outcomes import Outcomes
 from ulmc.models import Model
@@ -186,6 +187,15 @@ def choose_columns(
     else:
         context_columns = choose_features(table, taken, choice, dense_only=dense_only)
         item_columns = []
+    # A column that was asked for stays. So does a service's, which came before the choice.
+    asked = {fold_name(name) for names in choice.listed(table) for name in names}
+    for column in [] if outcomes.offers else list(context_columns):
+        if fold_name(column.name) not in asked and restates_reward(outcomes, column.name):
+            logger.warning(
+                f"left out column {column.name!r}: it shows exactly where the reward is 0, so it "
+                "seems to be an outcome (--features keeps it)"
+            )
+            context_columns.remove(column)
     announce("features", context_columns)
     return context_columns, item_columns
 

@@ -20,6 +20,9 @@ _OUTLIER_FACTOR = 10
 _MOST_OUTLIERS = 7  # With more than this, they are ordinary values.
 _LEAST_VALUES_FOR_OUTLIERS = 20
 _OUTLIER_SAMPLE = 20_000  # the most values from which the median is estimated
+# A blank may stand for 0 if a smaller share of the rewards are 0, and a larger one are blank.
+_FEWEST_ZEROS = 0.01
+_MOST_BLANKS = 0.2
 
 
 def infer_model(rewards: Any, name: str | None = None, *, are_means: bool = False) -> Any:
@@ -70,8 +73,16 @@ def rows_with_reward(
         return table, np.where(missing, default, rewards)
     if missing.all():
         raise ValueError(f"{table.name}: no row has a reward in column {column!r}")
+    known = rewards[~missing]
+    if np.mean(known == 0) < _FEWEST_ZEROS and (
+        missing.mean() > _MOST_BLANKS or (known == 1).all()
+    ):
+        raise ValueError(
+            f"{where}, and hardly any reward is 0, so a blank may mean 0: if it does, give "
+            "--default-reward 0 or write the zeros; if not, remove those rows"
+        )
     logger.warning(f"{where}: skipped {rows} without a reward")
-    return table.take(~missing), rewards[~missing]
+    return table.take(~missing), known
 
 
 def model_for(
