@@ -123,3 +123,18 @@ def test_the_whole_column_settles_the_format_of_a_period():
     )
     policy = ulmc.fit(log, arm="arm", reward="paid", time="on", until="2026-03-10")
     assert policy.arms == ("a", "b")
+
+
+def test_a_feature_s_dates_give_the_same_policy_however_they_are_spelled():
+    log = pd.DataFrame({"arm": [*"ab"] * 75, "paid": [at.hour > 11 for at in MOMENTS]})
+
+    def fitted(form):
+        cells = [*(at.strftime(form) for at in MOMENTS[:-3]), "never", "never", None]
+        policy = ulmc.fit(log.assign(at=cells), arm="arm", reward="paid", features="at")
+        return policy, [policy.expected_rewards({"at": at})["a"] for at in MOMENTS[:4]]
+
+    policy, rewards = fitted("%m/%d/%Y %I:%M %p")
+    assert rewards == fitted("%Y-%m-%d %H:%M")[1]
+    assert max(rewards[:2]) < min(rewards[2:])  # at 0:00 and 7:00, and at 14:00 and 21:00
+    with pytest.raises(ValueError, match="tells the day from the month"):
+        ulmc.decide(policy, pd.DataFrame({"at": ["5/6/2025 1:00 PM"]}))

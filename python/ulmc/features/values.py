@@ -5,7 +5,6 @@ import math
 import numbers
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import pairwise
@@ -84,15 +83,19 @@ def _number_from_text(text: str) -> float | None:
 
 def as_moment(value: Any) -> datetime.date | datetime.time | None:
     """Return the date, datetime or time that a value is, or that ISO 8601 text spells."""
+    if type(value) is datetime.datetime:
+        return value
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[s]").item()
     elif isinstance(value, str):
         text = value.strip()
-        with suppress(ValueError):
+        try:
             if found := _ISO_DATE.fullmatch(text):
                 return from_iso(text) if found[1] else from_iso(text).date()
             if _ISO_TIME.fullmatch(text):
                 return from_iso(f"2000-01-01{text}").timetz()
+        except ValueError:
+            return None
     is_moment = isinstance(value, datetime.date | datetime.time) and not is_missing(value)
     return value if is_moment else None
 

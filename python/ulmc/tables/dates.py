@@ -3,15 +3,31 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from ulmc.features.values import as_moment
 from ulmc.support import times
 from ulmc.support.checks import Floats
-from ulmc.tables.table import Mask, Table
+from ulmc.tables.table import Mask, Table, objects
 
 ADVICE = "write it like 2025-01-31 or 2025-01-31 14:05"
+_UNREAD = f"a time is needed, with its date, in one format for the whole column: {ADVICE}"
+_UNCLEAR = f"nothing in the column tells the day from the month or the year: {ADVICE}"
+
+# Text that looks like a date, whether or not it can be read.
+DATE_TEXT = re.compile(
+    r"""([a-z]{3,9},?\ )?
+        ( \d{4}[-/.年]\ ?\d\d?[-/.月]\ ?\d\d?[.日]? | \d\d?[-/.]\ ?\d\d?[-/.]\ ?(19|20)\d\d\.?
+        | \d\d?/\d\d?/\d\d | \d\d\.[01]\d\.\d\d | \d\d-\d\d-\d\d | \d{4}[- ][a-z]{3}[- ]\d\d?
+        | \d\d?(\.|st|nd|rd|th)?[-/ ][a-z]{3,9}[.,]?[-/ ]\d{2,4}
+        | [a-z]{3,9}\.?[- ]\d\d?(st|nd|rd|th)?,?[- ]([\d:]{8}\ )?\d{4} ) ([t ,:].*)?""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 # The formats are listed, since pandas cannot guess those with "1:00 PM" or a two-digit year.
 _DAYS = ["%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y", "%Y %b %d"]
@@ -25,6 +41,14 @@ _FILLER = re.compile(
 )
 
 
+class _Reading(NamedTuple):
+    """What some texts say. The seconds are NaN where a text cannot be read."""
+
+    seconds: Floats  # in Unix time
+    on_the_wall: Floats  # the seconds since 1970 in each text's own time zone
+    is_unclear: Mask  # whether the text could be another day too
+
+
 def read_dates(table: Table, name: str) -> Floats:
     """Return a column of text as Unix seconds. Refuse it if it can be read in two ways."""
     cells = table.categories(name)
@@ -33,29 +57,44 @@ def read_dates(table: Table, name: str) -> Floats:
     for index, text in enumerate(texts):
         with suppress(ValueError, OverflowError):
             seconds[index] = times.from_text(text)
-    is_unclear = np.zeros(len(texts), bool)
     if np.isnan(seconds).any():
-        spelled, is_unclear = _spelled(texts)
+        spelled, _, is_unclear = _spelled(texts)
         # If neither way reads every cell, the better one shows which cells are at fault.
         seconds = min(seconds, spelled, key=lambda found: np.isnan(found[cells.codes]).sum())
-    rule = f"a time is needed, with its date, in one format for the whole column: {ADVICE}"
-    table.refuse(name, np.isnan(seconds)[cells.codes], rule)
-    rule = f"nothing in the column tells the day from the month or the year: {ADVICE}"
-    table.refuse(name, is_unclear[cells.codes], rule)
+        table.refuse(name, np.isnan(seconds)[cells.codes], _UNREAD)
+        table.refuse(name, is_unclear[cells.codes], _UNCLEAR)
     return np.asarray(seconds[cells.codes])
 
 
-def _spelled(texts: Sequence[str]) -> tuple[Floats, Mask]:
-    """Return Unix seconds, or NaN, and a mask of the texts that could be another day."""
+def read_moments(table: Table, name: str) -> NDArray[Any]:
+    """Return a feature's cells, with datetimes for the dates in text. Other cells are unchanged."""
+    if not table.holds_text(name):
+        return table.values(name)
+    cells = table.categories(name)
+    texts = objects(cells.categories.tolist())
+    moments = objects(list(map(as_moment, texts)))
+    is_iso = pd.notna(moments)
+    is_spelled = ~is_iso
+    is_spelled[~is_iso] = [bool(DATE_TEXT.fullmatch(text)) for text in texts[~is_iso]]
+    if is_spelled.any():
+        _, on_the_wall, is_unclear = _spelled(texts.tolist())
+        if not is_iso.any():  # Among ISO times, one like 0000-00-00 is a word.
+            table.refuse(name, (is_spelled & np.isnan(on_the_wall))[cells.codes], _UNREAD)
+        is_read = ~is_iso & ~np.isnan(on_the_wall)
+        table.refuse(name, (is_read & is_unclear)[cells.codes], _UNCLEAR)
+        moments[is_read] = on_the_wall[is_read].astype("datetime64[s]").astype(datetime)
+    found = moments[cells.codes]
+    is_other = pd.isna(found)
+    return np.where(is_other, table.values(name), found) if is_other.any() else found
+
+
+def _spelled(texts: Sequence[str]) -> _Reading:
     days, clocks, zones = map(pd.Categorical, zip(*map(_parts, texts), strict=True))
     midnights, is_unclear = _midnights([_FILLER.sub(" ", day).strip() for day in days.categories])
-    since_midnight = _since_midnight(clocks.categories)
-    on_the_wall = midnights[days.codes] + since_midnight[clocks.codes]
-    shifts = _parsed("1970 " + zones.categories, "%Y %z")
-    seconds = np.where(
-        zones == "", times.from_local(on_the_wall), on_the_wall + shifts[zones.codes]
-    )
-    return seconds, is_unclear[days.codes]
+    on_the_wall = midnights[days.codes] + _since_midnight(clocks.categories)[clocks.codes]
+    in_zone = on_the_wall + _parsed("1970 " + zones.categories, "%Y %z")[zones.codes]
+    seconds = np.where(zones == "", times.from_local(on_the_wall), in_zone)
+    return _Reading(seconds, on_the_wall, is_unclear[days.codes])
 
 
 def _parts(text: str) -> tuple[str, str, str]:
@@ -72,12 +111,13 @@ def _midnights(days: Sequence[str]) -> tuple[Floats, Mask]:
     """Read dates in the format that suits most, and mark those that another format reads apart."""
     readings = [_parsed(days, form) for form in _DAYS]
     best = min(readings, key=lambda found: np.isnan(found).sum())
-    rivals = [other for other in readings if not np.isnan(other).any()]
+    is_read = ~np.isnan(best)
     # A two-digit year is taken to come last, unless the dates lie closer together with it first.
     year_first = _parsed(days, "%y %m %d")
-    if np.ptp(year_first) < np.ptp(best):
-        rivals.append(year_first)
-    return best, np.any([other != best for other in [best, *rivals]], axis=0)
+    if is_read.any() and np.ptp(year_first[is_read]) < np.ptp(best[is_read]):
+        readings.append(year_first)
+    rivals = [other for other in readings if not np.isnan(other[is_read]).any()]
+    return best, np.any([other != best for other in rivals], axis=0)
 
 
 def _since_midnight(clocks: pd.Index) -> Floats:

@@ -14,6 +14,7 @@ from ulmc.features.kinds import ID_NAME, USER_NAME
 from ulmc.features.spelling import fold
 from ulmc.support.checks import Floats
 from ulmc.tables.cells import barred_cells, holds_numbers, kind_of
+from ulmc.tables.dates import DATE_TEXT
 from ulmc.tables.table import Mask, Table, present
 from ulmc.tables.times import SPREADSHEET_DAYS, UNIX_TIMES, spell_dates
 
@@ -39,14 +40,6 @@ _OCCASION_NAME = re.compile(
 )
 PROPENSITY_NAME = re.compile(r"propensity(.?score)?|pscore|probability", re.IGNORECASE)
 _DIGITS = [(1990e4, 2071e4), (1990e10, 2071e10)]  # the ranges of 20250131 and 20250131140500
-_DATE_TEXT = re.compile(
-    r"""([a-z]{3,9},?\ )?
-        ( \d{4}[-/.年]\ ?\d\d?[-/.月]\ ?\d\d?[.日]? | \d\d?[-/.]\ ?\d\d?[-/.]\ ?(19|20)\d\d\.?
-        | \d\d?/\d\d?/\d\d | \d\d[-.][01]\d[-.]\d\d | \d\d-\d\d-\d\d | \d{4}[- ][a-z]{3}[- ]\d\d?
-        | \d\d?(\.|st|nd|rd|th)?[-/ ][a-z]{3,9}[.,]?[-/ ]\d{2,4}
-        | [a-z]{3,9}\.?[- ]\d\d?(st|nd|rd|th)?,?[- ]([\d:]{8}\ )?\d{4} ) ([t ,:].*)?""",
-    re.IGNORECASE | re.VERBOSE,
-)
 _CLOCK_TEXT = re.compile(r"\d\d?:\d\d:\d\d(\.\d+)?([ ,].*)?")
 # A number with a unit after it or a symbol before it, such as 12 kg or #12.
 _WITH_UNIT = re.compile(r"-?[\d.,]+ ?[^\d.,]{1,8}|[^\w.,]-?[\d.,]+")
@@ -113,7 +106,7 @@ def holds_dates(table: Table, name: str) -> bool:
         numbers, _ = table.parse(name)
         return looks_like_time(table, name) and len(present(numbers)) >= _LEAST_TIMES * table.rows
     cells = table.text(name)[:: 1 + table.rows // _SAMPLE_VALUES].to_pylist()
-    return bool(np.mean([bool(_DATE_TEXT.fullmatch(cell)) for cell in cells]) >= _LEAST_TIMES)
+    return bool(np.mean([bool(DATE_TEXT.fullmatch(cell)) for cell in cells]) >= _LEAST_TIMES)
 
 
 def _counts(table: Table, name: str) -> Any:
@@ -142,7 +135,7 @@ def _why_not_text(name: str, counts: Any) -> str | None:
     if not filled:
         return "it is empty"
     commonest = counts.nlargest(_SAMPLE_VALUES)
-    found = (_DATE_TEXT.fullmatch(cell) or _CLOCK_TEXT.fullmatch(cell) for cell in commonest.index)
+    found = (DATE_TEXT.fullmatch(cell) or _CLOCK_TEXT.fullmatch(cell) for cell in commonest.index)
     is_time = np.fromiter(map(bool, found), bool)
     if why := _why_not_times(commonest, is_time):
         return why

@@ -4,6 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,10 +19,11 @@ from ulmc.features.columns import (
 )
 from ulmc.features.spelling import exact_key, fold, listing
 from ulmc.tables.cells import has_words, kind_of
-from ulmc.tables.exclusions import FREE_TEXT, why_not, why_not_lists
+from ulmc.tables.dates import read_moments
+from ulmc.tables.exclusions import FREE_TEXT, holds_dates, why_not, why_not_lists
 from ulmc.tables.labels import lookalikes
 from ulmc.tables.notices import counted, logger
-from ulmc.tables.table import Table, present
+from ulmc.tables.table import Table, objects, present
 
 Names: TypeAlias = Sequence[str] | str | None
 
@@ -94,6 +96,8 @@ def choose_features(
             raise ValueError(f"{table.name}: column {name!r} cannot be a feature: {_MIXED}")
         elif isinstance(kind, NumberColumn):
             columns.append(_number_column(table, name, dense_only))
+        elif type(kind) is TextColumn and name not in as_levels and _spells_moments(table, name):
+            columns.append(_level_column(table, MomentColumn(name), dense_only))
         elif isinstance(kind, TextColumn):
             columns.append(_level_column(table, kind, dense_only))
         else:
@@ -136,6 +140,18 @@ def _why_left_out(table: Table, kind: Column, dense_only: bool) -> str | None:
     return why and f"{why} (--features keeps it)"
 
 
+def _spells_moments(table: Table, name: str) -> bool:
+    """Return whether a column of text has dates that can be read, though not in ISO 8601."""
+    if not table.holds_text(name) or not holds_dates(table, name):
+        return False
+    try:
+        table.once(name, read_moments)
+    except ValueError as error:
+        logger.warning(f"{error}. Until then, each text is a level")
+        return False
+    return True
+
+
 def _number_column(table: Table, name: str, dense_only: bool) -> NumberColumn:
     if dense_only or not has_words(table, name):
         # This call is only to refuse a cell that is not a number, or is too large.
@@ -151,14 +167,18 @@ def _level_column(table: Table, kind: TextColumn, dense_only: bool) -> TextColum
     name = kind.name
     if table.holds_lists(name):
         table.read(name, kind.levels_in)  # This refuses the first list, and names its row.
-    values = table.values(name)
+    if isinstance(kind, MomentColumn):
+        # A word among datetimes gets a column of its own when it is read.
+        moments = table.once(name, read_moments)
+        cells = (cell for cell in moments if dense_only or kind.takes(cell) or not fold(cell))
+        values = objects(list(chain.from_iterable(map(kind.levels_in, cells))))
+    else:
+        values = table.values(name)
     spellings: Counter[str] = Counter()
     # The cells are counted with their types, since True equals 1 but is another level.
     for (_, value), count in Counter(zip(map(type, values), values, strict=True)).items():
-        if isinstance(kind, MomentColumn) and not (dense_only or kind.takes(value)) and fold(value):
-            continue  # A word among datetimes gets a column of its own when it is read.
-        for level in kind.levels_in(value):
-            spellings[level.strip() if isinstance(level, str) else exact_key(level)] += count
+        level = kind.plain(value)
+        spellings[level.strip() if isinstance(level, str) else exact_key(level)] += count
     ordered = sorted(spellings, key=lambda spelling: (-spellings[spelling], spelling))
     counts: Counter[str] = Counter()
     commonest: dict[str, str] = {}

@@ -13,7 +13,14 @@ from numpy.typing import NDArray
 
 from ulmc._core import Vocabulary
 from ulmc.features import numerals
-from ulmc.features.columns import Column, NumberColumn, TextColumn, ValuesColumn, VectorColumn
+from ulmc.features.columns import (
+    Column,
+    MomentColumn,
+    NumberColumn,
+    TextColumn,
+    ValuesColumn,
+    VectorColumn,
+)
 from ulmc.features.encoding import Encoding
 from ulmc.features.inputs import Batch
 from ulmc.features.rows import Rows
@@ -21,6 +28,7 @@ from ulmc.features.spelling import listing
 from ulmc.support.checks import Floats
 from ulmc.support.errors import BadInput
 from ulmc.tables.cells import has_words, kind_of
+from ulmc.tables.dates import read_moments
 from ulmc.tables.features import MOST_DENSE_LEVELS
 from ulmc.tables.literals import parse_literal
 from ulmc.tables.notices import logger
@@ -181,7 +189,8 @@ def _floats(table: Table, name: str, allow_missing: bool) -> Floats:
 def _levels(table: Table, name: str, column: TextColumn) -> NDArray[Any]:
     if table.holds_lists(name):
         table.read(name, column.levels_in)  # This refuses the first list, and names its row.
-    values = table.values(name)
+    is_moment = isinstance(column, MomentColumn)
+    values = table.once(name, read_moments) if is_moment else table.values(name)
     kind = table.columns[name].type
     if pa.types.is_duration(kind) or pa.types.is_time(kind) or kind == pa.float32():
         # A policy saved in file format 1 knows such levels by the text that pyarrow gives them.

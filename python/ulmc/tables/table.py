@@ -47,8 +47,7 @@ class Table:
     header_line: int | None = None
     separator: str | None = None  # None unless the source is delimited text
     index: Sequence[str] = ()  # the columns that were a data frame's index when it was saved
-    # The columns that were read as times. Some of the rows might not show the dates' format.
-    seconds: dict[str, Floats] = field(default_factory=dict)
+    _kept: dict[tuple[str, object], NDArray[Any]] = field(default_factory=dict)
     _parsed: dict[str, tuple[Floats, Mask]] = field(default_factory=dict)
 
     @classmethod
@@ -86,7 +85,7 @@ class Table:
             columns={name: _filtered(cells, kept) for name, cells in self.columns.items()},
             places=self.places[kept],
             series={name: series[kept] for name, series in self.series.items()},
-            seconds={name: times[kept] for name, times in self.seconds.items()},
+            _kept={key: values[kept] for key, values in self._kept.items()},
             _parsed={name: (x[kept], is_word[kept]) for name, (x, is_word) in self._parsed.items()},
         )
 
@@ -174,6 +173,12 @@ class Table:
             # `extend` has kept the results before the error, so their count is the failing row.
             raise ValueError(f"{self.place(len(found))}: {error}") from None
         return found
+
+    def once(self, name: str, read: Callable[["Table", str], NDArray[Any]]) -> NDArray[Any]:
+        """Return what `read` makes of a column. Rows that are taken later keep that reading."""
+        if (name, read) not in self._kept:
+            self._kept[name, read] = read(self, name)
+        return self._kept[name, read]
 
     def holds_text(self, name: str) -> bool:
         kind = self.columns[name].type

@@ -42,9 +42,7 @@ _UNCLEAR_DIGITS = (
 def read_times(table: Table, name: str, half_life: timedelta | None = None) -> Floats:
     """Return a column as Unix seconds. With a `half_life`, refuse implausible times."""
     try:
-        if name not in table.seconds:
-            table.seconds[name] = _seconds(table, name)
-        seconds = table.seconds[name]
+        seconds = table.once(name, _seconds)
         if half_life is not None:
             times.require_each_plausible(seconds, half_life)
     except BadInput as error:
