@@ -21,6 +21,7 @@ def roll_out(days=16):
 
 
 DAILY = roll_out()
+GROUPED = DAILY.views.map("{:,}".format)
 GRAND = DAILY[["views", "clicks"]].sum().to_frame().T
 BY_DAY, BY_AD = (
     DAILY.groupby(key)[["views", "clicks"]].sum().reset_index() for key in ("date", "ad")
@@ -38,6 +39,10 @@ def saved(*parts):
 EXPORTS = {
     "month first": saved(spelled(DAILY, "%m/%d/%Y")),
     "day first": saved(spelled(DAILY, "%d.%m.%y")),
+    "thousands commas": saved(DAILY.assign(views=GROUPED)),
+    "thousands points": DAILY.assign(views=GROUPED.str.replace(",", ".")).to_csv(
+        sep=";", index=False
+    ),
     "blank total": saved(GRAND, DAILY),
     "total as a date": saved(GRAND.assign(date="Gesamt"), DAILY),
     "total as an arm": saved(DAILY[:7], GRAND.assign(ad="Total: all ads"), DAILY[7:]),

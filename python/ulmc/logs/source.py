@@ -58,6 +58,7 @@ class TableLog:
     ) -> Outcomes:
         names = self.roles.columns_in(table)
         if "out_of" in names:
+            table.count_column = names["out_of"]
             table = without_totals(table, names.get("arm"), names["out_of"], names["reward"])
         elif "weight" in names:
             table = without_totals(table, names.get("arm"), names["weight"], None)

@@ -47,6 +47,7 @@ class Table:
     header_line: int | None = None
     separator: str | None = None  # None unless the source is delimited text
     index: Sequence[str] = ()  # the columns that were a data frame's index when it was saved
+    count_column: str | None = None  # one whose numbers are whole, so that 4,500 is no decimal
     _kept: dict[tuple[str, object], NDArray[Any]] = field(default_factory=dict)
     _parsed: dict[str, tuple[Floats, Mask]] = field(default_factory=dict)
 
@@ -282,6 +283,11 @@ class Table:
         if self.is_text:  # A text file's column has a type only if it had plain decimal points.
             marks.update((".", name) for name in self.columns if not self.holds_text(name))
         marks.pop(None, None)
+        if not marks and self.count_column is not None:
+            with_point, with_comma = numerals.parse(self.text(self.count_column))
+            if with_comma is not None:  # The larger reading is the one with thousands.
+                mark = "," if np.nansum(with_comma) > np.nansum(with_point) else "."
+                return mark, self.count_column
         return marks.popitem() if len(marks) == 1 else (None, None)
 
 
