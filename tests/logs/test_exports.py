@@ -173,3 +173,8 @@ def test_a_column_that_restates_the_reward_is_left_out(paid, unpaid, caplog):
 def test_a_log_of_clicks_alone_gets_a_warning(caplog):
     ulmc.fit(pd.DataFrame({"arm": [*"aab"], "reward": 1}), **ROWS)
     assert "every reward is 1" in caplog.text
+
+
+def test_a_frame_s_counts_in_text_have_thousands():
+    log = DAILY.assign(views=GROUPED.str.replace(",", "."))
+    assert str(ulmc.report(log, **TOTALS)) == str(ulmc.report(DAILY, **TOTALS))

@@ -74,9 +74,8 @@ def rows_with_reward(
     if missing.all():
         raise ValueError(f"{table.name}: no row has a reward in column {column!r}")
     known = rewards[~missing]
-    if np.mean(known == 0) < _FEWEST_ZEROS and (
-        missing.mean() > _MOST_BLANKS or (known == 1).all()
-    ):
+    are_many = missing.sum() > max(1, _MOST_BLANKS * table.rows)
+    if (known == 1).all() or (are_many and np.mean(known == 0) < _FEWEST_ZEROS):
         raise ValueError(
             f"{where}, and hardly any reward is 0, so a blank may mean 0: if it does, give "
             "--default-reward 0 or write the zeros; if not, remove those rows"

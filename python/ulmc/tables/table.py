@@ -262,7 +262,7 @@ class Table:
             if self.separator == ",":
                 rule = f"{cause}, so that point may mark thousands: write 1.2340 or 1234"
                 self.refuse(name, points, rule)
-            if self.separator is None:
+            if self.separator is None and self.count_column not in (name, witness):
                 logger.warning(f"{self.describe(name, points)}: reading a decimal point there")
                 return np.where(points, with_point, with_comma)
             logger.warning(f"{self.describe(name, points)}: reading thousands there, as {cause}")
