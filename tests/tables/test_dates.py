@@ -138,3 +138,14 @@ def test_a_feature_s_dates_give_the_same_policy_however_they_are_spelled():
     assert max(rewards[:2]) < min(rewards[2:])  # at 0:00 and 7:00, and at 14:00 and 21:00
     with pytest.raises(ValueError, match="tells the day from the month"):
         ulmc.decide(policy, pd.DataFrame({"at": ["5/6/2025 1:00 PM"]}))
+
+
+@pytest.mark.parametrize("stray", [0, 2025013, 20251301])
+def test_a_stray_number_among_dates_is_refused(stray):
+    with pytest.raises(ValueError, match=r"row 2: .* the other times are dates"):
+        seconds([20250130, 20250131, stray])
+
+
+@pytest.mark.parametrize("cells", [["10 off 50", "20 off 90"], ["0:03:12", "0:04:40"], ["1.2.10"]])
+def test_coupons_durations_and_versions_are_not_dates(cells):
+    assert not holds_dates(table_of(cells), "date")

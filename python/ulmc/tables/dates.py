@@ -24,7 +24,8 @@ DATE_TEXT = re.compile(
     r"""([a-z]{3,9},?\ )?
         ( \d{4}[-/.年]\ ?\d\d?[-/.月]\ ?\d\d?[.日]? | \d\d?[-/.]\ ?\d\d?[-/.]\ ?(19|20)\d\d\.?
         | \d\d?/\d\d?/\d\d | \d\d\.[01]\d\.\d\d | \d\d-\d\d-\d\d | \d{4}[- ][a-z]{3}[- ]\d\d?
-        | \d\d?(\.|st|nd|rd|th)?[-/ ][a-z]{3,9}[.,]?[-/ ]\d{2,4}
+        | \d\d?(\.|st|nd|rd|th)?[-/ ][a-z]{3,9}[.,]?[-/ ](19|20)\d\d
+        | \d\d?[-/ ](jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ ]\d\d
         | [a-z]{3,9}\.?[- ]\d\d?(st|nd|rd|th)?,?[- ]([\d:]{8}\ )?\d{4} ) ([t ,:].*)?""",
     re.IGNORECASE | re.VERBOSE,
 )

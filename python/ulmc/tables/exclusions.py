@@ -16,7 +16,7 @@ from ulmc.support.checks import Floats
 from ulmc.tables.cells import barred_cells, holds_numbers, kind_of
 from ulmc.tables.dates import DATE_TEXT
 from ulmc.tables.table import Mask, Table, present
-from ulmc.tables.times import SPREADSHEET_DAYS, UNIX_TIMES, spell_dates
+from ulmc.tables.times import SPREADSHEET_DAYS, UNIX_TIMES, share_of_dates
 
 FREE_TEXT = "it looks like free text"
 _ID = "it looks like an id"
@@ -164,7 +164,7 @@ def _why_not_numbers(name: str, values: Floats) -> str | None:
             counts = pd.Series(values).value_counts()
             if why := _why_not_times(counts, counts.index.isin(times)):
                 return why
-    if is_named and spell_dates(values):
+    if is_named and share_of_dates(values) >= _LEAST_TIMES:
         return _TIME
     if _is_id_name(name) or (USER_NAME.search(name) and not (values % 1).any()):
         is_id = _are_many(len(pd.unique(values)), len(values))

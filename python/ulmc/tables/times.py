@@ -23,7 +23,6 @@ from ulmc.tables.table import Table
 UNIX_TIMES = {unit: (6.3e8 * unit, 3.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)}
 SPREADSHEET_DAYS = (32_800, 62_200)
 
-_MOST = 0.9  # A column is in a form if over this fraction of it is.
 _SAMPLE_VALUES = 1000
 _YEAR = r"(199\d|20[0-6]\d)"
 _MONTH = r"(0[1-9]|1[0-2])"
@@ -73,16 +72,19 @@ def order_in_time(table: Table, name: str) -> NDArray[Any] | None:
     return np.asarray(cells, object)
 
 
-def spell_dates(numbers: Floats, forms: Sequence[str] = (_YEAR_FIRST, *_UNCLEAR_DIGITS)) -> bool:
-    """Return whether nearly all the numbers are a date's digits, in one of these forms."""
+def share_of_dates(
+    numbers: Floats, forms: Sequence[str] = (_YEAR_FIRST, *_UNCLEAR_DIGITS)
+) -> float:
+    """Return the largest share of the numbers that are a date's digits in one of these forms."""
     sample = numbers[:: 1 + len(numbers) // _SAMPLE_VALUES].tolist()
     texts = [f"{number:.15g}" for number in sample]
     # As a number, a date has lost any zero at its start, and the last one of 31.10.
     texts = [text + "0" if re.search(r"\.\d$", text) else text for text in texts]
-    return any(
-        np.mean([bool(re.fullmatch(form, x) or re.fullmatch(form, f"0{x}")) for x in texts]) > _MOST
+    counts = (
+        sum(bool(re.fullmatch(form, text) or re.fullmatch(form, f"0{text}")) for text in texts)
         for form in forms
     )
+    return max(counts) / len(texts)
 
 
 def _seconds(table: Table, name: str) -> Floats:
@@ -102,7 +104,7 @@ def _from_numbers(table: Table, name: str, numbers: Floats) -> Floats:
     def is_form(form: str, low: float, high: float) -> bool:
         """Return whether over 90% of the numbers are in the range. If so, refuse any others."""
         is_within = (low <= numbers) & (numbers <= high)
-        if is_within.mean() <= _MOST:
+        if is_within.mean() <= 0.9:
             return False
         table.refuse(name, ~is_within, f"the other times are {form}")
         logger.info(f"column {name!r}: reading the times as {form}")
@@ -111,9 +113,10 @@ def _from_numbers(table: Table, name: str, numbers: Floats) -> Floats:
     if is_form("a spreadsheet's days", *SPREADSHEET_DAYS):
         dates = pd.to_datetime(numbers, unit="D", origin="1899-12-30").round("ms")
         return times.each_seconds(dates.to_numpy())
-    if spell_dates(numbers, [_YEAR_FIRST]):
-        digits = pd.Series(numbers).map("{:.15g}".format).str.ljust(14, "0")
-        dates = pd.to_datetime(digits, format="%Y%m%d%H%M%S", errors="coerce")
+    if share_of_dates(numbers, [_YEAR_FIRST]) > 0.5:
+        digits = pd.Series(numbers).map("{:.15g}".format)
+        padded = digits.str.ljust(14, "0").where(digits.str.fullmatch(_YEAR_FIRST))
+        dates = pd.to_datetime(padded, format="%Y%m%d%H%M%S", errors="coerce")
         table.refuse(name, np.asarray(dates.isna()), "the other times are dates like 20250131")
         logger.info(f"column {name!r}: reading the times as dates like 20250131")
         return times.each_seconds(dates.to_numpy())
@@ -121,7 +124,7 @@ def _from_numbers(table: Table, name: str, numbers: Floats) -> Floats:
         if unit > 1 and is_form(f"Unix time, in {unit:,.0f} parts of a second", *limits):
             return numbers / unit
     first, last = UNIX_TIMES[1]
-    if spell_dates(numbers, _UNCLEAR_DIGITS) or np.median(numbers) > last:
+    if share_of_dates(numbers, _UNCLEAR_DIGITS) > 0.5 or np.median(numbers) > last:
         rule = f"such digits do not show which date they are: {ADVICE}"
         table.refuse(name, np.ones(table.rows, bool), rule)
     is_stray = (numbers < first) | (numbers > last)
