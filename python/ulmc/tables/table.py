@@ -252,13 +252,15 @@ class Table:
         points = np.abs(with_point) < np.abs(with_comma)
         commas = np.abs(with_point) > np.abs(with_comma)
         mark, witness = self._decimal_mark
+        cause = f"column {witness!r} seems to have decimal {'commas' if mark == ',' else 'points'}"
+        if witness == self.count_column:
+            cause = f"column {witness!r} holds whole counts"
         if mark is None:
             rule = "nothing shows if that comma marks decimals or thousands: write 1.234 or 1234"
             self.refuse(name, commas, rule)
             if self.separator == ";":  # which usually comes with decimal commas
                 logger.warning(f"{self.describe(name, points)}: reading a decimal point there")
         elif mark == "," and points.any():
-            cause = f"column {witness!r} seems to have decimal commas"
             if self.separator == ",":
                 rule = f"{cause}, so that point may mark thousands: write 1.2340 or 1234"
                 self.refuse(name, points, rule)
@@ -267,7 +269,6 @@ class Table:
                 return np.where(points, with_point, with_comma)
             logger.warning(f"{self.describe(name, points)}: reading thousands there, as {cause}")
         elif mark == "." and commas.any() and self.separator == ";":
-            cause = f"column {witness!r} seems to have decimal points"
             logger.warning(f"{self.describe(name, commas)}: reading thousands there, as {cause}")
         return with_comma if mark == "," else with_point
 
