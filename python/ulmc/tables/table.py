@@ -29,7 +29,8 @@ T = TypeVar("T")
 
 _SAMPLE_ROWS = 1000
 _LISTS = (list, tuple, set, frozenset, np.ndarray, Mapping)
-_BOOKKEEPING = ("probabilities", "eligible", "values", "costs", "slate", "holdout", "candidate_key")
+_BOOKKEEPING = ["probabilities", "eligible", "values", "costs", "slate", "holdout", "candidate_key"]
+_BOOKKEEPING += ["reward_time", "late_reward"]
 _TEXT_TYPES = ("string", "large_string", "string_view")
 
 
