@@ -46,6 +46,8 @@ class Slate(Decide):
 
 
 class Reward(BaseModel, strict=True, extra="forbid"):
+    """It needs a `value`, a `usage`, or both."""
+
     id: str | int
     value: float | int | bool | None = Field(None, description="Needed unless there is `usage`")
     usage: dict[str, float | bool | None] | None = Field(
@@ -55,6 +57,8 @@ class Reward(BaseModel, strict=True, extra="forbid"):
 
 class Items(RootModel[list[dict[str, object]]]):
     """The whole catalogue. Each item has an `id`, and any features."""
+
+    root: list[dict[str, object]] = Field(min_length=1)
 
 
 async def read_body(request: Request, model: type[BaseModel]) -> dict[str, Any]:
