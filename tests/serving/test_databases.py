@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sqlalchemy as sa
 
@@ -117,7 +118,33 @@ def test_a_migration_that_is_killed_changes_nothing_and_several_may_race(url, na
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: ulmc.Service(url).close(), range(4)))
     assert execute(url, "SELECT schema_version FROM ulmc_settings") == [(3,)]
+    drawless = "batch = 0 AND coalesce(draw, 2) NOT BETWEEN 0 AND 1"
+    assert execute(url, f"SELECT id FROM ulmc_decisions WHERE {drawless}") == []
     CHECKS[name](url)
+
+
+def test_a_learner_that_outlives_a_restore_forgets_what_was_undone(tmp_path):
+    url = f"sqlite:///{tmp_path}/s.db"
+    trained, rng = policy(), np.random.default_rng(0)  # Its rows make checkpoints rare.
+    trained.update_many(np.arange(9000) % 2, rng.random(9000) < 0.5, rng.normal(size=(9000, 5)))
+
+    def learn(service, count):
+        for _ in range(count):
+            service.decide(np.ones(5))
+        assert service.learn() == count
+
+    with ExitStack() as stack:
+        first, second = (stack.enter_context(ulmc.Service(url, trained, wait=0)) for _ in "ab")
+        live = stack.enter_context(closing(sqlite3.connect(tmp_path / "s.db")))
+        backup = stack.enter_context(closing(sqlite3.connect(":memory:")))
+        learn(first, 5)
+        live.backup(backup)
+        learn(first, 30)
+        backup.backup(live)
+        learn(second, 7)
+        learn(second, 7)
+        learn(first, 1)
+        assert observations(first, np.ones(5)) == pytest.approx(9020)
 
 
 def test_threads_at_a_locked_file_all_fail_within_one_wait(tmp_path):

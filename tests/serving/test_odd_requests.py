@@ -52,6 +52,27 @@ def test_an_odd_first_context_gives_way_beside_a_catalogue(url):
         assert learn_all(service, url) == 1
 
 
+def test_a_policy_that_was_trained_and_published_is_never_started_afresh(url):
+    with ulmc.Service(url, policy()) as service:
+        service.decide(ORDINARY)
+        trained = service.policy
+        trained.update(0, 1, ORDINARY)
+        service.publish(trained)
+        with pytest.raises(ValueError, match="features"):
+            service.decide([1, 2, 3, 4, 5])
+        assert observations(service, ORDINARY) == 1
+
+
+def test_vectors_of_many_lengths_leave_room_for_a_word(url):
+    with ulmc.Service(url, policy()) as service:
+        for length in range(2, 7):
+            service.decide({"cart": [1] * length})
+            learn_all(service, url)
+        with pytest.raises(ValueError, match="'cart' must be"):
+            service.decide({"cart": [1] * 9})
+        service.decide({"cart": "empty"})
+
+
 def test_a_refused_first_request_changes_nothing(url):
     with ulmc.Service(url, policy()) as service:
         with pytest.raises(ValueError, match="only 2 eligible"):

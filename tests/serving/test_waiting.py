@@ -1,5 +1,7 @@
 """What workers learn from waiting decisions, and what becomes of late rewards."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,9 +25,9 @@ def service_of(url, arms="ab", model=None, **settings):
     return ulmc.Service(url, policy, **{"wait": 7 * DAY, "durable": False} | settings)
 
 
-def play(service, clock, plan, until):
+def play(service, clock, plan, until, amounts=()):
     """Make the planned decisions, each (time, arm, context, delay), and report the rewards due."""
-    start, events = clock.now, []
+    start, events, amounts = clock.now, [], dict(amounts)
     for index, (moment, arm, context, delay) in enumerate(plan):
         events.append((moment, index, arm, context))
         if delay is not None and moment + delay < until:
@@ -33,7 +35,7 @@ def play(service, clock, plan, until):
     for moment, index, arm, context in sorted(events, key=lambda event: event[0]):
         clock.now = start + moment
         if arm is None:
-            service.reward(index, 1)
+            service.reward(index, amounts.get(plan[index][1], 1))
         else:
             service.decide(context, id=index, eligible=[arm])
     clock.now = start + until
@@ -89,6 +91,27 @@ def test_each_context_gets_its_own_rate(tmp_path, clock):
         play(service, clock, plan, 6 * DAY)
         # With one chance for all the rows, this would be near 0.6.
         assert believed(service, clock, {"plan": "pro"}, 12)["b"] == pytest.approx(0.8, abs=0.1)
+
+
+def test_a_rare_large_amount_is_not_taken_for_a_likely_one(tmp_path, clock):
+    rng = np.random.default_rng(5)
+    steady = visits(rng, 500, "a", 0.9, (0, 6 * DAY))
+    rare = visits(rng, 2000, "b", 0.1, (5 * DAY, 6 * DAY))
+    with service_of(f"sqlite:///{tmp_path}/s.db", model=ulmc.Linear()) as service:
+        play(service, clock, [*steady, *rare], 6 * DAY, {"b": 6})
+        # The standard error of b's mean is 0.07.
+        assert believed(service, clock) == pytest.approx({"a": 0.9, "b": 0.6}, abs=0.18)
+
+
+def test_a_decision_from_the_future_makes_no_worker_forget(url, clock):
+    policy = ulmc.ThompsonSampling(2, ulmc.Logistic(), half_life=datetime.timedelta(days=1))
+    with ulmc.Service(url, policy) as service:
+        for index in range(40):
+            service.reward(service.decide(id=index).id, 1)
+        execute(url, "UPDATE ulmc_decisions SET time = time + 3e7 WHERE id = '7'")
+        believed(service, clock, runs=1)
+        taught = service._follower.published.policy.summary()["observations"].sum()
+        assert taught == pytest.approx(39, rel=0.05)
 
 
 def test_a_slow_arm_that_converts_twice_as_often_wins_in_the_end(tmp_path, clock):
@@ -151,7 +174,7 @@ def test_the_sample_reads_only_as_many_rows_as_it_needs(tmp_path):
             )
 
         service._database._file.close()  # A new connection has the listener.
-        provisional._sample(service._database)
+        provisional._sample(service._database, 0)
     assert len(plans) == 2
     assert all("draw<?)" in plan and "B-TREE" not in plan for plan in plans), plans
 

@@ -35,7 +35,7 @@ from ulmc.support import checks
 from ulmc.support.checks import Floats
 
 MOST_COLUMNS = 2**17  # so that every id is exact as a float
-_MOST_SHAPES = 5  # of a key that is not trusted
+_MOST_SHAPES = 5  # with so many columns, a key takes no vector of a further length
 _SOME_LEVELS = 3  # fewer may be a smoke test, or a form that sends numbers as text
 
 
@@ -366,7 +366,7 @@ class Encoding:
         if existing := self.columns_of(key):
             column, names = existing[0]
             if not isinstance(column, ValuesColumn):
-                is_open = isinstance(column, SCALAR_KINDS) or self._takes_new_shapes(key)
+                is_open = isinstance(column, SCALAR_KINDS) or not self._is_trusted(key)
                 return {} if is_open and not self.dense_only else record
             return {
                 field: value
@@ -405,7 +405,8 @@ class Encoding:
                     self._take_codes(number)
                 return column, number
             are_scalars = isinstance(column, SCALAR_KINDS) and isinstance(wanted, SCALAR_KINDS)
-            if not (are_scalars or self._takes_new_shapes(key)):
+            is_one_too_many = isinstance(wanted, VectorColumn) and len(numbers) >= _MOST_SHAPES
+            if not are_scalars and (self._is_trusted(key) or is_one_too_many):
                 column.plain(value)  # This raises an error that says what the column takes.
                 raise column.refusal(value)
         if isinstance(wanted, NumberColumn | VectorColumn):
@@ -422,10 +423,8 @@ class Encoding:
         self._append(replace(wanted, name=key), self.width)
         return wanted, len(self.columns) - 1
 
-    def _takes_new_shapes(self, key: Any) -> bool:
-        numbers = self._numbers_of(key)
-        is_trusted = self.trusted is None or min(numbers) < self.trusted
-        return not is_trusted and len(numbers) < _MOST_SHAPES
+    def _is_trusted(self, key: Any) -> bool:
+        return self.trusted is None or min(self._numbers_of(key)) < self.trusted
 
     def _append(self, column: Column, position: int) -> None:
         number = len(self.columns)

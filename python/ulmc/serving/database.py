@@ -14,6 +14,8 @@ from ulmc.serving.sqlite import SqliteFile
 if TYPE_CHECKING:
     from ulmc.serving.postgres import PostgresServer
 
+WHOLE_TABLE = 3600.0  # the patience for a statement that reads or rewrites a whole table
+
 
 class Database:
     def __init__(self, url: Any) -> None:
@@ -56,15 +58,15 @@ class Database:
     def is_in_memory(self) -> bool:
         return self._file is not None and self._file.path is None
 
-    def reading(self, is_long: bool = False) -> AbstractContextManager[sa.Connection]:
-        """A transaction `is_long` if a statement of it may go through a whole table."""
-        return self._transaction(False, is_long)
+    def reading(self, patience: float | None = None) -> AbstractContextManager[sa.Connection]:
+        """`patience` is the seconds that a server may be silent, if a statement is a long one."""
+        return self._transaction(False, patience)
 
-    def writing(self, is_long: bool = False) -> AbstractContextManager[sa.Connection]:
-        return self._transaction(True, is_long)
+    def writing(self, patience: float | None = None) -> AbstractContextManager[sa.Connection]:
+        return self._transaction(True, patience)
 
-    def rows(self, query: Any, parameters: Any = None, is_long: bool = False) -> list[Any]:
-        with self.reading(is_long) as connection:
+    def rows(self, query: Any, parameters: Any = None, patience: float | None = None) -> list[Any]:
+        with self.reading(patience) as connection:
             return connection.execute(query, parameters).all()  # type: ignore[return-value]
 
     def change(self, statement: Any, parameters: Any = None) -> int:
@@ -113,7 +115,7 @@ class Database:
         return self._engine
 
     @contextmanager
-    def _transaction(self, writes: bool, is_long: bool) -> Iterator[sa.Connection]:
+    def _transaction(self, writes: bool, patience: float | None) -> Iterator[sa.Connection]:
         """Yield a connection in a transaction.
 
         A violated constraint raises IntegrityError, and a value that cannot be stored ValueError.
@@ -125,7 +127,7 @@ class Database:
             self._engine.dispose(close=False)  # After a fork, the connections are the parent's.
             self._process = os.getpid()
         if self._server is not None:
-            turn = self._server.turn(self.is_durable, is_long)
+            turn = self._server.turn(self.is_durable, patience)
         else:
             assert self._file is not None
             turn = self._file.turn(writes)

@@ -50,6 +50,10 @@ def started_afresh(policy: Policy, ask: Callable[[Policy], object]) -> Policy | 
     return blank
 
 
+def settle(policy: Policy) -> None:
+    engine_of(policy).notes.pop(_UNPROVEN, None)
+
+
 def count_learned(policy: Policy, requests: int) -> None:
     notes = engine_of(policy).notes
     if (left := notes.pop(_UNPROVEN, 0) - requests) > 0:

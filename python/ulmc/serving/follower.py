@@ -21,12 +21,15 @@ from ulmc.support import notices
 
 _POLL_SECONDS = 1.0
 # After it has learned the waiting decisions, a worker goes by them for this many times as long.
+# An edit, which comes with a checkpoint, cuts that short.
 _REST = 4
 _files = policies.alias()
 _PARTS = sa.select(sa.func.sum(_files.c.parts)).where(_files.c.name.in_(["published", FILE_NAME]))
+_CHECKPOINT = sa.select(_files.c.stamp).where(_files.c.name == "checkpoint")
 _STATUS_QUERY = (
     sa.select(schema.settings, policies.c.version, policies.c.stamp, policies.c.time)
     .add_columns(_PARTS.label("parts"), provisional.IS_POSSIBLE.label("has_waiting"))
+    .add_columns(_CHECKPOINT.label("checkpoint"))
     .select_from(schema.settings)
     .join(policies, policies.c.name == "published")
 )
@@ -38,12 +41,13 @@ class Edition(NamedTuple):
     version: int
     stamp: str
     time: float | None
+    checkpoint: str  # its stamp
     waiting_at: float | None  # the learner's last run, if waiting decisions have anything to teach
 
     @classmethod
     def of(cls, status: Any) -> "Edition":
         waiting_at = status.learner_time if status.has_waiting else None
-        return cls(status.version, status.stamp, status.time, waiting_at)
+        return cls(status.version, status.stamp, status.time, status.checkpoint, waiting_at)
 
 
 class Published(NamedTuple):
@@ -70,6 +74,7 @@ class Follower:
         # A file cannot store a `ParametricModel`'s functions, so they come from this policy.
         self.like = like
         self._loader: threading.Thread | None = None
+        self._rests_until = 0.0
         self.published = self._newest(self._read_status(), None)
 
     def poll(self) -> None:
@@ -79,7 +84,11 @@ class Follower:
         status = self._read_status()
         edition = Edition.of(status)
         is_loading = self._loader is not None and self._loader.is_alive()
-        if is_loading or edition == self.published.edition:
+        loaded = self.published.edition
+        is_resting = (
+            time.monotonic() < self._rests_until and edition.checkpoint == loaded.checkpoint
+        )
+        if is_loading or is_resting or edition == loaded:
             return
         # Small files have no further parts, and alone they load too quickly to need a thread.
         if status.parts == 0 and edition.waiting_at is None:
@@ -101,7 +110,7 @@ class Follower:
         """Have the next decision go by what was just learned, unless the policy is a large one."""
         if len(self.published.file.data) <= policy_files.PART_BYTES:
             self.refresh()
-        self._next_poll = 0.0
+        self._next_poll = self._rests_until = 0.0
 
     def wait_for_loader(self) -> None:
         if (loader := self._loader) is not None and loader.is_alive():
@@ -146,7 +155,7 @@ class Follower:
             start = time.monotonic()
             provisional.teach_waiting(self._database, self.settings, policy, older and older.policy)
             end = time.monotonic()
-            self._next_poll = max(self._next_poll, end + _REST * (end - start))
+            self._rests_until = end + _REST * (end - start)
         if items is None or not isinstance(policy, SharedThompsonSampling):
             return Published(edition, file, policy)
         with notices.muted():  # Whoever stored the catalogue has had its notices.

@@ -10,10 +10,9 @@ import pandas as pd
 from ulmc.features.plain import from_plain
 from ulmc.policies.labels import label_index
 from ulmc.serving.choosing import candidate_key
-from ulmc.serving.database import Database
-from ulmc.serving.learner import CLOCK_SLACK
+from ulmc.serving.database import WHOLE_TABLE, Database
 from ulmc.serving.records import in_period
-from ulmc.serving.schema import WAITING, decisions
+from ulmc.serving.schema import CLOCK_SLACK, WAITING, decisions
 from ulmc.serving.settings import ServiceSettings
 from ulmc.support.times import Time
 
@@ -65,7 +64,7 @@ def read_history(
     order = decisions.c.time, decisions.c.slate, decisions.c.slot
     query = decisions.select().where(*in_period(since, until)).order_by(*order)
     now = time.time()
-    stored = pd.DataFrame(database.rows(query, is_long=True), columns=decisions.c.keys())
+    stored = pd.DataFrame(database.rows(query, patience=WHOLE_TABLE), columns=decisions.c.keys())
     is_open = stored["batch"] == WAITING
     is_waiting = is_open & (stored["time"] > now - settings.wait)
     rewards = stored["reward"].astype(float)

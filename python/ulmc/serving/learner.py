@@ -13,7 +13,7 @@ import json
 import logging
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -25,11 +25,8 @@ from ulmc.serving import first_requests, lessons, policy_files, schema
 from ulmc.serving.database import Database
 from ulmc.serving.follower import Follower
 from ulmc.serving.policy_files import FILE_VERSION, heading
-from ulmc.serving.schema import CLOSED, WAITING, decisions, policies
+from ulmc.serving.schema import CLOCK_SLACK, CLOSED, WAITING, decisions, policies
 from ulmc.serving.uploads import STORED, Upload
-
-# Hosts' clocks may differ by so many seconds. A time further ahead shows that one has jumped.
-CLOCK_SLACK = 60.0
 
 _BATCH = 5000  # decisions at once; a larger batch makes workers wait for SQLite's lock
 # A file is due when the decisions since the last one, at this many bytes each, add up to its size.
@@ -40,14 +37,22 @@ _FILES = ("published", "checkpoint")
 _NEWEST = heading("published", policies.c.time)
 
 
+class _Cached(NamedTuple):
+    """The whole policy that a learner last published, and what it was made of."""
+
+    heading: tuple[Any, ...]
+    policy: Policy
+    checkpoint_stamp: str
+    last_id: str | None  # of the decisions in its version's batch
+
+
 class Learner:
     def __init__(self, database: Database, follower: Follower) -> None:
         self._database = database
         self._follower = follower
-        # The key "state" holds the heading and the whole policy that this learner last published.
-        # Only one thread can pop it, so there is no lock. Threads that race are like processes that
-        # do: only one succeeds in publishing.
-        self._cache: dict[str, tuple[tuple[Any, ...], Policy]] = {}
+        # Only one thread can pop the key "state", so there is no lock. Threads that race are like
+        # processes that do: only one succeeds in publishing.
+        self._cache: dict[str, _Cached] = {}
 
     def learn(self) -> int:
         """Learn the decisions whose wait is over at the start of the call. Return how many."""
@@ -121,7 +126,8 @@ class Learner:
         is_needed = sa.exists().where(
             other.c.time == decisions.c.time, other.c.slate == decisions.c.slate, is_unfinished
         )
-        is_done = decisions.c.batch > WAITING, decisions.c.batch <= saved, ~is_needed
+        # The "+ 0" makes the database go by the index of times, and not through all that are done.
+        is_done = (decisions.c.batch + 0).between(WAITING + 1, saved), ~is_needed
         order = decisions.c.time, decisions.c.slot.desc()
         some = sa.select(decisions.c.id).where(is_old, *is_done).order_by(*order).limit(_BATCH)
         deleted = 0
@@ -172,20 +178,25 @@ class Learner:
     def _policy_at(self, wanted: Any) -> Policy | None:
         """Return the whole policy with this heading, or None if that is already out of date."""
         # The policy leaves the cache, since the caller is about to change it.
-        cached, policy = self._cache.pop("state", ((-1,), None))
-        if cached == tuple(wanted):
-            return policy
-        # The cached policy can catch up only if it is no older than the checkpoint, and older than
-        # the published version. If it is not older than that, a backup may have been restored.
-        reached = cached[0]
-        checkpoint_version = self._database.rows(heading("checkpoint"))[0].version
-        if policy is None or not checkpoint_version <= reached < wanted.version:
+        cached = self._cache.pop("state", None)
+        if cached and cached.heading == tuple(wanted):
+            return cached.policy
+        if cached and cached.heading[0] < wanted.version and self._is_in_history(cached):
+            reached, policy = cached.heading[0], cached.policy
+        else:
             reached, _, data = policy_files.read(self._database, "checkpoint")
             policy = unpack(data, self._follower.like)
         # Each batch is taught by itself, so that every learner comes to the same policy.
         for batch in range(reached + 1, wanted.version + 1):
             lessons.teach_again(self._database, policy, batch, batch)
         return policy if reached <= wanted.version else None
+
+    def _is_in_history(self, cached: _Cached) -> bool:
+        """Return whether later batches can bring it up to date, as they cannot after a restore."""
+        if self._database.rows(heading("checkpoint"))[0].stamp != cached.checkpoint_stamp:
+            return False
+        same = sa.select(decisions.c.id).filter_by(id=cached.last_id, batch=cached.heading[0])
+        return cached.last_id is None or bool(self._database.rows(same))
 
     def _files_due(self, new_decisions: int) -> Sequence[str]:
         """Return the files to write. The published one is never older than the checkpoint."""
@@ -218,6 +229,7 @@ class Learner:
         published = rows.get("published", {"version": version + 1, "time": time.time()})
         published |= spending_of(policy)
         published["file_version"] = None if files else FILE_VERSION.element
+        last = sa.select(decisions.c.id).order_by(decisions.c.time.desc()).limit(1)
         with database.writing() as connection:
             newest = policies.update().filter_by(name="published", version=version)
             if not connection.execute(newest.values(published)).rowcount:
@@ -227,8 +239,10 @@ class Learner:
                 connection.execute(saved.values(rows["checkpoint"]))
             for statement in statements:
                 connection.execute(statement)
-            published_heading = tuple(connection.execute(_NEWEST).one())
-        self._cache["state"] = published_heading, policy
+            new_heading = tuple(connection.execute(_NEWEST).one())
+            checkpoint = connection.execute(heading("checkpoint")).one()
+            last_id = connection.scalar(last.filter_by(batch=version + 1))
+        self._cache["state"] = _Cached(new_heading, policy, checkpoint.stamp, last_id)
         database.sync()
         if files:
             policy_files.drop_unused(database, version + 1, upload.stamps if upload else ())
@@ -239,6 +253,7 @@ def served_copy(policy: Policy) -> Policy:
     """Return a copy of a user's policy, which is to learn the decisions of many workers."""
     served = copy.deepcopy(policy)
     engine_of(served).waiting_elsewhere = VERY_MANY  # until it is first taught
+    first_requests.settle(served)  # It may be a copy from a young service, which was trained since.
     engine_of(served).open_to_strangers(trusts_present_keys=True)
     return served
 

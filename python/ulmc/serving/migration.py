@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ulmc.serving import schema
-from ulmc.serving.database import Database
+from ulmc.serving.database import WHOLE_TABLE, Database
 from ulmc.serving.schema import WAITING, decisions, parts, policies, settings
 
 _ATTEMPTS = 5
@@ -67,7 +67,7 @@ def prepare(database: Database, start: Callable[[sa.Connection], None] | None) -
 
 def _create_or_migrate(database: Database, start: Callable[[sa.Connection], None] | None) -> bool:
     """Create or migrate the tables under a lock. Return whether there was a service already."""
-    with database.writing(is_long=True) as connection:
+    with database.writing(patience=WHOLE_TABLE) as connection:
         if database.is_sqlite:
             # The driver does not begin a transaction for CREATE TABLE or ALTER TABLE.
             connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -81,6 +81,7 @@ def _create_or_migrate(database: Database, start: Callable[[sa.Connection], None
             _add_columns(connection)
             if version == 1:
                 _from_1(connection)
+            _draw_for_waiting(connection)
             for index in decisions.indexes:
                 index.create(connection, checkfirst=True)
             connection.execute(settings.update().values(schema_version=schema.VERSION))
@@ -103,6 +104,13 @@ def _add_columns(connection: sa.Connection) -> None:
             if column.name not in present:
                 definition = sa.schema.CreateColumn(column).compile(connection)
                 connection.exec_driver_sql(f"ALTER TABLE {table.name} ADD COLUMN {definition}")
+
+
+def _draw_for_waiting(connection: sa.Connection) -> None:
+    # SQLite's random number is an integer of 64 bits, and PostgreSQL's is from 0 to 1.
+    random = sa.func.random(type_=sa.Double)
+    draw = random / 2.0**64 + 0.5 if connection.dialect.name == "sqlite" else random
+    connection.execute(decisions.update().filter_by(batch=WAITING).values(draw=draw))
 
 
 def _from_1(connection: sa.Connection) -> None:

@@ -13,7 +13,6 @@ import psycopg
 import sqlalchemy as sa
 
 _SECONDS = 5  # the longest that a call waits for a word from the server
-_LONG_SECONDS = 3600  # the same, for a statement that reads or rewrites a whole table
 
 # A lock's wait ends before the silence does. Some hosts round floats, and times must be exact.
 _SETTINGS = f"SET LOCAL lock_timeout = '{_SECONDS - 1}s'; SET LOCAL extra_float_digits = 3; "
@@ -32,7 +31,7 @@ class _NoAnswer(psycopg.OperationalError):
 class _Connection(psycopg.Connection[Any]):
     """The driver limits only the wait to connect. This limits every other wait."""
 
-    patience = _SECONDS
+    patience: float = _SECONDS
 
     def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
         try:
@@ -72,7 +71,7 @@ class PostgresServer:
         sa.event.listen(engine, "do_connect", _connect)
 
     @contextmanager
-    def turn(self, is_durable: bool, is_long: bool) -> Iterator[sa.Connection]:
+    def turn(self, is_durable: bool, patience: float | None) -> Iterator[sa.Connection]:
         """Yield a connection, in a transaction."""
         with ExitStack() as stack:
             connection = stack.enter_context(self._engine.connect())
@@ -84,9 +83,9 @@ class PostgresServer:
                     raise
                 connection.rollback()  # The connection was closed while idle. This gets a new one.
                 connection.exec_driver_sql(settings)
-            if is_long:
+            if patience is not None:
                 driver: Any = connection.connection.driver_connection
-                driver.patience = _LONG_SECONDS
+                driver.patience = patience
                 stack.callback(delattr, driver, "patience")
             yield connection
             connection.commit()

@@ -5,8 +5,9 @@ A decision that has its reward counts in full. One that has none counts as the d
 
     weight = F (1 - p) / (1 - p F)
 
-A decision then adds p F of a reward and (1 - p) F of none, on average, so the rate is unbiased. p
-comes from the worker's previous copy, and the copies converge to the rate.
+A decision then adds p F of a reward and (1 - p) F of none, on average, so the rate is unbiased.
+For clicks, p is the mean by the worker's previous copy, and the copies converge to the rate. Any
+other model's mean mixes a chance with an amount, so p is then the arm's rewards over its sum of F.
 
 A sum may still grow. And without a default, nothing stands for the rewards that are to come. In
 both cases a decision counts only from the age at which nearly all rewards have come, and in full.
@@ -27,7 +28,7 @@ from ulmc.policies.loading import Policy
 from ulmc.serving import lessons
 from ulmc.serving.database import Database
 from ulmc.serving.lessons import Lesson
-from ulmc.serving.schema import IS_ANSWERED, IS_REWARDED, IS_SILENT, WAITING, decisions
+from ulmc.serving.schema import CLOCK_SLACK, IS_ANSWERED, IS_REWARDED, IS_SILENT, WAITING, decisions
 from ulmc.serving.settings import ServiceSettings
 from ulmc.support import notices
 from ulmc.support.checks import Floats
@@ -51,7 +52,7 @@ def teach_waiting(
 ) -> None:
     """Teach a worker's new copy of the policy. `previous` is the one that it replaces."""
     now = time.time()
-    rows, silent_scale, sampled_share = _sample(database)
+    rows, answered_rate, silent_rate = _sample(database, now)
     default = settings.default_reward
     # A reward that equals the default tells no more than silence does.
     is_paid = np.array([row.reward not in (None, default) for row in rows], bool)
@@ -67,16 +68,17 @@ def teach_waiting(
         delays=np.array([row.reward_time - row.time for row in timed]),
         watched=np.array([now - row.time for row in timed]),
     )
-    scales = np.array([silent_scale if row.reward is None else 1.0 for row in rows])
+    scales = np.array([answered_rate / silent_rate if row.reward is None else 1.0 for row in rows])
     found = _lessons(database, policy, rows)
     if default is None or is_summed:
         weights = 1.0 * (arrived >= _NEARLY_ALL)
     else:
-        overall = len(paid) / (scales @ arrived)
-        excess = np.mean([row.reward for row in paid or timed]) - default
-        silent = [None if has else lesson for lesson, has in zip(found, is_paid, strict=True)]
-        chances = (_means(previous, silent) - default) / (excess or np.nan)
-        chances = np.where(np.isnan(chances), overall, chances).clip(0, _HIGHEST_CHANCE)
+        chances = _rates_by_arm(rows, is_paid, scales * arrived)
+        if previous is not None and default == 0 and _predicts_clicks(previous):
+            for index in np.flatnonzero(~is_paid):
+                lesson = found[index]
+                chances[index] = (lesson and lessons.predicted(previous, lesson)) or chances[index]
+        chances = chances.clip(0, _HIGHEST_CHANCE)
         weights = np.where(is_paid, 1.0, arrived * (1 - chances) / (1 - chances * arrived))
     weighted = [
         lesson._replace(reward=reward, weight=weight)
@@ -88,7 +90,7 @@ def teach_waiting(
     engine = engine_of(policy)
     with notices.muted():
         lessons.learn_valid(engine, weighted, "rewards")
-    engine.waiting_elsewhere = float(scales @ (1 - weights)) / sampled_share
+    engine.waiting_elsewhere = float(scales @ (1 - weights)) / answered_rate
 
 
 def share_arrived(ages: Floats, delays: Floats, watched: Floats) -> Floats:
@@ -108,15 +110,17 @@ def share_arrived(ages: Floats, delays: Floats, watched: Floats) -> Floats:
     return np.asarray(np.exp(-later[np.searchsorted(delays, ages, side="right")]))
 
 
-def _sample(database: Database) -> tuple[list[Any], float, float]:
+def _sample(database: Database, now: float) -> tuple[list[Any], float, float]:
     """Return a random sample of the waiting decisions, oldest first, in bounded time.
 
-    Rewards are rare, so those that have one are sampled at a higher rate. Also return how many
-    decisions a silent one stands for beside them, and that higher rate.
+    Also return the rates at which the answered and the silent ones were sampled. Rewards are rare,
+    so the first is the higher.
     """
-    answered, rate = _lowest_draws(database, IS_ANSWERED, _MOST_ANSWERED, 1.0)
-    silent, silent_rate = _lowest_draws(database, IS_SILENT, _MOST_SILENT, rate)
-    return sorted([*answered, *silent], key=lambda row: row.time), rate / silent_rate, rate
+    answered, answered_rate = _lowest_draws(database, IS_ANSWERED, _MOST_ANSWERED, 1.0)
+    silent, silent_rate = _lowest_draws(database, IS_SILENT, _MOST_SILENT, answered_rate)
+    # A decision from a clock that was ahead would make a half-life forget all the others.
+    rows = [row for row in (*answered, *silent) if row.time <= now + CLOCK_SLACK]
+    return sorted(rows, key=lambda row: row.time), answered_rate, silent_rate
 
 
 def _lowest_draws(
@@ -146,8 +150,15 @@ def _lessons(database: Database, policy: Policy, rows: Sequence[Any]) -> list[Le
     return found
 
 
-def _means(policy: Policy | None, found: Sequence[Lesson | None]) -> Floats:
-    """Return the mean reward that a policy expects of each lesson, or NaN if it cannot tell."""
-    if policy is None or not engine_of(policy).has_learned:
-        return np.full(len(found), np.nan)
-    return np.array([lesson and lessons.predicted(policy, lesson) for lesson in found], float)
+def _rates_by_arm(rows: Sequence[Any], is_paid: Any, exposures: Floats) -> Floats:
+    """Return the rate of each row's arm. One reward at the overall rate stands in for a prior."""
+    numbers: dict[str, int] = {}
+    arms = [numbers.setdefault(row.candidate or row.arm, len(numbers)) for row in rows]
+    prior_exposure = exposures.sum() / max(is_paid.sum(), 1)
+    rates = (np.bincount(arms, is_paid) + 1) / (np.bincount(arms, exposures) + prior_exposure)
+    return np.asarray(rates[arms])
+
+
+def _predicts_clicks(policy: Policy) -> bool:
+    engine = engine_of(policy)
+    return engine.has_learned and engine.spec.rewards == (0, 1) and not engine.spec.holds_code

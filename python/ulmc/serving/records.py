@@ -24,7 +24,7 @@ from ulmc.support import checks, times
 from ulmc.support.checks import Label
 
 _LONGEST_ID = 256
-_NAIVE_TIME = re.compile(r"[\d-]+[T ][\d:.,]+")
+_NAIVE_TIME = re.compile(r"[\d-]+[Tt ][\d:.,]+")
 _uniform = SystemRandom().random
 
 _HAS_ID = decisions.c.id == sa.bindparam("key")

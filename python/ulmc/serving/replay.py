@@ -8,10 +8,9 @@ import sqlalchemy as sa
 from ulmc.policies.base import engine_of
 from ulmc.policies.loading import Policy
 from ulmc.serving import lessons
-from ulmc.serving.database import Database
-from ulmc.serving.learner import CLOCK_SLACK
+from ulmc.serving.database import WHOLE_TABLE, Database
 from ulmc.serving.records import in_period
-from ulmc.serving.schema import WAITING, decisions
+from ulmc.serving.schema import CLOCK_SLACK, WAITING, decisions
 from ulmc.serving.settings import ServiceSettings
 
 # The key, in a policy's notes, of the ids of the first and last decisions that it was taught here.
@@ -64,7 +63,7 @@ def _batches(
 ) -> Iterator[Sequence[Any]]:
     """Yield the decisions in order of time. An open one without a reward gets the default."""
     ((total,),) = database.rows(
-        sa.select(sa.func.count()).select_from(decisions).where(*conditions), is_long=True
+        sa.select(sa.func.count()).select_from(decisions).where(*conditions), patience=WHOLE_TABLE
     )
     size = min(max(total // _TARGET_BATCHES, _SMALLEST_BATCH), _LARGEST_BATCH)
     default = sa.case((decisions.c.batch == WAITING, settings.default_reward))

@@ -98,7 +98,7 @@ def _cause(problem: ErrorDetails, model: type[BaseModel], body: dict[Any, Any]) 
             f"{name} must be from {field['minimum']} to {field['maximum']}, not {body[name]!r:.60}"
         )
     if problem["input"] is not body[name]:
-        return f"{name} cannot hold {problem['input']!r:.60}: /openapi.json says what it takes"
+        return f"{name} cannot hold {json.dumps(problem['input']):.60}: see /openapi.json"
     kinds = [each["type"] for each in field.get("anyOf", [field]) if each["type"] != "null"]
     wanted = " or ".join(kinds).replace("number or integer", "number")
     return f"{name} must be a JSON {wanted}, not {problem['input']!r:.60}"

@@ -12,6 +12,9 @@ Condition = sa.ColumnElement[bool]
 WAITING = 0
 CLOSED = -1
 
+# Hosts' clocks may differ by so many seconds. A time further ahead shows that one has jumped.
+CLOCK_SLACK = 60.0
+
 metadata = sa.MetaData()
 
 # Times are Unix seconds. Arms and rows are JSON, which keeps their types and any character.

@@ -17,7 +17,7 @@ from ulmc.policies.loading import Policy
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.serving import bounds, choosing, first_requests, migration, records, schema
-from ulmc.serving.database import Database
+from ulmc.serving.database import WHOLE_TABLE, Database
 from ulmc.serving.follower import Follower, Published
 from ulmc.serving.learner import Learner
 from ulmc.serving.records import Record as Record  # pickles name it here
@@ -275,7 +275,7 @@ class Service:
         totals = sa.select(
             decisions.c.outcome, sa.func.count(), sa.func.sum(decisions.c.late_rewards)
         )
-        found = self._database.rows(totals.group_by(decisions.c.outcome), is_long=True)
+        found = self._database.rows(totals.group_by(decisions.c.outcome), patience=WHOLE_TABLE)
         counts = dict.fromkeys(["waiting", "learned", "skipped", "arm_removed", "refused"], 0)
         counts |= {outcome or "waiting": count for outcome, count, _ in found}
         return counts | {"late_rewards": sum(int(late) for *_, late in found)}

@@ -18,11 +18,11 @@ import sqlalchemy as sa
 from ulmc.serving import schema
 from ulmc.serving.database import Database
 from ulmc.serving.items import FILE_NAME
-from ulmc.serving.learner import CLOCK_SLACK
-from ulmc.serving.schema import IS_REFUSED, IS_REWARDED, WAITING, decisions, policies
+from ulmc.serving.schema import CLOCK_SLACK, IS_REFUSED, IS_REWARDED, WAITING, decisions, policies
 
 _LATELY = 2000  # decisions, at most
 _BEFORE = 20_000  # decisions, at most
+_PATIENCE = 15.0  # seconds; counting tens of millions of waiting decisions takes a few
 _MOST_SHARES = 50  # arms whose share of the decisions is shown
 # The reward feed counts as dead if, at its earlier rate, its silence is less likely than this.
 _CHANCE_OF_SILENCE = 1e-6
@@ -41,7 +41,7 @@ _time = decisions.c.time
 
 
 def status_of(database: Database) -> dict[str, Any]:
-    with database.reading(is_long=True) as connection:
+    with database.reading(patience=_PATIENCE) as connection:
         settings = connection.execute(schema.settings.select()).one()
         now = time.time()
         ended = now - settings.wait  # the wait of every earlier decision is over
