@@ -56,11 +56,11 @@ auto bind_question(auto answer, auto convert) {
 
 // The same for a method that the limits have no part in, and that returns numbers.
 template <class... More>
-auto bind_description(auto method) {
+auto bind_description(auto method, auto convert) {
   const auto answer = [=](Limited& limited, const Question& question, More... more) {
     return (limited.policy().*method)(question, more...);
   };
-  return bind_question<More...>(answer, &array_of);
+  return bind_question<More...>(answer, convert);
 }
 
 // Wraps any other method that the limits have no part in.
@@ -154,13 +154,7 @@ void update_many(Limited& policy, const Array<std::int64_t>& arms, const Array<d
 py::dict save(Limited& policy, bool with_rows) {
   Arrays arrays = long_call(&policy, [&] { return policy.save(with_rows); });
   py::dict saved;
-  for (auto& [name, values] : arrays) {
-    // The NumPy array takes ownership of the vector, since a long history is expensive to copy.
-    const auto* kept = new std::vector<double>(std::move(values));
-    const py::capsule owner(
-        kept, [](void* pointer) { delete static_cast<std::vector<double>*>(pointer); });
-    saved[name.c_str()] = Array<double>(kept->size(), kept->data(), owner);
-  }
+  for (auto& [name, values] : arrays) saved[name.c_str()] = array_owning(std::move(values));
   return saved;
 }
 
@@ -219,9 +213,9 @@ PYBIND11_MODULE(_core, module) {
       .def("slate", &slate)
       .def("probabilities", bind_question<double, Index>(&Limited::probabilities, &array_of),
            py::arg(), py::arg(), py::arg(), py::arg(), py::arg("repetition") = 0)
-      .def("expected_rewards", bind_description(&Policy::expected_rewards))
-      .def("observations", bind_description(&Policy::observations))
-      .def("worth_draws", bind_description<Index>(&Policy::worth_draws))
+      .def("expected_rewards", bind_description(&Policy::expected_rewards, &array_of))
+      .def("observations", bind_description(&Policy::observations, &array_of))
+      .def("worth_draws", bind_description<Index>(&Policy::worth_draws, &array_owning))
       .def(
           "chain",
           [](const Limited& limited, Index arm, std::optional<std::uint64_t> seed,

@@ -31,6 +31,15 @@ inline Array<double> array_of(Values values) {
   return array;
 }
 
+// The same without a copy, unless the vector is short.
+inline Array<double> array_owning(std::vector<double> values) {
+  if (values.size() < 1000) return array_of(values);
+  const auto* kept = new std::vector<double>(std::move(values));
+  const py::capsule owner(kept,
+                          [](void* pointer) { delete static_cast<std::vector<double>*>(pointer); });
+  return Array<double>(kept->size(), kept->data(), owner);
+}
+
 // Whether `object` is an aligned, contiguous array of these numbers.
 template <class Number>
 bool is_plain_array(py::handle object) {

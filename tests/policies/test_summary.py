@@ -111,3 +111,34 @@ def test_the_command_prints_and_plots(tmp_path, capsys):
     assert (shown["arm"], shown["observations"], shown["p_best"]) == ("12", "4,000", "1.000")
     assert float(shown["lift"]) == pytest.approx(0.1, abs=0.002)
     assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_skewed_posterior_has_the_interval_of_a_grid(is_shared):
+    x = np.linspace(-1, 1, 400)
+    y = np.isin(np.arange(400), [90, 200, 260, 310, 350, 390])
+    intercepts, slopes = np.meshgrid(np.linspace(-9, -2, 300), np.linspace(-4, 7, 300))
+    log_density = -(intercepts**2 + slopes**2) / 2 / 5**2
+    for feature, click in zip(x, y, strict=True):
+        eta = intercepts + slopes * feature
+        log_density += click * eta - np.logaddexp(0, eta)
+    scores, weights = (intercepts - slopes).ravel(), np.exp(log_density).ravel()
+    exact = np.quantile(scores, [0.025, 0.975], weights=weights, method="inverted_cdf")
+
+    def errors(sampler):
+        model = ulmc.Logistic(prior_sd=5, intercept=False)
+        rows = np.column_stack([np.ones(400), x])
+        if is_shared:
+            policy = ulmc.SharedThompsonSampling(model, sampler=sampler, seed=0)
+            policy.update_many(rows, y)
+            found = policy.summary([[1, -1], [1, 1]])
+        else:
+            policy = ulmc.ThompsonSampling(1, model, sampler=sampler, seed=0)
+            policy.update_many([0] * 400, y, rows)
+            found = policy.summary([1, -1])
+        ends = found[["low", "high"]].to_numpy()[0]
+        return np.abs(np.log(ends / (1 - ends)) - exact) / (np.ptp(exact) / 3.92)
+
+    # In sds. An end's Monte Carlo error is about 0.04.
+    assert errors(None).max() < 0.12
+    assert errors(ulmc.Laplace()).max() > 0.3

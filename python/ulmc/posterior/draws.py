@@ -85,20 +85,28 @@ def collect(
 ) -> Posterior:
     """Call `run(count, thinning)`, thinning more each time, until the draws are nearly independent.
 
-    The chains go on from one call to the next, so each discarded run is also warm-up.
+    The chains go on from one call to the next. So a run that proves too dense is thinned, and only
+    the rest is drawn. One that mixes poorly may still be warm-up, and is dropped.
     """
     chains = len(started)
     count = max(draws, _FEWEST_TO_JUDGE // min(chains, 4))
     thinning = 1
     run(_BURN_IN, thinning)
+    kept: list[Floats] = []
     while True:
-        found = run(count, thinning).reshape(chains, count, -1)
+        missing = count - sum(part.shape[1] for part in kept)
+        found = np.concatenate([*kept, run(missing, thinning).reshape(chains, missing, -1)], axis=1)
         efficiency = effective_size(found).min() / (chains * count)
-        worst_r_hat = r_hat(found).max()
-        mixes_well = efficiency >= _ENOUGH_EFFICIENCY and worst_r_hat <= _MOST_R_HAT
-        if mixes_well or thinning == _MOST_THINNING:
+        is_last = thinning == _MOST_THINNING
+        # R-hat takes long, and need not be known of draws that are too dense in any case.
+        worst_r_hat = (
+            r_hat(found).max() if is_last or efficiency >= _ENOUGH_EFFICIENCY else math.nan
+        )
+        if is_last or worst_r_hat <= _MOST_R_HAT:
             break
         factor = max(2, math.ceil(_TARGET_EFFICIENCY / efficiency))
+        is_only_dense = _POOR_EFFICIENCY <= efficiency < _ENOUGH_EFFICIENCY
+        kept = [found[:, (count - 1) % factor :: factor]] if is_only_dense else []
         thinning = min(_MOST_THINNING, thinning * factor)
     if efficiency < _POOR_EFFICIENCY or worst_r_hat > _MOST_R_HAT:
         effective = efficiency * chains * count

@@ -144,15 +144,18 @@ class PolicyOf final : public Policy {
     model().describe(candidates, Detail::kPosterior, scores);
     const CachedDraws chains(model().chains(), candidates, scores, /*cooling=*/1);
     std::vector<double> worth;
+    worth.reserve(draws * candidates.size);
     for (Index group = 0; group < candidates.groups(); ++group) {
       const Matrix found = chains.of_posterior(group, {kReportWork / candidates.groups(), draws});
       // An expensive chain gives fewer draws than were asked for, so they are repeated. Each repeat
       // is rotated, to pair it with other draws of the other groups.
       const Index rows = found.rows();
-      for (Index i = 0; i < found.cols(); ++i) {
-        for (Index k = 0; k < draws; ++k) {
-          const std::uint64_t rotation = k < rows ? 0 : mix(group, k / rows);
-          worth.push_back(found((k + rotation) % rows, i));
+      for (const auto column : found.colwise()) {
+        for (Index done = 0; done < draws; done += rows) {
+          const Index first = done == 0 ? 0 : mix(group, done / rows) % rows;
+          const Index count = std::min(rows, draws - done), head = std::min(count, rows - first);
+          worth.insert(worth.end(), column.data() + first, column.data() + first + head);
+          worth.insert(worth.end(), column.data(), column.data() + count - head);
         }
       }
     }

@@ -11,7 +11,12 @@ inline double worth_of(const Question& question, Index i, double reward) {
 
 // Turns scores into mean rewards, in place. `draws` has equally many for each candidate in turn.
 void to_rewards(const Scorer auto& model, const Scores& scores, std::span<double> draws) {
-  if (scores.products.empty()) return model.to_rewards(draws);
+  if (scores.products.empty()) {
+    constexpr std::size_t kBlock = 4096;  // The model makes a copy, which should stay in the cache.
+    for (std::size_t done = 0; done < draws.size(); done += kBlock)
+      model.to_rewards(draws.subspan(done, std::min(kBlock, draws.size() - done)));
+    return;
+  }
   const Index per_candidate = std::ssize(draws) / scores.size();
   for (Index i = 0; i < scores.size(); ++i) {
     for (double& draw : draws.subspan(i * per_candidate, per_candidate))

@@ -15,6 +15,12 @@ class Gaussian {
   explicit Gaussian(Index dimension)
       : centre(dimension), root_(Matrix::Zero(padded(dimension), dimension)) {}
 
+  static Gaussian standard(Index dimension) {
+    Gaussian gaussian(dimension);
+    gaussian.root_.setIdentity();
+    return gaussian;
+  }
+
   Index dimension() const { return centre.size(); }
   auto root() const { return root_.topRows(dimension()); }
 
@@ -31,10 +37,18 @@ class Gaussian {
     Heartbeat::report(square(xi.size()));
     out.setZero();
     for_columns([&]<Index kCount>(Index first) {
+      // Local copies stay in registers, though a store may alias anything.
+      double weights[kCount];
+      const double* columns[kCount];
+      for (Index c = 0; c < kCount; ++c) {
+        weights[c] = xi[first + c];
+        columns[c] = &root_(0, first + c);
+      }
+      double* sums = out.data();
       for (Index i = 0; i < first + kCount; i += kPack) {
-        Pack total = load(&out[i]);
-        for (Index j = first; j < first + kCount; ++j) total += xi[j] * load(&root_(i, j));
-        store(&out[i], total);
+        Pack total = load(sums + i);
+        for (Index c = 0; c < kCount; ++c) total += weights[c] * load(columns[c] + i);
+        store(sums + i, total);
       }
     });
   }

@@ -11,8 +11,8 @@
 
 namespace ulmc {
 
-// sqrt(-2 log u) for a uniform u in (0, 1].
-inline float normal_radius(std::uint32_t word) {
+// -2 log u for a uniform u in (0, 1].
+inline float squared_radius(std::uint32_t word) {
   const float u = (static_cast<float>(static_cast<std::int32_t>(word >> 1)) + 0.5f) * 0x1p-31f;
   // u = 2^exponent * m with m within a factor sqrt(2) of 1, and log m = 2 atanh((m-1) / (m+1)).
   const auto bits = std::bit_cast<std::int32_t>(u);
@@ -20,14 +20,16 @@ inline float normal_radius(std::uint32_t word) {
   const float m = std::bit_cast<float>(bits - exponent * (1 << 23));
   const float s = (1 - m) / (1 + m), s2 = s * s;
   const float series = 4 + s2 * (4.f / 3 + s2 * (4.f / 5 + s2 * (4.f / 7)));
-  return std::sqrt(s * series - 2 * std::numbers::ln2_v<float> * static_cast<float>(exponent));
+  return s * series - 2 * std::numbers::ln2_v<float> * static_cast<float>(exponent);
 }
 
 // Turns 2 * pairs random words into as many independent standard normals.
 inline void box_muller(const std::uint32_t* __restrict words, float* __restrict normals,
                        Index pairs) {
+  // In one loop, the root would wait for the logarithm's division.
+  for (Index i = 0; i < pairs; ++i) normals[i] = squared_radius(words[i]);
   for (Index i = 0; i < pairs; ++i) {
-    const float radius = normal_radius(words[i]);
+    const float radius = std::sqrt(normals[i]);
     // Thirty bits give an angle within pi/4 of zero, and two choose the quarter of the circle.
     const std::uint32_t word = words[pairs + i];
     const float angle = static_cast<float>(static_cast<std::int32_t>(word << 2)) *

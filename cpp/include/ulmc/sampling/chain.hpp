@@ -28,6 +28,12 @@ class Chain {
   // Takes `steps` steps, and leaves θ in work.theta.
   void advance(const Posterior auto& posterior, const Sampler& sampler, const Tuning& tuning,
                Index steps, Workspace& work, Random& random) {
+    advance(posterior, sampler, tuning, steps, work, random, random);
+  }
+
+  // The same, with a separate source for the minibatches' rows.
+  void advance(const Posterior auto& posterior, const Sampler& sampler, const Tuning& tuning,
+               Index steps, Workspace& work, Random& random, Random& of_rows) {
     const double old_scale =
         std::exchange(scale_, std::sqrt(tuning.noise_amplitude * tuning.temperature));
     // Without a preconditioner θ = scale × y, so rescaling y keeps θ where it is.
@@ -37,7 +43,7 @@ class Chain {
       friction_ = tuning.friction;
       integrator_ = make_integrator(sampler.scheme, {step_size_, friction_});
     }
-    const auto potential = potential_of(posterior, sampler, tuning.batch_size, work, random);
+    const auto potential = potential_of(posterior, sampler, tuning.batch_size, work, of_rows);
     const auto take_steps = [&](const Preconditioner auto& map) {
       const auto plain_force = force_of(potential, map, scale_, sampler, tuning, work);
       const auto force = [&](const Vector& y, Vector& out) {

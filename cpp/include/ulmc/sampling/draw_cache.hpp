@@ -34,7 +34,8 @@ class DrawCache {
 
   // At least `count` draws, one a row. Asking for more leaves the first ones as they were.
   const Eigen::MatrixXf& draws(const Posterior auto& posterior, const Sampler& sampler,
-                               const Tuning& tuning, Index count, Index epoch, std::uint64_t seed) {
+                               const Tuning& tuning, Index count, Index epoch, std::uint64_t seed,
+                               bool has_twin = false) {
     if (epoch == epoch_ && count <= draws_.rows() && tuning.temperature == temperature_)
       return draws_;
     const Index dimension = posterior.shape().dimension;
@@ -42,11 +43,14 @@ class DrawCache {
     Eigen::MatrixXf draws(count, dimension);
     for (const Index mirrored : {0, 1}) {
       Random random(mix(seed, epoch), mirrored);
+      // The twin draws no rows, so they must not use up the chain's own stream.
+      Random apart(~mix(seed, epoch));
+      Random& of_rows = has_twin ? apart : random;
       Chain chain(dimension);
       chain.restart(posterior, sampler, random);
-      chain.advance(posterior, sampler, tuning, kBurnIn * tuning.relaxation, work, random);
+      chain.advance(posterior, sampler, tuning, kBurnIn * tuning.relaxation, work, random, of_rows);
       for (Index i = mirrored; i < count; i += 2) {
-        chain.advance(posterior, sampler, tuning, tuning.steps, work, random);
+        chain.advance(posterior, sampler, tuning, tuning.steps, work, random, of_rows);
         chain.whitened(posterior, sampler, work);
         draws.row(i) = work.a.cast<float>();
       }
@@ -54,6 +58,26 @@ class DrawCache {
     epoch_ = epoch;
     temperature_ = tuning.temperature;
     return draws_ = std::move(draws);
+  }
+
+  // What `draws` gives for the default sampler if there is no remainder. This twin has the same
+  // noise, so where it differs from the chain is the remainder's doing, and hardly chance.
+  static Eigen::MatrixXf of_gaussian_twin(Index dimension, const Tuning& tuning, Index count,
+                                          Index epoch, std::uint64_t seed) {
+    Random random(mix(seed, epoch));
+    Phase phase(dimension);
+    random.fill_normal(phase.x);
+    random.fill_normal(phase.v);
+    const Ubu flow = Ubu::split({tuning.step_size, tuning.friction});
+    const auto no_force = [](const Vector&, Vector&) {};
+    flow.run(phase, no_force, random, kBurnIn * tuning.relaxation);
+    Eigen::MatrixXf draws(count, dimension);
+    for (Index i = 0; i < count; i += 2) {
+      flow.run(phase, no_force, random, tuning.steps);
+      draws.row(i) = phase.x.cast<float>();
+      draws.row(i + 1) = -draws.row(i);
+    }
+    return draws;
   }
 
   static constexpr double kStepWork = 800;  // the fixed cost of a step, in multiply-adds

@@ -1,9 +1,10 @@
 // The split scheme with full gradients and a Metropolis test, which removes the step's bias.
 //
-// This is generalised Hamiltonian Monte Carlo. It runs on ξ, which is θ whitened by a Gaussian, the
-// `frame`. Friction acts between trajectories, not within them: the flow is then a rotation, which
-// travels further and is accepted more often. The rotation leaves the standard Gaussian invariant,
-// so a trajectory is accepted with probability min(1, exp(-Δ)), where
+// This is generalised Hamiltonian Monte Carlo. It runs on ξ, which is θ whitened by the Gaussian
+// part, and then by a second Gaussian, the `frame`. Friction acts between trajectories, not within
+// them: the flow is then a rotation, which travels further and is accepted more often. The rotation
+// leaves the standard Gaussian invariant, so a trajectory is accepted with probability min(1,
+// exp(-Δ)), where
 //
 //   Δ = the change in the remainder U - |ξ|²/2, plus the kinetic energy that the kicks added
 //
@@ -18,6 +19,7 @@ namespace ulmc {
 template <class P>
 concept HasDensity = requires(P posterior, const Vector& theta, Workspace& work) {
   { posterior.potential(theta, work) } -> std::same_as<double>;
+  posterior.whitened_rows().remainder(theta, work.batch, work.a);
 };
 
 class MetropolisChain {
@@ -35,8 +37,12 @@ class MetropolisChain {
   MetropolisChain(const HasDensity auto& posterior, double friction, double step_size,
                   Workspace& work, Random& random)
       : potential_([&] { return posterior.potential(work.theta, work); }),
-        gradient_([&] { posterior.gradient(work.theta, kAllRows, work, random, work.a); }),
-        frame_(posterior.gaussian()),
+        remainder_gradient_([&, rows = posterior.whitened_rows()](const Vector& y) mutable {
+          rows.remainder(y, work.batch, work.a);
+        }),
+        part_(posterior.gaussian()),
+        frame_(Gaussian::standard(part_.dimension())),
+        y_(part_.dimension()),
         phase_(frame_.dimension()),
         start_(phase_),
         friction_(friction),
@@ -70,10 +76,15 @@ class MetropolisChain {
     phase_.v = persistence * phase_.v + std::sqrt(1 - square(persistence)) * work.b;
     double kinetic = 0;
     auto force = [&](const Vector& xi, Vector& out) {
-      frame_.unwhiten(xi, 1, work.theta);
-      gradient_();
+      leave_frame(xi);
+      remainder_gradient_(y_);
       ++work.gradients;
-      frame_.pull_back(work.a, 1, out);
+      work.a += y_;
+      if (is_reshaped_) {
+        frame_.pull_back(work.a, 1, out);
+      } else {
+        out = work.a;
+      }
       out -= xi;
       clip_force(out, step);
       kinetic += step * (step * dot(out, out) / 2 - dot(out, phase_.v));
@@ -94,14 +105,23 @@ class MetropolisChain {
   }
 
   double step_size() const { return step_size_; }
-  void position(Vector& theta) const { frame_.unwhiten(phase_.x, 1, theta); }
+  void position(Vector& theta) {
+    leave_frame(phase_.x);
+    part_.unwhiten(y_, 1, theta);
+  }
 
  private:
   static constexpr double kTime = 1.7;        // a trajectory's mean duration
   static constexpr double kAcceptance = 0.8;  // the target rate
 
+  // Sets `y_`. Until the frame's covariance has been refitted, that takes no product.
+  void leave_frame(const Vector& xi) {
+    if (is_reshaped_) return frame_.unwhiten(xi, 1, y_);
+    y_ = frame_.centre + xi;
+  }
+
   // U - |ξ|²/2 at the current position.
-  double remainder_at_position(Workspace& work) const {
+  double remainder_at_position(Workspace& work) {
     position(work.theta);
     return potential_() - dot(phase_.x, phase_.x) / 2;
   }
@@ -124,7 +144,7 @@ class MetropolisChain {
     Vector mean(size);
     mean = visited.rowwise().mean();
     visited.colwise() -= mean;
-    const Matrix covariance = visited.lazyProduct(visited.transpose()) / count;
+    const Matrix covariance = visited * visited.transpose() / count;
     const Matrix identity = Matrix::Identity(size, size);
     const double effective_draws = count / 3.0;  // an assumed effective sample size
     const double total_variance = covariance.trace();
@@ -133,25 +153,35 @@ class MetropolisChain {
     };
     const double mean_weight =
         shrinkage_weight(total_variance / effective_draws, mean.squaredNorm());
-    const double covariance_weight = shrinkage_weight(square(total_variance) / effective_draws,
-                                                      (covariance - identity).squaredNorm());
+    // Fewer draws than dimensions say too little of a covariance to pay for its products.
+    const double covariance_weight =
+        count < size ? 0
+                     : shrinkage_weight(square(total_variance) / effective_draws,
+                                        (covariance - identity).squaredNorm());
     if (!(mean_weight + covariance_weight > 0.5)) return false;
 
-    position(work.theta);
-    // Factorising a covariance as if it were a precision gives the root of its inverse.
-    Gaussian inverse(size), inner(size);
-    inverse.assign(covariance_weight * covariance + (1 - covariance_weight) * identity, mean);
-    if (!inner.assign(inverse.root().lazyProduct(inverse.root().transpose()), mean)) return false;
+    leave_frame(phase_.x);
+    Gaussian inner = Gaussian::standard(size);
+    if (covariance_weight > 0) {
+      // Factorising a covariance as if it were a precision gives the root of its inverse.
+      Gaussian inverse(size);
+      inverse.assign(covariance_weight * covariance + (1 - covariance_weight) * identity, mean);
+      if (!inner.assign(inverse.root() * inverse.root().transpose(), mean)) return false;
+      is_reshaped_ = true;
+    }
     inner.centre = mean_weight * mean;
     frame_.reshape(inner);
-    frame_.whiten(work.theta, phase_.x);
+    frame_.whiten(y_, phase_.x);
     remainder_ = remainder_at_position(work);
     return true;
   }
 
-  std::function<double()> potential_;  // at work.theta
-  std::function<void()> gradient_;     // there, into work.a
+  std::function<double()> potential_;                      // at work.theta
+  std::function<void(const Vector&)> remainder_gradient_;  // in y, into work.a
+  const Gaussian& part_;
   Gaussian frame_;
+  bool is_reshaped_ = false;  // whether the frame's covariance is other than the identity
+  Vector y_;                  // θ whitened by the Gaussian part alone
   Phase phase_, start_;
   double friction_, step_size_, remainder_ = 0;
 };

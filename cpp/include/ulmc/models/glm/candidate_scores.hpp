@@ -38,10 +38,11 @@ inline void score_candidates(const Candidates& candidates, const Coordinates& co
 }
 
 // The same for many draws of θ at once. `thetas` and `scores` have a row for each draw. The number
-// of draws must be a multiple of 32, the most that kPacks × kPack can be.
+// of draws must be a multiple of 32.
 inline void score_candidates(const Candidates& candidates, const Coordinates& coordinates,
                              const Matrix& thetas, Matrix& scores) {
-  constexpr Index kPacks = 4;  // enough sums in flight to hide their latency
+  constexpr Index kPacks =
+      std::min<Index>(8, 32 / kPack);  // enough sums in flight to hide their latency
   const Index width = coordinates.features(), first = coordinates.first_slope();
   Eigen::VectorXd intercepts = Eigen::VectorXd::Zero(thetas.rows());
   // Each draw's θ₀ - origin·θ.

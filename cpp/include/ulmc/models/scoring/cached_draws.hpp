@@ -103,6 +103,17 @@ class CachedDraws {
       sample.count = std::max(sample.count, std::min(kFewestReported, effort.draws));
     }
     DrawCache cache;
+    if (LinearScores<Arms> && sampler.is_default() && sampler.precondition && sample.count > 0 &&
+        shape.stiffness < kSmoothStiffness) {
+      const double needed =
+          std::max(kDrawsPerStiffness * shape.stiffness, 2.0 * DrawCache::kFewest);
+      const Index count = std::min<Index>(sample.count, std::bit_floor<std::size_t>(needed));
+      const Eigen::MatrixXf twin =
+          DrawCache::of_gaussian_twin(shape.dimension, tuning, count, /*epoch=*/0, seed);
+      sample = {&cache.draws(target, sampler, tuning, count, /*epoch=*/0, seed, /*has_twin=*/true),
+                count};
+      return reshaped_gaussian(group, wanted, sample, {&twin, count});
+    }
     if (sample.count > 0) {
       sample.draws = &cache.draws(target, sampler, tuning, sample.count, /*epoch=*/0, seed);
     }
@@ -117,6 +128,7 @@ class CachedDraws {
 
  private:
   static constexpr Index kFewestScored = 32;     // draws for a decision
+  static constexpr Index kFewCandidates = 256;   // for `score_gaussian`
   static constexpr Index kFewestReported = 512;  // draws of a stiff posterior for a report
   // The budget of one decision. With less, probabilities stray from `select`'s; with more, `decide`
   // is slow.
@@ -125,6 +137,8 @@ class CachedDraws {
   static constexpr Index kMostPairs = 8, kSharedPairs = 64;  // of draws, for a cooled chain
   // Below this stiffness the Gaussian part is nearer the posterior than affordable draws are.
   static constexpr double kNegligibleStiffness = 0.02;
+  // Below this stiffness, three moments describe a score. They need so many draws for each unit.
+  static constexpr double kSmoothStiffness = 2, kDrawsPerStiffness = 2048;
   // A sampler that the user configured is there to be studied, so it gets this many times the work.
   static constexpr double kCustomSamplerFactor = 100;
 
@@ -176,33 +190,55 @@ class CachedDraws {
     return {&held.cache.draws(target, sampler, tuning, count, arms_.epoch(arm), held.seed), count};
   }
 
+  // Many draws of the Gaussian part, each candidate's bent to the mean, sd and skewness that a few
+  // draws of the chain show. The pairs steady the mean and the skewness, and the twin the sd.
+  Matrix reshaped_gaussian(Index group, Index wanted, Sample chain, Sample twin) const {
+    const Matrix of_chain = score(group, chain.count, chain, /*temperature=*/1, /*smoothing=*/0);
+    const Matrix of_twin = score(group, twin.count, twin, /*temperature=*/1, /*smoothing=*/0);
+    Matrix draws = score(group, wanted, {}, /*temperature=*/1, /*smoothing=*/0);
+    for (Index i = 0; i < draws.cols(); ++i) {
+      const ScoreLaw gaussian = ScoreLaw::of(draws.col(i));
+      const double twin_sd = ScoreLaw::of(of_twin.col(i)).sd;
+      if (!(gaussian.sd > 0 && twin_sd > 0)) continue;
+      ScoreLaw law = ScoreLaw::of(of_chain.col(i));
+      law.sd *= gaussian.sd / twin_sd;
+      draws.col(i) = (draws.col(i).array() - gaussian.mean) / gaussian.sd;
+      law.from_normals(draws.col(i).array());
+    }
+    return draws;
+  }
+
   // Scores up to `wanted` draws, in antithetic pairs.
   Matrix score(Index group, Index wanted, Sample sample, double temperature,
                double smoothing) const {
     if (sample.count > 0) wanted = std::min(wanted, sample.count);
     const Index arm = candidates_.arm(group);
     const Candidates scored = candidates_.group(group);
-    Vector whitened(arms_.dimension()), theta(arms_.dimension());
+    Vector whitened(arms_.dimension()), drawn(arms_.dimension()), theta(arms_.dimension());
     Random random(seed(arm));
     if constexpr (LinearScores<Arms>) {
-      if (scored.shared && scored.size < wanted && sample.count == 0 && smoothing == 0) {
-        return score_gaussian(wanted, std::sqrt(temperature), random);
+      const bool are_few = scored.size < std::min(wanted, std::max(theta.size(), kFewCandidates));
+      if (are_few && sample.count == 0 && smoothing == 0) {
+        return score_gaussian(group, wanted, std::sqrt(temperature), random);
       }
     }
     const Index stride = sample.count / wanted;
     const Index first = sample.count > 0 ? 2 * random.below(stride) : 0;
     Matrix thetas(wanted, theta.size()), out(wanted, scored.size);
+    const auto& gaussian = arms_.posterior(arm).gaussian();
     for (Index i = 0; i < wanted; ++i) {
-      double scale = 1;
       if (sample.count > 0) {
         // Thinning keeps both draws of a pair.
         const Index draw = first + (i - i % 2) * stride + i % 2;
         whitened = sample.draws->row(draw).template cast<double>();
+        gaussian.unwhiten(whitened, 1, drawn);
+      } else if (i % 2 == 0) {
+        random.fill_normal(whitened);
+        gaussian.unwhiten(whitened, std::sqrt(temperature), drawn);
       } else {
-        if (i % 2 == 0) random.fill_normal(whitened);
-        scale = std::sqrt(temperature) * (i % 2 == 0 ? 1 : -1);
+        drawn = gaussian.centre - (drawn - gaussian.centre);
       }
-      arms_.posterior(arm).gaussian().unwhiten(whitened, scale, theta);
+      theta = drawn;
       if (smoothing > 0) Chain::smooth(theta, smoothing, random);
       thetas.row(i) = theta;
     }
@@ -221,27 +257,30 @@ class CachedDraws {
     return out;
   }
 
-  // The same for a shared policy's Gaussian part. A score is z·m + (Sᵀz)·ξ, so with fewer
-  // candidates than draws it is cheaper to apply the factor S to each candidate.
-  Matrix score_gaussian(Index wanted, double sd_scale, Random& random) const {
-    const auto& gaussian = arms_.posterior(0).gaussian();
+  // The same for the Gaussian part. A score is z·m + (Sᵀz)·ξ, so with few candidates it is cheaper
+  // to apply the factor S to each of them. For a lone one, only the length of Sᵀz matters.
+  Matrix score_gaussian(Index group, Index wanted, double sd_scale, Random& random) const {
+    const Index arm = candidates_.arm(group), size = candidates_.group_size();
+    const auto& gaussian = arms_.posterior(arm).gaussian();
     const Index pairs = wanted / 2, dimension = arms_.dimension();
-    const Eigen::Map<const Eigen::MatrixXf> normals(random.normals(pairs * dimension), pairs,
-                                                    dimension);
+    const Index factors = size == 1 ? 1 : dimension;
+    const Eigen::Map<const Eigen::MatrixXf> normals(random.normals(pairs * factors), pairs,
+                                                    factors);
     Vector z(dimension), whitened(dimension);
     Eigen::VectorXf direction(dimension), deviations(pairs);
-    Matrix out(wanted, candidates_.size);
-    for (Index i = 0; i < candidates_.size; ++i) {
-      arms_.encode(0, candidates_.features(i), z);
+    Matrix out(wanted, size);
+    for (Index i = 0; i < size; ++i) {
+      arms_.encode(arm, candidates_.features(group + i), z);
       gaussian.pull_back(z, sd_scale, whitened);
       // Scaling keeps any values within single precision's range.
       const double largest = std::max(whitened.cwiseAbs().maxCoeff(), 1e-300);
       direction = (whitened / largest).template cast<float>();
-      deviations.noalias() = normals * direction;
+      if (size == 1) direction[0] = direction.norm();
+      deviations.noalias() = normals * direction.head(factors);
       const double centre = dot(z, gaussian.centre);
       for (Index k = 0; k < pairs; ++k) {
-        out(k, i) = centre + largest * deviations[k];
-        out(pairs + k, i) = centre - largest * deviations[k];
+        out(2 * k, i) = centre + largest * deviations[k];
+        out(2 * k + 1, i) = centre - largest * deviations[k];
       }
     }
     return out;

@@ -46,13 +46,26 @@ struct ScoreLaw {
       for (Index k = 0; k < kQuantiles; ++k) out[k] = mean + sd * normal_score(k);
       return;
     }
-    // A log-normal whose sd is r times its mean has the skew r³ + 3r.
-    const double ratio = 2 * std::sinh(std::asinh(skew / 2) / 3);
-    const double sigma = std::copysign(std::sqrt(std::log1p(square(ratio))), skew);
+    const auto [ratio, sigma] = log_normal();
     const double step_factor = std::exp(sigma * (normal_score(1) - normal_score(0)));
     double value = std::exp(sigma * (normal_score(0) - sigma / 2));
     for (Index k = 0; k < kQuantiles; ++k, value *= step_factor)
       out[k] = mean + sd * (value - 1) / ratio;
+  }
+
+  // Turns standard normals into draws of that shifted log-normal.
+  void from_normals(Eigen::Ref<Eigen::ArrayXd> values) const {
+    if (std::abs(skew) >= 1e-3) {
+      const auto [ratio, sigma] = log_normal();
+      values = ((sigma * (values - sigma / 2)).exp() - 1) / ratio;
+    }
+    values = mean + sd * values;
+  }
+
+  // A log-normal whose sd is r times its mean has the skew r³ + 3r. Returns r, and its log's sd.
+  std::pair<double, double> log_normal() const {
+    const double ratio = 2 * std::sinh(std::asinh(skew / 2) / 3);
+    return {ratio, std::copysign(std::sqrt(std::log1p(square(ratio))), skew)};
   }
 
   double mean, sd, skew = 0;

@@ -26,12 +26,14 @@ class SparseChain final : public Draws {
     dynamics_ = {std::min(0.5, 1 / std::sqrt(largest)), friction_for(smallest)};
     steps_ = static_cast<Index>(std::ceil(2.5 / std::sqrt(smallest) / dynamics_.step_size));
     step_size = dynamics_.step_size;
+    batch_size_ =
+        std::min(1e9, 2 * quiet_batch(posterior_.dense_shape(), step_size, dynamics_.friction));
     random_.fill_normal(phase_.v);
   }
 
   std::vector<double> next(Index count, Index thinning) override {
     const auto force = [&](const Vector& y, Vector& out) {
-      posterior_.gradient(y, random_, out);
+      posterior_.gradient(y, batch_size_, random_, out);
       ++gradients;
       clip_force(out, dynamics_.step_size / 2);
     };
@@ -56,13 +58,13 @@ class SparseChain final : public Draws {
     const int iterations = shift > 0 ? 300 : 30;
     Vector direction(posterior_.dimension());
     Vector at_centre = direction, product = direction, probe = direction;
-    posterior_.gradient(direction, random_, at_centre);
+    posterior_.gradient(direction, kAllRows, random_, at_centre);
     random_.fill_normal(direction);
     double curvature = 1;
     for (int iteration = 0; iteration < iterations && direction.norm() > 0; ++iteration) {
       direction.normalize();
       probe = kDifference * direction;
-      posterior_.gradient(probe, random_, product);
+      posterior_.gradient(probe, kAllRows, random_, product);
       product = (product - at_centre) / kDifference;
       curvature = dot(direction, product);
       direction = product - shift * direction;
@@ -75,7 +77,7 @@ class SparseChain final : public Draws {
   Random random_;
   Report report_;
   Dynamics dynamics_{};
-  Index steps_;
+  Index steps_, batch_size_;
 };
 
 }  // namespace ulmc

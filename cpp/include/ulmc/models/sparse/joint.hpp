@@ -30,14 +30,22 @@ class JointPosterior {
       const Normal marginal = weights.posterior(background_.back(), unstored.back(), arm);
       axes_.push_back({marginal.mean, std::sqrt(marginal.variance)});
     }
+    Vector z(dense_dimension_);
     for (const SparseRow& row : rows) {
       if (row.arm != arm) continue;
-      Vector& z = rows_.emplace_back(&row, Vector(dense_dimension_)).second;
       coordinates.encode(row.dense, z);
+      const Index first = std::ssize(terms_);
+      for (Index j = 0; j < dense_dimension_; ++j) {
+        if (z[j] != 0) terms_.push_back({j, z[j]});
+      }
+      const Index first_sparse = std::ssize(terms_);
       for (const auto& [feature, field, value, precision, information] : row.entries) {
+        terms_.push_back({feature, value});
         unstored[feature].precision -= precision;
         unstored[feature].information -= information;
       }
+      rows_.push_back({first, first_sparse, std::ssize(terms_), row.reward, row.weight / noise_,
+                       row.offset, row.other_terms, row.dense_fraction});
     }
     for (Index feature = 0; feature < std::ssize(unstored); ++feature)
       background_[feature] = weights.posterior(background_[feature], unstored[feature], arm);
@@ -45,6 +53,8 @@ class JointPosterior {
   }
 
   Index dimension() const { return dense_dimension_ + std::ssize(axes_); }
+
+  Shape dense_shape() const { return dense_.shape(); }
 
   // Sets `sparse`, and returns the dense coefficients.
   Vector& unwhiten(const Vector& y) {
@@ -56,10 +66,11 @@ class JointPosterior {
   }
 
   // ∇U in the whitened coordinates y, which are the dense ones and then the sparse ones.
-  void gradient(const Vector& y, Random& random, Vector& out) {
+  // The dense part's remainder comes from a minibatch of this size.
+  void gradient(const Vector& y, Index batch_size, Random& random, Vector& out) {
     Heartbeat::report(20.0 * y.size());
     unwhiten(y);
-    dense_.remainder(theta_, kAllRows, work_, random, gradient_);
+    dense_.remainder(theta_, batch_size, work_, random, gradient_);
     double* slopes = out.data() + dense_dimension_;
     for (std::size_t j = 0; j < sparse.size(); ++j)
       slopes[j] = (sparse[j] - background_[j].mean) / background_[j].variance;
@@ -74,7 +85,17 @@ class JointPosterior {
 
  private:
   static constexpr Index kRun = 128;
-  using Row = std::pair<const SparseRow*, Vector>;  // with its encoded dense features
+  // A coefficient's index and its feature. Levels make most dense features zero, so they too are
+  // listed only if they are not.
+  struct Term {
+    Index index;
+    double value;
+  };
+  // A `SparseRow`, as positions in `terms_`: its dense features, and then its entries.
+  struct Row {
+    Index first, first_sparse, end;
+    double reward, weight, offset, other_terms, dense_fraction;
+  };
   // How one sparse coefficient is whitened.
   struct Axis {
     double centre, sd;
@@ -86,25 +107,31 @@ class JointPosterior {
   void add_rows(std::span<const Row> rows, double* slopes) {
     const Index size = std::ssize(rows);
     double eta[2 * kRun], reward[2 * kRun], slope[2 * kRun];
+    Heartbeat::report(4.0 * (rows.back().end - rows.front().first) + 40 * size);
     for (Index i = 0; i < size; ++i) {
-      const auto& [row, z] = rows[i];
-      double total = reward_origin_ + dot(z, theta_);
-      eta[size + i] = total + row->offset;
-      reward[i] = reward[size + i] = row->reward;
-      total += row->other_terms;
-      for (const auto& entry : row->entries) total += entry.value * sparse[entry.feature];
-      eta[i] = total;
-      Heartbeat::report(4.0 * row->size());
+      const Row& row = rows[i];
+      const double dense = reward_origin_ + product(row.first, row.first_sparse, theta_.data());
+      eta[i] = dense + row.other_terms + product(row.first_sparse, row.end, sparse.data());
+      eta[size + i] = dense + row.offset;
+      reward[i] = reward[size + i] = row.reward;
     }
     dense_.data.likelihood->slope({eta, 2 * size}, {reward, 2 * size}, {slope, 2 * size});
     for (Index i = 0; i < size; ++i) {
-      const auto& [row, z] = rows[i];
-      const double weight = row->weight / noise_;
-      for (const auto& entry : row->entries)
-        slopes[entry.feature] += weight * slope[i] * entry.value;
-      add_scaled(gradient_.data(), weight * (slope[i] - row->dense_fraction * slope[size + i]),
-                 z.data(), dense_dimension_);
+      const Row& row = rows[i];
+      const double dense_slope = slope[i] - row.dense_fraction * slope[size + i];
+      add(row.first, row.first_sparse, row.weight * dense_slope, gradient_.data());
+      add(row.first_sparse, row.end, row.weight * slope[i], slopes);
     }
+  }
+
+  double product(Index first, Index end, const double* coefficients) const {
+    double total = 0;
+    for (Index k = first; k < end; ++k) total += terms_[k].value * coefficients[terms_[k].index];
+    return total;
+  }
+
+  void add(Index first, Index end, double scale, double* out) const {
+    for (Index k = first; k < end; ++k) out[terms_[k].index] += scale * terms_[k].value;
   }
 
   GlmPosterior dense_;
@@ -114,6 +141,7 @@ class JointPosterior {
   std::vector<Axis> axes_;
   std::vector<Normal> background_;  // the prior, times the quadratics of the rows no longer stored
   std::vector<Row> rows_;
+  std::vector<Term> terms_;
   Workspace work_;
   Vector theta_, gradient_, whitened_;
 };

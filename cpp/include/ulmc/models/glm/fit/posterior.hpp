@@ -1,7 +1,7 @@
 // A view of one arm's posterior, with what a chain needs (`Posterior` in sampling/posterior.hpp).
 #pragma once
 
-#include "ulmc/models/glm/fit/curvature_probe.hpp"
+#include "ulmc/models/glm/fit/whitened_rows.hpp"
 
 namespace ulmc {
 
@@ -59,6 +59,8 @@ struct GlmPosterior {
     data.prior.gradient(theta, work.b);
     out = out / data.noise + work.b;
   }
+
+  WhitenedRows whitened_rows() const { return {data, expansion.quadratics, part, rows()}; }
 
   double potential(const Vector& theta, Workspace& work) const {
     double loss = 0;
