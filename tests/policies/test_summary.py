@@ -125,20 +125,20 @@ def test_a_skewed_posterior_has_the_interval_of_a_grid(is_shared):
     scores, weights = (intercepts - slopes).ravel(), np.exp(log_density).ravel()
     exact = np.quantile(scores, [0.025, 0.975], weights=weights, method="inverted_cdf")
 
-    def errors(sampler):
+    def errors(sampler, seed):
         model = ulmc.Logistic(prior_sd=5, intercept=False)
         rows = np.column_stack([np.ones(400), x])
         if is_shared:
-            policy = ulmc.SharedThompsonSampling(model, sampler=sampler, seed=0)
+            policy = ulmc.SharedThompsonSampling(model, sampler=sampler, seed=seed)
             policy.update_many(rows, y)
             found = policy.summary([[1, -1], [1, 1]])
         else:
-            policy = ulmc.ThompsonSampling(1, model, sampler=sampler, seed=0)
+            policy = ulmc.ThompsonSampling(1, model, sampler=sampler, seed=seed)
             policy.update_many([0] * 400, y, rows)
             found = policy.summary([1, -1])
         ends = found[["low", "high"]].to_numpy()[0]
-        return np.abs(np.log(ends / (1 - ends)) - exact) / (np.ptp(exact) / 3.92)
+        return (np.log(ends / (1 - ends)) - exact) / (np.ptp(exact) / 3.92)
 
-    # In sds. An end's Monte Carlo error is about 0.04.
-    assert errors(None).max() < 0.12
-    assert errors(ulmc.Laplace()).max() > 0.3
+    # In sds. The long tail's end has a Monte Carlo error of 0.08, and so 0.02 over these seeds.
+    assert np.abs(np.mean([errors(None, seed) for seed in range(16)], axis=0)).max() < 0.1
+    assert np.abs(errors(ulmc.Laplace(), 0)).max() > 0.3
