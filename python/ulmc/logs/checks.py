@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ulmc.logs.grouping import Cells, Indices, by_level, by_quartile, sample_of
+from ulmc.logs.grouping import Cells, Indices, by_level, by_quartile, cross_table, sample_of
 from ulmc.support.checks import Floats, Label
 from ulmc.tables.exclusions import looks_like_time
 from ulmc.tables.table import Table
@@ -30,6 +30,7 @@ _FEWEST_OTHERS = 20  # rows outside the largest arm, to show that a feature sett
 _DRIFT_SIGMAS = 3.5  # the standard errors by which both the shares and the rewards must move
 _LEAST_SHIFT = 0.02  # of an arm's mean position, as a share of the log's length
 _LOPSIDED_SIGMAS = 4.0  # This is high, since a report tests it at every look.
+MOST_CHANCE = 1.05  # The arms' propensities may add up to a little over 1, as they are rounded.
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +45,17 @@ class Split:
 
     @cached_property
     def is_fixed(self) -> bool:
-        """Whether no arm's propensity varies, as far as the log says."""
+        """Whether every row had the same chances of the arms, as far as the log says."""
         if self.propensities is None:
             return True
         by_arm = pd.Series(self.propensities).groupby(self.played)
-        return bool((by_arm.max() == by_arm.min()).all())
+        largest = by_arm.max()
+        return bool((largest == by_arm.min()).all() and largest.sum() <= MOST_CHANCE)
+
+    @cached_property
+    def decisions(self) -> Floats:
+        """The `counts`, or a 1 for each row."""
+        return np.ones(len(self.played)) if self.counts is None else self.counts
 
     @cached_property
     def are_totals(self) -> bool:
@@ -82,7 +89,7 @@ class Split:
         arms = self.played
         if np.count_nonzero(np.diff(arms[order])) < 2 * (arms.max() + 1):  # sorted by arm
             return False
-        counts = np.ones(len(arms)) if self.counts is None else self.counts
+        counts = self.decisions
         sizes = np.bincount(arms, counts)
         # A row's position runs from -0.5 at the log's start to 0.5 at its end.
         position = np.empty(len(arms))
@@ -160,20 +167,18 @@ class Split:
         rows = self._independent[:_SAMPLE_ROWS]
         groups = by_quartile(values[rows])
         arms = self.played[rows]
-        shape = groups.max() + 1, arms.max() + 1
-        counts = None if self.counts is None else self.counts[rows]
-        cells = np.bincount(groups * shape[1] + arms, counts, math.prod(shape))
-        observed = cells.reshape(shape).astype(float)
+        observed = cross_table(groups, arms, arms.max() + 1, self.decisions[rows])
         return _pearson(observed[:, observed.any(axis=0)])
 
 
-def is_lopsided(contrast: Floats, counts: Floats, groups: Indices | None) -> bool:
+def is_lopsided(contrast: Floats, squares: Floats, counts: Floats, groups: Indices | None) -> bool:
     """Return whether two arms' split contradicts π, the chance that a row got the first.
 
-    `contrast` is x - π, where x is 1 in the first arm's rows. With the right π it sums to about 0.
+    `contrast` is x - π, where x is 1 in the first arm's rows. With the right π it sums to about 0,
+    and its square averages `squares`.
     """
     contrasts = counts * contrast
-    variance = contrasts @ contrast
+    variance = max(contrasts @ contrast, counts @ squares)
     if groups is not None:
         variance = max(variance, (np.bincount(groups, contrasts) ** 2).sum())
     return bool(abs(contrasts.sum()) > _LOPSIDED_SIGMAS * math.sqrt(variance))

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ulmc.support.checks import Floats
+
 Cells: TypeAlias = NDArray[Any]  # floats, or objects of any type
 Indices: TypeAlias = NDArray[np.intp]
 
@@ -16,6 +18,12 @@ _BINS = 4  # for many numbers; more bins would find a small shift less often
 
 def sample_of(rows: int) -> Indices:
     return np.random.default_rng(0).choice(rows, min(rows, _SAMPLE_ROWS), replace=False)
+
+
+def cross_table(rows: Indices, columns: Indices, width: int, amounts: Floats | None) -> Floats:
+    """Return the sum of the amounts, or the count, for each pair of codes."""
+    sums = np.bincount(rows * width + columns, amounts, (rows.max() + 1) * width)
+    return sums.astype(float).reshape(-1, width)
 
 
 def by_level(values: Cells) -> Indices:

@@ -1,14 +1,16 @@
 """What a log says of each decision: its arm, its reward, its propensity and its weight."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ulmc.logs.checks import Split
+from ulmc.logs.checks import Split, is_lopsided
 from ulmc.logs.grouping import Cells, Indices
 from ulmc.logs.offers import Offer
 from ulmc.logs.roles import OBSERVED, Roles
@@ -18,7 +20,7 @@ from ulmc.support.checks import Floats, Label, distinct
 from ulmc.tables import rewards as reward_columns
 from ulmc.tables.items import Items
 from ulmc.tables.notices import counted, logger
-from ulmc.tables.table import Table
+from ulmc.tables.table import Mask, Table
 from ulmc.tables.times import read_times
 
 ArmReader: TypeAlias = Callable[[Table, str], Cells]  # gives the label in each row of a column
@@ -27,6 +29,7 @@ _LARGEST_SLOT = 1e9
 _MOST_SLOTS = 100  # on a page
 # If a larger share of rows has no arm, a blank probably stands for one, such as the control.
 _MOST_BLANK_ARMS = 0.2
+_BY_ROW = ("played", "rewards", "counts", "propensities", "units", "slots", "times", "is_holdout")
 
 
 class Pages(NamedTuple):
@@ -62,6 +65,31 @@ class Outcomes(Split):
     def fold_units(self) -> Indices | None:
         """The units whose rows must share a fold. A taste is learned from the user's other rows."""
         return None if self.learns_units else self.units
+
+    @cached_property
+    def order(self) -> Indices:
+        """The rows in order of time, and otherwise as the log has them."""
+        rows = np.arange(len(self.played))
+        return rows if self.times is None else np.argsort(self.times, kind="stable")
+
+    @cached_property
+    def has_two_sides(self) -> bool:
+        """Whether there are two arms, and each had all the chance that the other left."""
+        if len(self.arms) != 2 or self.offers or self.propensities is None:
+            return False
+        rest = 1 - self.propensities
+        contrast = np.where(self.played == 1, rest, -rest)
+        # This fails if a third arm was left out of the log.
+        return not is_lopsided(contrast, self.propensities * rest, self.decisions, self.units)
+
+    def take(self, kept: Mask) -> Self:
+        """Return some rows of a log that has no pages. The arms keep their numbers."""
+        arrays = {name: getattr(self, name) for name in _BY_ROW}
+        taken = {name: array[kept] for name, array in arrays.items() if array is not None}
+        if self.units is not None:
+            taken["units"] = pd.factorize(taken["units"])[0]
+        offers = list(compress(self.offers, kept))
+        return replace(self, table=self.table.take(kept), offers=offers, **taken)
 
     def model(self, given: Model | str | None) -> Model:
         """Return the rewards' model, given as an object, a family's name or None."""

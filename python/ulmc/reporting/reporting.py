@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ulmc.features.spelling import fold, listing
 from ulmc.logs.checks import is_lopsided
 from ulmc.logs.leaks import of_unrewarded
@@ -16,6 +18,7 @@ from ulmc.reporting import cautions
 from ulmc.reporting.comparisons import Comparer
 from ulmc.reporting.experiment import read_experiment, uneven_columns
 from ulmc.reporting.findings import Findings
+from ulmc.reporting.periods import periods_of
 from ulmc.reporting.result import Report
 from ulmc.reporting.sequences import Lift, lift_of
 from ulmc.support import checks
@@ -93,7 +96,9 @@ def _compare(
     rows: Outcomes, offers: Offers, control: int, alpha: float, ignore: Names = None
 ) -> Findings:
     """Compare each arm with the control. The arms share `alpha` equally (Bonferroni)."""
-    comparer = Comparer(rows, offers)
+    periods = periods_of(rows.times, len(rows.played))
+    amounts = offers.of_played(np.arange(len(rows.played)), rows.played)
+    comparer = Comparer(rows, amounts, periods.codes, is_swayed=False)
     variance = comparer.unit_variance()
     others = [position for position in range(len(rows.arms)) if position != control]
     lifts: dict[Label, Lift] = {}
@@ -102,7 +107,9 @@ def _compare(
     for position in others:
         pair = comparer.of_arms(position, control)
         lift = lift_of(pair, alpha / len(others), variance)
-        if not rows.is_fixed and is_lopsided(pair.contrast, pair.counts, pair.groups):
+        if not rows.is_fixed and is_lopsided(
+            pair.contrast, pair.contrast_squares, pair.counts, pair.groups
+        ):
             lopsided.append(rows.arms[position])
             lift = lift.withheld("their split is not what the propensities say")
         lifts[rows.arms[position]] = lift.withheld(obstacle)
@@ -122,7 +129,7 @@ def _compare(
         rows.arms[control],
         lifts,
         holdout,
-        comparer.periods,
+        periods,
         comparer.sizes,
         comparer.totals,
         alpha,

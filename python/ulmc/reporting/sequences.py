@@ -8,7 +8,8 @@ Let r be the reward. A tilde subtracts the mean of the other rows of the same pe
 
 If the sides are equal, each d has mean zero whatever the base rate and the allocation do. This is
 action centring (Greenewald and others, 2017), with the normal-mixture bound of Waudby-Smith and
-others, "Time-uniform central limit theory". The lift is an average with weights π(1 - π).
+others, "Time-uniform central limit theory". The lift is an average over time, with weights
+π(1 - π). contrasts.py says what stands for x - π if π depends on the visitor.
 """
 
 import math
@@ -27,6 +28,7 @@ FEWEST_GROUPS = 5  # on each side, if rows come in groups
 _FEW_REWARDS = 3  # If so few make up half of V, the normal approximation does not hold yet.
 _FEWEST_UNUSUAL = 10  # rewards that must differ from the commonest
 _LEAST_SHARE = 0.8  # V is at least this share of what equal sides would give.
+_APART = "they never ran side by side, with a chance of each for every visitor"
 _MOST_LOOKS = 60  # the periods at which a lift's history is recorded
 
 
@@ -36,6 +38,7 @@ class Comparison:
 
     is_treated: NDArray[np.bool_]
     contrast: Floats  # x - π
+    contrast_squares: Floats  # what its square would average: π(1 - π)
     rewards: Floats
     counts: Floats  # of the decisions that a row stands for
     within_variances: Floats  # the variance of those decisions' rewards
@@ -78,7 +81,7 @@ def lift_of(rows: Comparison, alpha: float, unit_variance: float) -> Lift:
     information = so_far(weights)  # W
     # A rare side that has had no large reward yet would seem certain. So V is at least most of
     # what the rewards of both sides would give, if each row's side were drawn again.
-    redrawn = _LEAST_SHARE * _side_variance(rows) * squares * rows.leverage
+    redrawn = _LEAST_SHARE * rows.contrast_squares * squares * rows.leverage
     variance = np.maximum(so_far(rows.contrast**2 * squares), so_far(redrawn))
 
     history = []
@@ -96,7 +99,7 @@ def lift_of(rows: Comparison, alpha: float, unit_variance: float) -> Lift:
     reaches_last_look = bool(history) and history[-1][0] == looks[-1]
     if not reaches_last_look:
         gap = _mean(rows, rows.is_treated) - base
-        return Lift(gap, -math.inf, math.inf, base, "they never ran side by side", np.empty((0, 4)))
+        return Lift(gap, -math.inf, math.inf, base, _APART, np.empty((0, 4)))
     _, lift, low, high = history[-1]
     found = Lift(lift, low, high, base, None, np.array(history))
     if math.isinf(group_variance):  # as of the last look
@@ -113,12 +116,6 @@ def _centred(values: Floats, rows: Comparison) -> Floats:
     sizes = np.bincount(rows.periods, rows.counts)[rows.periods]
     means = np.bincount(rows.periods, rows.counts * values)[rows.periods] / sizes
     return np.asarray((values - means) * np.where(sizes > 1, sizes / np.maximum(sizes - 1, 1), 0))
-
-
-def _side_variance(rows: Comparison) -> Floats:
-    """Return π(1 - π), the variance of x. It is 0 where inverse weights take a contrast above 1."""
-    size = np.abs(rows.contrast)
-    return np.asarray(np.maximum(size * (1 - size), 0))
 
 
 def _group_variances(
