@@ -60,7 +60,7 @@ def difference(scores: Scores, baseline: Scores, sample: Sample, among: int = 1)
     """Return the doubly robust gain over a baseline, paired by row.
 
     Its interval is nowhere shorter than value ± z·se, so that a few lucky clicks claim no gain.
-    If the pair was picked `among` several, the 5% is divided by their number (Bonferroni).
+    If the pair is judged `among` several, the 5% is divided by their number (Bonferroni).
     """
     gain = Scores(
         scores.weights - baseline.weights,

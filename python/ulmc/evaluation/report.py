@@ -37,7 +37,8 @@ class Evaluation:
     `estimates` is a data frame indexed by policy and estimator ("ips", "snips", "dr"), with the
     columns value, low, high and ess, the effective sample size. `differences` is indexed by policy
     and baseline, and holds value, low and high for the doubly robust gain over the baseline.
-    `conclusions` and `warnings` are sentences.
+    `conclusions` and `warnings` are sentences. The conclusions' intervals are wider, so that they
+    all hold together.
     """
 
     rows: int
@@ -128,21 +129,23 @@ def report(
         (name, baseline): difference(scores[name], scores[baseline], sample)
         for baseline, name in combinations(scores, 2)
     }
+
+    def are_alike(name: str, baseline: str) -> bool:
+        return sample.mean(np.abs(scores[name].weights - scores[baseline].weights)) <= _ALIKE
+
     # These pairs get a conclusion. Single arms appear only in comparisons with the best of them.
-    pairs = {
-        (name, baseline): gain
-        for (name, baseline), gain in differences.items()
-        if name not in singles
-    }
+    # All the conclusions share the 5%, and the best could have been any, so each of those counts.
+    of_policies = [pair for pair in differences if pair[0] not in singles]
+    among = sum(not are_alike(*pair) for pair in of_policies)
+    pairs = dict.fromkeys(of_policies, among)
     if singles:
         best = (min if minimize else max)(singles, key=lambda name: estimates[name, "dr"][0])
-        for name in {"ulmc", "policy"} & scores.keys():
-            pairs[name, best] = difference(scores[name], scores[best], sample, len(singles))
-        # The best of many looks better than it is, so the intervals allow for every pair.
-        among = math.comb(len(singles), 2)
-        for other in singles:
-            if other != best:
-                pairs[best, other] = difference(scores[best], scores[other], sample, among)
+        of_policies += [(name, best) for name in ("ulmc", "policy") if name in scores]
+        # Half of the 5% goes to the policies, and half to the pairs of arms.
+        pairs = dict.fromkeys(of_policies, 2 * (among + len(singles)))
+        pairs |= {
+            (best, other): 2 * math.comb(len(singles), 2) for other in singles if other != best
+        }
 
     evidence = counted(round(sample.size), "row")
     if sample.is_binary:
@@ -153,13 +156,14 @@ def report(
         proviso = f", but only if the split was random: {listing(uneven)} differs by arm"
     wording = Wording(evidence, Estimate(*estimates["logging", "ips"][:3]), minimize, proviso)
     conclusions = []
-    for (name, baseline), gain in pairs.items():
-        if sample.mean(np.abs(scores[name].weights - scores[baseline].weights)) <= _ALIKE:
+    for (name, baseline), among in pairs.items():
+        if are_alike(name, baseline):
             conclusions.append(f"{name} and {baseline} are the same policy on this log.")
             continue
         why = obstacle(scores[name], sample) or obstacle(scores[baseline], sample)
         if is_confounded:
             why = why or "the arms met different rows"
+        gain = difference(scores[name], scores[baseline], sample, among)
         conclusions.append(wording.conclusion((name, baseline), gain, why))
     tables = frames(estimates, differences)
     return Evaluation(round(sample.size), *tables, (*conclusions,), (*warnings,), (*singles,))

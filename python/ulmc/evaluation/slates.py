@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import combinations
+from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,6 @@ from ulmc.tables.notices import counted
 
 # The jackknife divides the pages into this many groups, and leaves out one at a time.
 _GROUPS = 30
-_STUDENT_T = 2.045  # for a 95% interval with _GROUPS - 1 degrees of freedom
 _FEWEST_EFFECTIVE = 100  # the least effective sample size for a verdict
 
 
@@ -67,14 +67,17 @@ def evaluate_pages(
         for name in found
         for key in ESTIMATORS
     }
-    differences = {
-        (name, other): _jackknife(figures[name] - figures[other], margins[name] + margins[other])
-        for other, name in combinations(found, 2)
-    }
+
+    def gain(name: str, other: str, among: int = 1) -> Estimate:
+        return _jackknife(figures[name] - figures[other], margins[name] + margins[other], among)
+
+    differences = {(name, other): gain(name, other) for other, name in combinations(found, 2)}
     wording = Wording(counted(len(observed), "page"), _jackknife(figures["logging"], 0), minimize)
     conclusions = tuple(
-        wording.conclusion((name, other), gain, obstacles.get(name) or obstacles.get(other))
-        for (name, other), gain in differences.items()
+        wording.conclusion(
+            pair, gain(*pair, len(differences)), obstacles.get(pair[0]) or obstacles.get(pair[1])
+        )
+        for pair in differences
     )
     unjudged = (f"the log cannot judge {name}: {why}" for name, why in obstacles.items() if why)
     tables = frames(estimates, differences)
@@ -158,11 +161,16 @@ def _drawn(
     return arms
 
 
-def _jackknife(figures: Floats, extra_margin: float) -> Estimate:
-    """Return the first figure, with an interval from the others, which each leave a group out."""
+def _jackknife(figures: Floats, extra_margin: float, among: int = 1) -> Estimate:
+    """Return the first figure, with an interval from the others, which each leave a group out.
+
+    The 5% is divided `among` so many intervals.
+    """
     value = float(figures[0])
     others = figures[1:]
-    margin = _STUDENT_T * float(np.sqrt((len(others) - 1) * others.var())) + extra_margin
+    z = NormalDist().inv_cdf(1 - 0.025 / among)
+    student_t = z + (z**3 + z) / (4 * (_GROUPS - 2))  # Fisher's expansion
+    margin = student_t * float(np.sqrt((len(others) - 1) * others.var())) + extra_margin
     return Estimate(value, value - margin, value + margin)
 
 
