@@ -82,10 +82,29 @@ def reports() -> Rows:
         yield _row(looks.Design(arms, base, floor, revenue))
 
 
+def personalised() -> Rows:
+    """The same for a discount that helps the new fifth of the visitors, and harms on the whole."""
+    for holdout, floor in product((0, 0.1), (None, 0.3)):
+        runs = [looks.intervals(looks.personalised(seed, holdout, floor)) for seed in range(RUNS)]
+        checks = [
+            [
+                (low > 0).any(),
+                (high < 0).any(),
+                ((low <= looks.DISCOUNT_LIFT) & (high >= looks.DISCOUNT_LIFT)).all(),
+            ]
+            for _, low, high in (found[0].T for found in runs)
+        ]
+        yield [holdout, floor or "default", *(f"{share:.1%}" for share in np.mean(checks, axis=0))]
+
+
 def main() -> None:
     parts = {
         "coverage": (["Model", "floor", "Means covered", "Lifts covered"], coverage),
         "reports": (["Design", "Some look has a winner", "Every look covers"], reports),
+        "personalised": (
+            ["Holdout", "floor", "The discount wins", "It loses", "Every look covers"],
+            personalised,
+        ),
     }
     args = command_line(__doc__, parts).parse_args()
     use_one_core()

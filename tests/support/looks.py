@@ -21,6 +21,9 @@ BASE_RATES = {
     "weekly": 0.05 + 0.015 * (DAY % 7 > 4),
 }
 ROLES = {"arm": "arm", "reward": "reward", "propensity": "p", "time": "day"}
+# The rates of two arms for old visitors and for new ones. Over all of them, the second loses.
+DISCOUNT = ((0.1, 0.03), (0.1, 0.25))
+DISCOUNT_LIFT = -0.026
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,26 @@ def run(design, seed):
         _teach(policy, arm, segment if design.segments else None, reward)
     names = [*ROLES.values(), *["user_id"] * design.returning]
     return pd.DataFrame({name: np.concatenate([day[name] for day in days]) for name in names})
+
+
+def personalised(seed, holdout=0.0, floor=None, days=DAYS, rates=DISCOUNT):
+    """Return the log of a policy that learns each night whom to give which arm.
+
+    A fifth of the visitors are new. The `holdout` gets arm 0, as in a service.
+    """
+    rng = np.random.default_rng(seed)
+    policy = ulmc.ThompsonSampling(len(rates[0]), ulmc.Logistic(), seed=seed)
+    parts = []
+    for day in range(days):
+        chances = np.array([[*policy.probabilities([x], floor=floor).values()] for x in (0.0, 1.0)])
+        chances *= 1 - holdout
+        chances[:, 0] += holdout
+        new = (rng.random(VISITORS) < 0.2).astype(int)
+        arm = (rng.random((VISITORS, 1)) > chances.cumsum(axis=1)[new, :-1]).sum(axis=1)
+        reward = 1.0 * (rng.random(VISITORS) < np.array(rates)[new, arm])
+        parts.append({"day": day, "new": new, "arm": arm, "p": chances[new, arm], "reward": reward})
+        _teach(policy, arm, new, reward)
+    return pd.concat(map(pd.DataFrame, parts), ignore_index=True)
 
 
 def _teach(policy, arms, segments, rewards):

@@ -18,6 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--control", metavar="ARM", help="what the other arms are compared with")
     add("--alpha", type=float, default=0.05, help="the chance of a false verdict (default: 0.05)")
     table_options.add_list(parser, "--ignore", "COLUMN", "do not check these by arm")
+    meaning = "show who gets which arm, and the lifts, for each value of these"
+    table_options.add_list(parser, "--by", "COLUMN", meaning)
     add("--out", metavar="FILE", help="write the report as an HTML page")
     add("--json", action="store_true", help="print it as JSON")
 

@@ -13,13 +13,14 @@ from ulmc.evaluation.slates import evaluate_pages
 from ulmc.features.columns import Column
 from ulmc.features.spelling import listing
 from ulmc.logs import leaks
+from ulmc.logs.delays import finished
 from ulmc.logs.log import Log, PolicySource, choose_columns, new_policy
 from ulmc.logs.offers import Offers
 from ulmc.logs.outcomes import Outcomes
 from ulmc.logs.roles import Bound, Roles, Success
 from ulmc.logs.served import ServiceLog
 from ulmc.logs.source import TableLog, open_log
-from ulmc.logs.units import with_units
+from ulmc.logs.units import as_units, with_units
 from ulmc.models import Model
 from ulmc.policies.base import engine_of
 from ulmc.policies.loading import Policy
@@ -28,6 +29,7 @@ from ulmc.support.checks import Label
 from ulmc.support.types import Amounts, Source
 from ulmc.tables.features import Names
 from ulmc.tables.notices import logger
+from ulmc.tables.rewards import infer_model
 
 
 def evaluate(
@@ -99,11 +101,11 @@ def evaluate(
     if isinstance(source, ServiceLog):
         model = model or engine_of(source.policy).model
         minimize |= engine_of(source.policy).settings.minimize
+    if model is None and outcomes.remarks:  # A unit's sum may be the odd 2 among 0s and 1s.
+        model = infer_model(outcomes.rewards)
     reward_model = outcomes.model(model)
 
-    # Choose the units and the features.
-    asked = choice._replace(ignore=None).listed(outcomes.table)
-    outcomes = with_units(outcomes, [name for names in asked for name in names])
+    # Choose the features.
     columns, item_columns = choose_columns(new_policy(outcomes, reward_model, 0), outcomes, choice)
 
     def untaught(columns: Sequence[Column]) -> Untaught:
@@ -119,7 +121,7 @@ def evaluate(
     rows = Log.of(outcomes, untaught(columns)(0))
     offers = Offers(list(rules.arms), values, costs, minimize, outcomes.offers)
     scorer = Scorer(outcomes, rules, offers, seed)
-    warnings = leaks.of_fit(outcomes, rows.inputs.contexts.columns)
+    warnings = [*leaks.of_fit(outcomes, rows.inputs.contexts.columns), *outcomes.remarks]
     if outcomes.pages:
         found = evaluate_pages(rows, outcomes.pages, scorer, untaught(columns), minimize, warnings)
     else:
@@ -149,7 +151,12 @@ def _read(
     if (source.roles.slate is None) != (source.roles.slot is None):
         raise ValueError("a log of slates needs both --slate and --slot")
     saved = [rule for rule in given.values() if isinstance(rule, Policy)]
-    outcomes = source.read(saved)
+
+    def read(outcomes: Outcomes) -> Outcomes:
+        asked = source.roles.choice._replace(ignore=None).listed(outcomes.table)
+        return as_units(finished(with_units(outcomes, [name for each in asked for name in each])))
+
+    outcomes = read(source.read(saved))
     table, counts = outcomes.table, outcomes.counts
     if (table.rows if counts is None else counts.sum()) < 2:
         extent = "one row" if counts is None else "weights that add up to under 2"
@@ -160,7 +167,7 @@ def _read(
         if isinstance(source, TableLog):
             raise
     logger.warning("a rule gives single arms, so only the slates' top slots are scored")
-    outcomes = source.read(saved, slates=False)
+    outcomes = read(source.read(saved, slates=False))
     return outcomes, Rules(outcomes, given, adds_singles)
 
 

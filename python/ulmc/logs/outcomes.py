@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ulmc.logs.checks import Split, is_lopsided
+from ulmc.features.spelling import listing
+from ulmc.logs.checks import MOST_CHANCE, Split, is_lopsided
 from ulmc.logs.grouping import Cells, Indices
 from ulmc.logs.offers import Offer
 from ulmc.logs.roles import OBSERVED, Roles
+from ulmc.logs.totals import refuse_running_totals
 from ulmc.models import Model
 from ulmc.support import times
 from ulmc.support.checks import Floats, Label, distinct
@@ -54,6 +56,8 @@ class Outcomes(Split):
     offers: Sequence[Offer] = ()
     is_holdout: NDArray[np.bool_] | None = None
     removed: Sequence[Label] = ()  # the logged arms that its policy no longer has
+    late_shares: Floats | None = None  # of each arm's rewards, which came after a service's wait
+    remarks: Sequence[str] = ()  # what was done to the rows, which a reader has to know
 
     @property
     def taken(self) -> list[str]:
@@ -101,6 +105,10 @@ class Outcomes(Split):
         return model
 
 
+class NothingFinal(ValueError):
+    """The log has no decision to judge yet."""
+
+
 def outcomes_of(table: Table, roles: Roles, read_arms: ArmReader | None) -> Outcomes:
     """Read a table's usable rows. Without `read_arms`, they are all of one arm."""
     names = roles.columns_in(table)
@@ -130,6 +138,8 @@ def outcomes_of(table: Table, roles: Roles, read_arms: ArmReader | None) -> Outc
     labels = read_arms(table, names["arm"]) if read_arms else np.full(table.rows, "", object)
     arms = distinct(labels)
     played = pd.Index(arms, dtype=object).get_indexer(labels)
+    if counts is not None:
+        refuse_running_totals(table, names, played, rewards, counts)
     propensities = None
     if "propensity" in names:
         propensities = reward_columns.read_propensities(table, names["propensity"])
@@ -137,12 +147,23 @@ def outcomes_of(table: Table, roles: Roles, read_arms: ArmReader | None) -> Outc
         sizes = np.bincount(played, counts)
         propensities = sizes[played] / sizes.sum()
     elif split is not None:
+        if roles.items is None and "slot" not in names:  # Each row may offer only some items.
+            check_even_split(float(split), arms)
         propensities = np.full(table.rows, split, float)
     slots = table.numbers(names["slot"]).astype(np.intp) - first_slot if "slot" in names else None
     pages = _pages(table, names, slots) if slots is not None and "slate" in names else None
     return Outcomes(
         played, rewards, counts, propensities, None, table, names, arms, unrewarded, slots, pages
     )
+
+
+def check_even_split(propensity: float, arms: Sequence[Label]) -> None:
+    """Refuse a propensity that is too large for every arm to have. 1 says that none was random."""
+    if propensity < 1 and propensity * len(arms) > MOST_CHANCE:
+        raise ValueError(
+            f"{len(arms):,} arms ({listing(arms, 10)}) cannot each have a propensity of "
+            f"{propensity:.3g}: give 1/{len(arms)} for an even split, or else 'observed'"
+        )
 
 
 def _first_slot(table: Table, column: str) -> int:

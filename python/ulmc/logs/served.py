@@ -5,14 +5,16 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from ulmc.features.nesting import flatten, only_amounts
 from ulmc.logs.log import names_of
-from ulmc.logs.outcomes import Outcomes, outcomes_of
+from ulmc.logs.outcomes import NothingFinal, Outcomes, outcomes_of
 from ulmc.logs.roles import Roles
 from ulmc.policies.loading import Policy
 from ulmc.policies.shared import SharedThompsonSampling
+from ulmc.support.checks import Floats, Label
 from ulmc.tables.items import Items
 from ulmc.tables.notices import counted, logger
 from ulmc.tables.reading import read_table
@@ -90,12 +92,24 @@ class ServiceLog:
         contexts = _merge_nested_keys(history.contexts[usable])
         frame = pd.concat([contexts, pd.DataFrame(columns)], axis=1)
         table = read_table(frame, [*roles.wanted, *names_of(*policies)], "the service's log")
+        outcomes = outcomes_of(table, roles, lambda *_: arms.to_numpy(object))
         return replace(
-            outcomes_of(table, roles, lambda *_: arms.to_numpy(object)),
+            outcomes,
+            late_shares=self._late_shares(outcomes.arms),
             items=items,
             offers=offers,
             is_holdout=decisions["holdout"].to_numpy(),
         )
+
+    def _late_shares(self, arms: Sequence[Label]) -> Floats:
+        """Return the share of each arm's rewards that came after the wait, and so do not count."""
+        history = self._history
+        rewards = history.own["reward"]
+        has_counted = rewards.notna() & (rewards != self.service.settings["default_reward"])
+        is_lost = history.is_late & ~has_counted
+        names = history.keys.map(str if self.has_items else repr)
+        shares = is_lost[history.is_final & (is_lost | has_counted)].groupby(names).mean()
+        return np.array([shares.get(str(x) if self.has_items else repr(x), 0.0) for x in arms])
 
     @cached_property
     def _history(self) -> "History":
@@ -152,7 +166,3 @@ def _merge_nested_keys(contexts: pd.DataFrame) -> pd.DataFrame:
         for row in contexts.to_dict("records")
     )
     return pd.DataFrame([flatten(row, keeps) for row in rows], contexts.index)
-
-
-class NothingFinal(ValueError):
-    """The service has no decision to judge yet."""

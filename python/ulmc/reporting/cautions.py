@@ -1,8 +1,11 @@
-"""A report's warnings: a split that is not as stated, and starved arms."""
+"""A report's warnings: rows that mislead, a split that is not as stated, and starved arms."""
 
 from collections.abc import Iterator, Mapping
 
 from ulmc.features.spelling import listing
+from ulmc.logs.leaks import of_unrewarded
+from ulmc.logs.outcomes import Outcomes
+from ulmc.logs.units import in_several_arms
 from ulmc.reporting.comparisons import Comparer
 from ulmc.reporting.sequences import Lift
 from ulmc.support.checks import Label
@@ -10,6 +13,43 @@ from ulmc.support.checks import Label
 _STARVED = 0.1  # An arm is starved if it gets less than this fraction of an even share.
 _ADVISED_FLOOR = 0.3
 _ADVISED_HOLDOUT = 0.1
+_MOST_LATE = 0.5  # If a larger share of an arm's rewards come after the wait, it is not judged.
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
+
+
+def with_late_rewards(lift: Lift, share: float, control_share: float) -> Lift:
+    """Widen an interval for the shares of each side's rewards that came too late to count."""
+    if max(share, control_share) > _MOST_LATE:
+        return lift.withheld("most rewards of one of them come after the wait")
+    # This is what the ends would be if the arm had lost the same share as the control.
+    factor = (1 - control_share) / (1 - share)
+    low, high = (end * factor + lift.base * (factor - 1) for end in (lift.low, lift.high))
+    return lift._replace(low=min(low, lift.low), high=max(high, lift.high))
+
+
+def of_rows(rows: Outcomes) -> Iterator[str]:
+    """Yield warnings of rows that were left out or joined, of late rewards and of mixed units."""
+    yield from map(sentence, [*of_unrewarded(rows.unrewarded, len(rows.played)), *rows.remarks])
+    late_shares = () if rows.late_shares is None else zip(rows.arms, rows.late_shares, strict=True)
+    for arm, share in late_shares:
+        if share > _MOST_LATE:
+            yield (
+                f"{share:.0%} of the rewards of {arm!r} came after the wait and do not count, so "
+                "it cannot be judged: give the service a longer wait."
+            )
+    is_assigned = rows.is_fixed and not rows.offers  # A policy draws each visit's arm anew.
+    if (
+        is_assigned
+        and rows.units is not None
+        and (mixed := in_several_arms(rows.units, rows.played))
+    ):
+        yield (
+            f"More than one arm was given to {mixed:,} of the {rows.units.max() + 1:,} units. If "
+            "each was meant to keep its arm, the split is faulty, and the lifts may be too small."
+        )
 
 
 def obstacle_to_all(comparer: Comparer) -> str | None:

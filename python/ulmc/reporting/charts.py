@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-import matplotlib
+import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -22,6 +22,8 @@ _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 _CONTROL_COLOUR = "#555555"
 _OTHERS_COLOUR = "#cccccc"
 _MOST_BANDS = 3  # the arms whose intervals are drawn
+# The user's settings do not apply. In UTC, a local time without a zone is shown as it is.
+_SETTINGS: Any = {"timezone": "UTC", "svg.hashsalt": "ulmc"}
 
 
 class Chart(NamedTuple):
@@ -31,20 +33,26 @@ class Chart(NamedTuple):
     legend: list[tuple[str, str]]  # names with their colours
 
 
+def colours_of(found: Findings) -> dict[Any, str]:
+    """Return colours for the control, and the arms with the highest lower bounds on their gain."""
+    ranked = sorted(
+        found.lifts, key=lambda arm: -verdicts.gains(found.lifts[arm], found.minimize).least
+    )
+    return {found.control: _CONTROL_COLOUR} | dict(zip(ranked, _COLOURS, strict=False))
+
+
 def charts_of(found: Findings) -> list[Chart]:
     """Return the charts over time. There are none if the experiment has only one period."""
     if found.periods is None or len(found.sizes) < 2:
         return []
     starts: Any = found.periods.starts
     times = list(map(datetime.fromtimestamp, starts)) if found.periods.are_dates else list(starts)
-    # The arms with the highest lower bounds on their gain get the colours.
-    ranked = sorted(
-        found.lifts, key=lambda arm: -verdicts.gains(found.lifts[arm], found.minimize).least
-    )
-    colours = {found.control: _CONTROL_COLOUR} | dict(zip(ranked, _COLOURS, strict=False))
+    colours = colours_of(found)
+    ranked = list(colours)[1:]
     bands = [arm for arm in ranked[:_MOST_BANDS] if np.isfinite(found.lifts[arm].low)]
-    charts = [_intervals(found, times, bands, colours)] if bands else []
-    return [*charts, _shares(found, times, colours), _rates(found, times, bands, colours)]
+    with matplotlib.style.context("default"), matplotlib.rc_context(_SETTINGS):
+        charts = [_intervals(found, times, bands, colours)] if bands else []
+        return [*charts, _shares(found, times, colours), _rates(found, times, bands, colours)]
 
 
 def _intervals(found: Findings, times: list[Any], arms: Sequence[Label], colours: Any) -> Chart:
@@ -110,8 +118,7 @@ def _axes(times: list[Any]) -> Axes:
 def _svg(axes: Axes) -> str:
     """Return the element alone, without the prologue and the links that a file would have."""
     text = io.StringIO()
-    with matplotlib.rc_context({"svg.hashsalt": "ulmc"}):
-        axes.figure.savefig(text, format="svg")  # type: ignore[union-attr]
+    axes.figure.savefig(text, format="svg")  # type: ignore[union-attr]
     svg = text.getvalue()
     return re.sub(
         r'(?s)<metadata>.*?</metadata>| xmlns(:\w+)?="[^"]*"', "", svg[svg.index("<svg") :]

@@ -1,4 +1,4 @@
-"""From an experiment's rows to comparisons: each arm with the control, a policy with its holdout."""
+"""An experiment's comparisons: each arm with the control, and a policy with its holdout."""
 
 from dataclasses import replace
 
@@ -56,7 +56,7 @@ class Comparer:
 
     def within(self, kept: Mask) -> "Comparer":
         """Return the comparer of some of the rows."""
-        amounts = Offered(*(None if each is None else each[kept] for each in self._amounts))
+        amounts = Offered._make(None if each is None else each[kept] for each in self._amounts)
         _, periods = np.unique(self.periods[kept], return_inverse=True)
         return Comparer(self.experiment.take(kept), amounts, periods, self._is_swayed)
 

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ulmc.features.spelling import listing
+from ulmc.logs.delays import finished
 from ulmc.logs.grouping import Cells
-from ulmc.logs.outcomes import Outcomes
+from ulmc.logs.outcomes import Outcomes, check_even_split
 from ulmc.logs.roles import OBSERVED
 from ulmc.logs.served import ServiceLog
 from ulmc.logs.source import TableLog
-from ulmc.logs.units import with_units
+from ulmc.logs.units import as_units, with_units
 from ulmc.support.checks import Label, distinct
 from ulmc.tables.cells import holds_numbers
 from ulmc.tables.features import ColumnSelection, Names
@@ -22,16 +24,19 @@ from ulmc.tables.table import Table
 from ulmc.tables.times import read_times
 
 
-def read_experiment(source: TableLog | ServiceLog) -> Outcomes:
+def read_experiment(source: TableLog | ServiceLog, by: Names = None) -> Outcomes:
     """Return the outcomes with their units and times. The first arm is the default control."""
     if isinstance(source, ServiceLog):
         return _in_order(_completed(source.read(slates=False)), getattr(source.policy, "arms", ()))
     if source.roles.arm is not None:
-        return _completed(source.read())
-    found = _joined({arm: _completed(part) for arm, part in source.read_each_arm().items()})
-    # A share of one table's rows says nothing of the split.
-    is_stated = str(source.roles.propensity).lower() != OBSERVED
-    return found if is_stated else replace(found, propensities=None)
+        return as_units(finished(_completed(source.read())))
+    parts = {arm: finished(_completed(part)) for arm, part in source.read_each_arm().items()}
+    found = _joined(parts, by)
+    if str(source.roles.propensity).lower() == OBSERVED:
+        found = replace(found, propensities=None)  # A share of one table says nothing of the split.
+    elif found.propensities is not None and "propensity" not in found.names:
+        check_even_split(found.propensities[0], found.arms)
+    return as_units(found)
 
 
 def _completed(outcomes: Outcomes) -> Outcomes:
@@ -42,8 +47,8 @@ def _completed(outcomes: Outcomes) -> Outcomes:
     return replace(with_units(outcomes), times=times)
 
 
-def _joined(by_arm: Mapping[Label, Outcomes]) -> Outcomes:
-    """Return one experiment, from one for each arm."""
+def _joined(by_arm: Mapping[Label, Outcomes], by: Names) -> Outcomes:
+    """Return one experiment, from one for each arm. Its table has only the columns `by`."""
     parts = list(by_arm.values())
     undated = [arm for arm, part in by_arm.items() if part.times is None]
     if 0 < len(undated) < len(parts):
@@ -60,9 +65,18 @@ def _joined(by_arm: Mapping[Label, Outcomes]) -> Outcomes:
         # Each row of a table without units is a unit. No two tables share a code.
         codes = [np.arange(len(x.played)) if x.units is None else x.units for x in parts]
         columns["units"] = np.concatenate(codes) * len(parts) + played
-    unrewarded = sum(part.unrewarded for part in parts)
-    columns["table"] = Table("the tables", {}, np.arange(len(played)))  # They may share no column.
-    return replace(parts[0], arms=list(by_arm), played=played, unrewarded=unrewarded, **columns)
+    columns["unrewarded"] = sum(part.unrewarded for part in parts)
+    columns["remarks"] = [f"in {arm!r}, {x}" for arm, part in by_arm.items() for x in part.remarks]
+    cells = {
+        name: pa.chunked_array(
+            chunk.cast(pa.string())
+            for part in parts
+            for chunk in part.table.text(*part.table.find(name)).chunks
+        )
+        for name in ColumnSelection(by).listed(parts[0].table)[0]
+    }
+    columns["table"] = Table("the tables", cells, np.arange(len(played)), is_text=True)
+    return replace(parts[0], arms=list(by_arm), played=played, **columns)
 
 
 def _in_order(found: Outcomes, policy_arms: Sequence[Label]) -> Outcomes:
@@ -71,8 +85,12 @@ def _in_order(found: Outcomes, policy_arms: Sequence[Label]) -> Outcomes:
     current = [arm for arm in policy_arms if arm in logged]
     others = distinct(logged.difference(current))
     arms = [*current, *others]
-    played = pd.Index(arms, dtype=object).get_indexer(found.arms)[found.played]
-    return replace(found, arms=arms, played=played, removed=others if current else ())
+    positions = pd.Index(arms, dtype=object).get_indexer(found.arms)
+    assert found.late_shares is not None
+    found = replace(found, late_shares=found.late_shares[np.argsort(positions)])
+    return replace(
+        found, arms=arms, played=positions[found.played], removed=others if current else ()
+    )
 
 
 def uneven_columns(outcomes: Outcomes, ignore: Names) -> list[Label]:
@@ -85,11 +103,12 @@ def uneven_columns(outcomes: Outcomes, ignore: Names) -> list[Label]:
     if not (is_testable and outcomes.is_fixed):
         return []
     skipped = {*outcomes.taken, *table.find(*ColumnSelection(ignore).listed(table)[0])}
-    columns: dict[Label, Cells] = {
-        name: table.parse(name)[0]
-        if holds_numbers(table, name)
-        else table.categories(name).codes.astype(object)
-        for name in table.columns
-        if name not in skipped and not table.holds_lists(name)
-    }
-    return outcomes.uneven(columns)
+    names = [name for name in table.columns if name not in skipped and not table.holds_lists(name)]
+    return outcomes.uneven({name: cells_of(table, name) for name in names})
+
+
+def cells_of(table: Table, name: str) -> Cells:
+    """Return a column's numbers, or else its levels' codes as objects."""
+    if holds_numbers(table, name):
+        return table.parse(name)[0]
+    return np.asarray(table.categories(name).codes, object)

@@ -2,13 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ulmc.reporting.periods import Periods
 from ulmc.reporting.sequences import Lift
 from ulmc.support.checks import Floats, Label
+
+
+class Segment(NamedTuple):
+    """The visitors with one value of a feature."""
+
+    feature: str
+    value: str
+    decisions: float
+    shares: Mapping[Label, float]  # of those decisions, by arm; the control comes first
+    means: Mapping[Label, float]
+    lifts: Mapping[Label, Lift]
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,9 @@ class Findings:
     proviso: str = ""  # a sentence that follows the verdict if there is a winner
     warnings: Sequence[str] = ()
     status: dict[str, Any] | None = None  # of a service
+    segments: Sequence[Segment] = ()
+    personalises: bool = False  # whether the policy gives different visitors different arms
+    swaying: Sequence[str] = ()  # the features that most sway its choices
 
     def decisions_and_means(self) -> dict[Label, tuple[float, float]]:
         sizes = self.sizes.sum(axis=0)

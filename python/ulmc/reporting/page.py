@@ -1,13 +1,14 @@
 """A report as one HTML page."""
 
 import math
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
 import jinja2
 
 from ulmc.reporting import verdicts
-from ulmc.reporting.charts import charts_of
+from ulmc.reporting.charts import charts_of, colours_of
 from ulmc.reporting.findings import Findings
 from ulmc.reporting.sequences import Lift
 
@@ -21,31 +22,43 @@ _TEMPLATES = jinja2.Environment(
 
 
 def render(found: Findings, verdict: str, rows: list[dict[str, Any]], interval_title: str) -> str:
-    lifts = [row["found"] for row in rows if row["found"]]
-    ends = [0.0]
-    for each in lifts:
-        ends += [end for end in (each.lift, each.low, each.high) if math.isfinite(end)]
-    span = max(ends) - min(ends) or 1.0
-
-    def place(amount: float) -> float:
-        """Return where an amount lies on the bars' common scale, in percent, with margins of 3."""
-        return round(min(max(3 + 94 * (amount - min(ends)) / span, 0), 100), 1)
-
     def standing(lift: Lift) -> str:
         if verdicts.is_better(lift, found.minimize):
             return "better"
         return "worse" if verdicts.is_worse(lift, found.minimize) else "undecided"
 
+    if found.personalises:
+        has_winner = found.holdout is not None and verdicts.is_better(found.holdout, found.minimize)
+    else:
+        has_winner = verdicts.winner_of(found.lifts, found.control, found.minimize) is not None
+    colours = colours_of(found)
+    # Only the arms that have a colour are drawn by segment.
+    by_segment = [
+        lift for each in found.segments for arm, lift in each.lifts.items() if arm in colours
+    ]
     return _TEMPLATES.get_template("page.html").render(
         verdict=verdict,
-        has_winner=verdicts.winner_of(found.lifts, found.control, found.minimize) is not None,
+        has_winner=has_winner,
+        personalises=found.personalises,
         warnings=found.warnings,
         rows=rows,
         interval_title=interval_title,
-        place=place,
+        place=_scale([row["found"] for row in rows if row["found"]]),
+        segments=found.segments,
+        place_in_segment=_scale(by_segment),
+        colours=colours,
+        figure=verdicts.figure,
         standing=standing,
         charts=charts_of(found),
         status=found.status,
         decisions=found.sizes.sum(),
         made=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
     )
+
+
+def _scale(lifts: list[Lift]) -> Callable[[float], float]:
+    """Return where an amount lies on these lifts' common scale, in percent, with margins of 3."""
+    ends = [0.0, *(end for each in lifts for end in each[:3] if math.isfinite(end))]
+    start = min(ends)
+    span = max(ends) - start or 1.0
+    return lambda amount: round(min(max(3 + 94 * (amount - start) / span, 0), 100), 1)

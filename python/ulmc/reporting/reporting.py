@@ -6,28 +6,27 @@ from dataclasses import replace
 import numpy as np
 
 from ulmc.features.spelling import fold, listing
-from ulmc.logs.checks import is_lopsided
-from ulmc.logs.leaks import of_unrewarded
 from ulmc.logs.offers import Offers
-from ulmc.logs.outcomes import Outcomes
+from ulmc.logs.outcomes import NothingFinal, Outcomes
 from ulmc.logs.roles import Bound, Roles, Success
-from ulmc.logs.served import NothingFinal, ServiceLog
+from ulmc.logs.served import ServiceLog
 from ulmc.logs.source import Sources, open_log
 from ulmc.policies.base import engine_of
-from ulmc.reporting import cautions
+from ulmc.reporting import cautions, lifts
 from ulmc.reporting.comparisons import Comparer
 from ulmc.reporting.experiment import read_experiment, uneven_columns
-from ulmc.reporting.findings import Findings
+from ulmc.reporting.findings import Findings, Segment
 from ulmc.reporting.periods import periods_of
 from ulmc.reporting.result import Report
-from ulmc.reporting.sequences import Lift, lift_of
+from ulmc.reporting.segments import feature_of, sway_of
 from ulmc.support import checks
 from ulmc.support.checks import Label
 from ulmc.support.types import Amounts
-from ulmc.tables.features import Names
+from ulmc.tables.features import ColumnSelection, Names
 from ulmc.tables.labels import known_label
 
 _MOST_ARMS = 1000
+_MOST_SWAYING = 3  # features, by which a service's report has segments
 
 
 def report(
@@ -50,6 +49,7 @@ def report(
     since: Bound = None,
     until: Bound = None,
     ignore: Names = None,
+    by: Names = None,
 ) -> Report:
     """Return what an experiment has shown: each arm's lift over the `control`, and a verdict.
 
@@ -60,6 +60,10 @@ def report(
     workbook or a dict of tables, of which each file, sheet or table is an arm. The other
     arguments are those of `evaluate`. The default control is the service's, or the arm named
     "control", or else the first.
+
+    A lift is over all the visitors, also if the policy gives different ones different arms. `by`
+    names columns whose values are the `segments`, which each get lifts of their own. For a service
+    it defaults to the few features that most sway the policy's choices.
 
     >>> import ulmc
     >>> import pandas as pd
@@ -79,63 +83,80 @@ def report(
             minimize |= engine_of(source.policy).settings.minimize
         problems = status["problems"] if status else []
         try:
-            rows = read_experiment(source)
-        except NothingFinal:
-            return Report(Findings(alpha=alpha, warnings=problems, status=status))
+            rows = read_experiment(source, by)
+        except NothingFinal as error:
+            reasons = problems if status else [cautions.sentence(str(error))]
+            return Report(Findings(alpha=alpha, warnings=reasons, status=status))
     if control is None and usual_control in rows.arms:
         control = usual_control
     if len(rows.arms) > _MOST_ARMS:
         raise ValueError(f"there are {len(rows.arms):,} arms, and a report takes {_MOST_ARMS:,}")
     offers = Offers(rows.arms, values, costs, minimize, rows.offers)
-    found = _compare(rows, offers, _control(rows.arms, control), alpha, ignore)
+    found = _compare(rows, offers, _control(rows.arms, control), alpha, ignore, by)
     warnings = [*found.warnings, *problems]
     return Report(replace(found, minimize=minimize, warnings=warnings, status=status))
 
 
 def _compare(
-    rows: Outcomes, offers: Offers, control: int, alpha: float, ignore: Names = None
+    rows: Outcomes,
+    offers: Offers,
+    control: int,
+    alpha: float,
+    ignore: Names = None,
+    by: Names = None,
 ) -> Findings:
-    """Compare each arm with the control. The arms share `alpha` equally (Bonferroni)."""
+    """Compare each arm with the control, over all the visitors and in each segment."""
     periods = periods_of(rows.times, len(rows.played))
+    sway = sway_of(rows, periods.codes)
     amounts = offers.of_played(np.arange(len(rows.played)), rows.played)
-    comparer = Comparer(rows, amounts, periods.codes, is_swayed=False)
-    variance = comparer.unit_variance()
+    comparer = Comparer(rows, amounts, periods.codes, is_swayed=bool(sway.features))
     others = [position for position in range(len(rows.arms)) if position != control]
-    lifts: dict[Label, Lift] = {}
-    lopsided = []
     obstacle = cautions.obstacle_to_all(comparer)
-    for position in others:
-        pair = comparer.of_arms(position, control)
-        lift = lift_of(pair, alpha / len(others), variance)
-        if not rows.is_fixed and is_lopsided(
-            pair.contrast, pair.contrast_squares, pair.counts, pair.groups
-        ):
-            lopsided.append(rows.arms[position])
-            lift = lift.withheld("their split is not what the propensities say")
-        lifts[rows.arms[position]] = lift.withheld(obstacle)
+    overall = lifts.of_arms(comparer, others, control, alpha, obstacle)
     uneven = uneven_columns(rows, ignore)
+
+    swaying = sway.features[:_MOST_SWAYING]
+    if by is None:
+        # These features were picked by what the log shows, so all that were tried share `alpha`.
+        features = swaying if rows.offers else []
+        tried = sway.segments_tried
+    else:
+        features = [feature_of(rows.table, name) for name in _columns(rows, by)]
+        tried = sum(len(feature.values) for feature in features)
+    segments: list[Segment] = []
+    for feature in features:
+        why = "the column may be an outcome" if feature.name in uneven else obstacle
+        segments += lifts.of_segments(comparer, feature, control, alpha / tried, why)
+
+    lopsided = [arm for arm, lift in overall.items() if lift.obstacle == lifts.LOPSIDED]
     warnings = [
-        *(f"{each.capitalize()}." for each in of_unrewarded(rows.unrewarded, len(rows.played))),
+        *cautions.of_rows(rows),
         *cautions.of_split(comparer, lopsided, uneven),
-        *cautions.of_traffic(comparer, lifts, control),
+        *cautions.of_traffic(comparer, overall, control),
     ]
-    holdout = None
-    against_holdout = comparer.of_holdout()
-    if against_holdout is not None:
-        # `variance` is for two of the K arms, but this comparison has all the decisions.
-        holdout = lift_of(against_holdout, alpha, variance * max(len(rows.arms) / 2, 1))
     return Findings(
         rows.arms,
         rows.arms[control],
-        lifts,
-        holdout,
+        overall,
+        lifts.of_policy(comparer, alpha),
         periods,
         comparer.sizes,
         comparer.totals,
         alpha,
         proviso=" That holds only if the split was random." if uneven else "",
         warnings=warnings,
+        segments=segments,
+        personalises=sway.personalises,
+        swaying=[feature.name for feature in swaying],
     )
+
+
+def _columns(rows: Outcomes, by: Names) -> list[str]:
+    names = rows.table.find(*ColumnSelection(by).listed(rows.table)[0])
+    for role, name in rows.names.items():
+        if name in names and role not in ("time", "unit"):
+            raise ValueError(f"column {name!r} describes the decision, so it cannot be --by")
+    return names
 
 
 def _control(arms: Sequence[Label], given: Label | None) -> int:

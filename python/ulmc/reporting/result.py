@@ -2,13 +2,15 @@
 
 import math
 import os
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ulmc.policies.labels import label_index
 from ulmc.reporting import verdicts
-from ulmc.reporting.findings import Findings
+from ulmc.reporting.findings import Findings, Segment
 from ulmc.reporting.sequences import Lift
 from ulmc.support.files import atomic_write
 
@@ -23,6 +25,8 @@ class Report:
     winner: the arm that beats the control by the most for sure; the control if it beats all the
         others; or else None.
     holdout: the policy's lift over a service's holdout, with the same four fields, or None.
+    segments: a data frame indexed by feature, value and arm, or None. It has the arm's `share` of
+        the segment's decisions, its `mean` there, and its `lift`, `low` and `high` there.
     verdict, warnings: sentences.
     """
 
@@ -36,20 +40,23 @@ class Report:
         self.lifts = pd.DataFrame(rows, label_index(list(lifts)), _FIELDS, float)
         self.winner = verdicts.winner_of(lifts, control, minimize)
         self.holdout = findings.holdout and pd.Series(_fields(findings.holdout), _FIELDS)
-        self.verdict = verdicts.verdict_of(lifts, control, minimize)
-        self.verdict += findings.proviso if self.winner is not None else ""
-        self.verdict += verdicts.of_holdout(findings.holdout, minimize)
+        self.segments = _segment_frame(findings.segments) if findings.segments else None
+        self.verdict = verdicts.verdict_of(findings)
         self.warnings = tuple(findings.warnings)
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything in a form that can be written as JSON. An infinite end is None."""
 
         def finite(row: pd.Series) -> dict[str, float | None]:
-            return {
-                name: float(row[name]) if math.isfinite(row[name]) else None for name in _FIELDS
-            }
+            return {str(name): float(x) if math.isfinite(x) else None for name, x in row.items()}
 
         arms = self._findings.decisions_and_means().items()
+        segments = None
+        if self.segments is not None:
+            segments = [
+                {"feature": feature, "value": value, "arm": str(arm)} | finite(row)
+                for (feature, value, arm), row in self.segments.iterrows()
+            ]
         return {
             "verdict": self.verdict,
             "winner": self.winner,
@@ -58,6 +65,7 @@ class Report:
             "arms": {str(arm): {"decisions": size, "mean": mean} for arm, (size, mean) in arms},
             "lifts": {str(arm): finite(row) for arm, row in self.lifts.iterrows()},
             "holdout": None if self.holdout is None else finite(self.holdout),
+            "segments": segments,
             "warnings": list(self.warnings),
         }
 
@@ -75,7 +83,20 @@ class Report:
         header = ["arm", "decisions", "mean", "lift", self._interval_title(), "relative"]
         table = pd.DataFrame(rows, columns=header).to_string(index=False) if rows else ""
         caveats = [f"Warning: {warning}" for warning in self.warnings]
-        return "\n\n".join(filter(None, [self.verdict, table, "\n".join(caveats)]))
+        parts = [self.verdict, table, self._segment_table(), "\n".join(caveats)]
+        return "\n\n".join(filter(None, parts))
+
+    def _segment_table(self) -> str:
+        rows = []
+        for segment in self._findings.segments:
+            name = f"{segment.feature}: {segment.value}"
+            for arm, share in segment.shares.items():
+                cells = _lift_cells(segment.lifts.get(arm))
+                mean = f"{segment.means[arm]:,.5g}" if share else ""
+                rows.append([name, arm, f"{share:.1%}", mean, cells["lift"], cells["interval"]])
+                name = ""
+        header = ["segment", "arm", "share", "mean", "lift", self._interval_title()]
+        return pd.DataFrame(rows, columns=header).to_string(index=False) if rows else ""
 
     def _interval_title(self) -> str:
         return f"{100 * (1 - self._findings.alpha):g}% interval"
@@ -98,6 +119,23 @@ class Report:
         return rows
 
 
+def _segment_frame(segments: Sequence[Segment]) -> pd.DataFrame:
+    """The control has a row too, in which the lift and its ends are 0."""
+    keys = []
+    rows = []
+    for segment in segments:
+        for arm, share in segment.shares.items():
+            keys.append((segment.feature, segment.value, arm))
+            rows.append([share, segment.means[arm], *segment.lifts.get(arm, (0, 0, 0))[:3]])
+    # Levels that are numbered as they come keep the rows in their order, and the index sorted.
+    codes, levels = zip(
+        *(label_index(list(x)).factorize() for x in zip(*keys, strict=True)), strict=True
+    )
+    index = pd.MultiIndex(levels, codes, names=["feature", "value", "arm"])
+    frame = pd.DataFrame(rows, index, ["share", "mean", *_FIELDS[:3]], float)
+    return frame.iloc[np.lexsort(codes[::-1])]
+
+
 def _fields(lift: Lift) -> list[float]:
     return [lift.lift, lift.low, lift.high, verdicts.relative(lift.lift, lift)]
 
@@ -108,7 +146,7 @@ def _lift_cells(lift: Lift | None) -> dict[str, Any]:
         return {"lift": "", "interval": "", "relative": "", "found": None}
     figure = verdicts.figure
     return {
-        "lift": figure(lift.lift, "+"),
+        "lift": "" if math.isnan(lift.lift) else figure(lift.lift, "+"),
         "interval": f"{figure(lift.low)} to {figure(lift.high)}",
         "relative": f"{verdicts.relative(lift.lift, lift):+z.1%}" if lift.base else "",
         "found": lift,

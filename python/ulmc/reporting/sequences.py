@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ulmc.logs.checks import chi_square_tail
 from ulmc.support.checks import Floats
 
 # Each pair is a number of evenly split decisions at which a bound is tightest, and that bound's
@@ -29,6 +30,7 @@ _FEW_REWARDS = 3  # If so few make up half of V, the normal approximation does n
 _FEWEST_UNUSUAL = 10  # rewards that must differ from the commonest
 _LEAST_SHARE = 0.8  # V is at least this share of what equal sides would give.
 _APART = "they never ran side by side, with a chance of each for every visitor"
+_UNSTEADY_P_VALUE = 0.05  # Below this, the periods' lifts differ by more than their rows explain.
 _MOST_LOOKS = 60  # the periods at which a lift's history is recorded
 
 
@@ -82,17 +84,26 @@ def lift_of(rows: Comparison, alpha: float, unit_variance: float) -> Lift:
     # A rare side that has had no large reward yet would seem certain. So V is at least most of
     # what the rewards of both sides would give, if each row's side were drawn again.
     redrawn = _LEAST_SHARE * rows.contrast_squares * squares * rows.leverage
-    variance = np.maximum(so_far(rows.contrast**2 * squares), so_far(redrawn))
+    realised = rows.contrast**2 * squares
+    variance = np.maximum(so_far(realised), so_far(redrawn))
+
+    looks = np.unique(np.linspace(0, len(total) - 1, _MOST_LOOKS).round().astype(int))
+    of_groups = _group_variances(rows, rows.groups, terms, weights, looks)
+    variances = np.maximum(variance[looks], of_groups)
+    # If the lift moves from one period to the next, each period is a group too, as totals are.
+    sums = np.diff([total, information, so_far(realised), so_far(redrawn)], prepend=0.0)
+    is_unsteady = [
+        _is_unsteady(sums[:, : look + 1], x) for look, x in zip(looks, variances, strict=True)
+    ]
+    if any(is_unsteady):
+        of_periods = _group_variances(rows, rows.periods, terms, weights, looks)
+        variances = np.maximum(variances, np.where(is_unsteady, of_periods, 0))
 
     history = []
-    looks = np.unique(np.linspace(0, len(total) - 1, _MOST_LOOKS).round().astype(int))
-    for period, group_variance in zip(
-        looks, _group_variances(rows, terms, weights, looks), strict=True
-    ):
+    for period, known in zip(looks, variances, strict=True):
         if information[period] > 1e-9:
             lift = total[period] / information[period]
-            bound = _bound(max(variance[period], group_variance), alpha, unit_variance)
-            margin = bound / information[period]
+            margin = _bound(known, alpha, unit_variance) / information[period]
             history.append((period, lift, lift - margin, lift + margin))
 
     base = _mean(rows, ~rows.is_treated)
@@ -102,10 +113,12 @@ def lift_of(rows: Comparison, alpha: float, unit_variance: float) -> Lift:
         return Lift(gap, -math.inf, math.inf, base, _APART, np.empty((0, 4)))
     _, lift, low, high = history[-1]
     found = Lift(lift, low, high, base, None, np.array(history))
-    if math.isinf(group_variance):  # as of the last look
+    if math.isinf(of_groups[-1]):
         return found.withheld(
             f"each needs {FEWEST_GROUPS} units, or {FEWEST_GROUPS} rows of totals"
         )
+    if math.isinf(variances[-1]):
+        return found.withheld(f"the lift changes by the day, so it needs {FEWEST_GROUPS} days")
     if math.isinf(high):
         return found.withheld("the rewards do not differ")
     return found.withheld(_obstacle(rows, rewards, variance[-1]))
@@ -118,16 +131,36 @@ def _centred(values: Floats, rows: Comparison) -> Floats:
     return np.asarray((values - means) * np.where(sizes > 1, sizes / np.maximum(sizes - 1, 1), 0))
 
 
+def _is_unsteady(sums: Floats, variance: float) -> bool:
+    """Test whether the periods have different lifts, by Cochran's Q.
+
+    `sums` has a column for each period, with its S, its W, and its V in both ways. `variance` is
+    the whole V, which is above the rows' if they come in groups.
+    """
+    terms, weights = sums[:2]
+    variances = sums[2:].max(axis=0)
+    is_used = (weights > 1e-9) & (variances > 0)
+    if is_used.sum() < 2 or math.isinf(variance):
+        return False
+    residuals = (terms - terms.sum() / weights[is_used].sum() * weights)[is_used]
+    statistic = (residuals**2 / variances[is_used]).sum() * min(variances.sum() / variance, 1)
+    return chi_square_tail(statistic, int(is_used.sum()) - 1) < _UNSTEADY_P_VALUE
+
+
 def _group_variances(
-    rows: Comparison, terms: Floats, weights: Floats, looks: NDArray[np.intp]
+    rows: Comparison,
+    codes: NDArray[np.intp] | None,
+    terms: Floats,
+    weights: Floats,
+    looks: NDArray[np.intp],
 ) -> list[float]:
     """Return V at each look, clustered by group. It is infinite while there are too few groups.
 
     It is the sum of squares of the G groups' totals, less the lift's part, times G / (G - 3).
     """
-    if rows.groups is None:
+    if codes is None:
         return [0.0] * len(looks)
-    _, groups = np.unique(rows.groups, return_inverse=True)
+    _, groups = np.unique(codes, return_inverse=True)
     first_looks = np.searchsorted(looks, rows.periods)  # the first look that includes each row
     order = np.argsort(first_looks, kind="stable")
     # These are running totals for each group.

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ulmc.features.spelling import fold, listing
+from ulmc.reporting.findings import Findings
 from ulmc.reporting.sequences import Lift
 from ulmc.support.checks import Label
 
@@ -34,13 +35,47 @@ def winner_of(lifts: Mapping[Label, Lift], control: Label | None, minimize: bool
     return control if lifts and all(is_worse(lift, minimize) for lift in lifts.values()) else None
 
 
-def verdict_of(lifts: Mapping[Label, Lift], control: Label | None, minimize: bool) -> str:
+def verdict_of(found: Findings) -> str:
+    lifts, control, minimize = found.lifts, found.control, found.minimize
     if not lifts:
         return "There is nothing to compare yet: fewer than two arms have a final reward."
+    if found.personalises:
+        return _of_personalising(found)
     winner = winner_of(lifts, control, minimize)
-    more = "costs less" if minimize else "earns more"
     if winner is None:
-        return f"There is no winner yet. {_ruled_out(lifts, control, minimize)}"
+        verdict = f"There is no winner yet. {_ruled_out(lifts, control, minimize)}"
+    else:
+        verdict = _of_winner(winner, lifts, control, minimize) + found.proviso
+    holdout = found.holdout
+    if holdout is None or holdout.low <= 0 <= holdout.high:
+        return verdict
+    return f"{verdict} {_of_holdout(holdout, minimize)}"
+
+
+def _of_personalising(found: Findings) -> str:
+    """Judge the policy first. No arm is said to win, as the policy may earn more than any one."""
+    lifts, control, minimize = found.lifts, found.control, found.minimize
+    by = f", by {listing(found.swaying)}" if found.swaying else ""
+    chooses = f"gives different visitors different arms{by}, so no one arm need be best for all"
+    if found.holdout is None:
+        lead = f"The policy has no holdout to show what it earns. It {chooses}."
+    else:
+        lead = f"{_of_holdout(found.holdout, minimize)} It {chooses}."
+    best = winner_of(lifts, control, minimize)
+    if best is None or best == control:
+        overall = _ruled_out(lifts, control, minimize)
+    else:
+        least = _amount(gains(lifts[best], minimize).least, lifts[best])
+        overall = f"The data show that {best} beats {_control_phrase(control)} by at least {least}."
+    if overall.startswith("The data"):
+        overall = f"Averaged over all visitors, t{overall[1:]}"
+    return f"{lead} {overall}"
+
+
+def _of_winner(
+    winner: Label, lifts: Mapping[Label, Lift], control: Label | None, minimize: bool
+) -> str:
+    more = "costs less" if minimize else "earns more"
     if winner == control:
         closest = max(lifts.values(), key=lambda lift: gains(lift, minimize).most)
         others = next(iter(lifts)) if len(lifts) == 1 else "every other arm"
@@ -75,12 +110,17 @@ def figure(amount: float, sign: str = "") -> str:
     return f"{amount:{sign}z,.{decimals}f}"
 
 
-def of_holdout(lift: Lift | None, minimize: bool) -> str:
-    """Return a sentence once the policy has been shown to differ from its holdout."""
-    if lift is None or lift.low <= 0 <= lift.high:
-        return ""
-    verb = "beats" if is_better(lift, minimize) else "trails"
-    return f" The policy {verb} its holdout by about {_amount(abs(lift.lift), lift)}."
+def _of_holdout(lift: Lift, minimize: bool) -> str:
+    if lift.obstacle:
+        return f"The policy cannot be compared with its holdout yet: {lift.obstacle}."
+    least, most = gains(lift, minimize)
+    if least <= 0 <= most:
+        return (
+            f"The policy may beat its holdout by up to {_amount(most, lift)}, or trail it by up "
+            f"to {_amount(-least, lift)}."
+        )
+    verb = "beats" if least > 0 else "trails"
+    return f"The policy {verb} its holdout by about {_amount(abs(lift.lift), lift)}."
 
 
 def _ruled_out(lifts: Mapping[Label, Lift], control: Label | None, minimize: bool) -> str:

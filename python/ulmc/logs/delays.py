@@ -1,0 +1,77 @@
+"""Leaving out the newest rows of a log, if the times of its rewards show that more are to come.
+
+Otherwise an arm that only pays sooner would seem to pay more.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ulmc.logs.outcomes import NothingFinal, Outcomes
+from ulmc.support.checks import Floats
+from ulmc.tables.exclusions import looks_like_time
+from ulmc.tables.notices import counted
+from ulmc.tables.rewards import successes
+from ulmc.tables.times import read_times
+
+_DAY = 86_400
+_FIRST_DATE = 1e8  # A smaller time is a count, such as a day's number.
+_NEARLY_ALL = 0.99  # A row is finished once this share of every arm's rewards would have come.
+# If that takes a larger share of the log's span, the log is too short to show the longest delays.
+_LONGEST_DELAY = 0.75
+
+
+def finished(outcomes: Outcomes) -> Outcomes:
+    """Return the rows that are older than the rewards' delays."""
+    paid = _reward_times(outcomes)
+    if paid is None:
+        return outcomes
+    name, times, reward_times = paid
+    is_rewarded = outcomes.rewards != 0
+    delays = pd.Series(reward_times - times[is_rewarded]).groupby(outcomes.played[is_rewarded])
+    delay = delays.quantile(_NEARLY_ALL, interpolation="higher").max()
+    end = max(times.max(), reward_times.max())
+    is_finished = times + delay <= end
+    if is_finished.all():
+        return outcomes
+    kept = outcomes.take(is_finished)
+    has_every_arm = len(np.unique(kept.played)) == len(outcomes.arms)
+    if delay > _LONGEST_DELAY * (end - times.min()) or not has_every_arm:
+        raise NothingFinal(
+            f"the times in column {name!r} show that rewards take almost as long as some arm has "
+            "run, so its rows are not finished: look again later"
+        )
+    remark = (
+        f"the newest {counted(int((~is_finished).sum()), 'row')} are left out, since the times in "
+        f"column {name!r} show that their rewards may be yet to come"
+    )
+    return replace(kept, remarks=[*kept.remarks, remark])
+
+
+def _reward_times(outcomes: Outcomes) -> tuple[str, Floats, Floats] | None:
+    """Return the column that has a time in just the rewarded rows, the rows' times, and its own."""
+    table = outcomes.table
+    is_rewarded = outcomes.rewards != 0
+    is_plain = outcomes.counts is None and outcomes.slots is None
+    if not is_plain or "time" not in outcomes.names or is_rewarded.all() or not is_rewarded.any():
+        return None
+    for name in table.columns:
+        is_free = name == outcomes.names["reward"] or name not in outcomes.taken
+        if not is_free or not np.array_equal(successes(table, name, []), is_rewarded):
+            continue
+        rewarded = table.take(is_rewarded)
+        try:
+            found = read_times(rewarded, name)
+        except ValueError:
+            if looks_like_time(rewarded, name):
+                raise
+            continue
+        times = (
+            read_times(table, outcomes.names["time"]) if outcomes.times is None else outcomes.times
+        )
+        # Amounts and ids read as times too, but do not follow their rows'. A date has no hour.
+        earliest = times[is_rewarded] - (_DAY if times.min() > _FIRST_DATE else 0)
+        if np.mean(found >= earliest) >= _NEARLY_ALL and found.min() <= times.max():
+            return name, times, found
+    return None
