@@ -17,7 +17,7 @@ from ulmc.features.inputs import Features
 from ulmc.features.naming import Coefficients
 from ulmc.features.rows import OF_CONTEXT
 from ulmc.models.base import MOST_FEATURES
-from ulmc.policies import answers
+from ulmc.policies import answers, learned
 from ulmc.policies.answers import Answer, Chooser
 from ulmc.policies.catalogue import Catalogue, Encoded
 from ulmc.policies.choices import Choices, Request
@@ -80,7 +80,7 @@ class Engine(Generic[C]):
         self.settings = settings.checked(choices.spec, choices.sampler)
         self.is_unseeded = settings.seed is None
         self.limits = Limits(choices.name_of)
-        self.notes: dict[str, Any] = {}  # what `fit` records
+        self.notes: dict[str, Any] = {}  # what `fit` records, and what batches were learned
         self.lock = make_lock(in_child=self.part_from_twins)
         self.layout = Layout()
         self.has_few_rows = True  # until an update shows otherwise
@@ -332,6 +332,10 @@ class Engine(Generic[C]):
         feed(core, self.spec, positions, rewards, rows, weights, seconds, depths, used, usage_only)
         if count:
             self.layout = layout
+        if count and not usage_only:
+            values = checks.floats("rewards", rewards)
+            hashes = learned.hashes_of(positions.astype(np.uint64), values, rows).whole
+            self.notes[learned.BATCHES] = learned.extended(self.notes.get(learned.BATCHES), hashes)
 
     def set_aside(self) -> list[float]:
         """Return the wild rewards that do not count yet."""
