@@ -48,3 +48,15 @@ def test_arms_that_ran_on_other_dates_get_no_verdict():
     found = ulmc.evaluate(log, arm="arm", reward="click", propensity="observed")
     assert "cannot tell" in verdict(found)
     assert "'day'" in found.warnings[0]
+
+
+def test_eight_rules_on_equal_arms_seldom_get_any_winner():
+    rules = {f"rule {n}": lambda rows, n=n: 1 * (rows[f"x{n}"] > 0) for n in range(8)}
+    claims = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        log = pd.DataFrame(rng.normal(size=(600, 8))).add_prefix("x")
+        log = log.assign(arm=rng.integers(2, size=600), click=rng.integers(2, size=600))
+        found = ulmc.evaluate(log, **equal_arms.OPTIONS, policies=rules)
+        claims += " earns " in " ".join(found.conclusions)
+    assert claims < 4  # At 5%, more come once in 60. Judging each pair at 95% gives over half.

@@ -1,0 +1,144 @@
+"""Ordinary exports in which equal arms seem to differ."""
+
+import re
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+
+import ulmc
+from support import equal_arms
+from support.equal_arms import OPTIONS
+from support.serving import end_the_wait
+
+TOTALS = OPTIONS | {"out_of": "views"}
+
+
+def winner(kind, seed, lift):
+    log, options = equal_arms.REPORTED[kind](np.random.default_rng(seed), lift)
+    return ulmc.report(log, **options).winner
+
+
+@pytest.mark.parametrize("kind", ["events", "in_progress", "noisy_days"])
+def test_equal_arms_seldom_get_a_winner_and_a_true_lift_does(kind):
+    # At 5%, 3 or more of 15 come once in 28. Taking the rows as they are gives over a third.
+    assert sum(winner(kind, seed, 0) is not None for seed in range(15)) < 3
+    assert winner(kind, 0, 0.12) == "new"
+
+
+@pytest.mark.parametrize("is_repeated", [False, True])
+def test_units_are_compared_if_their_rows_differ_by_arm(is_repeated):
+    log, options = equal_arms.events(np.random.default_rng(0), 0.1)
+    rates = log.groupby(["arm", "user_id"]).click.max().groupby("arm").mean()
+    if is_repeated:
+        log["click"] = log.groupby("user_id").click.transform("max")
+    found = ulmc.report(log, **options, control="old")
+    assert found.lifts.lift["new"] == pytest.approx(rates["new"] - rates["old"])
+    assert "the 800 units are compared" in found.warnings[0]
+
+
+def test_the_lift_stays_one_of_rows_if_they_do_not():
+    log, options = equal_arms.users(np.random.default_rng(0), 0.1)
+    rates = log.groupby("arm").click.mean()
+    found = ulmc.report(log, **options, control="old")
+    assert found.lifts.lift["new"] == pytest.approx(rates["new"] - rates["old"])
+    assert not found.warnings
+
+
+def test_users_in_both_arms_are_counted():
+    log, options = equal_arms.in_both_arms(np.random.default_rng(0), 0)
+    count = len(set(log.user_id[log.arm == "new"]) & set(log.user_id[log.arm == "old"]))
+    (warning,) = ulmc.report(log, **options).warnings
+    assert f"given to {count} of the 1,500 units" in warning
+
+
+def test_unfinished_rows_are_left_out_by_any_column_that_dates_the_rewards():
+    log, options = equal_arms.in_progress(np.random.default_rng(0), 0)
+    flags = log.assign(paid_at=log.click, click=log.click.notna())
+    plain = OPTIONS | {"time": "day", "ignore": "paid_at"}
+    expected = ulmc.report(flags[flags.day < "2025-01-08"].drop(columns="paid_at"), **OPTIONS).lifts
+    assert ulmc.report(log, **options).lifts.equals(expected)
+    assert ulmc.report(flags, **plain).lifts.equals(expected)
+    amounts = flags.assign(paid_at=np.where(flags.click, 49.99, np.nan))
+    assert not ulmc.report(amounts, **plain).warnings
+    early = log[log.day < "2025-01-06"]
+    found = ulmc.report(
+        early.assign(click=early.click.where(early.click < "2025-01-06")), **options
+    )
+    assert (found.winner, "not finished" in found.warnings[0]) == (None, True)
+
+
+def test_noisy_days_give_rows_the_interval_of_their_totals():
+    log, options = equal_arms.noisy_days(np.random.default_rng(0), 0)
+    totals = log.groupby(["day", "arm"]).click.agg(click="sum", views="size").reset_index()
+    expected = ulmc.report(totals, **options, out_of="views").lifts.to_numpy()
+    assert ulmc.report(log, **options).lifts.to_numpy() == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("form", ["dated", "newest first", "by country", "means"])
+@pytest.mark.parametrize("read", [ulmc.report, ulmc.evaluate, ulmc.fit])
+def test_running_totals_are_refused(read, form):
+    log, options = equal_arms.daily_totals(np.random.default_rng(0), 0)
+    log[["views", "click"]] = log.groupby("arm")[["views", "click"]].cumsum()
+    if form == "newest first":
+        log = log[::-1].drop(columns="day")
+    if form == "by country":
+        log = pd.concat([log.assign(country="NO"), log.assign(country="PE", views=2 * log.views)])
+    if form == "means":
+        log, options = (
+            log.assign(click=(log.click / log.views).round(4)),
+            OPTIONS | {"weight": "views"},
+        )
+    with pytest.raises(ValueError, match="running totals"):
+        read(log, **options)
+
+
+def test_the_daily_totals_of_a_growing_site_are_not():
+    rng, views = np.random.default_rng(0), np.arange(1, 15).repeat(2) * 10_000
+    log = pd.DataFrame({"arm": ["old", "new"] * 14, "day": np.arange(28) // 2, "views": views})
+    log["click"] = rng.binomial(views, [0.1, 0.12] * 14)
+    assert log.groupby("arm").click.is_monotonic_increasing.all()
+    assert ulmc.report(log, **TOTALS, time="day").winner == "new"
+
+
+def test_three_arms_cannot_each_have_half():
+    log = pd.DataFrame({"arm": [*"abc"] * 100, "click": [0, 1] * 150})
+    for read in (ulmc.report, ulmc.evaluate, ulmc.fit):
+        with pytest.raises(ValueError, match=r"3 arms .* give 1/3"):
+            read(log, **OPTIONS)
+    with pytest.raises(ValueError, match="give 1/3"):
+        ulmc.report(dict(list(log.groupby("arm"))), reward="click", propensity=0.5)
+    assert len(ulmc.report(log, **OPTIONS | {"propensity": 0.34}).lifts) == 2
+
+
+@pytest.mark.parametrize(("late", "control"), [(0.8, "quick"), (0.8, "slow"), (0.4, "quick")])
+def test_an_arm_does_not_lose_by_rewards_that_came_after_the_wait(late, control, tmp_path):
+    url, rng = f"sqlite:///{tmp_path}/s.db", np.random.default_rng(0)
+    policy = ulmc.ThompsonSampling(["slow", "quick"], ulmc.Logistic())
+    with ulmc.Service(url, policy, control=control, holdout=0.1, floor=1) as service:
+        paying = [each for each in (service.decide() for _ in range(1000)) if rng.random() < 0.9]
+        delayed = [each for each in paying if each.arm == "slow" and rng.random() < late]
+        for record in set(paying) - set(delayed):
+            service.reward(record.id, 1)
+        end_the_wait(url)
+        assert {service.reward(record.id, 1) for record in delayed} == {False}
+    found = ulmc.report(url)
+    assert abs(found.lifts.lift.iloc[0]) > 0.2
+    assert found.winner is None
+    found.save(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert ("rewards of &#39;slow&#39; came after the wait" in page) == (late > 0.5)
+
+
+def test_the_page_ignores_the_user_s_matplotlib_settings(tmp_path):
+    log, options = equal_arms.noisy_days(np.random.default_rng(0), 0, days=5, rows=200)
+    log["day"] = pd.Timestamp("2025-01-01") + pd.to_timedelta(log.day, "h")
+    found = ulmc.report(log, **options)
+    found.save(tmp_path / "plain.html")
+    with matplotlib.rc_context({"timezone": "Asia/Tokyo", "text.usetex": True, "font.size": 30}):
+        found.save(tmp_path / "set.html")
+    pages = [(tmp_path / name).read_text("utf-8") for name in ("plain.html", "set.html")]
+    plain, changed = (re.findall("(?s)<svg.*?</svg>", page) for page in pages)
+    assert len(plain) == 3
+    assert plain == changed
