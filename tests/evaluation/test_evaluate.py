@@ -8,6 +8,7 @@ import ulmc
 from support.logs import LOGGING, RATES, ROLES, click_log, true_value, with_noise
 from ulmc.logs import fingerprints
 from ulmc.logs.log import Inputs, Log
+from ulmc.policies import learned
 
 
 def test_a_log_worked_by_hand():
@@ -90,13 +91,49 @@ def test_a_policy_is_not_scored_on_its_own_log(distinct_rows, rows, tmp_path):
         ulmc.evaluate(tmp_path / "log.csv", **ROLES, policy=tmp_path / "policy")
 
 
+@pytest.mark.parametrize("form", ["frame", "wide array", "levels", "shared"])
+def test_rows_that_were_learned_in_batches_get_no_verdict_and_fresh_ones_do(form):
+    rng = np.random.default_rng(0)
+    contexts = pd.DataFrame(rng.normal(size=(1200, 400 if form == "wide array" else 20)))
+    contexts = contexts.add_prefix("x")
+    if form == "levels":
+        contexts = pd.DataFrame({"city": rng.integers(100, size=1200)}).map("city {}".format)
+    log = contexts.assign(arm=rng.choice(["a", "b"], 1200), click=rng.integers(2, size=1200), p=0.5)
+    items = pd.DataFrame({"arm": ["a", "b"]}) if form == "shared" else None
+    policy = ulmc.ThompsonSampling(["a", "b"], ulmc.Logistic(), explore=0, seed=0)
+    if form == "shared":
+        policy = ulmc.SharedThompsonSampling(ulmc.Logistic(), seed=0)
+    for rows in np.split(rng.permutation(600), 3):
+        played = log[["arm"]].iloc[rows] if form == "shared" else log.arm[rows]
+        batch = contexts.iloc[rows].to_numpy() if form == "wide array" else contexts.iloc[rows]
+        policy.update_many(played, log.click[rows], contexts=batch)
+    own = log[:600] if form == "levels" else log[300:900]
+    found = ulmc.evaluate(own, **ROLES, policy=policy, items=items)
+    assert "policy and logging apart: the policy has learned from these" in found.conclusions[1]
+    assert "policy earns" not in str(found)
+    assert "has learned" not in str(ulmc.evaluate(log[600:], **ROLES, policy=policy, items=items))
+
+
+def test_a_policy_s_rare_choices_recur_in_a_fresh_log_that_is_not_its_own():
+    rng = np.random.default_rng(0)
+    policy = ulmc.ThompsonSampling(["a", "b"], ulmc.Logistic(), seed=0)
+    taught, fresh = (
+        pd.DataFrame({"arm": np.where(rng.random(8000) < share, "b", "a"), "p": 0.5}).assign(
+            click=rng.integers(2, size=8000), size=rng.integers(100, size=8000) / 10
+        )
+        for share in (0.01, 0.5)
+    )
+    policy.update_many(taught.arm, taught.click, taught[["size"]])
+    assert "has learned" not in str(ulmc.evaluate(fresh, **ROLES, policy=policy))
+
+
 @pytest.mark.parametrize("values", [1, 30, 300, 3000, 10**6])
 def test_rows_that_recur_by_chance_are_not_taken_for_the_training_log(values):
     rng = np.random.default_rng(0)
     for _ in range(30):
         policy = ulmc.ThompsonSampling(2, ulmc.Logistic())
         first, second = (rng.integers(6 * values, size=n).astype(np.uint64) for n in (1000, 3000))
-        first, second = (fingerprints.RowHashes(fingerprints._mix(x), x) for x in (first, second))
+        first, second = (fingerprints.RowHashes(learned.mix(x), x) for x in (first, second))
         fingerprints.remember(policy, first)
         assert not fingerprints.has_learned(policy, second)
 

@@ -28,11 +28,13 @@ class Scores(NamedTuple):
     `modelled` is the reward model's mean under the policy, less the weight times its mean for
     the logged arm. It averages to zero whatever the model, and a good model cancels noise.
     `unsupported` is the share of the policy's choices that the logging policy could not have made.
+    `obstacle` is a known reason to give the policy no verdict.
     """
 
     weights: Floats
     modelled: Floats
     unsupported: float = 0.0
+    obstacle: str | None = None
 
 
 def inverse_propensity(scores: Scores, sample: Sample) -> Estimate:

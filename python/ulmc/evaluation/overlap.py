@@ -30,6 +30,8 @@ def with_deficit(scores: Scores, sample: Sample) -> Scores:
 
 def obstacle(scores: Scores, sample: Sample) -> str | None:
     """Return why the log can give no verdict on a policy, if it cannot."""
+    if scores.obstacle:
+        return scores.obstacle
     if sample.unit_count and sample.unit_count < _FEWEST_UNITS:
         return "there are too few units"
     if scores.unsupported > TOO_MUCH:

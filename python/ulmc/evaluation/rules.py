@@ -82,6 +82,7 @@ class Rules:
         visible = ("time", "unit", "slate")
         self._hidden = [name for role, name in outcomes.names.items() if role not in visible]
         self.minimizes = False  # whether some policy treats the rewards as costs
+        self.obstacles: dict[str, str] = {}  # why some policies can get no verdict
         arms = outcomes.items.ids if outcomes.items else outcomes.arms
         self.arms = {arm: position for position, arm in enumerate(arms)}
         singles = {}
@@ -211,7 +212,11 @@ class Rules:
                 "good: evaluate it on another log, or leave it out to score each row with a "
                 "policy fitted on other rows"
             )
-        if not engine_of(policy).notes.keys() & {"logs", "served"}:
+        if fingerprints.has_learned_batches(policy, log):
+            self.obstacles[name] = (
+                f"{subject} has learned from these rows, so its score is too good"
+            )
+        elif not engine_of(policy).notes.keys() & {"logs", "served"}:
             logger.warning(
                 f"{subject} was not made by fit: make sure it has not trained on this log"
             )

@@ -33,6 +33,7 @@ class Scorer:
         self.units = outcomes.units
         self.fold_units = outcomes.fold_units
         self.rules = rules.by_name
+        self.obstacles = rules.obstacles
         self.labels = list(rules.arms)
         self.played = np.array([rules.arms[arm] for arm in outcomes.arms])[outcomes.played]
         self.offers = offers
@@ -68,7 +69,9 @@ class Scorer:
         scores = {"logging": Scores(np.ones(len(rows)), np.zeros(len(rows)))}
         for name, found in terms.items():
             weights, modelled, unsupported = found[:, dealt.sampled]
-            rule_scores = Scores(weights, modelled, sample.mean(unsupported))
+            rule_scores = Scores(
+                weights, modelled, sample.mean(unsupported), self.obstacles.get(name)
+            )
             scores[name] = overlap.with_deficit(rule_scores, sample)
         return Scored(scores, sample)
 

@@ -130,7 +130,7 @@ def evaluate(
         plain = untaught([column for column in columns if column.name not in uneven])
         scored = scorer.score(replace(rows, inputs=rows.inputs.narrowed(plain(0))), plain)
         warnings += overlap.warnings(*scored, rules.unplayed(), scorer.propensities)
-        warnings += confounders
+        warnings += [*confounders, *rules.obstacles.values()]
         if uneven:
             adjusted = scorer.score(rows, untaught(columns))
             warnings.append(

@@ -55,6 +55,7 @@ def evaluate_pages(
     overall = {name: runs[0] for name, runs in found.items()}
     log_obstacle = _obstacle_to_all(shown, groups)
     obstacles = {name: log_obstacle or _obstacle(overall[name]) for name in rankings}
+    obstacles |= scorer.obstacles
     # An unsupported arm may earn anything in each of the slots, so it widens the interval.
     page_range = float(np.ptp(np.append(worth, 0))) * pages.is_filled.sum(axis=1).mean()
     margins = {

@@ -2,57 +2,43 @@
 
 Equal rows prove little: separate logs share many when the features take few values. So a log is
 recognised if it is the learned one reordered or extended, or if it has far more of the rows that
-were learned just once than a fresh log would. Saved policies hold these hashes, so the functions
-must never change.
+were learned just once than a fresh log would. policies/learned.py has the hashes.
 """
 
 import math
 import zlib
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
 
 from ulmc.features.encoding import Encoding
-from ulmc.features.rows import SparseRows, dense_part
-from ulmc.logs.log import Log
+from ulmc.features.rows import Beside, Rows
+from ulmc.logs.log import Log, arms_of
 from ulmc.policies.base import engine_of
+from ulmc.policies.learned import BATCHES, Hashes, RowHashes, hashes_of, ordered_sum
 from ulmc.policies.loading import Policy
-from ulmc.support.checks import Floats
 from ulmc.tables.notices import CHUNK_ROWS
 
-Hashes: TypeAlias = NDArray[np.uint64]
-
 _SAMPLE_SIZE = 512  # A fingerprint keeps this many hashes of the rows that occur once.
-
-
-class RowHashes(NamedTuple):
-    """Two hashes of each row."""
-
-    whole: Hashes
-    dense: Hashes  # omits the sparse features, as the fingerprints in files of format 1 do
+_FEWEST_ROWS = 100  # Fewer learned rows may equal a log's first ones by chance.
 
 
 def row_hashes(log: Log) -> RowHashes:
-    """Hash each row's arm, reward and context, rounded to survive being written as text."""
+    """Hash each row's arm, reward and context."""
     contexts = log.inputs.contexts
     # An encoding that has learned nothing numbers a level or a token by its spelling alone.
     blank = Encoding(contexts.encoding.first_columns)
     contexts = contexts.with_encoding(blank)
     codes = {arm: zlib.crc32(str(arm).encode()) for arm in set(log.arms)}
     hashes = RowHashes(*np.empty((2, len(log.arms)), np.uint64))
-    multipliers = _mix(np.arange(blank.width + 1, dtype=np.uint64)) | np.uint64(1)
     for start in range(0, len(log.arms), CHUNK_ROWS):
         rows = slice(start, start + CHUNK_ROWS)
-        features = contexts.encoded(rows)
-        row_sums = _mix(np.fromiter(map(codes.get, log.arms[rows]), np.uint64))
-        row_sums += _bits(np.column_stack([log.rewards[rows], dense_part(features)])) @ multipliers
-        hashes.dense[rows] = _mix(row_sums)
-        if isinstance(features, SparseRows):
-            entries = _mix(_mix(features.ids.astype(np.uint64)) + _bits(features.values))
-            sums = np.concatenate([np.zeros(1, np.uint64), entries.cumsum()])
-            row_sums += np.diff(sums[features.starts])
-        hashes.whole[rows] = _mix(row_sums)
+        arms = np.fromiter(map(codes.get, log.arms[rows]), np.uint64)
+        hashes.whole[rows], hashes.dense[rows] = hashes_of(
+            arms, log.rewards[rows], contexts.encoded(rows)
+        )
     return hashes
 
 
@@ -66,7 +52,7 @@ def remember(policy: Policy, rows: RowHashes) -> bool:
         "whole": True,
         "rows": len(hashes),
         "sum": int(hashes.sum()),
-        "ordered_sum": _ordered_sum(hashes),
+        "ordered_sum": ordered_sum(hashes),
         "once": len(once),
         "twice": int((counts == 2).sum()),
         "sample": once[:_SAMPLE_SIZE].tolist(),
@@ -83,41 +69,59 @@ def has_learned(policy: Policy, rows: RowHashes) -> bool:
     )
 
 
-def _matches(hashes: Hashes, fingerprint: dict[str, Any]) -> bool:
-    """Return whether the rows are the learned log reordered, extend it, or overlap it."""
-    return (
-        int(hashes.sum()) == fingerprint["sum"]
-        or _ordered_sum(hashes[: fingerprint["rows"]]) == fingerprint["ordered_sum"]
-        or _shares_rows(np.sort(hashes), fingerprint)
-    )
+def has_learned_batches(policy: Policy, log: Log) -> bool:
+    """Return whether a log includes rows that `update_many` taught the policy."""
+    fingerprint = engine_of(policy).notes.get(BATCHES)
+    if fingerprint is None or fingerprint["rows"] < _FEWEST_ROWS:
+        return False
+    hashes = np.concatenate([*_as_learned(policy, log)])
+    counts = np.array(fingerprint["counts"])
+    sample = np.array(fingerprint["sample"], np.uint64)[counts == 1]
+    found = {"sample": sample, "once": len(sample), "twice": int((counts == 2).sum())}
+    # A policy's rare choices may be common in a fresh log. So only the log's single rows are
+    # matched: whatever a row's rate, its chance of coming just once is at most 1/e.
+    distinct, repeats = np.unique(hashes, return_counts=True)
+    return _matches(hashes, fingerprint | found, distinct[repeats == 1], 1 / math.e)
 
 
-def _bits(values: Floats) -> NDArray[np.uint32]:
-    """Return the values' bits as float32. Adding 0.0 turns -0.0 into 0.0."""
-    return np.asarray(values.clip(-1e38, 1e38) + 0.0, np.float32).view(np.uint32)
+def _as_learned(policy: Policy, log: Log) -> Iterator[Hashes]:
+    """Yield the hashes that the policy's engine would make of the rows."""
+    contexts, items, candidates = log.inputs
+    encoding = engine_of(policy).context_features.encoding
+    positions = pd.Index(arms_of(policy, items), dtype=object).get_indexer(log.arms)
+    for start in range(0, len(positions), CHUNK_ROWS):
+        rows = slice(start, start + CHUNK_ROWS)
+        arms = positions[rows]
+        features: Rows | Beside = contexts.encoded(rows)
+        if encoding and encoding.is_unnamed:  # A wide array is read as one sparse vector.
+            features = encoding.rows({None: list(contexts[rows])}, len(arms))
+        if candidates:
+            features = Beside(
+                candidates.encoded(arms), features if engine_of(policy).is_crossed else None
+            )
+            arms = np.zeros_like(arms)
+        yield hashes_of(arms.astype(np.uint64), log.rewards[rows], features).whole
 
 
-def _ordered_sum(hashes: Hashes) -> int:
-    return int(_mix(hashes ^ np.arange(len(hashes), dtype=np.uint64)).sum())
+def _matches(
+    hashes: Hashes, fingerprint: dict[str, Any], among: Hashes | None = None, most: float = 1.0
+) -> bool:
+    """Return whether the rows are the learned log reordered, extend it, or overlap it.
 
-
-def _shares_rows(ordered: Hashes, fingerprint: dict[str, Any]) -> bool:
-    """Return whether the sorted hashes include more of the sample than chance explains."""
+    The sample is looked for `among` these hashes, or all. Each is there by a chance up to `most`.
+    """
+    if int(hashes.sum()) == fingerprint["sum"]:
+        return True
+    if ordered_sum(hashes[: fingerprint["rows"]]) == fingerprint["ordered_sum"]:
+        return True
     sample = np.array(fingerprint["sample"], dtype=np.uint64)
     if not sample.size:
         return False
-    found = (ordered[np.searchsorted(ordered, sample) % len(ordered)] == sample).sum()
+    found = np.isin(sample, hashes if among is None else among).sum()
     # By Good-Turing, a row seen once in n recurs at the rate 2 * twice / (once * n). Upper bounds
     # are taken, on `twice` and then on the matches, so that a fresh log does not match by chance.
     twice = (math.sqrt(fingerprint["twice"]) + 2) ** 2
-    chance = -math.expm1(-2 * twice / fingerprint["once"] * len(ordered) / fingerprint["rows"])
+    chance = -math.expm1(-2 * twice / fingerprint["once"] * len(hashes) / fingerprint["rows"])
+    chance = min(chance, most)
     expected = sample.size * chance
     return bool(found > expected + 4 * math.sqrt(expected * (1 - chance)) + 2)
-
-
-def _mix(values: Hashes) -> Hashes:
-    """The output function of SplitMix64."""
-    values = values + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
-    return values ^ (values >> np.uint64(31))

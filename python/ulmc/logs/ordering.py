@@ -5,8 +5,8 @@ from datetime import timedelta
 import numpy as np
 from numpy.typing import NDArray
 
-from ulmc.logs.fingerprints import Hashes
 from ulmc.logs.log import Log
+from ulmc.policies.learned import Hashes
 from ulmc.support.times import HalfLife
 from ulmc.tables.notices import CHUNK_ROWS
 
