@@ -15,7 +15,7 @@ from ulmc.tables.times import read_times
 
 _FEWEST_STEPS = 3  # by which the count rises, in the longest series
 _LEAST_RISING = 0.5  # the share of the rows in which it does
-_DOUBT = 2.0  # The rows count as independent only if that log likelihood is higher by this much.
+_DOUBT = 3.0  # The rows count as independent only if that log likelihood is higher by this much.
 
 
 def refuse_running_totals(
