@@ -9,9 +9,11 @@ import jinja2
 
 from ulmc.reporting import verdicts
 from ulmc.reporting.charts import charts_of, colours_of
-from ulmc.reporting.findings import Findings
+from ulmc.reporting.findings import Findings, Segment
 from ulmc.reporting.sequences import Lift
+from ulmc.support.checks import Label
 
+_MOST_DRAWN = 5  # arms in a segment, beside the control
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("ulmc.reporting", "."),
     autoescape=True,
@@ -31,11 +33,8 @@ def render(found: Findings, verdict: str, rows: list[dict[str, Any]], interval_t
         has_winner = found.holdout is not None and verdicts.is_better(found.holdout, found.minimize)
     else:
         has_winner = verdicts.winner_of(found.lifts, found.control, found.minimize) is not None
-    colours = colours_of(found)
-    # Only the arms that have a colour are drawn by segment.
-    by_segment = [
-        lift for each in found.segments for arm, lift in each.lifts.items() if arm in colours
-    ]
+    drawn = [(segment, _most_played(segment)) for segment in found.segments]
+    by_segment = [segment.lifts[arm] for segment, arms in drawn for arm in arms]
     return _TEMPLATES.get_template("page.html").render(
         verdict=verdict,
         has_winner=has_winner,
@@ -44,9 +43,10 @@ def render(found: Findings, verdict: str, rows: list[dict[str, Any]], interval_t
         rows=rows,
         interval_title=interval_title,
         place=_scale([row["found"] for row in rows if row["found"]]),
-        segments=found.segments,
+        segments=drawn,
+        control=found.control,
         place_in_segment=_scale(by_segment),
-        colours=colours,
+        colours=colours_of(found),
         figure=verdicts.figure,
         standing=standing,
         charts=charts_of(found),
@@ -54,6 +54,12 @@ def render(found: Findings, verdict: str, rows: list[dict[str, Any]], interval_t
         decisions=found.sizes.sum(),
         made=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
     )
+
+
+def _most_played(segment: Segment) -> list[Label]:
+    """Return the arms that a segment gets most, but for the control, in their usual order."""
+    most = sorted(segment.lifts, key=lambda arm: -segment.shares[arm])[:_MOST_DRAWN]
+    return [arm for arm in segment.lifts if arm in most]
 
 
 def _scale(lifts: list[Lift]) -> Callable[[float], float]:
