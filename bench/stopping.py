@@ -8,7 +8,7 @@ import numpy as np
 
 import ulmc
 from common import Rows, command_line, print_table, use_one_core
-from support import looks
+from support import equal_arms, looks
 
 BATCH, RUNS, LOOKED_RUNS = 2000, 200, 400
 
@@ -97,6 +97,19 @@ def personalised() -> Rows:
         yield [holdout, floor or "default", *(f"{share:.1%}" for share in np.mean(checks, axis=0))]
 
 
+def exports() -> Rows:
+    """One look at each log, with no lift and with a true one."""
+
+    def winners(make: Any, lift: float) -> list[Any]:
+        logs = (make(np.random.default_rng(seed), lift) for seed in range(RUNS))
+        return [ulmc.report(log, **options).winner for log, options in logs]
+
+    for kind, make in equal_arms.REPORTED.items():
+        false = RUNS - winners(make, 0).count(None)
+        true = winners(make, 0.12).count("new")
+        yield [kind, f"{false / RUNS:.1%}", f"{true / RUNS:.1%}"]
+
+
 def main() -> None:
     parts = {
         "coverage": (["Model", "floor", "Means covered", "Lifts covered"], coverage),
@@ -105,6 +118,7 @@ def main() -> None:
             ["Holdout", "floor", "The discount wins", "It loses", "Every look covers"],
             personalised,
         ),
+        "exports": (["Log", "Equal arms get a winner", "A true lift is found"], exports),
     }
     args = command_line(__doc__, parts).parse_args()
     use_one_core()

@@ -53,6 +53,7 @@ def test_where_a_segment_never_gets_an_arm_only_the_other_segments_can_tell(chan
     found = ulmc.report(discount_log(chances), **ROLES, by="new")
     assert found.lifts.low[1] < DISCOUNT_LIFT < 0 < found.lifts.high[1]
     assert (found.segments.low["new", "1", 1] > 0) == (chances[1] < 0.99)
+    assert not found.warnings  # The rare arm's absence is no sign of a wrong split.
 
 
 def test_a_policy_without_features_keeps_the_weights_of_each_moment():
