@@ -128,7 +128,7 @@ def test_an_arm_does_not_lose_by_rewards_that_came_after_the_wait(late, control,
     assert found.winner is None
     found.save(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text("utf-8")
-    assert ("rewards of &#39;slow&#39; came after the wait" in page) == (late > 0.5)
+    assert ("rewards of &#39;slow&#39; came after the wait and do not" in page) == (late > 0.5)
 
 
 def test_the_page_ignores_the_user_s_matplotlib_settings(tmp_path):

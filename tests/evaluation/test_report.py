@@ -256,8 +256,8 @@ def test_days_start_at_local_midnight_in_any_season(month, new_york):
 
 def test_rows_without_a_reward_get_a_warning():
     log = even_log({"old": 0.3, "new": 0.4})
-    blanks = log.assign(reward=log.reward.where(log.reward > 0) * np.arange(1, len(log) + 1))
-    count = f"Leaving out {(log.reward == 0).sum():,} rows"
+    blanks = log.assign(reward=log.reward.where(log.index % 10 > 0))
+    count = "Leaving out 600 rows"
     by_arm = {arm: rows.drop(columns="arm") for arm, rows in blanks.groupby("arm")}
     assert count in " ".join(ulmc.report(blanks, **PLAIN).warnings)
     assert count in " ".join(ulmc.report(by_arm, reward="reward").warnings)
