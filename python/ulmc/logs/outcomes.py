@@ -1,24 +1,28 @@
 """What a log says of each decision: its arm, its reward, its propensity and its weight."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ulmc.logs.checks import Split
+from ulmc.features.spelling import listing
+from ulmc.logs.checks import MOST_CHANCE, Split, is_lopsided
 from ulmc.logs.grouping import Cells, Indices
 from ulmc.logs.offers import Offer
 from ulmc.logs.roles import OBSERVED, Roles
+from ulmc.logs.totals import refuse_running_totals
 from ulmc.models import Model
 from ulmc.support import times
 from ulmc.support.checks import Floats, Label, distinct
 from ulmc.tables import rewards as reward_columns
 from ulmc.tables.items import Items
 from ulmc.tables.notices import counted, logger
-from ulmc.tables.table import Table
+from ulmc.tables.table import Mask, Table
 from ulmc.tables.times import read_times
 
 ArmReader: TypeAlias = Callable[[Table, str], Cells]  # gives the label in each row of a column
@@ -27,6 +31,7 @@ _LARGEST_SLOT = 1e9
 _MOST_SLOTS = 100  # on a page
 # If a larger share of rows has no arm, a blank probably stands for one, such as the control.
 _MOST_BLANK_ARMS = 0.2
+_BY_ROW = ("played", "rewards", "counts", "propensities", "units", "slots", "times", "is_holdout")
 
 
 class Pages(NamedTuple):
@@ -51,6 +56,8 @@ class Outcomes(Split):
     offers: Sequence[Offer] = ()
     is_holdout: NDArray[np.bool_] | None = None
     removed: Sequence[Label] = ()  # the logged arms that its policy no longer has
+    late_shares: Floats | None = None  # of each arm's rewards, which came after a service's wait
+    remarks: Sequence[str] = ()  # what was done to the rows, which a reader has to know
 
     @property
     def taken(self) -> list[str]:
@@ -63,6 +70,31 @@ class Outcomes(Split):
         """The units whose rows must share a fold. A taste is learned from the user's other rows."""
         return None if self.learns_units else self.units
 
+    @cached_property
+    def order(self) -> Indices:
+        """The rows in order of time, and otherwise as the log has them."""
+        rows = np.arange(len(self.played))
+        return rows if self.times is None else np.argsort(self.times, kind="stable")
+
+    @cached_property
+    def has_two_sides(self) -> bool:
+        """Whether there are two arms, and each had all the chance that the other left."""
+        if len(self.arms) != 2 or self.offers or self.propensities is None:
+            return False
+        rest = 1 - self.propensities
+        contrast = np.where(self.played == 1, rest, -rest)
+        # This fails if a third arm was left out of the log.
+        return not is_lopsided(contrast, self.propensities * rest, self.decisions, self.units)
+
+    def take(self, kept: Mask) -> Self:
+        """Return some rows of a log that has no pages. The arms keep their numbers."""
+        arrays = {name: getattr(self, name) for name in _BY_ROW}
+        taken = {name: array[kept] for name, array in arrays.items() if array is not None}
+        if self.units is not None:
+            taken["units"] = pd.factorize(taken["units"])[0]
+        offers = list(compress(self.offers, kept))
+        return replace(self, table=self.table.take(kept), offers=offers, **taken)
+
     def model(self, given: Model | str | None) -> Model:
         """Return the rewards' model, given as an object, a family's name or None."""
         column = self.names["reward"]
@@ -71,6 +103,10 @@ class Outcomes(Split):
             self.table, column, self.rewards, given, self.counts, are_sums
         )
         return model
+
+
+class NothingFinal(ValueError):
+    """The log has no decision to judge yet."""
 
 
 def outcomes_of(table: Table, roles: Roles, read_arms: ArmReader | None) -> Outcomes:
@@ -102,6 +138,8 @@ def outcomes_of(table: Table, roles: Roles, read_arms: ArmReader | None) -> Outc
     labels = read_arms(table, names["arm"]) if read_arms else np.full(table.rows, "", object)
     arms = distinct(labels)
     played = pd.Index(arms, dtype=object).get_indexer(labels)
+    if counts is not None:
+        refuse_running_totals(table, names, played, rewards, counts)
     propensities = None
     if "propensity" in names:
         propensities = reward_columns.read_propensities(table, names["propensity"])
@@ -109,12 +147,23 @@ def outcomes_of(table: Table, roles: Roles, read_arms: ArmReader | None) -> Outc
         sizes = np.bincount(played, counts)
         propensities = sizes[played] / sizes.sum()
     elif split is not None:
+        if roles.items is None and "slot" not in names:  # Each row may offer only some items.
+            check_even_split(float(split), arms)
         propensities = np.full(table.rows, split, float)
     slots = table.numbers(names["slot"]).astype(np.intp) - first_slot if "slot" in names else None
     pages = _pages(table, names, slots) if slots is not None and "slate" in names else None
     return Outcomes(
         played, rewards, counts, propensities, None, table, names, arms, unrewarded, slots, pages
     )
+
+
+def check_even_split(propensity: float, arms: Sequence[Label]) -> None:
+    """Refuse a propensity that is too large for every arm to have. 1 says that none was random."""
+    if propensity < 1 and propensity * len(arms) > MOST_CHANCE:
+        raise ValueError(
+            f"{len(arms):,} arms ({listing(arms, 10)}) cannot each have a propensity of "
+            f"{propensity:.3g}: give 1/{len(arms)} for an even split, or else 'observed'"
+        )
 
 
 def _first_slot(table: Table, column: str) -> int:
