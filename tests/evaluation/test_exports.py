@@ -131,6 +131,17 @@ def test_an_arm_does_not_lose_by_rewards_that_came_after_the_wait(late, control,
     assert ("rewards of &#39;slow&#39; came after the wait and do not" in page) == (late > 0.5)
 
 
+@pytest.mark.parametrize("odd", ["4l", "unknown", "41", "1.2.3"])
+def test_a_word_that_a_service_learned_among_numbers_is_a_level(odd, tmp_path):
+    url = f"sqlite:///{tmp_path}/s.db"
+    with ulmc.Service(url, ulmc.ThompsonSampling(2, ulmc.Logistic()), floor=1) as service:
+        for age in [*range(20, 80), odd]:
+            service.reward(service.decide({"age": age}).id, age == odd or age % 2)
+        end_the_wait(url)
+        assert service.learn() == 61
+    assert ulmc.evaluate(url).rows == 61
+
+
 def test_the_page_ignores_the_user_s_matplotlib_settings(tmp_path):
     log, options = equal_arms.noisy_days(np.random.default_rng(0), 0, days=5, rows=200)
     log["day"] = pd.Timestamp("2025-01-01") + pd.to_timedelta(log.day, "h")

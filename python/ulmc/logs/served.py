@@ -92,6 +92,7 @@ class ServiceLog:
         contexts = _merge_nested_keys(history.contexts[usable])
         frame = pd.concat([contexts, pd.DataFrame(columns)], axis=1)
         table = read_table(frame, [*roles.wanted, *names_of(*policies)], "the service's log")
+        table.has_typos = False  # The learner takes any word among numbers for a level.
         outcomes = outcomes_of(table, roles, lambda *_: arms.to_numpy(object))
         return replace(
             outcomes,
@@ -105,8 +106,9 @@ class ServiceLog:
         """Return the share of each arm's rewards that came after the wait, and so do not count."""
         history = self._history
         rewards = history.own["reward"]
-        has_counted = rewards.notna() & (rewards != self.service.settings["default_reward"])
-        is_lost = history.is_late & ~has_counted
+        default = self.service.settings["default_reward"]
+        has_counted = rewards.notna() & (rewards != default)
+        is_lost = history.is_late & ~has_counted & (history.own["late_reward"] != default)
         names = history.keys.map(str if self.has_items else repr)
         shares = is_lost[history.is_final & (is_lost | has_counted)].groupby(names).mean()
         return np.array([shares.get(str(x) if self.has_items else repr(x), 0.0) for x in arms])

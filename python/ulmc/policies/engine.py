@@ -350,7 +350,7 @@ class Engine(Generic[C]):
         feed(core, self.spec, positions, rewards, rows, weights, seconds, depths, used, part)
         if count:
             self.layout = layout
-        if count and not usage_only:
+        if count and part != "usage":
             values = checks.floats("rewards", rewards)
             hashes = learned.hashes_of(positions.astype(np.uint64), values, rows).whole
             self.notes[learned.BATCHES] = learned.extended(self.notes.get(learned.BATCHES), hashes)

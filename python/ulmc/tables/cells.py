@@ -79,7 +79,7 @@ def has_words(table: Table, name: str) -> bool:
     If the words are few, and one has a digit or occurs only once, they count as typing errors.
     """
     _, is_word = table.parse(name)
-    if not is_word.any() or _has_many_words(table, name):
+    if not is_word.any() or not table.has_typos or _has_many_words(table, name):
         return bool(is_word.any())
     counts = pd.Series(table.text(name).filter(is_word).to_numpy()).value_counts()
     return bool(counts.min() > 1) and not _words_have_digits(table, name)

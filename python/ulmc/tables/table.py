@@ -50,6 +50,7 @@ class Table:
     index: Sequence[str] = ()  # the columns that were a data frame's index when it was saved
     count_column: str | None = None  # one whose numbers are whole, so that 4,500 is no decimal
     _kept: dict[tuple[str, object], NDArray[Any]] = field(default_factory=dict)
+    has_typos: bool = True  # whether a stray word among numbers may be one, and so be refused
     _parsed: dict[str, tuple[Floats, Mask]] = field(default_factory=dict)
 
     @classmethod
