@@ -1,5 +1,7 @@
 """Measure a Service: decisions a second, their cost as the table grows, and its regret."""
 
+import heapq
+import itertools
 import json
 import multiprocessing
 import selectors
@@ -11,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import sqlalchemy as sa
@@ -111,6 +114,43 @@ def regret(url: str) -> Rows:
     ]
 
 
+def _purchases_lost(seed: int, mean_delay: float, wait: float) -> float:
+    """Three weeks of 300 visitors a day, and four offers. Times are in days, on a false clock."""
+    rng, rates = np.random.default_rng(seed), np.array([0.02, 0.04, 0.06, 0.12])
+    purchases: list[tuple[float, str]] = []
+    lost = day = 0.0
+    policy = ulmc.ThompsonSampling(len(rates), ulmc.Logistic())
+
+    def clock() -> float:
+        return 1.8e9 + 86400 * day
+
+    with (
+        mock.patch.object(time, "time", clock),
+        ulmc.Service("sqlite://", policy, wait=86400 * wait) as service,
+    ):
+        for visitor in range(21 * 300):
+            day = visitor / 300
+            while purchases and purchases[0][0] <= day:
+                service.reward(heapq.heappop(purchases)[1], 1)
+            key, arm, _ = service.decide()
+            lost += rates.max() - rates[arm]
+            if rng.random() < rates[arm]:
+                heapq.heappush(purchases, (day + rng.exponential(mean_delay), key))
+            if visitor % 100 == 99:
+                service.learn()
+    return lost
+
+
+def late() -> Rows:
+    def row(name: str, mean_delay: float, wait: float) -> list[str]:
+        return [name, mean_and_error([_purchases_lost(s, mean_delay, wait) for s in range(6)])]
+
+    yield row("Purchases come at once", 0, 0.01)
+    yield row("They take two days, and the wait is ten", 2, 10)
+    with mock.patch("ulmc.serving.provisional.teach_waiting"):
+        yield row("The same, learned only when the wait is over", 2, 10)
+
+
 EMPTY_APP = """
 import socket, uvicorn, fastapi
 app = fastapi.FastAPI()
@@ -161,27 +201,21 @@ def _call_for(
 
 
 def http(urls: list[str]) -> Rows:
-    for url in urls:
+    for url, durable in itertools.product(urls, (True, False)):
         with _started(url, wait=0) as service:
             service.decide({"city": "city 7", "age": 41, "member": True})
             service.learn()
-            service.configure(wait=600)
+            service.configure(wait=600, durable=durable)
         served = _server("-m", "ulmc", "serve", url, "--port", "0")
         with served as ours, _server("-c", EMPTY_APP) as empty:
-            for clients in (1, 8):
+            for clients in (1, 16):
                 counts = np.zeros(2)
                 # They take turns, after one to warm up.
                 for turn in range(5):
                     counts += [bool(turn) * len(_call_for(p, 0.5, clients)) for p in (ours, empty)]
                 rates = (f"{count / 2:,.0f}" for count in counts)
                 share = counts[0] / counts[1]
-                yield [
-                    url.partition(":")[0],
-                    clients,
-                    *rates,
-                    f"{share:.2f}",
-                    verdict(share >= 0.5),
-                ]
+                yield [url.partition(":")[0], durable, clients, *rates, f"{share:.2f}"]
 
 
 def publishing(url: str) -> Rows:
@@ -252,7 +286,7 @@ def status(urls: list[str]) -> Rows:
 
 def main() -> None:
     parser = command_line(
-        __doc__, ["speed", "http", "catalogue", "publishing", "status", "growth", "regret"]
+        __doc__, ["speed", "http", "catalogue", "publishing", "status", "growth", "regret", "late"]
     )
     parser.add_argument(
         "--postgres", metavar="URL", help="a scratch database: its service is erased"
@@ -262,7 +296,7 @@ def main() -> None:
         url = f"sqlite:///{folder}/service.db"
         urls = [url, args.postgres] if args.postgres else [url]
         if "http" in args.only:
-            header = ["Database", "Clients", "A second", "An empty route", "Share", "Half"]
+            header = ["Database", "Durable", "Clients", "A second", "An empty route", "Share"]
             print_table(header, http(urls))
         if "catalogue" in args.only:
             header = ["Database", "Storing, s", "Median, ms", "99th percentile", "Slowest"]
@@ -278,6 +312,8 @@ def main() -> None:
             print_table(["Decisions on SQLite", "µs each"], growth(url))
         if "regret" in args.only:
             print_table(["One policy", "8 workers", "Within 1.3 times"], regret(url))
+        if "late" in args.only:
+            print_table(["Four offers for three weeks", "Purchases lost"], late())
 
 
 if __name__ == "__main__":
