@@ -56,17 +56,55 @@ def test_users_in_both_arms_are_counted():
 def test_unfinished_rows_are_left_out_by_any_column_that_dates_the_rewards():
     log, options = equal_arms.in_progress(np.random.default_rng(0), 0)
     flags = log.assign(paid_at=log.click, click=log.click.notna())
-    plain = OPTIONS | {"time": "day", "ignore": "paid_at"}
+    plain = OPTIONS | {"time": "day"}
     expected = ulmc.report(flags[flags.day < "2025-01-08"].drop(columns="paid_at"), **OPTIONS).lifts
     assert ulmc.report(log, **options).lifts.equals(expected)
     assert ulmc.report(flags, **plain).lifts.equals(expected)
     amounts = flags.assign(paid_at=np.where(flags.click, 49.99, np.nan))
-    assert not ulmc.report(amounts, **plain).warnings
+    assert "left out" not in " ".join(ulmc.report(amounts, **plain).warnings)
     early = log[log.day < "2025-01-06"]
     found = ulmc.report(
         early.assign(click=early.click.where(early.click < "2025-01-06")), **options
     )
-    assert (found.winner, "not finished" in found.warnings[0]) == (None, True)
+    assert (found.winner, "not be finished" in found.warnings[0]) == (None, True)
+    whole = ulmc.report(flags.drop(columns="paid_at"), **plain).lifts
+    assert ulmc.report(flags, **plain, ignore="paid_at").lifts.equals(whole)
+
+
+def test_amounts_are_not_taken_for_the_numbers_of_days():
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"day": np.arange(6000) // 200 + 1, "arm": rng.choice(["old", "new"], 6000)})
+    is_sale = rng.random(6000) < np.where(log.arm == "new", 0.2, 0.1)
+    log["click"] = np.where(is_sale, rng.choice([30, 50, 100], 6000), np.nan)
+    assert ulmc.report(log, **OPTIONS, time="day", default_reward=0).winner == "new"
+
+
+def test_a_status_that_later_rows_repeat_counts_once():
+    rng = np.random.default_rng(0)
+    arms = rng.choice(["old", "new"], 1500)
+    users = np.repeat(np.arange(1500), 2 + rng.poisson(np.where(arms == "new", 3, 1)))
+    log = pd.DataFrame({"user_id": users, "arm": arms[users]})
+    log["click"] = (rng.random(1500) < 0.3)[users] & log.user_id.duplicated()
+    lift = ulmc.report(log, **OPTIONS, unit="user_id").lifts.iloc[0]
+    assert lift.low < 0 < lift.high < 0.2
+
+
+def test_a_column_that_follows_the_arm_is_no_personalisation():
+    rng, chances = np.random.default_rng(0), np.linspace(0.5, 0.7, 14).repeat(1000)
+    is_new = rng.random(len(chances)) < chances
+    log = pd.DataFrame({"day": np.arange(14).repeat(1000), "arm": np.where(is_new, "new", "old")})
+    log = log.assign(p=np.where(is_new, chances, 1 - chances), price=np.where(is_new, 9, 12))
+    log["click"] = rng.random(len(log)) < np.where(is_new, 0.15, 0.1)
+    found = ulmc.report(log, **OPTIONS | {"propensity": "p", "control": "old"}, time="day")
+    assert found.verdict.startswith("new wins")
+
+
+def test_a_model_s_score_named_probability_is_no_propensity():
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"arm": rng.choice(["old", "new"], 9000, p=[0.7, 0.3])})
+    log["probability"] = rng.beta(8, 2, len(log))
+    log["click"] = rng.random(len(log)) < np.where(log.arm == "new", 0.16, 0.1)
+    assert ulmc.report(log, **OPTIONS | {"propensity": None}).winner == "new"
 
 
 def test_noisy_days_give_rows_the_interval_of_their_totals():
@@ -76,7 +114,9 @@ def test_noisy_days_give_rows_the_interval_of_their_totals():
     assert ulmc.report(log, **options).lifts.to_numpy() == pytest.approx(expected, rel=0.01)
 
 
-@pytest.mark.parametrize("form", ["dated", "newest first", "by country", "means"])
+@pytest.mark.parametrize(
+    "form", ["dated", "newest first", "by country", "by store", "restated", "means"]
+)
 @pytest.mark.parametrize("read", [ulmc.report, ulmc.evaluate, ulmc.fit])
 def test_running_totals_are_refused(read, form):
     log, options = equal_arms.daily_totals(np.random.default_rng(0), 0)
@@ -85,6 +125,10 @@ def test_running_totals_are_refused(read, form):
         log = log[::-1].drop(columns="day")
     if form == "by country":
         log = pd.concat([log.assign(country="NO"), log.assign(country="PE", views=2 * log.views)])
+    if form == "by store":
+        log = pd.concat([log.assign(store=1), log.assign(store=2, views=2 * log.views)])
+    if form == "restated":
+        log.loc[2, "click"] = log.click[0] // 2
     if form == "means":
         log, options = (
             log.assign(click=(log.click / log.views).round(4)),
@@ -100,6 +144,14 @@ def test_the_daily_totals_of_a_growing_site_are_not():
     log["click"] = rng.binomial(views, [0.1, 0.12] * 14)
     assert log.groupby("arm").click.is_monotonic_increasing.all()
     assert ulmc.report(log, **TOTALS, time="day").winner == "new"
+
+
+@pytest.mark.parametrize("labels", [[*"VWXYZ"], pd.date_range("2025-01-01", periods=5)])
+def test_totals_that_are_sorted_or_ramp_up_are_not(labels):
+    rng, views = np.random.default_rng(0), np.repeat([100, 500, 1000, 2500, 9000], 2)
+    log = pd.DataFrame({"label": np.repeat(labels, 2), "arm": ["old", "new"] * 5, "views": views})
+    for _ in range(10):
+        ulmc.report(log.assign(click=rng.binomial(views, 0.05)), **TOTALS)
 
 
 def test_three_arms_cannot_each_have_half():

@@ -13,6 +13,7 @@ from ulmc.support.checks import Floats
 from ulmc.tables.exclusions import looks_like_time
 from ulmc.tables.notices import counted
 from ulmc.tables.rewards import successes
+from ulmc.tables.table import Mask
 from ulmc.tables.times import read_times
 
 _DAY = 86_400
@@ -27,8 +28,7 @@ def finished(outcomes: Outcomes) -> Outcomes:
     paid = _reward_times(outcomes)
     if paid is None:
         return outcomes
-    name, times, reward_times = paid
-    is_rewarded = outcomes.rewards != 0
+    name, times, is_rewarded, reward_times = paid
     delays = pd.Series(reward_times - times[is_rewarded]).groupby(outcomes.played[is_rewarded])
     delay = delays.quantile(_NEARLY_ALL, interpolation="higher").max()
     end = max(times.max(), reward_times.max())
@@ -40,7 +40,8 @@ def finished(outcomes: Outcomes) -> Outcomes:
     if delay > _LONGEST_DELAY * (end - times.min()) or not has_every_arm:
         raise NothingFinal(
             f"the times in column {name!r} show that rewards take almost as long as some arm has "
-            "run, so its rows are not finished: look again later"
+            "run, so its rows may not be finished: look again later. If all have come, give the "
+            "rewards as numbers, and --ignore that column"
         )
     remark = (
         f"the newest {counted(int((~is_finished).sum()), 'row')} are left out, since the times in "
@@ -49,29 +50,36 @@ def finished(outcomes: Outcomes) -> Outcomes:
     return replace(kept, remarks=[*kept.remarks, remark])
 
 
-def _reward_times(outcomes: Outcomes) -> tuple[str, Floats, Floats] | None:
-    """Return the column that has a time in just the rewarded rows, the rows' times, and its own."""
+def _reward_times(outcomes: Outcomes) -> tuple[str, Floats, Mask, Floats] | None:
+    """Return the column that dates the rewards, the rows' times, its rows and its own times."""
     table = outcomes.table
     is_rewarded = outcomes.rewards != 0
     is_plain = outcomes.counts is None and outcomes.slots is None
     if not is_plain or "time" not in outcomes.names or is_rewarded.all() or not is_rewarded.any():
         return None
-    for name in table.columns:
-        is_free = name == outcomes.names["reward"] or name not in outcomes.taken
-        if not is_free or not np.array_equal(successes(table, name, []), is_rewarded):
+    for name in [outcomes.names["reward"], *outcomes.free]:
+        is_filled = successes(table, name, []) > 0
+        if (is_filled != is_rewarded).sum() > (1 - _NEARLY_ALL) * is_rewarded.sum():
             continue
-        rewarded = table.take(is_rewarded)
+        filled = table.take(is_filled)
         try:
-            found = read_times(rewarded, name)
+            found = read_times(filled, name)
         except ValueError:
-            if looks_like_time(rewarded, name):
+            if looks_like_time(filled, name):
                 raise
             continue
         times = (
             read_times(table, outcomes.names["time"]) if outcomes.times is None else outcomes.times
         )
-        # Amounts and ids read as times too, but do not follow their rows'. A date has no hour.
-        earliest = times[is_rewarded] - (_DAY if times.min() > _FIRST_DATE else 0)
-        if np.mean(found >= earliest) >= _NEARLY_ALL and found.min() <= times.max():
-            return name, times, found
+        if _follow(found, times[is_filled]):
+            return name, times, is_filled, found
     return None
+
+
+def _follow(found: Floats, times: Floats) -> bool:
+    """Amounts and ids read as times too, but do not follow their rows'."""
+    slack = _DAY if times.min() > _FIRST_DATE else 0  # A date has no hour.
+    # Any price may be larger than a day's number, but it does not rise with that.
+    if not slack and np.cov(found, times, ddof=0)[0, 1] <= found.std() * times.std() / 4:
+        return False
+    return bool(np.mean(found >= times - slack) >= _NEARLY_ALL and found.min() <= times.max())

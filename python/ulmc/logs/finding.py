@@ -47,7 +47,7 @@ def _propensity_column(table: Table, free: list[str], names: dict[str, str]) -> 
 
 
 def _may_be_propensities(table: Table, name: str, names: dict[str, str]) -> bool:
-    """Return whether most cells are probabilities, and no arm's mean weight is plainly above 1."""
+    """Return whether most cells are probabilities, with weights that random choices could give."""
     values, _ = table.parse(name)
     is_valid = (values > 0) & (values <= 1)
     if is_valid.mean() <= 0.5:
@@ -60,8 +60,12 @@ def _may_be_propensities(table: Table, name: str, names: dict[str, str]) -> bool
     weights = 1 / np.maximum(values[is_valid], 1 / _LARGEST_WEIGHT)
     sums = np.bincount(arms, counts[is_valid] * weights)
     errors = np.sqrt(np.bincount(arms, np.abs(counts[is_valid]) * weights**2))
+    # Each arm's mean weight is at most 1. Where a second arm had a fair chance, they add up to 2.
+    least = counts[is_valid] @ (1 + (values[is_valid] < 0.9))
     # A tenth is allowed for rounded propensities, and for users who come back to the same arm.
-    return bool((sums <= 1.1 * counts.sum() + _WEIGHT_SIGMAS * errors).all())
+    is_too_light = sums.sum() < 0.9 * least - _WEIGHT_SIGMAS * np.sqrt(errors @ errors)
+    is_too_heavy = (sums > 1.1 * counts.sum() + _WEIGHT_SIGMAS * errors).any()
+    return not (is_too_heavy or (is_too_light and len(set(arms.tolist())) > 1))
 
 
 def _time_column(table: Table, free: list[str], names: dict[str, str]) -> str | None:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ulmc.features.spelling import listing
+from ulmc.features.spelling import fold_name, listing
 from ulmc.logs.checks import MOST_CHANCE, Split, is_lopsided
 from ulmc.logs.grouping import Cells, Indices
 from ulmc.logs.offers import Offer
@@ -58,12 +58,20 @@ class Outcomes(Split):
     removed: Sequence[Label] = ()  # the logged arms that its policy no longer has
     late_shares: Floats | None = None  # of each arm's rewards, which came after a service's wait
     remarks: Sequence[str] = ()  # what was done to the rows, which a reader has to know
+    ignored: Sequence[Label] = ()  # the columns that the user has ruled out
 
     @property
     def taken(self) -> list[str]:
         """The columns that cannot be features."""
         free = self.names["unit"] if self.learns_units else None
         return [name for name in self.names.values() if name != free]
+
+    @property
+    def free(self) -> list[str]:
+        """The columns that have no role, and that neither the user nor a service has ruled out."""
+        skipped = set(map(fold_name, [*self.ignored, *self.table.bookkeeping]))
+        columns = (name for name in self.table.columns if name not in self.taken)
+        return [name for name in columns if fold_name(name) not in skipped]
 
     @property
     def fold_units(self) -> Indices | None:
@@ -152,9 +160,11 @@ def outcomes_of(table: Table, roles: Roles, read_arms: ArmReader | None) -> Outc
         propensities = np.full(table.rows, split, float)
     slots = table.numbers(names["slot"]).astype(np.intp) - first_slot if "slot" in names else None
     pages = _pages(table, names, slots) if slots is not None and "slate" in names else None
-    return Outcomes(
+    found = Outcomes(
         played, rewards, counts, propensities, None, table, names, arms, unrewarded, slots, pages
     )
+    _, ignored, _, _ = roles.choice.listed(table)
+    return replace(found, ignored=ignored)
 
 
 def check_even_split(propensity: float, arms: Sequence[Label]) -> None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ulmc.logs.checks import chi_square_tail
 from ulmc.logs.outcomes import Outcomes
+from ulmc.support.checks import Floats
 from ulmc.tables.exclusions import looks_like_id, looks_like_time, user_columns
 from ulmc.tables.notices import counted, logger
 from ulmc.tables.table import Table
@@ -19,6 +20,7 @@ _FEWEST_REPEATS = 20  # rows that repeat an id, to show that an id keeps its arm
 _SAMPLE_ROWS = 100_000
 _SIZE_P_VALUE = 0.01  # Below this, the number of a unit's rows depends on its arm.
 _MOST_STRAYING = 0.5  # Known units keep their arms if they change them half as often as chance.
+_MOSTLY = 0.8  # of the rows after a unit's first reward
 _COHORTS = 30  # Earlier units have had time for more rows, so sizes are compared within cohorts.
 
 
@@ -44,7 +46,7 @@ def as_units(outcomes: Outcomes) -> Outcomes:
     """Return a row for each unit, if units keep their arms and have more rows in some arms.
 
     A mean over rows would then mislead: an arm that logs more events has fewer sales a row. A unit
-    has its first row's cells, and the sum of its rewards, unless every row only repeats that.
+    has its first row's cells, and the sum of its rewards.
     """
     units, played = outcomes.units, outcomes.played
     is_plain = outcomes.counts is None and outcomes.slots is None and not outcomes.offers
@@ -66,14 +68,22 @@ def as_units(outcomes: Outcomes) -> Outcomes:
     joined = outcomes.take(is_first)
     if not _differ_by_arm(np.bincount(leaders, minlength=len(played))[is_first], joined):
         return outcomes
-    if (outcomes.rewards != outcomes.rewards[leaders]).any():
-        sums = np.bincount(leaders, outcomes.rewards, len(played)).astype(float)
-        joined = replace(joined, rewards=sums[is_first])
+    rewards = _once_each(outcomes.rewards[outcomes.order], codes)
+    sums = np.bincount(leaders[outcomes.order], rewards, len(played)).astype(float)
+    joined = replace(joined, rewards=sums[is_first])
     remark = (
         f"some arms have more rows a unit than others, so the {counted(len(firsts), 'unit')} are "
         "compared in place of the rows: each counts as one decision"
     )
     return replace(joined, remarks=[*joined.remarks, remark])
+
+
+def _once_each(rewards: Floats, units: NDArray[np.intp]) -> Floats:
+    """Keep only each unit's first reward, if its later rows repeat that, as a status does."""
+    first = pd.Series(rewards).where(rewards != 0).groupby(units).transform("first").to_numpy()
+    is_later = pd.Series(rewards != 0).groupby(units).cumsum().to_numpy() > (rewards != 0)
+    is_status = is_later.any() and (rewards == first)[is_later].mean() >= _MOSTLY
+    return np.where(is_later, 0, rewards) if is_status else rewards
 
 
 def in_several_arms(units: NDArray[np.intp], played: NDArray[np.intp]) -> int:

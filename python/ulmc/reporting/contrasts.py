@@ -105,6 +105,8 @@ class Contrasts:
             by_cell = self._sizes[:, [arm]] / np.where(others > 0, others, 1)
             shares = by_cell[self._periods, experiment.played]
         guesses = np.where(experiment.played == arm, propensities, (1 - propensities) * shares)
+        if "eligible" in experiment.table.bookkeeping:  # A chance of 1 shows a lone eligible arm.
+            guesses[guesses == 0] = np.nan
         if not experiment.offers:
             return guesses
         has_list, listed = self._listed

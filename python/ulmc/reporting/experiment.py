@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ulmc.features.kinds import ID_NAME
 from ulmc.features.spelling import listing
 from ulmc.logs.delays import finished
 from ulmc.logs.grouping import Cells
@@ -93,7 +94,7 @@ def _in_order(found: Outcomes, policy_arms: Sequence[Label]) -> Outcomes:
     )
 
 
-def uneven_columns(outcomes: Outcomes, ignore: Names) -> list[Label]:
+def uneven_columns(outcomes: Outcomes) -> list[Label]:
     """Return the columns without a role that differ by arm, if nothing accounts for that.
 
     A service stores every arm's chance. Beside totals, the other columns are totals too.
@@ -102,13 +103,12 @@ def uneven_columns(outcomes: Outcomes, ignore: Names) -> list[Label]:
     is_testable = table.columns and outcomes.counts is None and not outcomes.offers
     if not (is_testable and outcomes.is_fixed):
         return []
-    skipped = {*outcomes.taken, *table.find(*ColumnSelection(ignore).listed(table)[0])}
-    names = [name for name in table.columns if name not in skipped and not table.holds_lists(name)]
+    names = [name for name in outcomes.free if not table.holds_lists(name)]
     return outcomes.uneven({name: cells_of(table, name) for name in names})
 
 
 def cells_of(table: Table, name: str) -> Cells:
     """Return a column's numbers, or else its levels' codes as objects."""
-    if holds_numbers(table, name):
+    if holds_numbers(table, name) and not ID_NAME.search(name):
         return table.parse(name)[0]
     return np.asarray(table.categories(name).codes, object)

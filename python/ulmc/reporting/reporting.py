@@ -92,7 +92,7 @@ def report(
     if len(rows.arms) > _MOST_ARMS:
         raise ValueError(f"there are {len(rows.arms):,} arms, and a report takes {_MOST_ARMS:,}")
     offers = Offers(rows.arms, values, costs, minimize, rows.offers)
-    found = _compare(rows, offers, _control(rows.arms, control), alpha, ignore, by)
+    found = _compare(rows, offers, _control(rows.arms, control), alpha, by)
     warnings = [*found.warnings, *problems]
     return Report(replace(found, minimize=minimize, warnings=warnings, status=status))
 
@@ -102,7 +102,6 @@ def _compare(
     offers: Offers,
     control: int,
     alpha: float,
-    ignore: Names = None,
     by: Names = None,
 ) -> Findings:
     """Compare each arm with the control, over all the visitors and in each segment."""
@@ -113,7 +112,7 @@ def _compare(
     others = [position for position in range(len(rows.arms)) if position != control]
     obstacle = cautions.obstacle_to_all(comparer)
     overall = lifts.of_arms(comparer, others, control, alpha, obstacle)
-    uneven = uneven_columns(rows, ignore)
+    uneven = uneven_columns(rows)
 
     swaying = sway.features[:_MOST_SWAYING]
     if by is None:

@@ -63,10 +63,9 @@ def sway_of(rows: Outcomes, periods: Indices) -> Sway:
     if rows.is_fixed:
         return Sway()
     table = rows.table
-    names = [name for name in table.columns if name not in rows.taken]
     features = [
         feature_of(table, name)
-        for name in names
+        for name in rows.free
         if not table.holds_lists(name) and why_not(table, name) is None
     ]
     # The policy did not choose for the holdout.
@@ -78,7 +77,13 @@ def sway_of(rows: Outcomes, periods: Indices) -> Sway:
     for feature in features:
         observed = cross_table(feature.codes, rows.played, len(rows.arms), counts)
         expected = cross_table(feature.codes, periods, len(sizes), counts) @ shares
-        if sway := _moved_share(observed, expected):
+        sway = _moved_share(observed, expected)
+        # A service's contexts come before the choice. A file's column may follow from the arm, as
+        # its price or an outcome does. The propensities then account for little of the difference.
+        if sway and not rows.offers:
+            implied = _implied_counts(rows, feature, periods, sizes)
+            sway *= _moved_share(observed, implied) < sway / 2
+        if sway:
             swaying.append((sway, feature))
             # The smallest segments are left out, as they have a favourite by chance.
             is_large = observed.sum(axis=1) >= _LEAST_SWAY * observed.sum()
@@ -86,6 +91,20 @@ def sway_of(rows: Outcomes, periods: Indices) -> Sway:
     swaying.sort(key=lambda pair: -pair[0])
     tried = sum(len(feature.values) for feature in features)
     return Sway([feature for _, feature in swaying], tried, personalises)
+
+
+def _implied_counts(rows: Outcomes, feature: Feature, periods: Indices, sizes: Floats) -> Floats:
+    """Return the sum of each arm's chances in each segment.
+
+    The other arms are taken to share what the played one left, as they share the period.
+    """
+    assert rows.propensities is not None
+    arms = len(rows.arms)
+    of_others = np.maximum(sizes.sum(axis=1)[periods] - sizes[periods, rows.played], 1)
+    scales = rows.decisions * (1 - rows.propensities) / of_others
+    own = rows.decisions * rows.propensities - scales * sizes[periods, rows.played]
+    by_period = cross_table(feature.codes, periods, len(sizes), scales)
+    return np.asarray(by_period @ sizes + cross_table(feature.codes, rows.played, arms, own))
 
 
 def _moved_share(observed: Floats, expected: Floats) -> float:

@@ -35,7 +35,11 @@ _DAYS = ["%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y", "%Y %b %d"]
 _DAYS += ["%d %m %y", "%m %d %y", "%d %b %y", "%b %d %y"]
 _CLOCKS = ["%H:%M:%S", "%H:%M", "%I:%M:%S%p", "%I:%M%p", "%H:%M:%S.%f", "%I:%M:%S.%f%p"]
 # The groups are the time of day, the name of UTC, and an offset from it.
-_CLOCK = re.compile(r"T?(?<!\d)(\d\d?:\d\d[\d:.]*\s?(?:[AP]M)?)\s?(UTC|GMT|Z)?\s?([-+][\d:]+)?")
+# 10:00-11:00 is a range of hours, and has no offset.
+_CLOCK = re.compile(
+    r"T?(?<!\d)(\d\d?:\d\d[\d:.]*\s?(?:[AP]M)?)\s?(UTC|GMT|Z)?\s?"
+    r"((?!(?<=[ T]\d\d:\d\d)-|(?<=[ T]\d:\d\d)-)[-+][\d:]+)?"
+)
 # A date can do without its weekday, its punctuation, "th", "at", and the end of its month's name.
 _FILLER = re.compile(
     r"^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|[\W年月日]|(?<=\d)(ST|ND|RD|TH)|\bAT\b|(?<=[A-Z]{3})[A-Z]+"

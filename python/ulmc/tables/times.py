@@ -31,6 +31,7 @@ _DAY = r"(0[1-9]|[12]\d|3[01])"
 _YEAR_FIRST = rf"{_YEAR}{_MONTH}{_DAY}(([01]\d|2[0-3])([0-5]\d){{0,2}})?"
 # These are refused, since most of them could be several dates.
 _UNCLEAR_DIGITS = (
+    rf"{_YEAR}{_MONTH}{_DAY}\.\d+",  # 20250131.5
     rf"{_DAY}{_MONTH}({_YEAR}|\d\d)|{_DAY}\.{_MONTH}",  # 31012025, 310125 and 31.01
     rf"{_MONTH}{_DAY}({_YEAR}|\d\d)|{_MONTH}\.{_DAY}",  # 01312025, 013125 and 01.31
     rf"\d\d{_MONTH}{_DAY}|2\d{_MONTH}{_DAY}[0-2]\d([0-5]\d)?",  # 250131 and 2501311405
