@@ -1,6 +1,7 @@
 // The extension module. python/ulmc/_core.pyi has its types.
 #include "held.hpp"
 #include "open_rows.hpp"
+#include "tabulating.hpp"
 #include "ulmc/limits/limited.hpp"
 
 // The core is compiled once for each instruction set, in a namespace of its own. The build defines
@@ -214,6 +215,8 @@ PYBIND11_MODULE(_core, module) {
       .def("probabilities", bind_question<double, Index>(&Limited::probabilities, &array_of),
            py::arg(), py::arg(), py::arg(), py::arg(), py::arg("repetition") = 0)
       .def("expected_rewards", bind_description(&Policy::expected_rewards, &array_of))
+      .def("reward_table", &reward_table)
+      .def("probability_table", &probability_table)
       .def("observations", bind_description(&Policy::observations, &array_of))
       .def("worth_draws", bind_description<Index>(&Policy::worth_draws, &array_owning))
       .def(
@@ -289,7 +292,6 @@ PYBIND11_MODULE(_core, module) {
   module.def("moment_levels", &moment_levels);
   module.def("open_rows", &open_rows);
   module.def("token_hash", &token_hash);
-  module.attr("most_exact") = kMostExact;
   module.attr("version") = ULMC_VERSION;
   module.attr("cores") = py::cast(usable_cores(), py::return_value_policy::reference);
 }

@@ -17,7 +17,6 @@ _Settings: TypeAlias = dict[str, Any]
 _Written: TypeAlias = tuple[_Floats, NDArray[np.int64], _Floats, NDArray[np.int64]]
 
 version: str
-most_exact: int  # Of more candidates than this, a decision draws a shortlist.
 cores: dict[str, Core]
 
 def moment_levels(value: object, /) -> list[str]: ...
@@ -169,6 +168,17 @@ class Policy:
     ) -> _Floats: ...
     def expected_rewards(
         self, features: Rows | Beside, eligible: _Eligible, terms: _Terms, /
+    ) -> _Floats: ...
+    def reward_table(self, contexts: Rows, choices: Rows | None, /) -> _Floats: ...
+    def probability_table(
+        self,
+        contexts: Rows,
+        choices: Rows | None,
+        is_shared: bool,
+        eligible: NDArray[np.bool_],
+        terms: _Floats | None,
+        floor: float,
+        /,
     ) -> _Floats: ...
     def spending(self, name: int, /) -> tuple[float, float, float, bool]: ...
     def count_decisions(self, count: int, /) -> None: ...
