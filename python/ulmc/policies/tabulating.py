@@ -1,6 +1,5 @@
-"""A policy's answers for every row of a log, as tables."""
+"""A policy's answers for every row of a log, as tables. cpp/bindings/tabulating.hpp fills them."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,24 +7,19 @@ from numpy.typing import NDArray
 
 from ulmc import _core
 from ulmc.features.rows import Beside, Rows
-from ulmc.policies import terms
 from ulmc.policies.answers import DEFAULT_FLOOR
 from ulmc.policies.base import ThompsonBase, engine_of
 from ulmc.policies.choices import Request
+from ulmc.policies.engine import Engine
 from ulmc.support.checks import Floats
-
-# The shortlists that a context's probabilities are averaged over, if it comes so often.
-_SHORTLISTS = 256
 
 
 def reward_table(policy: ThompsonBase, contexts: Any, candidates: Any = None) -> Floats:
     """Return `expected_rewards` with a row for each context and a column for each choice."""
-    return _table(
-        policy,
-        lambda core, features, _: core.expected_rewards(features, None, None),
-        contexts,
-        candidates,
-    )
+    engine = engine_of(policy)
+    with engine.lock:
+        core, rows, choices = _encoded(engine, contexts, candidates)
+        return core.reward_table(rows, choices)
 
 
 def probability_table(
@@ -41,61 +35,32 @@ def probability_table(
 
     `eligible`, `values` and `costs` have that shape too.
     """
-    minimize = engine_of(policy).settings.minimize
-
-    def ask(
-        core: _core.Policy,
-        features: Rows | Beside,
-        index: int,
-        is_eligible: Any,
-        values: Any,
-        costs: Any,
-    ) -> Floats:
-        found = np.zeros(len(is_eligible))
-        positions = np.flatnonzero(is_eligible)
-        if not len(positions):
-            return found
-        values_and_costs = terms.for_candidates(len(is_eligible), values, costs, minimize)
-        if len(positions) == len(is_eligible):
-            return core.probabilities(features, None, values_and_costs, floor, index)
-        if not isinstance(features, Beside) and features.ndim == 2:
-            features = features[positions]
-        values_and_costs = None if values_and_costs is None else values_and_costs[:, positions]
-        found[positions] = core.probabilities(features, positions, values_and_costs, floor, index)
-        return found
-
-    is_large = candidates is not None and eligible.shape[1] > _core.most_exact
-    repeats = _SHORTLISTS if is_large else 1
-    return _table(policy, ask, contexts, candidates, eligible, values, costs, repeats=repeats)
-
-
-def _table(
-    policy: ThompsonBase,
-    ask: Callable[..., Floats],
-    contexts: Any,
-    candidates: Any,
-    *options: Any,
-    repeats: int = 1,
-) -> Floats:
-    """Call `ask` for each context, with its index and its row of each option that is not None.
-
-    Logs repeat their contexts. Each is asked up to `repeats` times, and gets the mean so far.
-    """
-    cache: dict[bytes, tuple[int, Any]] = {}
-    found = []
     engine = engine_of(policy)
+    terms = _terms(eligible.shape, values, costs, engine.settings.minimize)
     with engine.lock:
-        batch = Request(contexts, engine.offered(candidates))
-        layout, rows, features_for = engine.choices.table(engine.layout, batch)
-        _, core = engine.completed(layout)
-        for index in range(len(rows)):
-            row = rows[index]
-            row_options = [None if option is None else option[index] for option in options]
-            key = b"".join(part.tobytes() for part in (row, *row_options) if part is not None)
-            count, mean = cache.get(key, (0, 0.0))
-            if count < repeats:
-                answer = ask(core, features_for(row), index, *row_options)
-                mean = answer if count == 0 else mean + (answer - mean) / (count + 1)
-                cache[key] = count + 1, mean
-            found.append(mean)
-    return np.array(found)
+        core, rows, choices = _encoded(engine, contexts, candidates)
+        return core.probability_table(rows, choices, engine.choices.is_shared, eligible, terms, floor)
+
+
+def _encoded(
+    engine: Engine[Any], contexts: Any, candidates: Any
+) -> tuple[_core.Policy, Rows, Rows | None]:
+    """Return the core, a row for each context, and the choices' own rows if they have any."""
+    batch = Request(contexts, engine.offered(candidates))
+    layout, rows, features_for = engine.choices.table(engine.layout, batch)
+    _, core = engine.completed(layout)
+    shown = features_for(rows)
+    if isinstance(shown, Beside):
+        return core, rows, shown.rows
+    return core, rows, None if shown is rows else shown
+
+
+def _terms(
+    shape: tuple[int, ...], values: Floats | None, costs: Floats | None, minimize: bool
+) -> Floats | None:
+    """Return a row of values over a row of costs for each context, if there are any to apply."""
+    if values is None and costs is None and not minimize:
+        return None
+    values = np.ones(shape) if values is None else values
+    costs = np.zeros(shape) if costs is None else costs
+    return np.stack([-values if minimize else values, costs], axis=1)
