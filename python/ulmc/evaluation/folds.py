@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ulmc.evaluation.sample import student_factor
+from ulmc.logs.balancing import shuffled_batches
 from ulmc.logs.fingerprints import row_hashes
 from ulmc.logs.log import Log
 from ulmc.policies.loading import Policy
@@ -127,18 +128,15 @@ def cross_fit(
     log = dealt.log
     folds = dealt.folds
     with progress("Cross-fitting", (1 + TRAINING_FOLDS) * len(folds)) as bar:
-
-        def batches(rows: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
-            size = log.inputs.batch_rows
-            for start in range(0, len(rows), size):
-                batch = rows[start : start + size]
-                yield batch
-                bar.update(len(batch))
-
         for fold in range(FOLDS):
             fitted = untaught(int(rng.integers(2**63)))
             training = np.flatnonzero((folds - fold - 1) % FOLDS < TRAINING_FOLDS)
             # In file order, the policy would follow drift and fit only the log's end.
-            for batch in batches(np.random.default_rng(fold).permutation(training)):
+            for batch in shuffled_batches(log, training):
                 log.teach(fitted, batch)
-            yield from ((fitted, batch) for batch in batches(np.flatnonzero(folds == fold)))
+                bar.update(len(batch))
+            scored = np.flatnonzero(folds == fold)
+            for start in range(0, len(scored), log.inputs.batch_rows):
+                batch = scored[start : start + log.inputs.batch_rows]
+                yield fitted, batch
+                bar.update(len(batch))

@@ -13,11 +13,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ulmc.logs import ordering
 from ulmc.logs.checks import chi_square_tail
 from ulmc.logs.log import Log, arms_of
 from ulmc.policies.loading import Policy
 from ulmc.support.checks import Floats
-from ulmc.tables.notices import chunks, logger
+from ulmc.tables.notices import chunks, logger, progress
 
 # An arm's weights are capped, so that up to this many decisions share the largest. With fewer, one
 # lucky row of low propensity sets the arm's mean. With more, a short first stage of a roll-out gets
@@ -60,10 +61,24 @@ def balanced(log: Log, propensities: Floats | None, policy: Policy) -> Log:
     return replace(log, weights=counts * factors)
 
 
+def shuffled_batches(log: Log, rows: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+    """Return some of a log's rows in the batches in which `fit` learns a log that has no order.
+
+    The first is large, since each further batch makes the policy fit every arm again.
+    """
+    if not len(rows):
+        return []
+    unordered = replace(log, weights=None, times=None)
+    # The rows' numbers serve as their hashes, which only settle how they are shuffled.
+    places = ordering.batches(unordered, rows.astype(np.uint64), half_life=None)
+    return [rows[batch] for batch in places]
+
+
 def _factors(arms: NDArray[np.intp], propensities: Floats, counts: Floats) -> Floats:
     """Return each row's weight. An arm's weights add up to their effective sample size."""
     factors = np.empty(len(arms))
     order = np.lexsort((propensities, arms))
+    has_two_arms = arms.max() == 1
     # Each pass takes the rows of one arm, from the lowest propensity up.
     for rows in np.split(order, np.flatnonzero(np.diff(arms[order])) + 1):
         sizes = counts[rows]
@@ -71,7 +86,7 @@ def _factors(arms: NDArray[np.intp], propensities: Floats, counts: Floats) -> Fl
         capped_decisions = min(_MOST_CAPPED, np.sqrt(cumulative[-1]) / 2, cumulative[-1])
         last_capped = np.searchsorted(cumulative, capped_decisions)
         weights = np.minimum(propensities[rows[last_capped]] / propensities[rows], 1)
-        if arms.max() == 1:
+        if has_two_arms:
             # Two arms take overlap weights, 1 - p, which balance them with less noise.
             weights = 1 - propensities[rows] + 1e-9
         factors[rows] = weights * (sizes @ weights) / (sizes @ weights**2)
@@ -82,13 +97,15 @@ def _p_value(log: Log, factors: Floats, counts: Floats, policy: Policy) -> float
     """Test whether an unweighted fit's errors are correlated with the weights within each arm."""
     labels = pd.Index(arms_of(policy, log.inputs.items), dtype=object)
     sample_size = min(_MOST_TESTED, _MOST_PREDICTIONS // len(labels))
-    # The rows are shuffled. In file order, the fit would take a roll-out for drift.
     rows = np.random.default_rng(0).permutation(len(counts))[:sample_size]
     arms = labels.get_indexer(log.arms[rows])
     errors = log.rewards[rows]  # The predictions are subtracted below.
     unweighted = copy.deepcopy(policy)
-    for chunk in chunks(len(rows), "Trying a plain fit"):
-        log.teach(unweighted, rows[chunk])
+    # In file order, the fit would take a roll-out for drift.
+    with progress("Trying a plain fit", len(rows)) as bar:
+        for batch in shuffled_batches(log, rows):
+            log.teach(unweighted, batch)
+            bar.update(len(batch))
     for chunk in chunks(len(rows), "Checking the fit", log.inputs.batch_rows):
         expected = log.inputs.expected_rewards(unweighted, rows[chunk])
         errors[chunk] -= expected[np.arange(len(expected)), arms[chunk]]
