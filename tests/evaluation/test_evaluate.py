@@ -6,9 +6,12 @@ import pytest
 
 import ulmc
 from support.logs import LOGGING, RATES, ROLES, click_log, true_value, with_noise
+from ulmc.evaluation.scorer import Scorer
 from ulmc.logs import fingerprints
-from ulmc.logs.log import Inputs, Log
+from ulmc.logs.log import Log
 from ulmc.policies import learned
+from ulmc.policies.base import engine_of
+from ulmc.policies.tabulating import Tables
 
 
 def test_a_log_worked_by_hand():
@@ -55,18 +58,18 @@ def test_no_row_is_scored_by_what_has_learned_from_it():
 def test_no_two_folds_learn_from_each_other(monkeypatch):
     log = click_log(50, seed=0).assign(row=np.arange(50), p=1 / 3)
     learned, saw = {}, np.zeros((50, 50), dtype=bool)
-    teach, score = Log.teach, Inputs.expected_rewards
+    teach, score = Log.teach, Scorer.predict
 
     def noting_teach(self, policy, rows):
         learned.setdefault(policy, []).extend(rows)
         teach(self, policy, rows)
 
-    def noting_score(self, policy, rows):
+    def noting_score(self, policy, log, rows):
         saw[np.ix_(rows, learned[policy])] = True
-        return score(self, policy, rows)
+        return score(self, policy, log, rows)
 
     monkeypatch.setattr(Log, "teach", noting_teach)
-    monkeypatch.setattr(Inputs, "expected_rewards", noting_score)
+    monkeypatch.setattr(Scorer, "predict", noting_score)
     ulmc.evaluate(log, **ROLES, features=["row"])
     assert (saw.sum(axis=1) == 20).all()
     assert not (saw & saw.T).any()
@@ -154,3 +157,39 @@ def test_a_policy_and_a_log_may_have_different_arms():
     assert "arms that the log never played ('d')" in result.warnings[-1]
     with pytest.raises(ValueError, match="none of the policy's arms"):
         ulmc.evaluate(click_log(50, seed=2).assign(arm="z"), **ROLES, policy=policy)
+
+
+@pytest.mark.parametrize("minimize", [False, True])
+@pytest.mark.parametrize("form", ["arms", "arm features", "shared"])
+def test_a_table_has_the_answers_to_its_rows_own_questions(form, minimize):
+    rng = np.random.default_rng(0)
+    # Most contexts recur, with the same offer or with another.
+    contexts = [{"city": f"c{i % 2}", "tags": ["x", f"t{i % 3}"], "age": i % 2} for i in range(60)]
+    arms, clicks = rng.integers(3, size=60), rng.integers(2, size=60)
+    eligible = rng.random((60, 3)) < 0.7
+    values, costs = rng.integers(1, 3, (2, 60, 1)) * np.array([[[1, 2, 3]], [[0, 0.1, 0.3]]])
+    items = [{"name": name} for name in "abc"] if form == "shared" else None
+    if items:
+        policy = ulmc.SharedThompsonSampling(ulmc.Logistic(), seed=0)
+        policy.update_many([items[arm] for arm in arms], clicks, contexts=contexts)
+    else:
+        features = None if form == "arms" else rng.normal(size=(3, 2))
+        contexts = contexts if features is None else [None] * 60
+        policy = ulmc.ThompsonSampling(3, ulmc.Logistic(), arm_features=features, seed=0)
+        policy.update_many(arms, clicks, contexts)
+    engine_of(policy).configure(minimize=minimize)
+
+    tables = Tables(policy, contexts, items)
+    rewards, chances = tables.rewards(), tables.probabilities(eligible, values, costs)
+    assert not eligible.any(axis=1).all()
+    assert not chances[~eligible].any()
+    for row in np.flatnonzero(eligible.any(axis=1)):
+        shown = {"context": contexts[row]} | ({"candidates": items} if items else {})
+        offer = {"values": values[row], "costs": costs[row]}
+        if not items:
+            offer = {name: dict(enumerate(amounts)) for name, amounts in offer.items()}
+        means = policy.expected_rewards(**shown)
+        alone = policy.probabilities(**shown, **offer, eligible=np.flatnonzero(eligible[row]))
+        for arm in np.flatnonzero(eligible[row]):
+            assert rewards[row, arm] == pytest.approx(means[arm])
+            assert chances[row, arm] == pytest.approx(alone[arm])

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,13 +26,15 @@ from ulmc.tables.table import Table
 # A rule takes some rows of the log and what they offered. It returns two arrays: the positions of
 # the arms that it may choose, and their probabilities. Both broadcast to (rows, those arms).
 Rule: TypeAlias = Callable[[Indices, Offered], tuple[Indices, Floats]]
+# The same for a policy, which is offered only its own arms and returns only their probabilities.
+Asker: TypeAlias = Callable[[Indices, Offered], Floats]
 # A user's function, from a data frame of contexts to an arm for each row or a list for each page.
 Function: TypeAlias = Callable[[pd.DataFrame], Any]
 
 _FEW_ARMS = 8  # With up to this many arms, each is also scored alone by default.
 
 
-def of_policy(policy: Policy, inputs: Inputs, positions: Indices) -> Rule:
+def of_policy(policy: Policy, ask: Asker, positions: Indices) -> Rule:
     """Return the rule of a policy whose arms are at these positions."""
 
     def rule(rows: Indices, offered: Offered) -> tuple[Indices, Floats]:
@@ -40,7 +43,7 @@ def of_policy(policy: Policy, inputs: Inputs, positions: Indices) -> Rule:
         costs = None if offered.costs is None else offered.costs[:, positions]
         if costs is not None and engine_of(policy).settings.minimize:
             costs = -costs  # `Offered` has negated them, and the policy does that itself.
-        return positions[None], inputs.probabilities(policy, rows, Offered(eligible, values, costs))
+        return positions[None], ask(rows, Offered(eligible, values, costs))
 
     return rule
 
@@ -220,7 +223,7 @@ class Rules:
             logger.warning(
                 f"{subject} was not made by fit: make sure it has not trained on this log"
             )
-        return of_policy(policy, inputs, positions)
+        return of_policy(policy, partial(inputs.probabilities, policy), positions)
 
 
 def _typed(table: Table, name: str) -> Any:

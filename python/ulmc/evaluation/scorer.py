@@ -16,6 +16,7 @@ from ulmc.logs.offers import Offers
 from ulmc.logs.outcomes import Outcomes
 from ulmc.policies.base import engine_of
 from ulmc.policies.loading import Policy
+from ulmc.policies.tabulating import Tables
 from ulmc.support.checks import Floats
 
 
@@ -40,12 +41,16 @@ class Scorer:
         self.seed = seed
 
     def predict(self, fitted: Policy, log: Log, rows: Indices) -> tuple[Floats, Rule]:
-        """Return a cross-fitted policy's mean for each of these rows and each arm, and its rule."""
-        means = log.inputs.expected_rewards(fitted, rows)
+        """Return a cross-fitted policy's mean for each row and arm, and its rule for these rows."""
+        contexts, _, candidates = log.inputs
+        with contexts.locating_errors(rows):
+            tables = Tables(fitted, contexts[rows], candidates[:] if candidates else None)
+        means = tables.rewards()
         known_arms = means.shape[1]
         # A rule may choose an arm that the reward model does not know. It gets the mean.
         means = np.pad(means, [(0, 0), (0, len(self.labels) - known_arms)], "mean")
-        return means, of_policy(fitted, log.inputs, np.arange(known_arms))
+        positions = np.arange(known_arms)
+        return means, of_policy(fitted, lambda _, offer: tables.probabilities(*offer), positions)
 
     def score(self, log: Log, untaught: Untaught) -> Scored:
         """Score every rule. `untaught` makes the reward model."""

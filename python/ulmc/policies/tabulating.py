@@ -5,21 +5,55 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ulmc import _core
-from ulmc.features.rows import Beside, Rows
+from ulmc.features.rows import Beside
 from ulmc.policies.answers import DEFAULT_FLOOR
 from ulmc.policies.base import ThompsonBase, engine_of
 from ulmc.policies.choices import Request
-from ulmc.policies.engine import Engine
 from ulmc.support.checks import Floats
 
 
+class Tables:
+    """Some contexts, encoded once for all that a policy is asked. It must not learn meanwhile.
+
+    Each table has a row for each context and a column for each choice.
+    """
+
+    def __init__(self, policy: ThompsonBase, contexts: Any, candidates: Any = None) -> None:
+        self._engine = engine = engine_of(policy)
+        with engine.lock:
+            batch = Request(contexts, engine.offered(candidates))
+            layout, self._contexts, features_for = engine.choices.table(engine.layout, batch)
+            _, self._core = engine.completed(layout)
+        # The choices have rows of their own if they are candidates, or arms with fixed features.
+        shown = features_for(self._contexts)
+        own_rows = shown.rows if isinstance(shown, Beside) else shown
+        self._choices = None if own_rows is self._contexts else own_rows
+
+    def rewards(self) -> Floats:
+        """Return `expected_rewards`."""
+        with self._engine.lock:
+            return self._core.reward_table(self._contexts, self._choices)
+
+    def probabilities(
+        self,
+        eligible: NDArray[np.bool_],
+        values: Floats | None = None,
+        costs: Floats | None = None,
+        floor: float = DEFAULT_FLOOR,
+    ) -> Floats:
+        """Return `probabilities`. `eligible`, `values` and `costs` have the table's shape."""
+        engine = self._engine
+        terms = _terms(eligible.shape, values, costs, engine.settings.minimize)
+        with engine.lock:
+            return self._core.probability_table(
+                self._contexts, self._choices, engine.choices.is_shared, eligible, terms, floor
+            )
+
+
 def reward_table(policy: ThompsonBase, contexts: Any, candidates: Any = None) -> Floats:
-    """Return `expected_rewards` with a row for each context and a column for each choice."""
-    engine = engine_of(policy)
-    with engine.lock:
-        core, rows, choices = _encoded(engine, contexts, candidates)
-        return core.reward_table(rows, choices)
+    """Return the rewards for contexts of which nothing else is asked."""
+    with engine_of(policy).lock:
+        return Tables(policy, contexts, candidates).rewards()
 
 
 def probability_table(
@@ -31,28 +65,9 @@ def probability_table(
     values: Floats | None = None,
     costs: Floats | None = None,
 ) -> Floats:
-    """Return `probabilities` with a row for each context and a column for each choice.
-
-    `eligible`, `values` and `costs` have that shape too.
-    """
-    engine = engine_of(policy)
-    terms = _terms(eligible.shape, values, costs, engine.settings.minimize)
-    with engine.lock:
-        core, rows, choices = _encoded(engine, contexts, candidates)
-        return core.probability_table(rows, choices, engine.choices.is_shared, eligible, terms, floor)
-
-
-def _encoded(
-    engine: Engine[Any], contexts: Any, candidates: Any
-) -> tuple[_core.Policy, Rows, Rows | None]:
-    """Return the core, a row for each context, and the choices' own rows if they have any."""
-    batch = Request(contexts, engine.offered(candidates))
-    layout, rows, features_for = engine.choices.table(engine.layout, batch)
-    _, core = engine.completed(layout)
-    shown = features_for(rows)
-    if isinstance(shown, Beside):
-        return core, rows, shown.rows
-    return core, rows, None if shown is rows else shown
+    """Return the probabilities for contexts of which nothing else is asked."""
+    with engine_of(policy).lock:
+        return Tables(policy, contexts, candidates).probabilities(eligible, values, costs, floor)
 
 
 def _terms(
