@@ -140,7 +140,9 @@ inline py::array probability_table(ulmc::Limited& limited, py::handle contexts, 
       const ulmc::Remaining open(all, width, is_shared);
       const auto ask = [&] {
         if (std::ssize(closed) == width) return std::vector<double>(width);
-        return open.among_all(limited.probabilities(open.question, floor, /*repetition=*/row));
+        const auto chances = limited.probabilities(open.question, floor, /*repetition=*/row);
+        if (std::ssize(chances) + std::ssize(closed) != width) fail("the offers do not fit");
+        return open.among_all(chances);
       };
       const Index enough = limited.policy().makes_shortlist(open.question) ? kShortlists : 1;
       table.add_row(questions.key_of(row, flags, amounts), enough, ask);
