@@ -1,31 +1,59 @@
-"""A policy's answers for every row of a log, as tables."""
+"""A policy's answers for every row of a log, as tables. cpp/bindings/tabulating.hpp fills them."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ulmc import _core
-from ulmc.features.rows import Beside, Rows
-from ulmc.policies import terms
+from ulmc.features.rows import Beside
 from ulmc.policies.answers import DEFAULT_FLOOR
 from ulmc.policies.base import ThompsonBase, engine_of
 from ulmc.policies.choices import Request
 from ulmc.support.checks import Floats
 
-# The shortlists that a context's probabilities are averaged over, if it comes so often.
-_SHORTLISTS = 256
+
+class Tables:
+    """Some contexts, encoded once for all that a policy is asked. It must not learn meanwhile.
+
+    Each table has a row for each context and a column for each choice.
+    """
+
+    def __init__(self, policy: ThompsonBase, contexts: Any, candidates: Any = None) -> None:
+        self._engine = engine = engine_of(policy)
+        with engine.lock:
+            batch = Request(contexts, engine.offered(candidates))
+            layout, self._contexts, features_for = engine.choices.table(engine.layout, batch)
+            _, self._core = engine.completed(layout)
+        # The choices have rows of their own if they are candidates, or arms with fixed features.
+        shown = features_for(self._contexts)
+        own_rows = shown.rows if isinstance(shown, Beside) else shown
+        self._choices = None if own_rows is self._contexts else own_rows
+
+    def rewards(self) -> Floats:
+        """Return `expected_rewards`."""
+        with self._engine.lock:
+            return self._core.reward_table(self._contexts, self._choices)
+
+    def probabilities(
+        self,
+        eligible: NDArray[np.bool_],
+        values: Floats | None = None,
+        costs: Floats | None = None,
+        floor: float = DEFAULT_FLOOR,
+    ) -> Floats:
+        """Return `probabilities`. `eligible`, `values` and `costs` have the table's shape."""
+        engine = self._engine
+        terms = _terms(eligible.shape, values, costs, engine.settings.minimize)
+        with engine.lock:
+            return self._core.probability_table(
+                self._contexts, self._choices, engine.choices.is_shared, eligible, terms, floor
+            )
 
 
 def reward_table(policy: ThompsonBase, contexts: Any, candidates: Any = None) -> Floats:
-    """Return `expected_rewards` with a row for each context and a column for each choice."""
-    return _table(
-        policy,
-        lambda core, features, _: core.expected_rewards(features, None, None),
-        contexts,
-        candidates,
-    )
+    """Return the rewards for contexts of which nothing else is asked."""
+    with engine_of(policy).lock:
+        return Tables(policy, contexts, candidates).rewards()
 
 
 def probability_table(
@@ -37,65 +65,17 @@ def probability_table(
     values: Floats | None = None,
     costs: Floats | None = None,
 ) -> Floats:
-    """Return `probabilities` with a row for each context and a column for each choice.
-
-    `eligible`, `values` and `costs` have that shape too.
-    """
-    minimize = engine_of(policy).settings.minimize
-
-    def ask(
-        core: _core.Policy,
-        features: Rows | Beside,
-        index: int,
-        is_eligible: Any,
-        values: Any,
-        costs: Any,
-    ) -> Floats:
-        found = np.zeros(len(is_eligible))
-        positions = np.flatnonzero(is_eligible)
-        if not len(positions):
-            return found
-        values_and_costs = terms.for_candidates(len(is_eligible), values, costs, minimize)
-        if len(positions) == len(is_eligible):
-            return core.probabilities(features, None, values_and_costs, floor, index)
-        if not isinstance(features, Beside) and features.ndim == 2:
-            features = features[positions]
-        values_and_costs = None if values_and_costs is None else values_and_costs[:, positions]
-        found[positions] = core.probabilities(features, positions, values_and_costs, floor, index)
-        return found
-
-    is_large = candidates is not None and eligible.shape[1] > _core.most_exact
-    repeats = _SHORTLISTS if is_large else 1
-    return _table(policy, ask, contexts, candidates, eligible, values, costs, repeats=repeats)
+    """Return the probabilities for contexts of which nothing else is asked."""
+    with engine_of(policy).lock:
+        return Tables(policy, contexts, candidates).probabilities(eligible, values, costs, floor)
 
 
-def _table(
-    policy: ThompsonBase,
-    ask: Callable[..., Floats],
-    contexts: Any,
-    candidates: Any,
-    *options: Any,
-    repeats: int = 1,
-) -> Floats:
-    """Call `ask` for each context, with its index and its row of each option that is not None.
-
-    Logs repeat their contexts. Each is asked up to `repeats` times, and gets the mean so far.
-    """
-    cache: dict[bytes, tuple[int, Any]] = {}
-    found = []
-    engine = engine_of(policy)
-    with engine.lock:
-        batch = Request(contexts, engine.offered(candidates))
-        layout, rows, features_for = engine.choices.table(engine.layout, batch)
-        _, core = engine.completed(layout)
-        for index in range(len(rows)):
-            row = rows[index]
-            row_options = [None if option is None else option[index] for option in options]
-            key = b"".join(part.tobytes() for part in (row, *row_options) if part is not None)
-            count, mean = cache.get(key, (0, 0.0))
-            if count < repeats:
-                answer = ask(core, features_for(row), index, *row_options)
-                mean = answer if count == 0 else mean + (answer - mean) / (count + 1)
-                cache[key] = count + 1, mean
-            found.append(mean)
-    return np.array(found)
+def _terms(
+    shape: tuple[int, ...], values: Floats | None, costs: Floats | None, minimize: bool
+) -> Floats | None:
+    """Return a row of values over a row of costs for each context, if there are any to apply."""
+    if values is None and costs is None and not minimize:
+        return None
+    values = np.ones(shape) if values is None else values
+    costs = np.zeros(shape) if costs is None else costs
+    return np.stack([-values if minimize else values, costs], axis=1)
