@@ -65,12 +65,12 @@ class ArmReader {
     if (!PyDict_CheckExact(amounts.ptr())) return false;
     for (const auto& [arm, amount] : py::reinterpret_borrow<py::dict>(amounts)) {
       const Index position = position_of(arm);
-      const std::optional<double> number = plain_number(amount);
-      if (position < 0 || !number || PyBool_Check(amount.ptr())) return false;
+      const double number = plain_number(amount);
+      if (position < 0 || std::isnan(number) || PyBool_Check(amount.ptr())) return false;
       if (eligible.empty()) {
-        out[position] = *number;
+        out[position] = number;
       } else if (std::ranges::binary_search(eligible, position)) {
-        out[std::ranges::lower_bound(eligible, position) - eligible.begin()] = *number;
+        out[std::ranges::lower_bound(eligible, position) - eligible.begin()] = number;
       }
     }
     return true;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arm_reader.hpp"
+#include "quick_calls.hpp"
 #include "row_reader.hpp"
 
 // Feature rows from a NumPy array, from a SparseRows or a Beside (python/ulmc/features/rows.py), or
@@ -17,6 +18,12 @@ class HeldRows {
     }
   }
 
+  HeldRows(const HeldRows&) = delete;
+  ~HeldRows() {
+    const std::size_t held = written_.dense.capacity() + written_.ids.capacity();
+    if (held > 0 && held <= kMostSpare) spare_ = std::move(written_);
+  }
+
   Entries context() const { return {context_.ids, context_.values}; }
   Values dense_context() const { return context_.dense; }
 
@@ -25,14 +32,17 @@ class HeldRows {
   Index count = 1;  // of rows
 
  private:
+  // The memory of the latest small row serves for the next one. The GIL guards it.
+  static inline Written spare_;
+  static constexpr std::size_t kMostSpare = 10'000;
+
   // The attributes of a SparseRows and of a Beside, in the order of the names in `attribute`.
   enum Attribute { kDense, kIds, kValues, kStarts, kRows, kContext, kContextReader };
 
   static PyTypeObject* beside_type() {
-    static PyObject* type = nullptr;  // The GIL guards it. An import may let another thread in.
-    if (!type)
-      type = py::object(py::module_::import("ulmc.features.rows").attr("Beside")).release().ptr();
-    return reinterpret_cast<PyTypeObject*>(type);
+    static PyTypeObject* type = nullptr;  // The GIL guards it. An import may let another thread in.
+    if (!type) type = imported_type("ulmc.features.rows", "Beside");
+    return type;
   }
 
   static void append(const HeldRows& rows, Index i, bool is_context, Written& out) {
@@ -67,7 +77,10 @@ class HeldRows {
 
   void hold(py::handle rows, py::handle reader, bool learn) {
     if (!reader.is_none()) {
-      reader.cast<RowReader&>().read(rows.cast<py::dict>(), learn, written_);
+      written_ = std::move(spare_);
+      written_.ids.clear();
+      written_.values.clear();
+      instance_in<RowReader>(reader).read(rows.cast<py::dict>(), learn, written_);
       point_at_written();
     } else if (py::isinstance<py::array>(rows)) {
       hold_dense(rows);

@@ -99,25 +99,34 @@ std::vector<std::pair<Index, double>> slate(Limited& policy, py::handle features
   return long_call(&policy, [&] { return policy.slate(question, floor, slots, callback); });
 }
 
-// `select_arm` and `decide_arm` take the user's arguments unconverted, and return the chosen arm's
-// position among all the arms. `reader` is a RowReader if `context` is a dict, and otherwise None.
-Index select_arm(Limited& policy, py::handle reader, py::handle context, const ArmReader& arms,
-                 py::handle eligible, py::handle values, py::handle costs, bool minimize) {
+// `select_arm` and `decide_arm` take the user's arguments unconverted, and return one of the
+// arms' `labels`. `reader` is a RowReader if `context` is a dict, and otherwise None.
+py::object select_arm(Limited& policy, py::handle reader, py::handle context, const ArmReader& arms,
+                      py::handle eligible, py::handle values, py::handle costs, bool minimize,
+                      py::tuple labels) {
   const HeldQuestion question(reader, context, arms, eligible, values, costs, minimize);
-  return question.position(long_call(&policy, [&] { return policy.select(question); }));
+  return labels[question.position(long_call(&policy, [&] { return policy.select(question); }))];
 }
 
-std::pair<Index, double> decide_arm(Limited& policy, py::handle reader, py::handle context,
-                                    const ArmReader& arms, py::handle eligible, py::handle values,
-                                    py::handle costs, bool minimize, double floor) {
+// Returns a Decision. Its own constructor is written in Python, and would be slow.
+py::object new_decision(py::object arm, double probability) {
+  static PyTypeObject* type = nullptr;  // The GIL guards it. An import may let another thread in.
+  if (!type) type = imported_type("ulmc.policies.answers", "Decision");
+  const py::tuple fields = py::make_tuple(arm, probability);
+  return owned(PyTuple_Type.tp_new(type, py::make_tuple(fields).ptr(), nullptr));
+}
+
+py::object decide_arm(Limited& policy, py::handle reader, py::handle context, const ArmReader& arms,
+                      py::handle eligible, py::handle values, py::handle costs, bool minimize,
+                      py::tuple labels, double floor) {
   const HeldQuestion question(reader, context, arms, eligible, values, costs, minimize);
   const auto [entry, probability] =
       long_call(&policy, [&] { return policy.decide(question, floor); });
-  return {question.position(entry), probability};
+  return new_decision(labels[question.position(entry)], probability);
 }
 
-void update(Limited& policy, std::int64_t arm, py::handle reward, py::handle reader,
-            py::handle context, double weight, double time, double slot, py::handle usage) {
+py::none update(Limited& policy, std::int64_t arm, py::handle reward, py::handle reader,
+                py::handle context, double weight, double time, double slot, py::handle usage) {
   const HeldRows features(context, reader, /*learn=*/true);
   const bool is_scalar = PyFloat_Check(reward.ptr());
   const double scalar = is_scalar ? PyFloat_AS_DOUBLE(reward.ptr()) : 0;
@@ -132,6 +141,7 @@ void update(Limited& policy, std::int64_t arm, py::handle reward, py::handle rea
                          .slots = {&slot, 1}};
   const auto used = usage.is_none() ? std::vector<double>() : numbers_in<double>(usage);
   long_call(&policy, [&] { policy.learn(one, used); });
+  return {};
 }
 
 void update_many(Limited& policy, const Array<std::int64_t>& arms, const Array<double>& rewards,
@@ -208,11 +218,8 @@ PYBIND11_MODULE(_core, module) {
            })
       .def("remove_arm",
            [](Limited& policy, Index arm) { long_call(&policy, [&] { policy.remove_arm(arm); }); })
-      .def("update", &update)
       .def("update_many", &update_many)
       .def("select", bind_question(&Limited::select, std::identity()))
-      .def("select_arm", &select_arm)
-      .def("decide_arm", &decide_arm)
       .def("select_many", &select_many)
       .def("rank", bind_question(&Limited::rank, std::identity()))
       .def("decide", bind_question<double>(&Limited::decide, std::identity()))
@@ -251,6 +258,11 @@ PYBIND11_MODULE(_core, module) {
            })
       .def("save", &save, py::arg("with_rows") = true)
       .def("restore", &restore);
+  const py::object policy_class = module.attr("Policy");
+  QuickCall<&update>::add_method(policy_class, "update");
+  QuickCall<&select_arm>::add_method(policy_class, "select_arm");
+  QuickCall<&decide_arm>::add_method(policy_class, "decide_arm");
+  QuickCall<&is_array>::add_function(module, "is_array");
   py::class_<Core, std::unique_ptr<Core, py::nodelete>>(module, "Core")
       .def("policy",
            [](const Core& core, const py::dict& settings, std::uint64_t seed) {

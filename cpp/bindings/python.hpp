@@ -16,6 +16,17 @@
 namespace py = pybind11;
 using namespace ulmc_interface;
 
+inline py::object owned(PyObject* result) {
+  if (!result) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
+
+// Returns a module's attribute, which is never freed.
+inline PyTypeObject* imported_type(const char* module, const char* name) {
+  py::object type = py::module_::import(module).attr(name);
+  return reinterpret_cast<PyTypeObject*>(type.release().ptr());
+}
+
 template <class Number>
 using Array = py::array_t<Number, py::array::c_style | py::array::forcecast>;
 
@@ -39,7 +50,17 @@ bool is_plain_array(py::handle object) {
   return reinterpret_cast<std::uintptr_t>(data) % alignof(Number) == 0;
 }
 
-// Returns `object` as such an array of doubles. If it already is one, this skips NumPy's general
+// Whether the core can read a row directly: it is an array of so many doubles. `length` may be
+// None.
+inline py::bool_ is_array(py::handle row, py::handle length) {
+  if (Py_TYPE(row.ptr()) != py::detail::npy_api::get().PyArray_Type_ || length.is_none())
+    return false;
+  const auto array = py::reinterpret_borrow<py::array>(row);
+  if (array.ndim() != 1 || !py::array_t<double>::check_(array)) return false;
+  return array.shape(0) == length.cast<Index>();
+}
+
+// Returns `object` as a plain array of doubles. If it already is one, this skips NumPy's general
 // conversion, which would double the cost of a decision.
 inline Array<double> doubles(py::handle object) {
   if (is_plain_array<double>(object)) return py::reinterpret_borrow<Array<double>>(object);
@@ -65,17 +86,17 @@ std::vector<Number> numbers_in(py::handle source) {
 // As LARGEST in python/ulmc/support/checks.py.
 constexpr double kLargestNumber = 1e50;
 
-// Returns the value of a float or an int, or nothing for another type, NaN or too large a number.
-inline std::optional<double> plain_number(py::handle value) {
-  double number = NAN;  // which fails the final comparison
-  if (PyFloat_Check(value.ptr())) {
-    number = PyFloat_AS_DOUBLE(value.ptr());
-  } else if (PyLong_Check(value.ptr())) {
+// Returns the value of a float or an int, or NaN for another type or too large a number.
+inline double plain_number(py::handle value) {
+  double number = NAN;
+  if (PyLong_Check(value.ptr())) {
     int overflow = 0;
     const long long whole = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
     if (!overflow) number = whole;
+  } else if (PyFloat_Check(value.ptr())) {
+    number = PyFloat_AS_DOUBLE(value.ptr());
   }
-  return std::abs(number) <= kLargestNumber ? std::optional(number) : std::nullopt;
+  return std::abs(number) <= kLargestNumber ? number : NAN;
 }
 
 // Wraps a Python function for the core. The core copies and destroys callbacks without the GIL, so

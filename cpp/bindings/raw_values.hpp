@@ -9,11 +9,6 @@
 // As LONGEST in python/ulmc/features/spelling.py.
 constexpr Index kLongestKey = 100;
 
-inline py::object owned(PyObject* result) {
-  if (!result) throw py::error_already_set();
-  return py::reinterpret_steal<py::object>(result);
-}
-
 // Returns a dict's entry, or null if it has none or the key cannot be hashed.
 inline py::object entry_of(const py::dict& entries, py::handle key) {
   PyObject* found = PyDict_GetItemWithError(entries.ptr(), key.ptr());
@@ -21,12 +16,20 @@ inline py::object entry_of(const py::dict& entries, py::handle key) {
   return py::reinterpret_borrow<py::object>(found);
 }
 
+inline py::object unboxed_rare(const py::object& same);
+
 // Returns a NumPy scalar as Python's own type, a UUID as text, and a missing value as None.
-inline py::object unboxed(py::handle value) {
+[[gnu::always_inline]] inline py::object unboxed(py::handle value) {
   PyObject* given = value.ptr();
-  if (PyFloat_Check(given) && std::isnan(PyFloat_AS_DOUBLE(given))) return py::none();
-  const auto same = py::reinterpret_borrow<py::object>(value);
-  if (PyUnicode_CheckExact(given) || PyFloat_Check(given) || PyLong_Check(given)) return same;
+  auto same = py::reinterpret_borrow<py::object>(value);
+  if (PyUnicode_CheckExact(given) || PyLong_Check(given)) return same;
+  if (PyFloat_Check(given)) return std::isnan(PyFloat_AS_DOUBLE(given)) ? py::none() : same;
+  return unboxed_rare(same);
+}
+
+// The same for the rarer types, which are told by their names.
+inline py::object unboxed_rare(const py::object& same) {
+  PyObject* given = same.ptr();
   const std::string_view type = Py_TYPE(given)->tp_name;
   if (type == "numpy.str_") return owned(PyUnicode_FromObject(given));
   if (type == "UUID") return py::str(same);
@@ -62,7 +65,7 @@ inline bool may_be_exact(py::handle word) {
 
 // Whether a value is an int or a string of digits, whose key is its text.
 inline bool is_plain_code(py::handle value) {
-  if (PyLong_CheckExact(value.ptr())) return plain_number(value).has_value();
+  if (PyLong_CheckExact(value.ptr())) return !std::isnan(plain_number(value));
   const std::string_view text = ascii_of(value);
   if (text.empty() || std::ssize(text) > kLongestKey) return false;
   return text.find_first_not_of("0123456789") == text.npos;

@@ -5,6 +5,8 @@
 // Encoding, which chooses a column for it or refuses it.
 #pragma once
 
+#include <ranges>
+
 #include "row_writer.hpp"
 
 class RowReader {
@@ -22,17 +24,21 @@ class RowReader {
         fields_(fields),
         convert_(convert),
         refuse_(refuse),
-        spellings_{token_key, as_moment} {}
+        spellings_{TokenCounter(token_key), as_moment} {}
+
+  RowReader(const RowReader&) = delete;
 
   // Replaces a column, or appends one.
   void set_column(Index number, const py::object& placement, std::shared_ptr<Vocabulary> names) {
-    const Placement column(placement, std::move(names));
-    if (number == std::ssize(columns_)) columns_.push_back(column);
-    columns_.at(number) = column;
+    const Column column{{placement, std::move(names)}, number};
+    if (number == std::ssize(columns_)) columns_.push_back(std::make_unique<Column>(column));
+    *columns_.at(number) = column;
+    known_keys_.clear();
     if (column.marks_missing) marking_end_ = std::max(marking_end_, number + 1);
   }
   void remove_last() {
     columns_.pop_back();
+    known_keys_.clear();
     marking_end_ = std::min(marking_end_, std::ssize(columns_));
   }
 
@@ -65,7 +71,7 @@ class RowReader {
       }
       source.array = doubles(values);
       for (const Index number : keys_[key].cast<std::vector<Index>>()) {
-        if (columns_.at(number).form == Placement::kNumber) source.column = number;
+        if (columns_.at(number)->form == Placement::kNumber) source.column = number;
       }
     }
     return read_each(count, /*numbered=*/true, [&](Index index, Written& out) {
@@ -84,6 +90,28 @@ class RowReader {
   }
 
  private:
+  struct Column : Placement {
+    Index number;
+    const Column* next = nullptr;  // of the same key, if that is in `known_keys_`
+  };
+
+  // Returns whether a key is known, and if so sets its first column. An ignored key has none.
+  [[gnu::always_inline]] bool find_columns(py::handle key, const Column*& first) {
+    return known_keys_.find(key, first) || look_up(key, first);
+  }
+  [[gnu::noinline]] bool look_up(py::handle key, const Column*& first) {
+    const py::object found = entry_of(keys_, key);
+    if (!found) return false;
+    const auto numbers = found.cast<std::vector<Index>>();
+    first = nullptr;
+    for (const Index number : numbers | std::views::reverse) {
+      Column& column = *columns_.at(number);
+      column.next = std::exchange(first, &column);
+    }
+    known_keys_.add(key, first);
+    return true;
+  }
+
   // A row while it is being read. `record` has its names.
   class Row {
    public:
@@ -93,25 +121,25 @@ class RowReader {
           learn_(learn),
           out_(out),
           first_entry_(std::ssize(out.ids)),
-          writer_(out, reader.width_, reader.spellings_, learn && !reader.dense_only_),
-          is_written_(reader.columns_.size()) {}
+          writer_(out, reader.width_, reader.spellings_, learn && !reader.dense_only_) {
+      out.has_column.assign(reader.columns_.size(), false);
+    }
 
     // Writes a value into the first of its key's columns that takes it, or else keeps it for later.
     void take(py::handle given_key, py::handle given_value) {
       // A call into Python may change the dict that the key belongs to.
       const auto key = py::reinterpret_borrow<py::object>(given_key);
       const py::object value = unboxed(given_value);
-      const auto numbers = py::reinterpret_steal<py::tuple>(entry_of(reader_.keys_, key).release());
-      if (value.is_none() && (numbers || !reader_.refuses_unknown_)) return;
+      const Column* first;
+      const bool is_known = reader_.find_columns(key, first);
+      if (value.is_none() && (is_known || !reader_.refuses_unknown_)) return;
       bool may_flatten = PyDict_Check(value.ptr());
-      if (numbers) {
-        if (numbers.empty()) return;  // The key is ignored.
-        const Given given = numbers.size() == 1 ? Given::kAsTheOnlyOne : Given::kAsOneOfSeveral;
-        for (const py::handle each : numbers) {
-          const Index number = PyLong_AsSsize_t(each.ptr());
-          const Placement& column = reader_.columns_.at(number);
-          if (writer_.write(column, value, given)) return note_written(key, number);
-          may_flatten &= column.is_scalar();
+      if (is_known) {
+        if (!first) return;  // The key is ignored.
+        const Given given = first->next ? Given::kAsOneOfSeveral : Given::kAsTheOnlyOne;
+        for (const Column* column = first; column; column = column->next) {
+          if (writer_.write(*column, value, given)) return note_written(key, *column);
+          may_flatten &= column->is_scalar();
         }
       }
       if (may_flatten && take_fields(key, value)) return;
@@ -121,26 +149,26 @@ class RowReader {
     }
 
     void take_number(py::handle key, Index column, double number) {
-      writer_.put(reader_.columns_[column].place, number);
-      note_written(key, column);
+      writer_.put(reader_.columns_[column]->place, number);
+      note_written(key, *reader_.columns_[column]);
     }
 
     // Has the Encoding convert what is left over, and marks the missing values.
     void finish() {
       if (left_over_) {
         const py::list cells = reader_.convert_(left_over_, record_, learn_);
-        is_written_.resize(reader_.columns_.size());
+        out_.has_column.resize(reader_.columns_.size());
         for (const py::handle cell : cells) {
           const auto [key, number, value] = cell.cast<std::tuple<py::object, Index, py::object>>();
-          if (!writer_.write(reader_.columns_.at(number), value, Given::kByTheEncoding)) {
+          if (!writer_.write(*reader_.columns_.at(number), value, Given::kByTheEncoding)) {
             fail("a feature must be finite and at most 1e+50 in size");
           }
-          note_written(key, number);
+          note_written(key, *reader_.columns_[number]);
         }
       }
       for (Index number = 0; number < reader_.marking_end_; ++number) {
-        const Placement& column = reader_.columns_[number];
-        if (!column.marks_missing || is_written_.at(number)) continue;
+        const Placement& column = *reader_.columns_[number];
+        if (out_.has_column.at(number) || !column.marks_missing) continue;
         if (column.required) reader_.refuse_(column.mark, record_);
         writer_.write_missing(column);
       }
@@ -165,10 +193,8 @@ class RowReader {
       return true;
     }
 
-    void note_written(py::handle key, Index number) {
-      if (is_written_.at(number)) refuse_repeat(key);
-      is_written_[number] = true;
-      const Placement& column = reader_.columns_[number];
+    [[gnu::always_inline]] void note_written(py::handle key, const Column& column) {
+      if (std::exchange(out_.has_column.at(column.number), true)) refuse_repeat(key);
       if (column.mark && !column.marks_missing) writer_.put(*column.mark, 1);
     }
 
@@ -182,8 +208,7 @@ class RowReader {
     Written& out_;
     Index first_entry_;
     RowWriter writer_;
-    std::vector<bool> is_written_;  // for each column
-    py::object left_over_;          // a dict of the values that no column has taken
+    py::object left_over_;  // a dict of the values that no column has taken
   };
 
   // Calls `read_row` for each row. Returns the dense rows, the ids, the values, and where each
@@ -214,6 +239,9 @@ class RowReader {
   py::dict keys_, fields_;
   py::function convert_, refuse_;
   Spellings spellings_;
-  std::deque<Placement> columns_;  // a deque, so that references survive when a row adds a column
-  Index marking_end_ = 0;          // no column from here on marks missing values
+  // Each is held by a pointer, so that references survive when a row adds a column.
+  std::vector<std::unique_ptr<Column>> columns_;
+  // A cache of `keys_`, whose entries change only when a column is set or removed.
+  ObjectCache<const Column*> known_keys_;
+  Index marking_end_ = 0;  // no column from here on marks missing values
 };

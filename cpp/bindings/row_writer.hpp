@@ -9,6 +9,7 @@ struct Written {
   std::vector<double> dense;
   std::vector<std::int64_t> ids;
   std::vector<double> values;
+  std::vector<char> has_column;  // for each column, whether the latest row has a value
 };
 
 // How to write a column. The fields are explained at Placement, in python/ulmc/features/rows.py.
@@ -45,15 +46,16 @@ enum class Given {
   kByTheEncoding,   // the Encoding has chosen the column, and made the value plain
 };
 
-// The Python functions that make sense of a token and of a time in an unusual spelling.
+// What makes sense of tokens, and of a time in an unusual spelling.
 struct Spellings {
-  py::function token_key, as_moment;
+  TokenCounter tokens;
+  py::function as_moment;
 };
 
 class RowWriter {
  public:
   // Starts a row at the end of `out`. With `learn`, new names join their vocabularies.
-  RowWriter(Written& out, Index width, const Spellings& spellings, bool learn)
+  RowWriter(Written& out, Index width, Spellings& spellings, bool learn)
       : out_(out),
         width_(width),
         spellings_(spellings),
@@ -63,16 +65,14 @@ class RowWriter {
   }
 
   // Returns false, and writes nothing, unless the value plainly belongs in the column.
-  bool write(const Placement& column, py::handle value, Given given) {
+  [[gnu::always_inline]] bool write(const Placement& column, py::handle value, Given given) {
+    if (column.form == Placement::kLevel) return write_level(column, value, given);
+    if (column.form == Placement::kNumber) return write_number(column, value);
     switch (column.form) {
       case Placement::kNothing:
         return false;
-      case Placement::kNumber:
-        return write_number(column, value);
       case Placement::kMoment:
         return write_moment(column, value, given);
-      case Placement::kLevel:
-        return write_level(column, value, given);
       case Placement::kTokens:
         return write_tokens(column, value);
       case Placement::kValues:
@@ -87,12 +87,12 @@ class RowWriter {
     put(column.mark ? *column.mark : column.names->place(py::none(), learn_), 1);
   }
 
-  void put(std::int64_t place, double number) {
+  [[gnu::always_inline]] void put(std::int64_t place, double number) {
     if (place >= 0 && place < width_) {
       out_.dense[place] = number;
     } else {
-      out_.ids.push_back(place);
-      out_.values.push_back(number);
+      out_.ids.emplace_back(place);
+      out_.values.emplace_back(number);
     }
   }
 
@@ -103,7 +103,10 @@ class RowWriter {
       return kind_of(id) == kNumber ? id : id - index_of(id);
     };
     const auto ids = std::span(out_.ids).subspan(first_entry_);
-    if (std::ranges::is_sorted(ids, {}, rank)) return;
+    // Ids usually rise. This test has no branch, so that it is vectorised.
+    std::int64_t signs = 0;
+    for (std::size_t k = 1; k < ids.size(); ++k) signs |= ids[k] - ids[k - 1];
+    if (signs >= 0 || std::ranges::is_sorted(ids, {}, rank)) return;
     const auto values = std::span(out_.values).subspan(first_entry_);
     std::vector<std::pair<std::int64_t, double>> entries;
     for (std::size_t k = 0; k < ids.size(); ++k) entries.emplace_back(ids[k], values[k]);
@@ -113,20 +116,24 @@ class RowWriter {
 
  private:
   bool write_number(const Placement& column, py::handle value) {
-    const std::optional<double> number = plain_number(value);
-    if (number) put(column.place, *number);
-    return number.has_value();
+    const double number = plain_number(value);
+    if (std::isnan(number)) return false;
+    put(column.place, number);
+    return true;
   }
 
-  bool write_level(const Placement& column, py::handle value, Given given) {
-    std::optional<std::int64_t> place = column.names->recall(value);
-    if (!place) {
-      if (given == Given::kAsOneOfSeveral) return false;
-      const bool is_plain = is_plain_word(value) || (column.codes && is_plain_code(value));
-      if (given == Given::kAsTheOnlyOne && !is_plain) return false;
-      place = column.names->place(value, learn_);
-    }
-    put(*place, 1);
+  [[gnu::always_inline]] bool write_level(const Placement& column, py::handle value, Given given) {
+    std::int64_t place;
+    if (!column.names->recall(value, place)) return write_new_level(column, value, given);
+    put(place, 1);
+    return true;
+  }
+
+  [[gnu::noinline]] bool write_new_level(const Placement& column, py::handle value, Given given) {
+    if (given == Given::kAsOneOfSeveral) return false;
+    const bool is_plain = is_plain_word(value) || (column.codes && is_plain_code(value));
+    if (given == Given::kAsTheOnlyOne && !is_plain) return false;
+    put(column.names->place(value, learn_), 1);
     return true;
   }
 
@@ -142,20 +149,19 @@ class RowWriter {
   }
 
   bool write_tokens(const Placement& column, py::handle value) {
-    const bool is_set = PyAnySet_Check(value.ptr());
-    if (!is_set && !PyList_Check(value.ptr()) && !PyTuple_Check(value.ptr())) return false;
-    const py::list tokens = owned(PySequence_List(value.ptr()));
-    for (const py::handle token : tokens) {
-      if (!PyUnicode_Check(token.ptr())) return false;
+    const auto counted = spellings_.tokens.count(value);
+    if (!counted) return false;
+    const Bag& bag = counted->bag;
+    const Index first = std::ssize(out_.ids);
+    out_.ids.resize(first + bag.size());
+    out_.values.resize(first + bag.size());
+    for (Index k = 0; k < std::ssize(bag); ++k) {
+      out_.ids[first + k] = column.place + bag[k].hash;
+      out_.values[first + k] = bag[k].count;
     }
-    // A set's order differs between processes, and sums would be rounded differently.
-    if (is_set && PyList_Sort(tokens.ptr()) != 0) throw py::error_already_set();
-    const auto on_first = [&](std::int64_t hash, py::handle token) {
-      out_.ids.push_back(column.place + hash);
-      if (learn_) column.names->note_token(column.place + hash, token);
-    };
-    const std::vector<double> counts = count_tokens(tokens, spellings_.token_key, on_first);
-    out_.values.insert(out_.values.end(), counts.begin(), counts.end());
+    for (Index k = 0; learn_ && k < std::ssize(bag); ++k) {
+      column.names->note_token(column.place + bag[k].hash, bag[k].token);
+    }
     return true;
   }
 
@@ -172,9 +178,9 @@ class RowWriter {
     for (const auto& [key, cell] : py::reinterpret_borrow<py::dict>(value)) {
       const py::object plain = unboxed(cell);
       if (plain.is_none()) continue;
-      const std::optional<double> number = plain_number(plain);
-      if (!number) return false;
-      Amount amount{{}, unboxed(key), {}, *number};
+      const double number = plain_number(plain);
+      if (std::isnan(number)) return false;
+      Amount amount{{}, unboxed(key), {}, number};
       amount.printed = py::str(amount.name);
       amount.text = ascii_of(amount.printed);
       if (amount.text.empty()) {
@@ -183,7 +189,7 @@ class RowWriter {
       }
       const bool may_be_id = given != Given::kByTheEncoding && may_name_an_id(amount.text);
       if (may_be_id && !column.names->knows(amount.name)) return false;
-      if (*number != 0) amounts.push_back(std::move(amount));
+      if (number != 0) amounts.push_back(std::move(amount));
     }
     std::ranges::sort(amounts, {}, &Amount::text);
     for (const Amount& each : amounts) put(column.names->place(each.name, learn_), each.number);
@@ -201,7 +207,7 @@ class RowWriter {
       std::vector<double> numbers;
       numbers.reserve(column.length);
       for (const py::handle cell : value) {
-        numbers.push_back(plain_number(unboxed(cell)).value_or(NAN));
+        numbers.push_back(plain_number(unboxed(cell)));
       }
       return write_numbers(column, numbers);
     }
@@ -233,7 +239,7 @@ class RowWriter {
 
   Written& out_;
   Index width_;
-  const Spellings& spellings_;
+  Spellings& spellings_;
   bool learn_;
   Index first_entry_;
 };

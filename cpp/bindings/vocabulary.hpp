@@ -6,6 +6,7 @@
 
 #include <unordered_map>
 
+#include "object_cache.hpp"
 #include "raw_values.hpp"
 
 class Vocabulary {
@@ -17,17 +18,19 @@ class Vocabulary {
              py::function checksum)
       : first_(first), most_(most), learned_(learned), keys_of_(keys_of), checksum_(checksum) {}
 
-  // Returns the place of a spelling that `place` has found lately, which takes one look-up.
-  std::optional<std::int64_t> recall(py::handle value) const {
-    const py::object found = entry_of(recent_, spelling_of(value));
-    return found ? std::optional(PyLong_AsLongLong(found.ptr())) : std::nullopt;
+  // Finds the place of a spelling that `place` has found lately, which takes one look-up.
+  [[gnu::always_inline]] bool recall(py::handle value, std::int64_t& found) const {
+    return recent_.find(value, found);
   }
 
-  bool knows(py::handle value) const { return recall(value) || look_up(value).first; }
+  bool knows(py::handle value) const {
+    std::int64_t found;
+    return recall(value, found) || look_up(value).first;
+  }
 
   // Returns a name's place. An unknown name is added if `learn`, and otherwise hashed.
   std::int64_t place(py::handle value, bool learn) {
-    if (const auto recalled = recall(value)) return *recalled;
+    if (std::int64_t recalled; recall(value, recalled)) return recalled;
     auto [found, key] = look_up(value);
     if (!found) {
       while (names_.contains(first_ + least_free_)) ++least_free_;
@@ -40,13 +43,15 @@ class Vocabulary {
       report(*found);
     }
     // A name has any number of spellings, so their cache needs a bound.
-    if (recent_.size() > 4 * places_.size() + 1000) recent_.clear();
-    if (!is_long_text(value)) recent_[spelling_of(value)] = *found;
+    if (recent_.size() > 4 * Index(places_.size()) + 1000) recent_.clear();
+    if (!is_long_text(value)) recent_.add(value, *found);
     return *found;
   }
 
   // A token's place is its hash, so it has no key, and its name is only for reports.
   void note_token(std::int64_t place, py::handle token) {
+    if (noted_.size() <= 2 * names_.size()) noted_.assign(std::bit_ceil(2 * names_.size() + 1), 0);
+    if (std::exchange(noted_[place & (noted_.size() - 1)], place) == place) return;
     if (names_.contains(place) || std::ssize(names_) >= most_) return;
     add(place, py::reinterpret_borrow<py::object>(token), py::none());
     report(place);
@@ -75,6 +80,7 @@ class Vocabulary {
     if (places_.contains(key)) PyDict_DelItem(places_.ptr(), key.ptr());
     names_.erase(place);
     recent_.clear();
+    noted_.clear();
     least_free_ = std::min<Index>(least_free_, place - first_);
   }
 
@@ -113,12 +119,6 @@ class Vocabulary {
     return PyUnicode_Check(value.ptr()) && PyUnicode_GET_LENGTH(value.ptr()) > kLongestKey;
   }
 
-  // Anything but a string is paired with its type, since True equals 1 but is another level.
-  static py::object spelling_of(py::handle value) {
-    if (PyUnicode_CheckExact(value.ptr())) return py::reinterpret_borrow<py::object>(value);
-    return py::make_tuple(py::type::handle_of(value), value);
-  }
-
   // As `keys_of`, which a plain value does not need.
   py::tuple keys_for(py::handle value) const {
     const bool is_plain = (is_plain_word(value) && !may_be_exact(value)) || is_plain_code(value);
@@ -145,6 +145,8 @@ class Vocabulary {
   py::function keys_of_, checksum_;
   std::unordered_map<std::int64_t, Name> names_;  // by place
   py::dict places_;                               // by key
-  py::dict recent_;                               // places by `spelling_of`
+  ObjectCache<std::int64_t> recent_;              // places by spelling
   Index least_free_ = 0;                          // every index below this one has a name
+  // The places of tokens that were noted lately, by their low bits. It spares searching `names_`.
+  std::vector<std::int64_t> noted_;
 };

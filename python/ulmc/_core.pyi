@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ulmc.features.rows import Beside, Placement, Rows
+from ulmc.policies.answers import Decision
+from ulmc.support.checks import Label
 
 _Floats: TypeAlias = NDArray[np.float64]
 _Eligible: TypeAlias = Sequence[int] | NDArray[np.int64] | None
@@ -24,6 +26,7 @@ def moment_levels(value: object, /) -> list[str]: ...
 def open_rows(
     count: int, eligible: Any, exclude: Any, checked: Callable[..., int], /
 ) -> NDArray[np.int64]: ...
+def is_array(row: object, length: int | None, /) -> bool: ...
 def token_hash(token: str, key_of: Callable[[str], bytes], /) -> int: ...
 
 class Vocabulary:
@@ -121,8 +124,9 @@ class Policy:
         values: Any,
         costs: Any,
         minimize: bool,
+        labels: tuple[Label, ...],
         /,
-    ) -> int: ...
+    ) -> Label: ...
     def decide_arm(
         self,
         reader: RowReader | None,
@@ -132,9 +136,10 @@ class Policy:
         values: Any,
         costs: Any,
         minimize: bool,
+        labels: tuple[Label, ...],
         floor: float,
         /,
-    ) -> tuple[int, float]: ...
+    ) -> Decision: ...
     def select_many(
         self,
         features: Rows | Beside,

@@ -1,6 +1,7 @@
 """`fit` on a service's URL. The decisions are learned as they were stored, and not as a table."""
 
 import time
+from dataclasses import asdict
 from typing import Any
 
 from ulmc.features.spelling import fold_name, listing
@@ -58,7 +59,7 @@ def blank_like(
             policy = ThompsonSampling(served.arms, model)
         else:
             policy = SharedThompsonSampling(model)
-        engine_of(policy).configure(**vars(engine_of(served).settings))
+        engine_of(policy).configure(**asdict(engine_of(served).settings))
     policy.reseed(seed)
     read_items_alike(policy, served)
     policy.half_life = half_life or served.half_life

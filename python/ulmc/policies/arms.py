@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ulmc import _core
+from ulmc._core import is_array
 from ulmc.features.columns import Column
 from ulmc.features.inputs import Features
 from ulmc.features.rows import Rows, dense_part
@@ -18,7 +19,7 @@ from ulmc.policies import per_arm, terms
 from ulmc.policies.answers import Question
 from ulmc.policies.choices import Choices, ContextToFeatures, Request
 from ulmc.policies.labels import position_of
-from ulmc.policies.layout import NO_CONTEXT, Layout, is_array
+from ulmc.policies.layout import NO_CONTEXT, Layout
 from ulmc.samplers import Sampler
 from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
@@ -161,7 +162,7 @@ class Arms(Choices):
     ) -> tuple[Layout, int, _core.RowReader | None, Any]:
         position = position_of(self.positions, played)
         reader = layout.reader if type(context) is dict else None
-        if reader or is_array(context, layout.shape):
+        if reader or is_array(context, layout.length):
             return layout, position, reader, context
         layout, row = self._context(layout, context, learn=True)
         return layout, position, None, row if self.features is None else row[position]
@@ -211,7 +212,7 @@ class Arms(Choices):
             return layout, self.features
         if context is None and layout.primary == NO_CONTEXT:
             return layout, self.blank_context
-        if not is_array(context, layout.shape):
+        if not is_array(context, layout.length):
             read, context = layout.primary.read_row(context, "the context", self.capacity, learn)
             layout = layout.with_features(read)
         return layout, self.blank_context if self._is_blank(layout) else context

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ulmc import _core
+from ulmc._core import is_array
 from ulmc.features.columns import Column
 from ulmc.features.inputs import Features
 from ulmc.features.rows import Beside, Rows, dense_part
@@ -14,7 +15,7 @@ from ulmc.policies import terms
 from ulmc.policies.answers import Question
 from ulmc.policies.catalogue import Catalogue, Encoded
 from ulmc.policies.choices import Choices, ContextToFeatures, Request
-from ulmc.policies.layout import NO_CONTEXT, Layout, is_array
+from ulmc.policies.layout import NO_CONTEXT, Layout
 from ulmc.support import checks
 
 
@@ -102,7 +103,7 @@ class Candidates(Choices):
         self, layout: Layout, played: Any, context: Any
     ) -> tuple[Layout, int, _core.RowReader | None, Any]:
         reader = layout.reader if type(played) is dict else None
-        if reader or is_array(played, layout.shape):
+        if reader or is_array(played, layout.length):
             if context is None and not layout.is_crossed:
                 return layout, 0, reader, played
             if layout.context_reader and type(context) is dict:

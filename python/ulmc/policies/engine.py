@@ -3,10 +3,11 @@
 Logs, evaluation and the service reach a policy's insides only through this.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial, wraps
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,33 +40,6 @@ VERY_MANY = 1e12
 C = TypeVar("C", bound=Choices, covariant=True)
 Option = TypeVar("Option")
 T = TypeVar("T")
-P = ParamSpec("P")
-
-
-def _learning(
-    learn: Callable[Concatenate["Engine[Any]", P], T],
-) -> Callable[Concatenate["Engine[Any]", P], T]:
-    """Wrap a method that may read new levels and tokens. If it refuses a row, they are dropped."""
-
-    @wraps(learn)
-    def locked(engine: "Engine[Any]", /, *arguments: P.args, **options: P.kwargs) -> T:
-        with engine.lock:
-            keep = True  # After Ctrl-C the core may have learned the rows, so their names stay.
-            try:
-                return learn(engine, *arguments, **options)
-            except Exception:
-                keep = False
-                raise
-            finally:
-                for encoding in engine.layout.encodings:
-                    if encoding.unsettled:
-                        encoding.end_learning(keep)
-                if keep and engine.has_few_rows:
-                    engine.has_few_rows = engine.layout.update_fills()
-                if keep and engine.settings.half_life is not None:
-                    engine.layout.free_forgotten()
-
-    return locked
 
 
 class Engine(Generic[C]):
@@ -208,7 +182,7 @@ class Engine(Generic[C]):
     ) -> T:
         """Return the core's `answer` to one question. Unless `read_only`, that is a decision."""
         with self.lock:
-            if self.choices.is_shared:
+            if self.choices.is_shared and isinstance(request.candidates, Catalogue):
                 request = Request(request.context, self.offered(request.candidates), *request[2:])
             layout, question = self.choices.question(self.layout, request, self.settings.minimize)
             layout, core = self.completed(layout)
@@ -297,7 +271,6 @@ class Engine(Generic[C]):
 
     # Learning. `played` is an arm or, in a shared policy, a candidate's features.
 
-    @_learning
     def learn_row(
         self,
         played: Any,
@@ -312,20 +285,26 @@ class Engine(Generic[C]):
         if type(weight) is not float:
             weight = checks.positive("weight", weight)
         value = reward if type(reward) is float else checked_reward(self.spec, reward)
-        is_timeless = time is None and self.settings.half_life is None
-        seconds = 0.0 if is_timeless else self.settings.seconds(time)
-        used = None if usage is None else self.limits.row(usage)
-        depth = 0 if slot is None else checks.count("slot", slot, low=0)
-        layout, position, reader, row = self.choices.row(self.layout, played, context)
-        core = layout.core
-        if core is None:
-            layout, core = self.completed(layout)
-        if depth > 0 and not core.has_slots():
-            self._require_slots()
-        core.update(position, value, reader, row, weight, seconds, depth, used)
-        self.layout = layout
+        depth = 0.0 if slot is None else checks.count("slot", slot, low=0)
+        with self.lock:
+            is_timeless = time is None and self.settings.half_life is None
+            seconds = 0.0 if is_timeless else self.settings.seconds(time)
+            used = None if usage is None else self.limits.row(usage)
+            # This is `_learning` spelled out, since a context manager takes a microsecond.
+            try:
+                layout, position, reader, row = self.choices.row(self.layout, played, context)
+                core = layout.core
+                if core is None:
+                    layout, core = self.completed(layout)
+                if slot and not core.has_slots():
+                    self._require_slots()
+                core.update(position, value, reader, row, weight, seconds, depth, used)
+                self.layout = layout
+            except BaseException as error:
+                self._end_learning(error)
+                raise
+            self._end_learning(None)
 
-    @_learning
     def learn_rows(
         self,
         played: Any,
@@ -339,17 +318,18 @@ class Engine(Generic[C]):
         part: Part = "both",
     ) -> None:
         """Learn a batch's rewards, its usage of the limits, or both."""
-        layout, positions, rows = self.choices.rows(self.layout, played, contexts)
-        count = len(rows)
-        used = None if usages is None else self.limits.rows(usages, count)
-        depths = None if slots is None else checked_slots(slots, count)
-        if depths is not None and depths.any():
-            self._require_slots()
-        seconds = self.settings.each_seconds(times, count)
-        layout, core = self.completed(layout)
-        feed(core, self.spec, positions, rewards, rows, weights, seconds, depths, used, part)
-        if count:
-            self.layout = layout
+        with self._learning():
+            layout, positions, rows = self.choices.rows(self.layout, played, contexts)
+            count = len(rows)
+            used = None if usages is None else self.limits.rows(usages, count)
+            depths = None if slots is None else checked_slots(slots, count)
+            if depths is not None and depths.any():
+                self._require_slots()
+            seconds = self.settings.each_seconds(times, count)
+            layout, core = self.completed(layout)
+            feed(core, self.spec, positions, rewards, rows, weights, seconds, depths, used, part)
+            if count:
+                self.layout = layout
 
     def set_aside(self) -> list[float]:
         """Return the wild rewards that do not count yet."""
@@ -396,14 +376,37 @@ class Engine(Generic[C]):
                 self.layout.core.take_over(older.layout.core)
                 ours.announced = set(theirs.announced)
 
-    @_learning
+    @contextmanager
+    def _learning(self) -> Iterator[None]:
+        """Hold the lock for work that may read new levels and tokens."""
+        with self.lock:
+            try:
+                yield
+            except BaseException as error:
+                self._end_learning(error)
+                raise
+            self._end_learning(None)
+
+    def _end_learning(self, error: BaseException | None) -> None:
+        """Keep the new levels and tokens or, if a row was refused, drop them."""
+        # After Ctrl-C the core may have learned the rows, so their names stay.
+        keep = error is None or not isinstance(error, Exception)
+        for encoding in self.layout.encodings:
+            if encoding.unsettled:
+                encoding.end_learning(keep)
+        if keep and self.has_few_rows:
+            self.has_few_rows = self.layout.update_fills()
+        if keep and self.settings.half_life is not None:
+            self.layout.free_forgotten()
+
     def _encode(self, catalogue: Catalogue) -> Encoded:
-        primary, rows = self.layout.primary.read_rows(
-            catalogue.items, "candidates", self.choices.capacity, learn=True
-        )
-        catalogue.encoded = encoded = Encoded.of(primary, rows)
-        if self.layout.core is None:
-            self.layout = replace(self.layout, primary=primary)
+        with self._learning():
+            primary, rows = self.layout.primary.read_rows(
+                catalogue.items, "candidates", self.choices.capacity, learn=True
+            )
+            catalogue.encoded = encoded = Encoded.of(primary, rows)
+            if self.layout.core is None:
+                self.layout = replace(self.layout, primary=primary)
         return encoded
 
     def _require_slots(self) -> None:

@@ -1,7 +1,6 @@
 """The features that a policy takes, and the core for them. A first row fixes the dense ones."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -11,10 +10,9 @@ from ulmc.features.inputs import Features
 from ulmc.features.rows import OF_CONTEXT
 
 NO_CONTEXT = Features(0)
-_FLOAT64 = np.dtype(np.float64)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Layout:
     """`primary` is the features of a context or, in a shared policy, of a candidate. `context` is
     those of a shared policy's context, which it crosses with the candidates'.
@@ -24,11 +22,23 @@ class Layout:
     context: Features = field(default_factory=Features)
     hashed_inputs: int = 0  # the number of a network's inputs that are for sparse features
     core: _core.Policy | None = None  # None until the engine completes the layout
-    # The core reads a caller's row directly if it is an array of this shape, or a dict for one of
+    # The core reads a caller's row directly if it is an array of this length, or a dict for one of
     # these readers. Each is None if such rows need work in Python first.
-    shape: tuple[int] | None = None
+    length: int | None = None
     reader: _core.RowReader | None = None
     context_reader: _core.RowReader | None = None
+    # These follow from the features.
+    width: int = field(init=False)
+    is_crossed: bool = field(init=False)
+    encodings: tuple[Encoding, ...] = field(init=False)
+
+    def __post_init__(self) -> None:
+        primary, context = self.primary, self.context
+        encodings = tuple(filter(None, (primary.encoding, context.encoding)))
+        # This is how a frozen dataclass sets its fields.
+        object.__setattr__(self, "width", (primary.width or 0) + (context.width or 0))
+        object.__setattr__(self, "is_crossed", bool(context.width or context.encoding))
+        object.__setattr__(self, "encodings", encodings)
 
     def with_core(self, core: _core.Policy) -> "Layout":
         primary, context = self.primary, self.context
@@ -36,7 +46,7 @@ class Layout:
         return replace(
             self,
             core=core,
-            shape=(primary.width,) if primary.width and takes_arrays else None,
+            length=primary.width if primary.width and takes_arrays else None,
             reader=primary.named.reader if primary.named else None,
             context_reader=context.named.reader if context.named else None,
         )
@@ -48,18 +58,6 @@ class Layout:
         if primary == self.primary and context == self.context:
             return self
         return Layout(primary, context, self.hashed_inputs)
-
-    @cached_property
-    def width(self) -> int:
-        return (self.primary.width or 0) + (self.context.width or 0)
-
-    @cached_property
-    def is_crossed(self) -> bool:
-        return bool(self.context.width or self.context.encoding)
-
-    @cached_property
-    def encodings(self) -> tuple[Encoding, ...]:
-        return tuple(filter(None, (self.primary.encoding, self.context.encoding)))
 
     def options(self) -> dict[str, object]:
         """Return the core's settings that follow from the features."""
@@ -93,8 +91,3 @@ class Layout:
             self.primary.encoding.keep_only(set(ids[~of_context].tolist()))
         if self.context.encoding is not None:
             self.context.encoding.keep_only(set((ids[of_context] - OF_CONTEXT).tolist()))
-
-
-def is_array(row: object, shape: tuple[int] | None) -> bool:
-    """Return whether the core can read a row directly, which saves a tenth of a round's time."""
-    return type(row) is np.ndarray and row.dtype == _FLOAT64 and row.shape == shape

@@ -13,7 +13,7 @@ from ulmc.support import checks, times
 from ulmc.support.checks import Floats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Settings:
     temperature: float | None = None
     explore: float | None = None
@@ -55,7 +55,7 @@ class Settings:
 
     def options(self) -> dict[str, Any]:
         """Return the settings as the core takes them."""
-        options = vars(self) | {"seed": None}
+        options = asdict(self) | {"seed": None}
         if self.duration is not None:
             options |= {"half_life": self.duration.total_seconds(), "timed": True}
         if self.smoothing and self.explore is None:

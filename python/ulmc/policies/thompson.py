@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
+from ulmc._core import is_array
 from ulmc.models import Model
 from ulmc.policies import answers, per_arm
 from ulmc.policies.answers import DEFAULT_FLOOR, Decision, checked_floor
@@ -14,7 +15,6 @@ from ulmc.policies.base import Setting, ThompsonBase
 from ulmc.policies.choices import Request
 from ulmc.policies.engine import Engine
 from ulmc.policies.labels import position_of
-from ulmc.policies.layout import is_array
 from ulmc.policies.limits import Usage, Usages
 from ulmc.policies.settings import Settings
 from ulmc.posterior.draws import Posterior
@@ -145,13 +145,13 @@ class ThompsonSampling(ThompsonBase):
         with engine.lock:
             layout = engine.layout
             reader = layout.reader if type(context) is dict else None
-            if (reader or is_array(context, layout.shape)) and layout.core is not None:
+            if (reader or is_array(context, layout.length)) and layout.core is not None:
                 # The core reads the arguments directly.
                 arms = engine.choices
-                position = layout.core.select_arm(
-                    reader, context, arms.reader, eligible, values, costs, engine.settings.minimize
+                minimize = engine.settings.minimize
+                return layout.core.select_arm(
+                    reader, context, arms.reader, eligible, values, costs, minimize, arms.labels
                 )
-                return arms.labels[position]
         request = Request(context, None, eligible, values, costs)
         chosen: Label = engine.ask(answers.select, None, request)
         return chosen
@@ -171,15 +171,14 @@ class ThompsonSampling(ThompsonBase):
         with engine.lock:
             layout = engine.layout
             reader = layout.reader if type(context) is dict else None
-            if (reader or is_array(context, layout.shape)) and layout.core is not None:
+            if (reader or is_array(context, layout.length)) and layout.core is not None:
                 # The core reads the arguments directly.
                 arms = engine.choices
                 minimize = engine.settings.minimize
-                position, probability = layout.core.decide_arm(
-                    reader, context, arms.reader, eligible, values, costs, minimize, floor
+                labels = arms.labels
+                return layout.core.decide_arm(
+                    reader, context, arms.reader, eligible, values, costs, minimize, labels, floor
                 )
-                # This skips the call of the named tuple's constructor, which is written in Python.
-                return tuple.__new__(Decision, (arms.labels[position], probability))
         return engine.ask(answers.decide, floor, Request(context, None, eligible, values, costs))
 
     def slate(
