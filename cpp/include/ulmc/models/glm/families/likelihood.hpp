@@ -92,6 +92,11 @@ class Likelihood {
     return result;
   }
 
+  // ℓ' and ℓ'' at one η, which a family may be able to find faster together.
+  virtual std::pair<double, double> derivatives_at(double eta, double y) const {
+    return {slope_at(eta, y), curvature_at(eta, y)};
+  }
+
   double curvature_at(double eta, double y) const {
     double result;
     curvature({&eta, 1}, {&y, 1}, {&result, 1});

@@ -23,11 +23,11 @@ struct Logistic final : Likelihood {
     curvatures = (-eta.abs()).max(-kLargestEta).exp();
     losses = eta.max(0.0) + (1 + curvatures).log() - y * eta;
     for (Index i = 0; i < eta.size(); ++i) {
-      const double likelier = 1 / (1 + curvatures[i]);
-      const double rarer = curvatures[i] * likelier;
-      slopes[i] = (eta[i] > 0 ? likelier : rarer) - y[i];
-      curvatures[i] = likelier * rarer;
+      std::tie(slopes[i], curvatures[i]) = derivatives(eta[i], y[i], curvatures[i]);
     }
+  }
+  std::pair<double, double> derivatives_at(double eta, double y) const override {
+    return derivatives(eta, y, std::exp(std::max(-std::abs(eta), -kLargestEta)));
   }
   // Only a rate strictly between 0 and 1 can show overdispersion. A 0 or a 1 with a weight may
   // stand for that many equal rows, so it is left out.
@@ -44,6 +44,13 @@ struct Logistic final : Likelihood {
     if (y < 0 || y > 1) fail("a Logistic reward must be between 0 and 1, not ", y);
   }
   double curvature_bound() const override { return 0.25; }
+
+  // ℓ' and ℓ'', given the odds of the rarer outcome.
+  static std::pair<double, double> derivatives(double eta, double y, double odds) {
+    const double likelier = 1 / (1 + odds);
+    const double rarer = odds * likelier;
+    return {(eta > 0 ? likelier : rarer) - y, likelier * rarer};
+  }
 
   // Clamping |η| here keeps e^-|η| clear of subnormal numbers, which are slow.
   static constexpr double kLargestEta = 200;

@@ -18,8 +18,7 @@ inline Quadratic expand_new_row(const Likelihood& likelihood, double mean, doubl
   double low = -INFINITY, high = INFINITY;  // the bracket of the mode
   double longest_step = 2;
   for (int iteration = 0;; ++iteration) {
-    const double slope = likelihood.slope_at(eta, reward);
-    const double curvature = likelihood.curvature_at(eta, reward);
+    const auto [slope, curvature] = likelihood.derivatives_at(eta, reward);
     const double residual = eta - mean + weighted_variance * slope;
     const double step = -residual / (1 + weighted_variance * curvature);
     // The step is short, both in η and in posterior sds.
