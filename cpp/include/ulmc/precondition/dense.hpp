@@ -65,14 +65,7 @@ class Gaussian {
 
   // out = scale · Sᵀ g, which takes a gradient in θ back to the whitened coordinates.
   [[gnu::noinline]] void pull_back(const Vector& g, double scale, Vector& out) const {
-    for_columns([&]<Index kCount>(Index first) {
-      Pack totals[kCount]{};
-      for (Index i = 0; i < first + kCount; i += kPack) {
-        for (Index c = 0; c < kCount; ++c)
-          totals[c] += load(g.data() + i) * load(&root_(i, first + c));
-      }
-      for (Index c = 0; c < kCount; ++c) out[first + c] = scale * sum(totals[c]);
-    });
+    pull_back_packs(g, scale, out, [](Index k) { return k * kPack; });
   }
 
   // out = Sᵀz. An update usually follows a decision on the same row, so long rows are cached.
@@ -85,7 +78,7 @@ class Gaussian {
         cached_result_ = z;
       }
       std::copy_n(z.data(), z.size(), cached_row_.data());
-      pull_back(z, 1, cached_result_);
+      pull_back_sparse(z, cached_result_);
       has_cache_ = true;
     }
     std::copy_n(cached_result_.data(), z.size(), out.data());
@@ -187,6 +180,34 @@ class Gaussian {
     for (; first < dimension(); ++first) visit.template operator()<1>(first);
   }
 
+  // out = scale · Sᵀ g. The kth pack of g that may not be zero starts at `start_of(k)`.
+  void pull_back_packs(const Vector& g, double scale, Vector& out, auto start_of) const {
+    const double* values = g.data();
+    for_columns([&]<Index kCount>(Index first) {
+      Pack totals[kCount]{};
+      for (Index k = 0; start_of(k) < first + kCount; ++k) {
+        const Index i = start_of(k);
+        for (Index c = 0; c < kCount; ++c)
+          totals[c] += load(values + i) * load(&root_(i, first + c));
+      }
+      for (Index c = 0; c < kCount; ++c) out[first + c] = scale * sum(totals[c]);
+    });
+  }
+
+  // out = Sᵀz, without reading the rows of S for which z has a whole pack of zeros.
+  [[gnu::noinline]] void pull_back_sparse(const Vector& z, Vector& out) const {
+    const Index size = dimension();
+    pack_starts_.resize(padded(size) / kPack + 1);
+    Index* starts = pack_starts_.data();
+    Index count = 0;
+    for (Index i = 0; i < size; i += kPack) {
+      starts[count] = i;
+      count += !is_zero(load(z.data() + i));
+    }
+    starts[count] = size;
+    pull_back_packs(z, 1, out, [starts](Index k) { return starts[k]; });
+  }
+
   // Sets S from the lower triangle of a precision matrix.
   bool invert(Matrix& precision) {
     const Index size = dimension();
@@ -222,21 +243,25 @@ class Gaussian {
       }
       return;
     }
-    for (Index j = 0; j < size; ++j) {
-      const double inverse = 1 / lower(j, j);
-      double* column = &root_(0, j);
-      for (Index i = 0; i < j; i += kPack) {
-        Pack even{}, odd{};
-        Index k = i;
-        for (; k + 1 < j; k += 2) {
-          even += lower(j, k) * load(&root_(i, k));
-          odd += lower(j, k + 1) * load(&root_(i, k + 1));
+    // Column j is  S_j = (e_j - Σ_{k<j} L_jk S_k) / L_jj.
+    for_columns([&]<Index kCount>(Index first) {
+      // The terms of the columns before these, whose loads they share.
+      for (Index i = 0; i < first; i += kPack) {
+        Pack totals[kCount]{};
+        for (Index k = i; k < first; ++k) {
+          const Pack earlier = load(&root_(i, k));
+          for (Index c = 0; c < kCount; ++c) totals[c] -= lower(first + c, k) * earlier;
         }
-        if (k < j) even += lower(j, k) * load(&root_(i, k));
-        store(column + i, -inverse * (even + odd));
+        for (Index c = 0; c < kCount; ++c) store(&root_(i, first + c), totals[c]);
       }
-      column[j] = inverse;
-    }
+      for (Index j = first; j < first + kCount; ++j) {
+        double* column = &root_(0, j);
+        for (Index k = first; k < j; ++k) add_scaled(column, -lower(j, k), &root_(0, k), k + 1);
+        const double inverse = 1 / lower(j, j);
+        for (Index i = 0; i < j; i += kPack) store(column + i, inverse * load(column + i));
+        column[j] = inverse;
+      }
+    });
   }
 
   Matrix root_;
@@ -244,6 +269,7 @@ class Gaussian {
   // The cache of `pull_back_row`.
   mutable Vector cached_row_, cached_result_;
   mutable bool has_cache_ = false;
+  mutable std::vector<Index> pack_starts_;  // scratch space
 };
 
 }  // namespace ulmc

@@ -45,6 +45,13 @@ inline double sum(Pack pack) {
   }
 }
 
+inline bool is_zero(Pack pack) {
+  const auto differs = pack != 0;
+  std::int64_t any = 0;
+  for (Index i = 0; i < kPack; ++i) any |= differs[i];
+  return any == 0;
+}
+
 // Reads padded(size) values of each. The padding must be finite, and zero in one of the two.
 inline double dot(const double* a, const double* b, Index size) {
   Pack total{};

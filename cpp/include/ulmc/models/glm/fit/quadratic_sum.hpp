@@ -1,6 +1,8 @@
 // A sum of rows' quadratics:  θᵀHθ/2 + gᵀθ.
 #pragma once
 
+#include <bit>
+
 #include "ulmc/gradients/control_variate.hpp"
 #include "ulmc/support/insertion.hpp"
 
@@ -22,15 +24,13 @@ class QuadraticSum {
     add_scaled(linear_.data(), weight * quadratic.offset, z, size);
     linear_.clear_padding();
     // One-hot rows are mostly zeros. A bit mask of the other entries, 64 at a time, avoids a
-    // mispredicted branch for each. The inner loop visits its lowest set bit, and clears it.
+    // mispredicted branch for each.
     for (Index first = 0; first < size; first += 64) {
       std::uint64_t nonzero = 0;
       const Index count = std::min<Index>(64, size - first);
       for (Index j = 0; j < count; ++j) nonzero |= std::uint64_t{z[first + j] != 0} << j;
-      for (; nonzero; nonzero &= nonzero - 1) {
-        const Index j = first + __builtin_ctzll(nonzero);
-        add_scaled(&hessian_(0, j), curvature * z[j], z, j + 1);
-      }
+      while (std::popcount(nonzero) % 4 != 0) add_to_columns<1>(first, nonzero, z, curvature);
+      while (nonzero) add_to_columns<4>(first, nonzero, z, curvature);
     }
   }
 
@@ -79,6 +79,26 @@ class QuadraticSum {
   double pearson = 0;  // Pearson's statistic, with each row's residual taken where it was expanded
 
  private:
+  // Adds some columns of curvature × z zᵀ, down to the last one's diagonal. They are those of the
+  // lowest set bits in `mask`, counted from `first`, and it clears those bits.
+  template <Index kCount>
+  void add_to_columns(Index first, std::uint64_t& mask, const double* z, double curvature) {
+    double* columns[kCount];
+    double factors[kCount];
+    Index j = 0;
+    for (Index c = 0; c < kCount; ++c) {
+      j = first + std::countr_zero(mask);
+      mask &= mask - 1;
+      columns[c] = &hessian_(0, j);
+      factors[c] = curvature * z[j];
+    }
+    for (Index i = 0; i <= j; i += kPack) {
+      const Pack values = load(z + i);
+      for (Index c = 0; c < kCount; ++c)
+        store(columns[c] + i, load(columns[c] + i) + factors[c] * values);
+    }
+  }
+
   Matrix hessian_;
   Vector linear_;
 };
