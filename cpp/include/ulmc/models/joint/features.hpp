@@ -209,8 +209,8 @@ class GrownFeatures {
     rows_.resize(std::max<std::size_t>(rows_.size(), count * width));
     ids_.clear();
     values_.clear();
-    starts_.assign(1, 0);
-    locate_axes();
+    starts_.resize(count + 1);
+    if (!derived_.empty()) locate_axes();
     for (Index i = 0; i < count; ++i) {
       const Values given = row_of(dense, count, i);
       double* row = &rows_[i * width];
@@ -219,8 +219,8 @@ class GrownFeatures {
       std::fill_n(row + head_, entries_.size(), 0);
       write_entries(context, row);
       write_entries(sparse[i], row);
-      starts_.push_back(std::ssize(ids_));
-      write_derived(row);
+      starts_[i + 1] = std::ssize(ids_);
+      if (!derived_.empty()) write_derived(row);
     }
     dense = Values(rows_).first(count * width);
     if (!keeps_entries_) sparse = {{ids_, values_}, starts_};

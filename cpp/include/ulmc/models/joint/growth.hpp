@@ -85,9 +85,13 @@ class Growth {
   }
 
   static bool has_new_number(const Observations& batch, const SparseFeatures& features) {
-    return std::ranges::any_of(batch.sparse.all.ids, [&](std::int64_t id) {
-      return kind_of(id) >= kNumber && features.is_seen_once(features.find({id}));
-    });
+    Index feature = -1;
+    for (const std::int64_t id : batch.sparse.all.ids) {
+      if (kind_of(id) < kNumber) continue;
+      feature = features.find_after(feature, {id});
+      if (features.is_seen_once(feature)) return true;
+    }
+    return false;
   }
 
   struct Planner {

@@ -12,6 +12,9 @@
 namespace ulmc {
 
 struct Term {
+  Term() {}  // It is left unset, so that a vector of them grows at no cost.
+  Term(std::int64_t id, double value, Index feature) : id(id), value(value), feature(feature) {}
+
   std::int64_t id;
   double value;
   Index feature;  // -1 if it is new
@@ -56,12 +59,14 @@ class SparseFeatures {
   }
 
   // The feature's number, or -1 if it is new. Once the index is full, new ones are hashed to old.
-  Index find(Name name) const {
-    // A vector's numbers are looked up in the order in which they were added, so try the next one.
-    const bool is_next =
-        kind_of(name.id) == kNumber && next_ < size() && records_[next_].name == name;
-    const Index feature = is_next ? next_ : keys_.find(name);
-    next_ = feature + 1;
+  Index find(Name name) const { return previous_ = find_after(previous_, name); }
+
+  // The same, given the feature that was found before it. A vector's numbers are looked up in the
+  // order in which they were added, so the next feature is tried first.
+  [[gnu::always_inline]] Index find_after(Index previous, Name name) const {
+    const Index next = previous + 1;
+    if (kind_of(name.id) == kNumber && next < size() && records_[next].name == name) return next;
+    const Index feature = keys_.find(name);
     return feature < 0 && size() == kMostFeatures ? static_cast<Index>(name.key() % kMostFeatures)
                                                   : feature;
   }
@@ -95,31 +100,41 @@ class SparseFeatures {
   void observe(Entries row) {
     for_each_field(row, [&](Entries part, EntryKind kind) {
       if (kind == kLevel) return;
-      for (const std::int64_t id : part.ids) prefetch({id});
-      Index field = 0;
+      if (kind != kNumber) {
+        for (const std::int64_t id : part.ids) prefetch({id});
+      }
+      Index feature = -1, entries = 0;
       for (Index k = 0; k < part.size(); ++k) {
-        Record& record = records_[add({part.ids[k]})];
-        field = record.field;
+        feature = find_after(feature, {part.ids[k]});
+        if (feature < 0) feature = append({part.ids[k]});
         if (kind == kValue && part.values[k] == 0) continue;
         if (kind == kToken) {
-          ++record.count;
+          ++records_[feature].count;
         } else {
-          record.observe(part.values[k], /*centred=*/kind == kNumber);
+          records_[feature].observe(part.values[k], /*centred=*/kind == kNumber);
         }
-        ++fields_[field].entries;
+        ++entries;
       }
+      const Index field = records_[feature].field;
+      fields_[field].entries += entries;
       ++fields_[field].rows;
     });
   }
 
-  // Appends the row's scaled terms. Each has a magnitude of about 1, or less in a field of many
-  // entries.
-  void scale(Entries row, std::vector<Term>& out) const {
+  // Writes the row's terms, with their values as they are.
+  void find_terms(Entries row, Term* terms) const {
+    for (const std::int64_t id : row.ids) prefetch({id});
+    Index feature = -1;
+    for (Index k = 0; k < row.size(); ++k) {
+      feature = find_after(feature, {row.ids[k]});
+      terms[k] = {row.ids[k], row.values[k], feature};
+    }
+  }
+
+  // Scales those terms. Each then has a magnitude of about 1, or less in a field of many entries.
+  void scale(Entries row, Term* all) const {
     for_each_field(row, [&](Entries part, EntryKind kind) {
-      for (Index k = 0; k < part.size(); ++k) {
-        out.push_back({part.ids[k], part.values[k], find({part.ids[k]})});
-      }
-      const std::span<Term> terms = std::span(out).last(part.size());
+      const std::span<Term> terms(std::exchange(all, all + part.size()), part.size());
       if (kind == kToken) scale_bag(terms);
       if (kind == kNumber || kind == kValue) scale_numbers(terms, kind);
     });
@@ -234,7 +249,13 @@ class SparseFeatures {
 
   static void for_each_field(Entries row, auto visit) {
     for (Index first = 0, end = 0; first < row.size(); first = end) {
-      while (end < row.size() && field_of(row.ids[end]) == field_of(row.ids[first])) ++end;
+      const auto is_in_field = [&](std::int64_t id) {
+        return field_of(id) == field_of(row.ids[first]);
+      };
+      end = first + 1;
+      if (end < row.size() && is_in_field(row.ids[end])) {
+        end = std::ranges::partition_point(row.ids.subspan(end), is_in_field) - row.ids.begin();
+      }
       visit(row.part(first, end), kind_of(row.ids[first]));
     }
   }
@@ -243,7 +264,7 @@ class SparseFeatures {
   KeyIndex field_keys_;
   std::vector<Record> records_;
   std::vector<Field> fields_;
-  mutable Index next_ = 0;  // the feature after the last one found
+  mutable Index previous_ = -1;  // the last feature that `find` found
 };
 
 }  // namespace ulmc

@@ -23,7 +23,7 @@ class IdIndex {
   Index size() const { return hashed_.size(); }
 
   // Returns -1 if the name is new.
-  Index find(Name name) const {
+  [[gnu::always_inline]] Index find(Name name) const {
     if (!is_in_array(name)) return hashed_.find(name.key());
     const std::size_t column = field_of(name.id) / 4, index = index_of(name.id);
     return column < levels_.size() && index < levels_[column].size() ? levels_[column][index] : -1;

@@ -128,20 +128,21 @@ class SparsePart {
       const Observation row = batch[i];
       if (row.weight == 0) continue;
       read(row);
-      terms_.for_each(features_, [&](Name name, Index, double) { tally.add(name); });
+      Index entries = 0;
+      const auto add = [&](Name name) {
+        tally.add(name, 1);
+        ++entries;
+      };
+      terms_.for_each(features_, [&](Name name, Index, double) { add(name); });
       // A number's term is 0 until it has varied.
       for (const auto* side : {&terms_.context, &terms_.candidate}) {
         for (const auto [id, z, feature] : *side) {
-          if (z == 0 && !Terms::is_dense(id) && !features_.is_grown(feature)) tally.add({id});
+          if (z == 0 && !Terms::is_dense(id) && !features_.is_grown(feature)) add({id});
         }
       }
-      ++tally.rows;
+      tally.add_row(entries);
     }
-    for (auto row = rows_.end(); with_stored && row != rows_.begin() && !tally.is_full();) {
-      for (const SparseRow::Entry& entry : (--row)->entries)
-        tally.add(features_.name(entry.feature));
-      ++tally.rows;
-    }
+    if (with_stored) tally_stored(tally);
     return tally;
   }
 
@@ -178,7 +179,7 @@ class SparsePart {
     const double rows_an_arm = dense.options.given_history.value_or(kAllRows);
     const double most_entries = dense.is_policy() ? kMostEntries : INFINITY;
     SparseRow& added = rows_.add(std::move(*update.row), rows_an_arm * dense.size(), most_entries);
-    inference_.visit(added, dense);
+    inference_.visit_new(added, dense);
     ++seen_;
     for (Index k = 0, spent = 0; k < kVisits && spent < kVisitedEntries; ++k) {
       SparseRow& old = rows_[mix(seen_, k) % rows_.size()];
@@ -199,13 +200,13 @@ class SparsePart {
     }
     if (inflation >= kMostInflation) {
       const double factor = 1 / std::exchange(inflation, 1);
-      weights().scale(factor);
+      inference_.scale(factor);
       rows_.scale(factor);
     }
     if (!forgetting.restarted) return;
     has_restarted_ = true;
     rows_ = {};
-    weights().scale(0);
+    inference_.scale(0);
   }
 
   // Waiting for the features to double keeps the amortised cost constant for each new feature.
@@ -288,6 +289,18 @@ class SparsePart {
   static constexpr double kForgotten = 1e-3;
   static constexpr Index kFewestNewFeatures = 1000;  // new features that are worth a pass
   static constexpr Index kLargestKept = 100;  // a larger batch without entries is fitted at once
+
+  // Counting by a feature's number first spares hashing its name for each row.
+  void tally_stored(Tally& tally) const {
+    std::vector<std::int32_t> times(features_.size());
+    for (auto row = rows_.end(); row != rows_.begin() && !tally.is_full();) {
+      for (const SparseRow::Entry& entry : (--row)->entries) ++times[entry.feature];
+      tally.add_row(std::ssize(row->entries));
+    }
+    for (Index feature = 0; feature < features_.size(); ++feature) {
+      if (times[feature] > 0) tally.add(features_.name(feature), times[feature]);
+    }
+  }
 
   void read(const Observation& row) const {
     const bool unscaled = weights().arms()[row.arm].unscaled;

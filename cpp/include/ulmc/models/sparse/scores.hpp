@@ -17,7 +17,7 @@ class SparseScores {
       if (std::ranges::count(weights.arms(), unscaled, &SparseWeights::Arm::unscaled) == 0)
         continue;
       terms.read(features, {}, candidates.question.sparse[0], unscaled);
-      const Totals totals = sum_terms(features, weights, terms.candidate);
+      const Totals totals = sum_terms(features, weights, terms.candidate, detail);
       for (Index i = 0; i < candidates.size; ++i) {
         const SparseWeights::Arm& arm = weights.arms()[candidates.arm(i)];
         if (arm.unscaled != unscaled) continue;
@@ -45,6 +45,12 @@ class SparseScores {
 
     Lanes mean = Lanes::Zero(), per_arm = Lanes::Zero(), shared = Lanes::Zero();
   };
+  // A term's β, and what it follows from.
+  struct Shared {
+    Variances variances;
+    Cell sums;
+    Normal beta;
+  };
   struct Totals {
     Moments learned;                 // for an arm that has a learned prior and no cells
     double values = 0, squares = 0;  // Σ z and Σ z², for an arm whose prior the user gave
@@ -52,25 +58,30 @@ class SparseScores {
 
   // Sums the terms as for an arm with no cells, and sets `changes_` to what each arm's cells add to
   // that. The work is then in proportion to the cells that exist.
-  Totals sum_terms(const SparseFeatures& features, const SparseWeights& weights,
-                   std::span<const Term> terms) {
+  [[gnu::flatten]] Totals sum_terms(const SparseFeatures& features, const SparseWeights& weights,
+                                    std::span<const Term> terms, Detail detail) {
     changes_.assign((weights.arms().size() + kLanes - 1) / kLanes, {});
     for (const Term& term : terms) weights.prefetch(term.feature);
-    shared_.resize(terms.size());
-    Totals totals;
+    if (shared_.size() < terms.size()) shared_.resize(terms.size());
+    // The sums are gathered first, so that this loop waits for no later division.
     for (Index k = 0; const auto [id, z, feature] : terms) {
-      const Variances variances = weights.variances(features, {id}, feature);
-      const Cell sums = weights.others(feature, variances, SparseWeights::kNoArm);
-      const Normal shared = SparseWeights::shared(variances.shared, sums);
-      shared_[k++] = {shared, variances.per_arm};
-      totals.values += z;
-      totals.squares += z * z;
-      totals.learned.mean += z * shared.mean;
-      totals.learned.per_arm += z * z * variances.per_arm;
-      totals.learned.shared += z * z * shared.variance;
+      Shared& each = shared_[k++];
+      each.variances = weights.variances(features, {id}, feature);
+      each.sums = weights.others(feature, each.variances, SparseWeights::kNoArm);
+    }
+    double values = 0, squares = 0, mean = 0, per_arm_sum = 0, shared_sum = 0;
+    for (Index k = 0; const auto [id, z, feature] : terms) {
+      Shared& each = shared_[k++];
+      each.beta = SparseWeights::shared(each.variances.shared, each.sums);
+      values += z;
+      squares += z * z;
+      mean += z * each.beta.mean;
+      per_arm_sum += z * z * each.variances.per_arm;
+      shared_sum += z * z * each.beta.variance;
     }
     for (Index k = 0; const auto [id, z, feature] : terms) {
-      const auto [shared, per_arm_variance] = shared_[k++];
+      const Normal shared = shared_[k].beta;
+      const double per_arm_variance = shared_[k++].variances.per_arm;
       for (const Cells& cells : weights.cells(feature)) {
         const SparseWeights::Block& block = weights.block(cells.block);
         const Lanes precision = cells.precision.max(0.0);
@@ -82,15 +93,16 @@ class SparseScores {
         BlockMoments& change = changes_[cells.block];
         change.mean += z * (cells.information - precision * shift) * gain;
         change.per_arm -= z * z * per_arm * explained;
+        if (detail < Detail::kPosterior) continue;
         // β's variance is multiplied by (1 - explained)², a change of explained (explained - 2).
         change.shared += z * z * shared.variance * block.learned * explained * (explained - 2);
       }
     }
-    return totals;
+    return {{mean, per_arm_sum, shared_sum}, values, squares};
   }
 
-  std::vector<BlockMoments> changes_;              // by block
-  std::vector<std::pair<Normal, double>> shared_;  // each term's β, and the variance of its γ
+  std::vector<BlockMoments> changes_;  // by block
+  std::vector<Shared> shared_;         // by term
 };
 
 }  // namespace ulmc

@@ -15,13 +15,19 @@ class Tally {
   // Whether it has seen enough to tell what is common.
   bool is_full() const { return rows >= kMostRows || entries_ >= kMostEntries; }
 
-  void add(Name name) {
-    ++entries_;
+  // Counts a row that has so many entries.
+  void add_row(Index entries) {
+    ++rows;
+    entries_ += entries;
+  }
+
+  // Notes that a feature has come in so many of those rows.
+  void add(Name name, Index times) {
     if (kind_of(name.id) == kToken || (name.context >= 0 && kind_of(name.context) == kToken))
       return;
     const Index number = keys_.add(name.key());
     if (number == std::ssize(counts_)) counts_.push_back({name, 0});
-    ++counts_[number].rows;
+    counts_[number].rows += times;
   }
 
   // The counts of each field, the largest first.

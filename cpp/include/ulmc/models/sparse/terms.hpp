@@ -107,11 +107,11 @@ class Terms {
   // Appends the entries' terms.
   static void append(const SparseFeatures& features, Entries entries, bool unscaled,
                      std::vector<Term>& out) {
-    for (const std::int64_t id : entries.ids) features.prefetch({id});
-    if (!unscaled) return features.scale(entries, out);
-    for (Index k = 0; k < entries.size(); ++k) {
-      out.push_back({entries.ids[k], entries.values[k], features.find({entries.ids[k]})});
-    }
+    if (entries.size() == 0) return;
+    out.resize(out.size() + entries.size());
+    Term* added = &out[out.size() - entries.size()];
+    features.find_terms(entries, added);
+    if (!unscaled) features.scale(entries, added);
   }
 
   std::vector<Term> candidate, context;

@@ -81,7 +81,9 @@ class SparseWeights {
   Variances variances(Index field) const { return scaled(fields[field]); }
   Variances variances(const SparseFeatures& features, Name name, Index feature) const {
     const Index field = feature >= 0 ? features.field(feature) : features.find_field(name);
-    return scaled(field >= 0 ? fields[field] : fields.initial(name, defaults::kFieldEntries));
+    if (field >= 0) [[likely]]
+      return variances(field);
+    return scaled(fields.initial(name, defaults::kFieldEntries));
   }
 
   // β's posterior, given the arms' cells with each γ_k integrated out:
@@ -95,7 +97,7 @@ class SparseWeights {
   // The `sums` that `shared` takes, over all the arms but `arm`. This is a separate step because a
   // loop that only gathers them runs twice as fast as one that also waits for the later divisions.
   [[gnu::always_inline]] Cell others(Index feature, Variances variances, Index arm) const {
-    if (variances.shared == 0) return {};
+    if (!pools_) return {};
     Lanes precision = Lanes::Zero(), information = Lanes::Zero();
     for (const Cells& each : cells(feature)) {
       const Block& block = blocks_[each.block];
@@ -138,21 +140,26 @@ class SparseWeights {
     for (const int offset : {0, 64, 128}) __builtin_prefetch(first + offset);
   }
 
-  Cell cell(Index feature, Index arm) const {
+  // The cells of an arm's block, or null if there are none.
+  const Cells* find_cells(Index feature, Index arm) const {
     const auto all = cells(feature);
     const std::size_t at = position_of(all, arm / kLanes);
-    if (at == all.size() || all[at].block != arm / kLanes) return {};
-    return {all[at].precision[arm % kLanes], all[at].information[arm % kLanes]};
+    return at < all.size() && all[at].block == arm / kLanes ? &all[at] : nullptr;
+  }
+  Cells* find_cells(Index feature, Index arm) {
+    return const_cast<Cells*>(std::as_const(*this).find_cells(feature, arm));
   }
 
+  static Cell cell(const Cells* cells, Index arm) {
+    if (!cells) return {};
+    return {cells->precision[arm % kLanes], cells->information[arm % kLanes]};
+  }
+  Cell cell(Index feature, Index arm) const { return cell(find_cells(feature, arm), arm); }
+
   // The cells of an arm's block, which are added if they are new.
-  Cells& find_or_add_cells(Index feature, Index arm) {
-    std::vector<Cells>& all = cells_[feature];
-    const std::size_t at = position_of(all, arm / kLanes);
-    if (at == all.size() || all[at].block != arm / kLanes) {
-      all.insert(all.begin() + at, {arm / kLanes});
-    }
-    return all[at];
+  [[gnu::always_inline]] Cells& find_or_add_cells(Index feature, Index arm) {
+    Cells* found = find_cells(feature, arm);
+    return found ? *found : insert(cells_[feature], arm / kLanes);
   }
 
   // Empties a feature's cells, after calling `visit(arm, cell)` on each.
@@ -250,6 +257,10 @@ class SparseWeights {
     return std::ranges::lower_bound(all, block, {}, &Cells::block) - all.begin();
   }
 
+  [[gnu::noinline]] static Cells& insert(std::vector<Cells>& all, Index block) {
+    return *all.insert(all.begin() + position_of(all, block), {block});
+  }
+
   // Visits the cells that are not empty.
   static void for_each_cell(const std::vector<Cells>& all, auto visit) {
     for (const auto& [block, precision, information] : all) {
@@ -266,7 +277,7 @@ class SparseWeights {
     all.information[arm % kLanes] = cell.information;
   }
 
-  Variances scaled(Variances field) const {
+  Variances scaled(const Variances& field) const {
     return {square(unit) * field.per_arm, pools_ ? square(unit) * field.shared : 0};
   }
 
