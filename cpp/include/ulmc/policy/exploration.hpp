@@ -32,6 +32,12 @@
 
 namespace ulmc {
 
+// This is d(r) in the rule above, for a number or an array of them.
+inline auto drawn_share(const auto& resolved) {
+  return resolved *
+         (defaults::kLeastDrawnShare + (1 - defaults::kLeastDrawnShare) * resolved * resolved);
+}
+
 class Exploration {
  public:
   void apply(const PosteriorArms auto& arms, const Candidates& candidates, const Waiting& waiting,
@@ -43,8 +49,8 @@ class Exploration {
   }
 
   // The default rule: adds the bonus to the scores' centres, and scales their deviations.
-  void apply_default(const PosteriorArms auto& arms, const Candidates& candidates,
-                     const Waiting& waiting, Scores& scores) {
+  [[gnu::flatten]] void apply_default(const PosteriorArms auto& arms, const Candidates& candidates,
+                                      const Waiting& waiting, Scores& scores) {
     measure(arms, candidates, waiting, scores);
     const double narrow_sd =
         scores.has_chain_variances ? defaults::kDrawSd : defaults::kDrawSdWithoutBonus;
@@ -55,86 +61,93 @@ class Exploration {
     cooling = is_cooled ? square(defaults::kDrawSd) : 1;
     chain_cooling = is_cooled ? square(narrow_sd) : 1;
 
-    const Values values = candidates.question.values;
-    const double bias = waiting.bias();
-    const double per_unit2 = 1 / square(scores.unit), heating = 1 / chain_cooling;
-    scores.scale_deviations([&](Index i) {
-      const auto [variance, log_rows, resolved] = choices_[i];
-      const double temperature = arms.options.temperature(candidates.arm(i));
-      const auto bonus_at = [scale = temperature * variance * (1 - resolved)](double optimism2) {
-        return std::sqrt(scale * optimism2);
-      };
-      // Under a negative value, a lower score is better.
-      const double sign = !values.empty() && values[i] < 0 ? -1 : 1;
-      const double lead = sign * (scores[i].centre - scores.usual);
-      if (lead > 0 && std::isfinite(scores.unit)) scores[i].centre -= sign * bias * resolved * lead;
-      const double to_good_score = sign * (scores.usual - scores[i].centre) + scores.unit;
-      const double known = squared_optimism(variance);
-      const double untried = squared_optimism_of_few_rows(log_rows, scores[i], scores.unit);
-      double bonus = bonus_at(known);
-      if (untried > 0) bonus = std::clamp(to_good_score, bonus, bonus_at(known + untried));
-      scores[i].centre += sign * bonus;
+    // The ratio is capped by the number of observations, so that one choice's tight prior cannot
+    // inflate the others' bonuses.
+    const auto ratios = (variances_ / least_variance_).max(1.0).min(1 + total_rows_);
+    optimism2_ = square(defaults::kOptimism) + defaults::kBonusGrowth * ratios.log();
+    bonuses_ = (bonus_variances_ * optimism2_).sqrt();
+    add_bonuses(candidates.question.values, waiting.bias(), scores);
 
-      const double narrow = (1 - resolved) * square(narrow_sd) / (1 + variance * per_unit2);
-      return std::sqrt((narrow + drawn_share(resolved)) * heating);
-    });
+    const double per_unit2 = 1 / square(scores.unit), heating = 1 / chain_cooling;
+    const auto narrow = (1 - resolved_) * square(narrow_sd) / (1 + variances_ * per_unit2);
+    multipliers_ = ((narrow + drawn_share(resolved_)) * heating).sqrt();
+    scores.scale_deviations([&](Index i) { return multipliers_[i]; });
   }
 
   bool has_waiting() const { return most_resolved_ > 0; }
   // The sd of the part of a choice's draw that is due to the waiting decisions.
   double wide_sd(Index i, double temperature) const {
-    return std::sqrt(temperature * choices_[i].variance * drawn_share(choices_[i].resolved));
+    return std::sqrt(temperature * variances_[i] * drawn_share(resolved_[i]));
   }
 
   double chance;                  // that a posterior is scored by a draw
   double cooling, chain_cooling;  // the factors of T, for the normal parts and for the chain
 
  private:
-  struct Choice {
-    double variance, log_rows;
-    double resolved;  // the share of the variance that the waiting rewards will remove
-  };
-
   // The resolved share from which the chains run at the full temperature.
   static constexpr double kHeatedShare = 0.9;
-
-  // This is d(r) in the rule above.
-  static double drawn_share(double resolved) {
-    return resolved * std::lerp(defaults::kLeastDrawnShare, 1.0, square(resolved));
-  }
 
   // A score that rests on n rows, with w more to come, will lose the share w / (n + w) of its
   // variance. A shared policy's rows are spread over its candidates, so there n is the number of
   // rows that would give the candidate's variance.
   void measure(const PosteriorArms auto& arms, const Candidates& candidates, const Waiting& waiting,
                const Scores& scores) {
-    choices_.resize(candidates.size);
-    least_variance_ = INFINITY;
-    mean_log_rows_ = total_rows_ = most_resolved_ = 0;
-    const double share = 1.0 / candidates.size;
-    for (Index i = 0; i < candidates.size; ++i) {
-      const double variance = scores[i].variance();
-      const double rows = arms.observations(candidates.arm(i));
-      const double to_come = waiting.of(candidates.arm(i));
-      choices_[i] = {.variance = variance, .log_rows = 0, .resolved = 0};
-      if (!candidates.shared) choices_[i].log_rows = std::log(1 + rows);
-      if (to_come > 0) {
-        double known = rows + defaults::kPriorRows;
-        if (candidates.shared) known = std::min(known, scores.row_variance / variance);
-        choices_[i].resolved = to_come / (known + to_come);
-      }
-      if (variance > 0) least_variance_ = std::min(least_variance_, variance);
-      if (i < candidates.groups()) total_rows_ += rows;
-      mean_log_rows_ += choices_[i].log_rows * share;
-      most_resolved_ = std::max(most_resolved_, choices_[i].resolved);
+    for (Eigen::ArrayXd* each : {&variances_, &resolved_, &bonus_variances_, &log_rows_}) {
+      each->resize(padded(candidates.size));
+      each->tail<kPack>().setZero();
     }
+    total_rows_ = 0;
+    double least_variance = INFINITY, most_resolved = 0;
+    for (Index group = 0; group < candidates.groups(); ++group) {
+      const Index arm = candidates.arm(group);
+      const double rows = arms.observations(arm);
+      const double to_come = waiting.of(arm);
+      const double temperature = arms.options.temperature(arm);
+      total_rows_ += rows;
+      log_rows_[group] = rows;  // until the end
+      for (Index i = group, end = group + candidates.group_size(); i < end; ++i) {
+        const double variance = scores[i].variance();
+        double resolved = 0;
+        if (to_come > 0) {
+          double known = rows + defaults::kPriorRows;
+          if (candidates.shared) known = std::min(known, scores.row_variance / variance);
+          resolved = to_come / (known + to_come);
+        }
+        variances_[i] = variance;
+        resolved_[i] = resolved;
+        bonus_variances_[i] = temperature * variance * (1 - resolved);
+        if (variance > 0) least_variance = std::min(least_variance, variance);
+        most_resolved = std::max(most_resolved, resolved);
+      }
+    }
+    least_variance_ = least_variance;
+    most_resolved_ = most_resolved;
+    if (candidates.shared) {
+      log_rows_.setZero();
+    } else {
+      log_rows_ = (1 + log_rows_).log();
+    }
+    mean_log_rows_ = log_rows_.sum() / candidates.size;
   }
 
-  double squared_optimism(double variance) const {
-    // The ratio is capped by the number of observations, so that one choice's tight prior cannot
-    // inflate the others' bonuses.
-    const double ratio = std::clamp(variance / least_variance_, 1.0, 1 + total_rows_);
-    return square(defaults::kOptimism) + defaults::kBonusGrowth * std::log(ratio);
+  void add_bonuses(Values values, double bias, Scores& scores) const {
+    const double usual = scores.usual, unit = scores.unit;
+    const bool is_biased = bias > 0 && std::isfinite(unit);
+    for (Index i = 0; i < scores.size(); ++i) {
+      // Under a negative value, a lower score is better.
+      const double sign = !values.empty() && values[i] < 0 ? -1 : 1;
+      double centre = scores[i].centre;
+      const double lead = sign * (centre - usual);
+      if (is_biased && lead > 0) centre -= sign * bias * resolved_[i] * lead;
+      const double untried = squared_optimism_of_few_rows(log_rows_[i], scores[i], unit);
+      double bonus = bonuses_[i];
+      if (untried > 0) {
+        const double to_good_score = sign * (usual - centre) + unit;
+        const double most = std::sqrt(bonus_variances_[i] * (optimism2_[i] + untried));
+        bonus = std::max(bonus, std::min(to_good_score, most));
+      }
+      scores[i].centre = centre + sign * bonus;
+    }
   }
 
   double squared_optimism_of_few_rows(double log_rows, const Score& score, double unit) const {
@@ -144,8 +157,13 @@ class Exploration {
     return defaults::kFewRowsGrowth * (mean_log_rows_ - log_rows) * prior_share;
   }
 
-  // Scratch space, which holds nothing between calls.
-  std::vector<Choice> choices_;
+  // Scratch space, which holds nothing between calls. Each array has an entry for each choice. They
+  // are padded to whole registers, so that equal choices are rounded alike and stay tied.
+  Eigen::ArrayXd variances_, log_rows_;
+  Eigen::ArrayXd resolved_;             // r
+  Eigen::ArrayXd bonus_variances_;      // T sd² (1 - r)
+  Eigen::ArrayXd optimism2_, bonuses_;  // without the term for few rows
+  Eigen::ArrayXd multipliers_;          // of the deviations
   double least_variance_, mean_log_rows_, total_rows_, most_resolved_;
 };
 

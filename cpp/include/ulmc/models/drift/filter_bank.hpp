@@ -49,7 +49,7 @@ class FilterBank {
   void remove_arm(Index arm) { arms_.erase(arms_.begin() + arm); }
 
   // The mean of b + u_k.
-  double mean(Index arm) const { return (weight_ * lane_means(arms_[arm])).sum(); }
+  [[gnu::flatten]] double mean(Index arm) const { return (weight_ * lane_means(arms_[arm])).sum(); }
   // Within a filter, the variance of b + u_k has two parts: that of u_k given b, and that which
   // comes from b. Each is averaged over the filters.
   double independent_variance(Index arm) const { return (weight_ * arms_[arm].variance).sum(); }
@@ -58,7 +58,7 @@ class FilterBank {
   }
 
   // The Kalman prediction step, over `time`. `unit` is the frame's unit of η.
-  void advance(double time, double horizon, double unit) {
+  [[gnu::flatten]] void advance(double time, double horizon, double unit) {
     elapsed_ += time;
     // The horizon is rounded down to a power of √2, so that the cached step usually serves.
     const double rounded = horizon < 1 ? 0 : std::sqrt(std::ldexp(1, std::ilogb(square(horizon))));
@@ -89,7 +89,7 @@ class FilterBank {
   }
 
   // The Kalman update for one arm's rows, with their loss expanded at each filter's posterior mode.
-  void observe(Index position, const Rows& rows, const Likelihood& likelihood) {
+  [[gnu::flatten]] void observe(Index position, const Rows& rows, const Likelihood& likelihood) {
     Arm& arm = arms_[position];
     // The rows see b + u_k, plus the regression's error. `loading` is the slope of that sum in b.
     const Lanes loading = 1 + arm.slope;
@@ -200,7 +200,7 @@ class FilterBank {
   };
 
   struct Step {
-    Step(Pace pace) : pace(pace), arm(kArmRung, pace), base(kBaseRung, pace) {}
+    [[gnu::noinline]] Step(Pace pace) : pace(pace), arm(kArmRung, pace), base(kBaseRung, pace) {}
 
     Pace pace;
     Transition arm, base;

@@ -10,6 +10,7 @@
 
 #include "ulmc/models/factors/rows.hpp"
 #include "ulmc/models/glm/arms.hpp"
+#include "ulmc/sampling/force.hpp"
 
 namespace ulmc::factors {
 

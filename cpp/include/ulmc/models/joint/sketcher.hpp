@@ -41,6 +41,7 @@ class Sketcher {
     scores.sketches.resize(candidates_.size);
     for (Index i = 0; i < candidates_.size; ++i) {
       if (i % 64 == 0) Heartbeat::report(64 * (100.0 + width_));
+      if (i % kTogether == 0) write_linear_parts(i);
       Sketch sketch = sketch_of_row(i);
       scores[i].centre = sketch[kMean];
       sketch *= deviations_only_;
@@ -52,6 +53,7 @@ class Sketcher {
 
  private:
   static constexpr Index kMean = defaults::kSketchFactors;
+  static constexpr Index kTogether = 4;  // rows
 
   // The term coefficient × clamp((x - centre) × factor, ±largest), for the feature at a position.
   struct Line {
@@ -153,8 +155,8 @@ class Sketcher {
   }
 
   Sketch sketch_of_row(Index i) {
-    own_ = candidates_.question.features.data() + candidates_.row(i) * width_;
-    Sketch total = linear_part();
+    own_ = own_features(i);
+    Sketch total = linear_parts_[i % kTogether];
     long is_clipped = clips_always_;  // The loop has no branch, so that it is vectorised.
     for (Index j = 0; j < width_; ++j) is_clipped |= is_outside(first_own_ + j, own_[j]);
 
@@ -176,19 +178,29 @@ class Sketcher {
     return total;
   }
 
-  // Four features in turn have separate sums, so that the additions can overlap.
-  Sketch linear_part() const {
-    const Sketch* slopes = slopes_.data() + first_own_;
-    Sketch a = constant_ / 4, b = constant_ / 4, c = constant_ / 4, d = constant_ / 4;
-    Index j = 0;
-    for (; j + 3 < width_; j += 4) {
-      a += own_[j] * slopes[j];
-      b += own_[j + 1] * slopes[j + 1];
-      c += own_[j + 2] * slopes[j + 2];
-      d += own_[j + 3] * slopes[j + 3];
+  const double* own_features(Index i) const {
+    return candidates_.question.features.data() + candidates_.row(i) * width_;
+  }
+
+  // Several rows go together, so that they share the loads of the slopes and their sums overlap.
+  void write_linear_parts(Index first) {
+    constexpr Index kPacks = Sketch::SizeAtCompileTime / kPack;
+    static_assert(kPacks * kPack == Sketch::SizeAtCompileTime);
+    const double* rows[kTogether];
+    Pack totals[kTogether][kPacks];
+    for (Index r = 0; r < kTogether; ++r) {
+      rows[r] = own_features(std::min(first + r, candidates_.size - 1));
+      for (Index p = 0; p < kPacks; ++p) totals[r][p] = load(&constant_[p * kPack]);
     }
-    for (; j < width_; ++j) a += own_[j] * slopes[j];
-    return a + b + c + d;
+    const Sketch* slopes = slopes_.data() + first_own_;
+    for (Index j = 0; j < width_; ++j) {
+      for (Index r = 0; r < kTogether; ++r) {
+        for (Index p = 0; p < kPacks; ++p) totals[r][p] += rows[r][j] * load(&slopes[j][p * kPack]);
+      }
+    }
+    for (Index r = 0; r < kTogether; ++r) {
+      for (Index p = 0; p < kPacks; ++p) store(&linear_parts_[r][p * kPack], totals[r][p]);
+    }
   }
 
   // What clipping takes from the row's lines. A value that is not finite also leads here.
@@ -214,6 +226,7 @@ class Sketcher {
   std::vector<Line> lines_;
   std::vector<Curve> curves_;
   bool clips_always_ = false;
+  std::array<Sketch, kTogether> linear_parts_;  // of the latest rows that went together
   // The row that is being scored: its own features, and the positions of its grown entries.
   const double* own_ = nullptr;
   std::vector<Index> written_;
