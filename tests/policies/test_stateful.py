@@ -108,7 +108,9 @@ class Machine(RuleBasedStateMachine):
         assert np.isfinite(
             list(self.policy.expected_rewards(self.question(data)[0]).values())
         ).all()
-        if not isinstance(self.policy.model, ulmc.Network):
+        model = self.policy.model  # a dict, once an arm has its own
+        models = model.values() if isinstance(model, dict) else [model]
+        if not any(isinstance(each, ulmc.Network) for each in models):
             assert np.isfinite(policies.posterior(self.policy, self.arm(data), draws=5).draws).all()
 
     @rule(clone=st.sampled_from([copy.deepcopy, lambda policy: pickle.loads(pickle.dumps(policy))]))
