@@ -35,6 +35,7 @@ class Work:
     labels: Sequence[int]
     aim: float
     costs: dict[int, float] | None = None
+    selects: bool = False  # whether to call `select` in place of `decide`
 
     @property
     def arms(self) -> int:
@@ -83,7 +84,10 @@ def play_ulmc(work: Work, run: Run) -> Iterator[Any]:
     costs = work.costs
     yield None
     for context, rewards in zip(run.contexts, run.rewards, strict=True):
-        arm, _ = policy.decide(context, costs=costs)
+        if work.selects:
+            arm = policy.select(context, costs=costs)
+        else:
+            arm, _ = policy.decide(context, costs=costs)
         policy.update(arm, rewards[arm], context)
         yield arm
 
@@ -139,27 +143,29 @@ def strings(_: Path) -> Iterator[Work]:
         contexts = [{"city": f"city{city}", "age": age} for city, age in pairs]
         labels = [2 if age > 60 else city % 2 for city, age in pairs]
         name = f"{levels} levels and a number"
-        yield Work(name, contexts, labels, 4)
-        yield Work(f"{name}, with costs", contexts, labels, 4, {0: 0.01, 1: 0.02, 2: 0.03})
+        yield Work(name, contexts, labels, 5)
+        yield Work(f"{name}, with costs", contexts, labels, 5, {0: 0.01, 1: 0.02, 2: 0.03})
 
 
 def dicts(folder: Path) -> Iterator[Work]:
     for table in ("mushroom", "adult", "covertype"):
         frame = pd.read_csv(folder / f"{table}.csv.gz", keep_default_na=False)
         labels = codes(frame.pop("label"))
-        yield Work(f"{table} as dicts", frame.to_dict("records"), labels, 4)
+        yield Work(f"{table} as dicts", frame.to_dict("records"), labels, 5)
 
 
 def words(folder: Path) -> Iterator[Work]:
     stories = pd.read_csv(folder / "reuters_r8.csv.gz")
     contexts = [{"words": text.split()} for text in stories["text"]]
-    yield Work("Reuters R8 as words", contexts, codes(stories["label"]), 5)
+    yield Work("Reuters R8 as words", contexts, codes(stories["label"]), 6)
 
 
 def embeddings(folder: Path) -> Iterator[Work]:
     saved = np.load(folder / "reuters_r8_minilm.npz")
     contexts = [{"story": vector} for vector in saved["X"].astype(float)]
-    yield Work("Reuters R8 as embeddings", contexts, codes(saved["label"]), 10)
+    labels = codes(saved["label"])
+    yield Work("Reuters R8 as embeddings", contexts, labels, 10)
+    yield Work("Reuters R8 as embeddings, with select", contexts, labels, 8, selects=True)
 
 
 def arrays(folder: Path) -> Iterator[Work]:
@@ -184,7 +190,7 @@ def rows(folder: Path, parts: list[str], noisy: bool, seeds: int) -> Rows:
             yield [work.name, *(f"{x:,.0f}" for x in mistakes), *times, verdict(ratio >= work.aim)]
     if both := ratios["strings"] + ratios["dicts"]:
         mean = np.exp(np.log(both).mean())
-        yield ["strings and dicts, geometric mean", *[""] * 4, f"{mean:.1f}", verdict(mean >= 6)]
+        yield ["strings and dicts, geometric mean", *[""] * 4, f"{mean:.1f}", verdict(mean >= 8)]
     if ratios["arrays"]:
         mean = np.mean(ratios["arrays"])
         yield ["arrays, mean", *[""] * 4, f"{mean:.1f}", verdict(mean >= 10)]

@@ -65,7 +65,7 @@ def tables(folder: Path) -> Rows:
             yield compared(f"decide on {table}", seconds["decide"], peer, seconds[peer], target)
         yield compared(f"select on {table}", seconds["select"], wabbit, seconds[wabbit], 3)
     mean = {name: geometric_mean(seconds[name] for seconds in found) for name in players}
-    for peer, target in (targets | {wabbit: 7}).items():
+    for peer, target in (targets | {wabbit: 7, "gittins": 1.2}).items():
         yield compared("decide, geometric mean", mean["decide"], peer, mean[peer], target)
     yield compared("select, geometric mean", mean["select"], wabbit, mean[wabbit], 6)
 
