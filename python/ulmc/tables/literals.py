@@ -13,6 +13,8 @@ _STRINGS = re.compile(rf"[\[({{]\s*(?:(?:{_QUOTED})[,\s]*)*[\])}}]|set\(\)")
 
 def parse_literal(cell: str) -> Any:
     """Return the list of strings or the dict of which a cell is the literal, or else the cell."""
+    if not cell.startswith(("[", "(", "{", "set()")):
+        return cell
     with suppress(ValueError, SyntaxError, TypeError, RecursionError):
         if _STRINGS.fullmatch(cell) and cell != "{}":
             return [_literal(quoted) for quoted in re.findall(_QUOTED, cell)]

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from ulmc._core import Vocabulary
 from ulmc.features import numerals
 from ulmc.features.columns import (
+    BagColumn,
     Column,
     MomentColumn,
     NumberColumn,
@@ -131,10 +132,18 @@ class RawRows:
         return values
 
     def _batch(self, rows: Selection) -> Batch:
-        cells = {name: values[rows] for name, values in self.columns.items()}
-        columns = {name: x.tolist() if x.dtype == object else x for name, x in cells.items()}
+        columns = {key: self._plain(key, values[rows]) for key, values in self.columns.items()}
         count = len(range(self.table.rows)[rows] if isinstance(rows, slice) else rows)
         return Batch(columns, count)
+
+    def _plain(self, key: Any, cells: NDArray[Any]) -> Any:
+        """Return cells in a form that the compiled reader takes without calling back."""
+        if cells.dtype != object:
+            return cells
+        match self.encoding.columns_of(key):
+            case [(BagColumn() as bag, _)]:
+                return [bag.plain(cell) if type(cell) is str else cell for cell in cells]
+        return cells.tolist()
 
 
 def _columns_in(table: Table, encoding: Encoding) -> dict[Any, str]:
