@@ -5,7 +5,7 @@ Here a "word" is any cell that is neither a number nor missing.
 
 import re
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -121,7 +121,8 @@ def _sample(table: Table, name: str) -> Sequence[Any]:
     if not table.holds_text(name):
         return list(table.columns[name].drop_null()[: kinds.SAMPLE_ROWS].to_pylist())
     parts = (part.filter(pc.invert(numerals.is_missing(part))) for part in table.text(name).chunks)
-    cells = islice((cell.as_py() for part in parts for cell in part), kinds.SAMPLE_ROWS)
+    heads = (part[: kinds.SAMPLE_ROWS].to_pylist() for part in parts)
+    cells = islice(chain.from_iterable(heads), kinds.SAMPLE_ROWS)
 
     def value(cell: str) -> Any:
         if _NUMBERS.fullmatch(cell):  # Only its length matters here.

@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Collection
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ulmc.features.columns import BagColumn, TextColumn
 from ulmc.features.kinds import ID_NAME, USER_NAME
@@ -72,12 +74,18 @@ def user_columns(table: Table, taken: Collection[str]) -> list[str]:
     They are those with a user's name or, if there are none, any others that look like ids.
     """
 
-    def has_recurring_ids(name: str) -> bool:
-        if table.holds_lists(name) or not (USER_NAME.search(name) or looks_like_id(table, name)):
-            return False
+    @cache
+    def has_many_that_recur(name: str) -> bool:
         counts = _counts(table, name)
-        is_level = type(kind_of(table, name)) is TextColumn
-        return is_level and _are_many(len(counts), counts.sum()) and _recur(counts.tolist())
+        return _are_many(len(counts), counts.sum()) and _recur(counts.tolist())
+
+    def has_recurring_ids(name: str) -> bool:
+        # Counting rules most text out, and takes far less time than telling what it stands for.
+        if table.holds_lists(name) or (table.holds_text(name) and not has_many_that_recur(name)):
+            return False
+        if not (USER_NAME.search(name) or looks_like_id(table, name)):
+            return False
+        return type(kind_of(table, name)) is TextColumn and has_many_that_recur(name)
 
     # In a service's log, "id" is the decision's.
     skipped = {*taken, *table.index, *(["id"] if table.bookkeeping else [])}
@@ -111,7 +119,9 @@ def holds_dates(table: Table, name: str) -> bool:
 
 def _counts(table: Table, name: str) -> Any:
     """Return the number of rows for each text that is not empty."""
-    return table.categories(name).value_counts().drop("", errors="ignore")
+    texts, counts = table.text(name).value_counts().flatten()
+    is_filled = pc.not_equal(texts, "")
+    return pd.Series(counts.filter(is_filled).to_numpy(), texts.filter(is_filled).to_pandas())
 
 
 def _are_many(distinct: int, rows: int) -> bool:
@@ -130,7 +140,7 @@ def _is_id_name(name: str) -> bool:
 
 def _why_not_text(name: str, counts: Any) -> str | None:
     """`counts` has the number of rows for each text that is not empty."""
-    distinct = sorted(counts.index)
+    distinct = counts.index.sort_values()
     filled = counts.sum()
     if not filled:
         return "it is empty"
