@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -54,10 +53,7 @@ def read_dates(table: Table, name: str) -> Floats:
     """Return a column of text as Unix seconds. Refuse it if it can be read in two ways."""
     cells = table.categories(name)
     texts = cells.categories.tolist()
-    seconds = np.full(len(texts), np.nan)
-    for index, text in enumerate(texts):
-        with suppress(ValueError, OverflowError):
-            seconds[index] = times.from_text(text)
+    seconds = np.fromiter(map(_iso_seconds, texts), float, len(texts))
     if np.isnan(seconds).any():
         spelled, _, is_unclear = _spelled(texts)
         # If neither way reads every cell, the better one shows which cells are at fault.
@@ -87,6 +83,14 @@ def read_moments(table: Table, name: str) -> NDArray[Any]:
     found = moments[cells.codes]
     is_other = pd.isna(found)
     return np.where(is_other, table.values(name), found) if is_other.any() else found
+
+
+def _iso_seconds(text: str) -> float:
+    """Return the Unix seconds of a text, or NaN if it is not in ISO 8601."""
+    try:
+        return times.from_text(text)
+    except (ValueError, OverflowError):
+        return np.nan
 
 
 def _spelled(texts: Sequence[str]) -> _Reading:
