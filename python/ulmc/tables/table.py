@@ -156,7 +156,10 @@ class Table:
         """Return a column's cells as objects, of the types that the table gives them."""
         column = self.columns[name]
         if self.is_text:
-            return np.asarray(self.categories(name), dtype=object)
+            # Equal cells share one string, which saves memory and is hashed only once.
+            cells = self.categories(name)
+            texts = cells.categories.to_numpy(object)
+            return np.asarray(pd.api.extensions.take(texts, cells.codes, allow_fill=True))
         if name in self.series:
             return objects(self.series[name].to_list())
         if pa.types.is_map(column.type):
@@ -224,8 +227,12 @@ class Table:
         return values
 
     def _holds(self, name: str, kinds: Any) -> bool:
-        is_mixed = name in self.series and self.series[name].dtype == object
-        return is_mixed and any(issubclass(kind, kinds) for kind in {*map(type, self.series[name])})
+        return any(issubclass(kind, kinds) for kind in self._object_types.get(name, ()))
+
+    @cached_property
+    def _object_types(self) -> dict[str, set[type]]:
+        """The types of the cells, for each column of Python objects."""
+        return {name: _types(cells) for name, cells in self.series.items() if cells.dtype == object}
 
     def _numbers_from_text(self, name: str) -> Floats:
         """Return the numbers in a column's text, with NaN for the other cells."""
@@ -333,8 +340,18 @@ def _from_pandas(series: Any) -> Any:
             # Intervals and the like would print as their storage type, so they become text.
             if not isinstance(kind, pa.BaseExtensionType):
                 return column
-    cells = [str(cell).encode(errors="replace") if fold(cell) else None for cell in series]
-    return pa.chunked_array([cells], pa.string())
+    return pa.chunked_array([list(map(_printed, series.tolist()))], pa.string())
+
+
+def _printed(cell: Any) -> bytes | None:
+    """Return a cell as UTF-8 text, or None if it is missing or blank. A list is never either."""
+    is_filled = isinstance(cell, _LISTS) or fold(cell)
+    return str(cell).encode(errors="replace") if is_filled else None
+
+
+def _types(series: Any) -> set[type]:
+    """Return the types of a Series' objects. Its array is far quicker to walk than it is."""
+    return set(map(type, series.to_numpy()))
 
 
 def _suits_pyarrow(cells: Any) -> bool:
@@ -343,7 +360,7 @@ def _suits_pyarrow(cells: Any) -> bool:
     It would give each dict a cell for every key that any has. It would read every time as it does
     the first: without its hour, or in another zone.
     """
-    kinds = {*map(type, cells)}
+    kinds = _types(cells)
     if not any(issubclass(kind, date) for kind in kinds):
         return dict not in kinds
     moments = cells.dropna()

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -85,10 +86,11 @@ def _table(rows: Rows, name: str, wanted: Sequence[str]) -> Table:
     start, _ = find_header(head, wanted)
     grid = Grid(name, head, start, "row")
     table = grid.table(grid.blocks(map(_texts, rows[start:]), start + 1), len(rows), wanted)
+    series = {}
     for index, column in enumerate(grid.names):
         cells = [rows[line - 1][index] for line in table.places]
-        table.series[column] = pd.Series(cells, dtype=object)
-    return table
+        series[column] = pd.Series(cells, dtype=object)
+    return replace(table, series=series)
 
 
 def _head(rows: Rows) -> dict[int, list[str]]:
