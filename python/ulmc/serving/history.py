@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,13 +65,15 @@ def read_history(
     order = decisions.c.time, decisions.c.slate, decisions.c.slot
     query = decisions.select().where(*in_period(since, until)).order_by(*order)
     now = time.time()
-    stored = pd.DataFrame(database.rows(query, patience=WHOLE_TABLE), columns=decisions.c.keys())
+    # pandas would ask each of SQLAlchemy's rows for attributes that it is slow to deny.
+    rows = list(map(tuple, database.rows(query, patience=WHOLE_TABLE)))
+    stored = pd.DataFrame(rows, columns=decisions.c.keys())
     is_open = stored["batch"] == WAITING
     is_waiting = is_open & (stored["time"] > now - settings.wait)
     rewards = stored["reward"].astype(float)
     if settings.default_reward is not None:
         rewards = rewards.mask(rewards.isna() & is_open & ~is_waiting, settings.default_reward)
-    arms = [json.loads(arm) for arm in stored["arm"]]
+    arms = list(map(cache(json.loads), stored["arm"].tolist()))
     basics = stored[["id"]].assign(
         time=_moments(stored["time"]),
         arm=label_index(arms),
@@ -84,13 +87,12 @@ def read_history(
         slate=stored["slate"],
         holdout=stored["holdout"].astype(bool),
     )
+    candidates = stored["candidate"].tolist()
     keys = [
         candidate_key(candidate) if isinstance(candidate, str) and not by_id else arm
-        for arm, candidate, by_id in zip(arms, stored["candidate"], stored["by_id"], strict=True)
+        for arm, candidate, by_id in zip(arms, candidates, stored["by_id"], strict=True)
     ]
-    offers: list[Any] = [
-        json.loads(offer) if isinstance(offer, str) else {} for offer in stored["offer"]
-    ]
+    offers = _dicts(stored["offer"])
     # A slate's lower slots leave its context, and what it was chosen from, to the top one.
     contexts = stored["context"].tolist()
     for row in np.flatnonzero(stored["context"] == ""):
@@ -102,14 +104,19 @@ def read_history(
     return History(
         basics,
         _features(contexts),
-        _features(stored["candidate"].tolist()),
+        _features(candidates),
         pd.Series(keys, basics.index, object),
         stored["by_id"].astype(bool),
         pd.Series(offers, basics.index, object),
         ~is_waiting & is_usable,
         stored["late_rewards"] > 0,
-        [json.loads(usage) if isinstance(usage, str) else {} for usage in stored["usage"]],
+        _dicts(stored["usage"]),
     )
+
+
+def _dicts(cells: pd.Series) -> list[dict[str, Any]]:
+    """Return a column of JSON objects as dicts. A NULL gives an empty one."""
+    return [json.loads(cell) if isinstance(cell, str) else {} for cell in cells.tolist()]
 
 
 def _moments(seconds: pd.Series) -> pd.Series:
@@ -124,6 +131,8 @@ def _features(cells: list[Any]) -> pd.DataFrame:
 
 def _named(cell: Any) -> dict[Any, Any]:
     """Return a stored context or candidate as a dict. Unnamed features are x0, x1 and so on."""
+    if not isinstance(cell, str):  # A policy with arms has no candidate.
+        return {}
     try:
         plain = json.loads(cell)
         if "\\ud" in cell:  # half of a surrogate pair is valid JSON, but no data frame can hold it
@@ -134,7 +143,7 @@ def _named(cell: Any) -> dict[Any, Any]:
         if not isinstance(row, dict):
             return {f"x{index}": x for index, x in enumerate(np.ravel(row or []))}
         return {name: _non_zeros(x) if hasattr(x, "tocsr") else x for name, x in row.items()}
-    except (ValueError, TypeError, LookupError):  # no candidate, or a damaged row
+    except (ValueError, TypeError, LookupError):  # The row is damaged.
         return {}
 
 
