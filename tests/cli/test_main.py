@@ -97,3 +97,12 @@ def test_results_print_under_an_ascii_locale():
     locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     command = [sys.executable, "-m", "ulmc", "run", "--rounds", "5", "--seeds", "2"]
     assert "±" in subprocess.check_output(command, env=os.environ | locale).decode()
+
+
+@pytest.mark.parametrize("command", ["learn", "status"])
+def test_a_command_that_reads_no_table_does_not_wait_for_pandas(command):
+    url = "sqlite:///service.db"
+    ulmc.Service(url, ulmc.ThompsonSampling(2, ulmc.Logistic())).close()
+    code = "import sys, ulmc.cli; ulmc.cli.main(sys.argv[1:]); print('pandas' in sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", code, command, url], text=True)
+    assert output.splitlines()[-1] == "False"

@@ -12,7 +12,7 @@ from support import raw
 from ulmc.cli import main
 from ulmc.policies.base import engine_of
 from ulmc.policies.saving import state
-from ulmc.tables import infer_model
+from ulmc.tables.rewards import infer_model
 
 
 def orders(rng, chances, sizes):

@@ -4,10 +4,11 @@ import pytest
 
 import ulmc
 from ulmc.features.encoding import Encoding
-from ulmc.tables import infer_model, labelled_table, recorded_rewards
 from ulmc.tables.features import MOST_DENSE_LEVELS, ColumnSelection, choose_features
+from ulmc.tables.problems import labelled_table, recorded_rewards
 from ulmc.tables.raw import RawRows
 from ulmc.tables.reading import read_table
+from ulmc.tables.rewards import infer_model
 
 N = 300
 rng = np.random.default_rng(0)

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ulmc import environments, models, tables
+from ulmc import environments, models
 from ulmc.environments import Environment
 from ulmc.experiments import user_code
 from ulmc.support import checks
 from ulmc.support.streams import generator
+from ulmc.tables.problems import labelled_table, recorded_rewards
+from ulmc.tables.rewards import infer_model
 
 
 @dataclass(frozen=True)
@@ -84,9 +86,9 @@ def _normals(seed: int, arms: int, dimension: int) -> checks.Floats:
 
 def recorded(seed: int, *, file: Any, arm: str, reward: str, model: Any = None) -> Problem:
     """The rewards recorded in a table, resampled with replacement for each arm."""
-    rewards = tables.recorded_rewards(file, arm, reward)
+    rewards = recorded_rewards(file, arm, reward)
     reward_model = user_code.model(
-        model, lambda: tables.infer_model(np.concatenate(list(rewards.values())))
+        model, lambda: infer_model(np.concatenate(list(rewards.values())))
     )
     return Problem(environments.RecordedBandit(rewards), reward_model)
 
@@ -102,11 +104,11 @@ def labelled(
     model: Any = None,
 ) -> Problem:
     """A labelled table as a contextual bandit."""
-    contexts, labels = tables.labelled_table(
+    contexts, labels = labelled_table(
         file, label, features=features, ignore=ignore, categorical=categorical
     )
     # The rewards are 0 or 1. Inferring the model from those tells the user which one was taken.
-    reward_model = user_code.model(model, lambda: tables.infer_model(np.array([0.0, 1.0])))
+    reward_model = user_code.model(model, lambda: infer_model(np.array([0.0, 1.0])))
     return Problem(environments.LabelledBandit(contexts, labels), reward_model)
 
 

@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping
 from inspect import Parameter, signature
 from typing import Any, cast
 
-from ulmc import models, tables
+from ulmc import models
 from ulmc.environments import Environment
 from ulmc.experiments import imports
 from ulmc.models.base import spec_of
 from ulmc.simulation import Policy
 from ulmc.support import checks
+from ulmc.tables.rewards import FAMILIES
 
 
 def policy(
@@ -56,14 +57,14 @@ def model(source: Any, usual: Callable[[], Any]) -> models.Model:
     if source is None:
         return cast(models.Model, usual())
     if isinstance(source, str) and not imports.is_path(source):
-        checks.choice("model", source.lower(), [*tables.FAMILIES, "network", imports.FORM])
+        checks.choice("model", source.lower(), [*FAMILIES, "network", imports.FORM])
         if source.lower() == "network":
             if spec_of(family := usual()).vector_rewards:
                 raise ValueError(
                     "a network needs a table or --environment, whose rewards are numbers"
                 )
             return models.Network(family)
-        source = tables.FAMILIES[source.lower()]
+        source = FAMILIES[source.lower()]
     found = imports.find(source) if isinstance(source, str) else source
     if not _is_model(found):
         found = _make(source, "a model", found)

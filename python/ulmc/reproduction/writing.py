@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from ulmc import tables
 from ulmc._core import version as VERSION
 from ulmc.reproduction import paper, rates
 from ulmc.reproduction.conditioning import conditioning
@@ -15,6 +14,7 @@ from ulmc.reproduction.panels import Panel, Runner, fitted_slope
 from ulmc.simulation.regret import estimate, summarise
 from ulmc.support import plots
 from ulmc.support.files import atomic_write
+from ulmc.tables.problems import recorded_rewards
 
 _PREFACE = """\
 # Reproduction of Zheng, Deng, Moya and Lin (AISTATS 2024)
@@ -44,7 +44,7 @@ def reproduce(
     recorded = {"file": ratings, "arm": "restaurant", "reward": "rating"}
     if ratings is not None:
         # A bad file is better refused now than after everything else has run.
-        tables.recorded_rewards(ratings, "restaurant", "rating")
+        recorded_rewards(ratings, "restaurant", "rating")
 
     folder, size = Path(out), " with --quick, which gives only a rough picture" * quick
     tried = ", ".join(f"{step:g}" for step in paper.TRIED_STEPS)
