@@ -2,6 +2,8 @@
 
 A yardstick does simpler work on the same input, so a ratio above 1 is no fault by itself. Compare
 it with the ratios of similar calls, and with its own at the other size.
+
+`ulmc reproduce` is left out: it is a sweep, and takes minutes.
 """
 
 import logging
@@ -30,7 +32,7 @@ PARTS: list[Part] = [
     *(services.service, services.routes, services.commands),
 ]
 SIZES = {"small": survey_inputs.small, "large": survey_inputs.large}
-# A quick call is repeated for so many seconds. The clock of another process ticks every 0.01.
+# A quick call is repeated for so many seconds. Another process's clock ticks ten times in them.
 LEAST_SECONDS = 0.1
 
 

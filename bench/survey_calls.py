@@ -164,7 +164,8 @@ def simulations(inputs: Inputs) -> Iterator[Case]:
     # These all play the last environment.
     others = {kind.__name__: partial(kind, arms) for kind in (ulmc.UCB, ulmc.EpsilonGreedy)}
     others["Uniform"] = partial(ulmc.Uniform, arms)
-    if arms * inputs.width < 100:  # It has so many features.
+    # A shared policy has features for each arm, which is too many at the large size.
+    if arms * inputs.width < 100:
         others["a shared policy"] = partial(ulmc.SharedThompsonSampling, ulmc.Linear())
     for name, other in others.items():
         yield Case(f"simulate, {name}", partial(_simulate, other, environment), *bare)
@@ -176,11 +177,11 @@ def simulations(inputs: Inputs) -> Iterator[Case]:
 
 def experiments(inputs: Inputs) -> Iterator[Case]:
     environment = ulmc.BernoulliBandit(np.linspace(0.1, 0.2, inputs.arms))
-    new = partial(ulmc.ThompsonSampling, inputs.arms, ulmc.Linear(), seed=0)
+    new = partial(ulmc.ThompsonSampling, inputs.arms, ulmc.Logistic(), seed=0)
     seeds = inputs.arms
     runs = "simulate for each seed", _each(_simulate, [new] * seeds, [environment] * seeds)
     sizes = {"rounds": ROUNDS, "seeds": seeds}
-    running = partial(ulmc.run, policies=["ulmc"], **sizes)
+    running = partial(ulmc.run, policies=["ulmc"], model="logistic", **sizes)
     yield Case("run", partial(running, environment=environment), *runs)
     yield Case("run, recorded", partial(running, inputs.csv, arm="offer", reward="bought"), *runs)
     means = np.linspace(0.1, 0.2, inputs.arms).tolist()

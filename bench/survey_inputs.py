@@ -120,7 +120,8 @@ class Inputs:
         path = self.folder / "service.db"
         policy = ulmc.load(self.policy_file)
         with ulmc.Service(url_of(path), policy, durable=False) as service:
-            for context, bought in zip(self.contexts[: self.decisions], self.log["bought"]):  # noqa: B905
+            rewards = self.log["bought"][: self.decisions]
+            for context, bought in zip(self.contexts, rewards, strict=False):
                 decision = service.decide(context)
                 if bought:
                     service.reward(decision.id, 1)

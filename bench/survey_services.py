@@ -37,13 +37,17 @@ def _copy(inputs: Inputs, name: str) -> Path:
     return shutil.copy(inputs.database, inputs.folder / name)
 
 
+def _read_decisions(connection: sqlite3.Connection) -> pd.DataFrame:
+    stored = pd.read_sql("SELECT * FROM ulmc_decisions", connection)
+    return stored[["context", "offer"]].map(json.loads)
+
+
 def service(inputs: Inputs) -> Iterator[Case]:
     path = _copy(inputs, "python.db")
     url = url_of(path)
     context = inputs.contexts[0]
     with ulmc.Service(url) as service, closing(sqlite3.connect(path)) as bare:
-        query = "SELECT * FROM ulmc_decisions"
-        reading = "pandas' read_sql", partial(pd.read_sql, query, bare)
+        reading = "read_sql and json.loads", partial(_read_decisions, bare)
         yield Case("log", service.log, *reading)
         yield Case("status", service.status, *reading)
         yield Case("counts", service.counts, *reading)
@@ -96,8 +100,9 @@ def service(inputs: Inputs) -> Iterator[Case]:
     policy = ulmc.load(inputs.shared_file)
     items = inputs.items
     with ulmc.Service(url_of(inputs.folder / "items.db"), policy, durable=False) as service:
-        encoding = "catalogue", partial(policy.catalogue, items)
-        yield Case("configure the items", partial(service.configure, items=items), *encoding)
+        # A new catalogue comes with a new file of the policy.
+        saving = "save", partial(policy.save, inputs.folder / "copy.ulmc")
+        yield Case("configure the items", partial(service.configure, items=items), *saving)
         catalogue = policy.catalogue(items)
         alone = "the policy's own", partial(policy.decide, catalogue, context=context)
         yield Case("decide, stored items", partial(service.decide, context=context), *alone)
