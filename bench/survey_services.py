@@ -173,7 +173,9 @@ def routes(inputs: Inputs) -> Iterator[Case]:
                     fields = list(body) if isinstance(body, dict) else []
                     name = ", ".join([route, kind, *fields])
                     yardstick = empty("POST /", body or {})
-                    yield Case(name, ours(route, body), "an empty FastAPI route", yardstick)
+                    request = ours(route, body)
+                    request()  # The worker imports what a route needs when it is first called.
+                    yield Case(name, request, "an empty FastAPI route", yardstick)
 
 
 def _python(*arguments: object) -> Callable[[], object]:
