@@ -61,11 +61,21 @@ def kind_of(name: Any, cells: Iterable[object], *, only_numbers: bool = False) -
         is_same = values.is_scalar(given[1]) and level_key(given[0]) == level_key(given[1])
         if is_same and not only_numbers:
             return TextColumn(name, codes=True, instants=False)
-    for cell in given:
+
+    def vote_of(cell: object) -> Column:
         # A column of words would take a date too, so the first cell would decide between the two.
         rivals = () if values.as_moment(cell) else votes
         takers = (each for each in rivals if isinstance(each, SCALAR_KINDS) and each.takes(cell))
-        column = next(takers, None) or column_for(name, cell, only_numbers=only_numbers)
+        return next(takers, None) or column_for(name, cell, only_numbers=only_numbers)
+
+    # Text often repeats, and votes as it did before unless a new column has come up since.
+    earlier: dict[tuple[str, int], Column] = {}
+    for cell in given:
+        if type(cell) is str:
+            key = cell, len(votes)
+            column = earlier[key] = earlier.get(key) or vote_of(cell)
+        else:
+            column = vote_of(cell)
         if type(column) is not Column:  # An empty cell has no say.
             votes[column] += 1
             if isinstance(column, NumberColumn) and votes[column] == _ENOUGH_NUMBERS:

@@ -19,6 +19,8 @@ _CURRENCY = "[$€£¥₹]"
 _CLEAR_DECIMAL_MARK = r"[.,](\d{0,2}|\d{4,}|\d*[eE].*)$|(^[+-]?0?|\d{4})[.,]"
 # A number as a program prints it, or an empty cell.
 _PLAIN = r"^(-?(0|[1-9]\d*)(\.\d+)?([eE][+-]\d+)?)?$"
+# Text can be rewritten as a numeral only if it is made of these parts.
+_MAYBE_NUMERAL = rf"^([-+−.,'’ ()%e\d]|{_CURRENCY}|{'|'.join(BOOLEANS)})*$"
 _REWRITES = [
     ("−", "-"),  # the Unicode minus sign
     (rf"^([(-]?){_CURRENCY} ?| ?{_CURRENCY}$", r"\1"),  # $5 and 5 € are 5
@@ -111,6 +113,8 @@ def _normalized(cells: Any) -> Any:
     cells = pc.ascii_lower(pc.utf8_normalize(cells, "NFKC"))
     # Amounts in two currencies are not numbers on one scale.
     symbols = pc.extract_regex(cells, f"(?P<symbol>{_CURRENCY})").drop_null().field("symbol")
+    # Other text is blanked, since the rewrites are slow on a column of sentences or dates.
+    cells = pc.if_else(pc.match_substring_regex(cells, _MAYBE_NUMERAL), cells, "")
     for pattern, replacement in _REWRITES:
         if _CURRENCY not in pattern or len(symbols.unique()) == 1:
             cells = pc.replace_substring_regex(cells, pattern, replacement)
