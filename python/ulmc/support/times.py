@@ -25,7 +25,6 @@ _EARLIEST = -6e10  # in the first century, so that a datetime holds it in any ti
 _YEARS_AHEAD = 20
 _YEAR_SECONDS = 365.25 * 86400
 _ZONE_STEP = 900  # in seconds; time zones change their offsets only on the quarter hour
-_NAME_OF_UTC = re.compile(r" ?(UTC|GMT)$")
 _DIGITS_OF_A_DAY = r"(199\d|20\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 
 
@@ -64,7 +63,11 @@ def from_iso(text: str) -> datetime:
 
 def from_text(text: str) -> float:
     """Return the Unix seconds of ISO 8601 text, which may also end in UTC or GMT."""
-    return from_iso(_NAME_OF_UTC.sub("Z", text.strip())).timestamp()
+    return datetime.fromisoformat(_with_z(text.strip())).timestamp()
+
+
+def _with_z(text: str) -> str:
+    return f"{text[:-3].removesuffix(' ')}Z" if text.endswith(("UTC", "GMT")) else text
 
 
 def bound(name: str, value: Any) -> float:

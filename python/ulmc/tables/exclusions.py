@@ -49,6 +49,12 @@ _WITH_UNIT = re.compile(r"-?[\d.,]+ ?[^\d.,]{1,8}|[^\w.,]-?[\d.,]+")
 
 def why_not(table: Table, name: str) -> str | None:
     """Return why a column is unlikely to be meant as a feature, if it is."""
+    if name not in table.reasons:
+        table.reasons[name] = _why_not(table, name)
+    return table.reasons[name]
+
+
+def _why_not(table: Table, name: str) -> str | None:
     if name in table.index:
         return "it was a data frame's index"
     if PROPENSITY_NAME.fullmatch(name):

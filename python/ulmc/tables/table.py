@@ -52,6 +52,8 @@ class Table:
     _kept: dict[tuple[str, object], NDArray[Any]] = field(default_factory=dict)
     has_typos: bool = True  # whether a stray word among numbers may be one, and so be refused
     _parsed: dict[str, tuple[Floats, Mask]] = field(default_factory=dict)
+    # What `why_not` has found. It holds only for these rows, so a new table starts without it.
+    reasons: dict[str, str | None] = field(default_factory=dict, init=False)
 
     @classmethod
     def of_series(
