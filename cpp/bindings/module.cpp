@@ -72,6 +72,10 @@ auto bind_plain(auto method) {
   };
 }
 
+std::vector<double> next_probabilities(Limited& policy, const Question& question, double floor) {
+  return policy.probabilities(question, floor, /*repetition=*/0);
+}
+
 // Makes `count` selections. Each has one row of `features` as its context or, if `is_fixed`, all of
 // them as its arms' features.
 std::vector<Index> select_many(Limited& policy, py::handle features, py::handle eligible,
@@ -219,8 +223,7 @@ PYBIND11_MODULE(_core, module) {
       .def("rank", bind_question(&Limited::rank, std::identity()))
       .def("decide", bind_question<double>(&Limited::decide, std::identity()))
       .def("slate", &slate)
-      .def("probabilities", bind_question<double, Index>(&Limited::probabilities, &array_of),
-           py::arg(), py::arg(), py::arg(), py::arg(), py::arg("repetition") = 0)
+      .def("probabilities", bind_question<double>(&next_probabilities, &array_of))
       .def("expected_rewards", bind_description(&Policy::expected_rewards, &array_of))
       .def("reward_table", &reward_table)
       .def("probability_table", &probability_table)

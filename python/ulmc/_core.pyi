@@ -169,7 +169,6 @@ class Policy:
         terms: _Terms,
         floor: float,
         /,
-        repetition: int = 0,
     ) -> _Floats: ...
     def expected_rewards(
         self, features: Rows | Beside, eligible: _Eligible, terms: _Terms, /

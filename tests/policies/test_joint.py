@@ -180,3 +180,24 @@ def test_a_summary_refuses_a_context_of_which_nothing_is_known(is_shared):
         policy.summary(*offered, context={"device": "mobile"})
     policy.update(played, 0, context={"device": "tablet"})
     assert len(policy.summary(*offered, context={"device": "mobile"})) == 1
+
+
+@pytest.mark.parametrize("seed", [12, 30])
+def test_a_vanishing_derivative_overflows_nothing(seed):
+    """With these seeds, a field's first information is too small for a double."""
+    rng = np.random.default_rng(seed)
+    items = [
+        {"sku": f"s{rng.integers(2000)}", "genre": f"g{rng.integers(20)}"}
+        | {"price": rng.uniform(0, 50), "embedding": rng.normal(size=32)}
+        for _ in range(500)
+    ]
+    users = [
+        {"city": f"c{rng.integers(30)}", "device": f"d{rng.integers(3)}"}
+        | {"plan": f"p{rng.integers(2)}", "age": rng.uniform(18, 80)}
+        | {"spend": rng.uniform(0, 100), "visits": rng.integers(20)}
+        for _ in items
+    ]
+    policy = ulmc.SharedThompsonSampling(ulmc.Logistic(), seed=0)
+    policy.update_many(items, rng.random(500) < 0.1, contexts=users)
+    means = policy.expected_rewards(items, context=users[0])
+    assert np.mean([*means.values()]) == pytest.approx(0.1, abs=0.07)

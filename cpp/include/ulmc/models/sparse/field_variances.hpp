@@ -117,7 +117,8 @@ class FieldVariances {
       const double prior_information = 1 / square(3 * start);
       const double if_useful =
           (evidence + prior_information * start) / (information + prior_information);
-      const double fit = evidence > 0 ? square(evidence) / (2 * information) : 0;
+      // The information is a square, so for a tiny derivative it is 0 while the evidence is not.
+      const double fit = evidence > 0 && information > 0 ? square(evidence) / (2 * information) : 0;
       const double odds = defaults::kUsefulOdds * std::exp(std::min(fit, 50.0)) /
                           std::sqrt(1 + information * square(start));
       const double least = kLeast * start;
