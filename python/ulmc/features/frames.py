@@ -37,9 +37,10 @@ def only_row(frame: Any, name: str, numeric: Container[Any] = ()) -> dict[Any, A
     if len(frame) != 1:
         raise ValueError(f"{name} must be one row, not {len(frame)}")
     # pandas and polars give a row many times faster than narwhals gives its columns.
-    if hasattr(frame, "iter_rows"):
+    # The type is asked, since a pandas frame is slow to say that it lacks an attribute.
+    if hasattr(type(frame), "iter_rows"):
         return dict(frame.rows(named=True)[0])
-    if not hasattr(frame, "iloc"):
+    if not hasattr(type(frame), "iloc"):
         return {key: values[0] for key, values in columns_of(frame).items()}
     refuse_repeats(names := frame.columns.tolist())
     # Converting a column of text takes five times as long as picking its cell. A wide frame is

@@ -330,7 +330,7 @@ class Engine(Generic[C]):
             feed(core, self.spec, positions, rewards, rows, weights, seconds, depths, used, part)
             if count:
                 self.layout = layout
-            if count and part != "usage":
+            if count >= learned.FEWEST_ROWS and part != "usage":
                 values = checks.floats("rewards", rewards)
                 hashes = learned.hashes_of(positions.astype(np.uint64), values, rows).whole
                 earlier = self.notes.get(learned.BATCHES)

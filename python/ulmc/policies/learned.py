@@ -16,6 +16,7 @@ from ulmc.support.checks import Floats
 Hashes: TypeAlias = NDArray[np.uint64]
 
 BATCHES = "batches"  # the fingerprint's key in a policy's notes
+FEWEST_ROWS = 16  # A smaller batch leaves no fingerprint, which would take longer than learning it.
 _SAMPLE_SIZE = 256  # It counts the rows that have the lowest so many hashes.
 
 

@@ -23,8 +23,9 @@ def summary(core: Core, question: Question, options: tuple[Any, bool]) -> Any:
     if control is not None and checks.label(control) not in labels:
         raise ValueError(f"the control {control!r} is not one of {listing(labels, 10)}")
     # The core needs a power of two. 2^14 draws put p_best within 0.01. Many choices get fewer
-    # each, down to 2^8, so that all together have about 2^21.
-    draws = 2 ** int(np.clip(21 - np.log2(len(labels)), 8, 14))
+    # each, down to 2^11. Very many get down to 2^8, so that all together have about 2^24.
+    size = np.log2(len(labels))
+    draws = 2 ** int(min(np.clip(21 - size, 11, 14), max(24 - size, 8)))
     checks.fits_in_memory(f"a summary of {len(labels):,} choices", 40.0 * draws * len(labels))
     worth = core.worth_draws(features, None, values_and_costs, draws).reshape(len(labels), draws)
     top = worth.max(axis=0)
@@ -39,7 +40,7 @@ def summary(core: Core, question: Question, options: tuple[Any, bool]) -> Any:
     table["p_best"] = np.bincount(best, shares, len(labels)) / draws
     table["expected_loss"] = np.maximum(top.mean() - means, 0)
     if lift is not None:
-        table["lift"] = sign * lift.mean(axis=1)
+        table["lift"] = sign * lift.mean(axis=1) + 0.0  # The sum turns -0.0 into 0.0.
         table["lift_low"], table["lift_high"] = _interval(lift, sign)
     return pd.DataFrame(table, index=label_index(labels))
 
@@ -51,5 +52,5 @@ def _interval(draws: Floats, sign: int) -> tuple[Floats, Floats]:
     # NumPy has a vectorised selection only for one position at a time.
     for position in (outside, draws.shape[1] - 1 - outside):
         draws.partition(position, axis=1)
-        ends.append(sign * draws[:, position])
+        ends.append(sign * draws[:, position] + 0.0)
     return np.minimum(*ends), np.maximum(*ends)

@@ -60,11 +60,11 @@ class DrawCache {
     return draws_ = std::move(draws);
   }
 
-  // What `draws` gives for the default sampler if there is no remainder. This twin has the same
-  // noise, so where it differs from the chain is the remainder's doing, and hardly chance.
+  // What `draws` gives in epoch 0, for the default sampler, if there is no remainder. This twin has
+  // the same noise, so where it differs from the chain is the remainder's doing, and hardly chance.
   static Eigen::MatrixXf of_gaussian_twin(Index dimension, const Tuning& tuning, Index count,
-                                          Index epoch, std::uint64_t seed) {
-    Random random(mix(seed, epoch));
+                                          std::uint64_t seed) {
+    Random random(mix(seed, 0));
     Phase phase(dimension);
     random.fill_normal(phase.x);
     random.fill_normal(phase.v);

@@ -41,8 +41,8 @@ inline void score_candidates(const Candidates& candidates, const Coordinates& co
 // of draws must be a multiple of 32.
 inline void score_candidates(const Candidates& candidates, const Coordinates& coordinates,
                              const Matrix& thetas, Matrix& scores) {
-  constexpr Index kPacks =
-      std::min<Index>(8, 32 / kPack);  // enough sums in flight to hide their latency
+  // So many sums in flight hide their latency.
+  constexpr Index kPacks = std::min<Index>(8, 32 / kPack);
   const Index width = coordinates.features(), first = coordinates.first_slope();
   Eigen::VectorXd intercepts = Eigen::VectorXd::Zero(thetas.rows());
   // Each draw's θ₀ - origin·θ.

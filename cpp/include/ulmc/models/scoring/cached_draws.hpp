@@ -109,7 +109,7 @@ class CachedDraws {
           std::max(kDrawsPerStiffness * shape.stiffness, 2.0 * DrawCache::kFewest);
       const Index count = std::min<Index>(sample.count, std::bit_floor<std::size_t>(needed));
       const Eigen::MatrixXf twin =
-          DrawCache::of_gaussian_twin(shape.dimension, tuning, count, /*epoch=*/0, seed);
+          DrawCache::of_gaussian_twin(shape.dimension, tuning, count, seed);
       sample = {&cache.draws(target, sampler, tuning, count, /*epoch=*/0, seed, /*has_twin=*/true),
                 count};
       return reshaped_gaussian(group, wanted, sample, {&twin, count});

@@ -24,7 +24,7 @@ class SparseChain final : public Draws {
     const double smallest =
         std::max(std::min(extreme_curvature(largest) / 2, 1.0), largest / kWorstCondition);
     dynamics_ = {std::min(0.5, 1 / std::sqrt(largest)), friction_for(smallest)};
-    steps_ = static_cast<Index>(std::ceil(2.5 / std::sqrt(smallest) / dynamics_.step_size));
+    steps_ = static_cast<Index>(std::ceil(1.75 / std::sqrt(smallest) / dynamics_.step_size));
     step_size = dynamics_.step_size;
     batch_size_ =
         std::min(1e9, 2 * quiet_batch(posterior_.dense_shape(), step_size, dynamics_.friction));

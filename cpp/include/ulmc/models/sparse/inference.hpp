@@ -133,7 +133,7 @@ class SparseInference {
   // Multiplies every cell.
   void scale(double factor) {
     weights.scale(factor);
-    predicted_divisor_ = 0;
+    predicted_divisor_ = 0;  // No divisor is 0, so this marks the prediction as stale.
   }
 
   // Copies the dense arms' unit and dispersions.

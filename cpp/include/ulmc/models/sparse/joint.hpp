@@ -125,9 +125,15 @@ class JointPosterior {
   }
 
   double product(Index first, Index end, const double* coefficients) const {
-    double total = 0;
-    for (Index k = first; k < end; ++k) total += terms_[k].value * coefficients[terms_[k].index];
-    return total;
+    const auto term = [&](Index k) { return terms_[k].value * coefficients[terms_[k].index]; };
+    // Even and odd terms have separate sums, so that the additions can overlap.
+    double even = 0, odd = 0;
+    Index k = first;
+    for (; k + 1 < end; k += 2) {
+      even += term(k);
+      odd += term(k + 1);
+    }
+    return even + odd + (k < end ? term(k) : 0);
   }
 
   void add(Index first, Index end, double scale, double* out) const {

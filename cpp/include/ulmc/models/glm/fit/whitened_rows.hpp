@@ -58,8 +58,8 @@ class WhitenedRows {
   }
 
  private:
-  static constexpr Index kBlockValues = 1
-                                        << 15;   // A block stays in the cache between its two uses.
+  // A block stays in the cache between its two uses.
+  static constexpr Index kBlockValues = 1 << 15;
   static constexpr double kLargestSlope = 1e25;  // A force of that size is clipped in any case.
 
   struct Block {
