@@ -78,12 +78,15 @@ def sample() -> Rows:
         seconds = cpu_seconds(lambda: draws.append(work()))
         return seconds / jax_peers.least_effective_size(draws[0])
 
-    X, y = problems.logistic_rows(100_000, 50)
     model = ulmc.Logistic(prior_sd=1.0, intercept=False)
-    ours = effective_draw_seconds(lambda: ulmc.sample(model, X, y, seed=0).draws)
-    # As many draws as sample's four chains make, in one chain, so that it adapts only once.
-    theirs = effective_draw_seconds(jax_peers.nuts(X, y, draws=4000))
-    yield compared("effective draw, n = 100,000, d = 50", ours, "BlackJAX NUTS", theirs, 100)
+    for rows, d, target in ((100_000, 50, 100), (300, 500, 5)):
+        X, y = problems.logistic_rows(rows, d)
+        ours = effective_draw_seconds(lambda X=X, y=y: ulmc.sample(model, X, y, seed=0).draws)
+        # As many draws as sample's four chains make, in one chain, so that it adapts only once.
+        theirs = effective_draw_seconds(jax_peers.nuts(X, y, draws=4000))
+        yield compared(
+            f"effective draw, n = {rows:,}, d = {d}", ours, "BlackJAX NUTS", theirs, target
+        )
 
 
 def shared() -> Rows:

@@ -12,11 +12,13 @@ _FEW_COLUMNS = 16
 def is_frame(given: object) -> bool:
     if not hasattr(given, "columns"):
         return False
-    from narwhals import dependencies as known  # lazily, to keep `import ulmc` fast
+    # The general test alone would take a tenth of a round, and its import a thousand rounds.
+    kind = type(given)
+    if kind.__name__ == "DataFrame" and kind.__module__.partition(".")[0] in ("pandas", "polars"):
+        return True
+    from narwhals import dependencies as known
 
-    # The general test alone would take a tenth of a round.
-    is_usual = known.is_pandas_dataframe(given) or known.is_polars_dataframe(given)
-    return is_usual or known.is_into_dataframe(given)
+    return known.is_into_dataframe(given)
 
 
 def columns_of(frame: Any) -> dict[Any, Any]:
