@@ -115,7 +115,7 @@ def test_a_silent_connection_is_closed_but_not_a_slow_answer(monkeypatch):
         thread.start()
         try:
             eventually(lambda: server.started)
-            head = "POST / HTTP/1.1\r\nContent-Length: 2\r\n\r\n"
+            head = "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n"
             assert [exchange(port, part) for part in ("", head[:20], head + "1")] == [""] * 3
             start = time.monotonic()
             assert "done" in exchange(port, head + "12")

@@ -122,7 +122,8 @@ def test_pgbouncer_in_transaction_mode_works(postgres):
             f"unix_socket_dir = {folder}\nlisten_port = 5432\npool_mode = transaction\n"
             "default_pool_size = 2\n"
         )
-        as_user = ["--user", "nobody"] if os.getuid() == 0 else []  # It refuses to run as root.
+        # It refuses to run as root, and has to reach the server's socket.
+        as_user = ["--user", "postgres"] if os.getuid() == 0 else []
         with subprocess.Popen([PGBOUNCER, "--quiet", *as_user, f"{folder}/ini"]) as bouncer:
             try:
                 eventually(Path(folder, ".s.PGSQL.5432").exists)
