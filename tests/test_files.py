@@ -1,14 +1,14 @@
 """Replacing a file whole, whatever happens to the writer."""
 
 import errno
-import fcntl
 import os
-import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import filelock
 import pytest
 
-from support.processes import python
+from support.processes import posix_only, python
 from ulmc.support.files import atomic_write
 
 
@@ -17,22 +17,44 @@ def write(path, content):
         file.write(content)
 
 
-def test_kills_leave_one_temporary_file_until_the_next_write(tmp_path):
+def test_kills_leave_one_temporary_file_and_its_claim_until_the_next_write(tmp_path):
     code = """
-        import os, signal
+        import os
         from ulmc.support.files import atomic_write
         with atomic_write(sys.argv[1]):
-            os.kill(os.getpid(), signal.SIGKILL)
+            os._exit(9)
     """
     write(path := tmp_path / "policy", b"old")
-    path.chmod(0o440)
     for _ in range(3):
         with python(code, path) as child:
-            assert child.wait() == -signal.SIGKILL
-    assert (path.read_bytes(), len(os.listdir(tmp_path))) == (b"old", 2)
+            assert child.wait() == 9
+    assert (path.read_bytes(), len(os.listdir(tmp_path))) == (b"old", 3)
     write(path, b"new")
     assert (path.read_bytes(), os.listdir(tmp_path)) == (b"new", ["policy"])
-    assert path.stat().st_mode & 0o777 == 0o440
+
+
+@posix_only("way to replace a read-only file")
+def test_the_file_keeps_its_mode(tmp_path):
+    write(path := tmp_path / "policy", b"old")
+    path.chmod(0o440)
+    write(path, b"new")
+    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o440)
+
+
+def test_a_failed_write_over_a_read_only_file_leaves_nothing(tmp_path):
+    write(path := tmp_path / "policy", b"old")
+    path.chmod(0o440)
+    with pytest.raises(TypeError):
+        write(path, "text")
+    assert (path.read_bytes(), os.listdir(tmp_path)) == (b"old", ["policy"])
+
+
+def test_a_file_is_replaced_although_a_reader_has_it_open_for_a_while(tmp_path):
+    write(path := tmp_path / "policy", b"old")
+    with open(path, "rb") as reader:
+        threading.Timer(0.3, reader.close).start()
+        write(path, b"new")
+    assert path.read_bytes() == b"new"
 
 
 def test_writers_at_once_never_mix_or_fail(tmp_path):
@@ -48,16 +70,17 @@ def test_writers_at_once_never_mix_or_fail(tmp_path):
 
 
 def test_a_file_system_without_locks_is_written_too(tmp_path, monkeypatch):
-    def refuse(*_):
+    def refuse(*_, **__):
         raise OSError(errno.ENOLCK, "No locks available")
 
-    monkeypatch.setattr(fcntl, "flock", refuse)
+    monkeypatch.setattr(filelock, "lock_descriptor", refuse)
     with atomic_write(tmp_path / "policy") as file:
         write(tmp_path / "policy", b"first")
         file.write(b"last")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"last"]
 
 
+@posix_only("way to sync a folder")
 def test_the_folder_is_synced_after_the_rename(tmp_path, monkeypatch):
     path, synced = tmp_path / "policy", []
     monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd).st_ino, path.exists())))
@@ -65,6 +88,7 @@ def test_the_folder_is_synced_after_the_rename(tmp_path, monkeypatch):
     assert synced == [(path.stat().st_ino, False), (tmp_path.stat().st_ino, True)]
 
 
+@posix_only("limit on a file's size")
 def test_a_write_error_names_the_file_and_leaves_nothing(tmp_path):
     code = """
         import resource

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from support.logs import click_log
+from support.processes import posix_only
 from ulmc import load
 from ulmc.cli import main
 from ulmc.tables import notices
@@ -173,6 +174,7 @@ def test_the_flags_for_totals_costs_and_a_fixed_propensity(ulmc):
     assert policy.probabilities()["B"] > policy.probabilities()["A"]
 
 
+@posix_only("/dev/stdout")
 def test_standard_output_is_appended_to_and_holds_nothing_but_the_result(ulmc):
     ulmc(*FIT)
     expected = Path("policy").read_bytes()

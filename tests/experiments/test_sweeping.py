@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import ulmc
+from support.processes import posix_only
 from ulmc.experiments import executors, jobs, problems
 from ulmc.support import checks
 
@@ -139,14 +140,14 @@ def test_a_killed_worker_changes_nothing(tmp_path, expected, on_dask, request):
         options, pids = ["--scheduler", client.scheduler.address], client.run(os.getpid)
     with midway(tmp_path, *options) as sweep:
         victim = max(pids.values()) if on_dask else sweep.children(recursive=True)[-1].pid
-        os.kill(victim, signal.SIGKILL)
+        psutil.Process(victim).kill()
         assert records(tmp_path / "out") < RUNS
         sweep.communicate()
     assert sweep.returncode == 0
     assert (tmp_path / "out/results.csv").read_text() == expected
 
 
-@pytest.mark.parametrize("ctrl_c", [True, False])
+@pytest.mark.parametrize("ctrl_c", [pytest.param(True, marks=posix_only("killpg")), False])
 def test_an_interrupted_sweep_resumes(tmp_path, expected, ctrl_c):
     out = tmp_path / "out"
     with midway(tmp_path, "--workers", "2") as sweep:
@@ -156,7 +157,7 @@ def test_an_interrupted_sweep_resumes(tmp_path, expected, ctrl_c):
             sweep.kill()
         # The workers hold this pipe too, so it closes only if none is left behind.
         _, errors = sweep.communicate(timeout=60)
-    assert sweep.returncode == (130 if ctrl_c else -signal.SIGKILL)
+    assert (sweep.returncode == 130) == ctrl_c
     assert "Traceback" not in errors
     assert records(out) < RUNS
     with open(out / "runs.jsonl", "a") as journal:

@@ -102,7 +102,7 @@ LONG_CALLS = {
 def test_ctrl_c_stops_a_long_call_within_a_second(call):
     # The child's own CPU time is measured, so that a busy machine cannot fail this.
     code = f"""
-        import os, signal, threading, time
+        import signal, threading, time
         import numpy as np, ulmc
         rng = np.random.default_rng(0)
         X, y, wide = rng.normal(size=(500, 3)), np.arange(500) % 2, rng.random((8000, 2000)) - 0.5
@@ -113,7 +113,7 @@ def test_ctrl_c_stops_a_long_call_within_a_second(call):
         def interrupt():
             global sent
             sent = time.process_time()
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Timer(0.5, interrupt).start()

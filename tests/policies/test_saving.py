@@ -9,7 +9,7 @@ import pytest
 
 import ulmc
 from support.policies import SETTINGS, play, separate, shared, trained
-from support.processes import python
+from support.processes import posix_only, python
 from ulmc.storage import container
 
 
@@ -61,6 +61,7 @@ def test_labels_names_and_arm_features_survive(tmp_path):
         ]
 
 
+@posix_only("limit on a file's size")
 def test_a_kill_during_a_save_leaves_the_old_file_whole(path):
     # The limit on a file's size makes the kernel kill the process partway through its write.
     code = """

@@ -97,6 +97,14 @@ def test_idle_connections_make_room_when_descriptors_run_out(tmp_path):
     assert small.errors.count("\n") == 1
 
 
+def test_a_crowd_of_idle_connections_stops_no_worker(server):
+    # There are more than select() can watch on Windows.
+    with ExitStack() as stack:
+        for _ in range(600):
+            stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+        assert server.call("/decide", {})[0] == 200
+
+
 def test_a_silent_connection_is_closed_but_not_a_slow_answer(monkeypatch):
     async def app(scope, receive, send):
         while (await receive()).get("more_body"):

@@ -200,7 +200,7 @@ def test_each_answered_decision_is_learned_once_however_the_server_is_killed(url
         assert observations(service) == service.counts()["learned"] == len(rewards)
 
 
-def test_sigterm_finishes_a_request_and_a_killed_worker_is_replaced(tmp_path):
+def test_stopping_finishes_a_request_and_a_killed_worker_is_replaced(tmp_path):
     with Server("--arms", "a", "--wait", 0, "--every", 0.05, cwd=tmp_path) as server:
         server.call("/decide", {})
         eventually(lambda: server.call("/status")[1]["waiting"] == 0)
@@ -210,7 +210,7 @@ def test_sigterm_finishes_a_request_and_a_killed_worker_is_replaced(tmp_path):
         with socket.create_connection(("127.0.0.1", server.port)) as client:
             client.sendall(b"POST /decide HTTP/1.1\r\nHost: x\r\nContent-Length: 2\r\n\r\n{")
             assert server.call("/health")[0] == 200
-            server.process.terminate()
+            server.stop()
             time.sleep(0.7)
             client.sendall(b"}")
             assert client.recv(100).startswith(b"HTTP/1.1 200")

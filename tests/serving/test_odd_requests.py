@@ -1,7 +1,6 @@
 """No one request may lock the others out, slow them down, or forge a line of the log."""
 
 import datetime
-import time
 
 import pytest
 
@@ -167,11 +166,9 @@ def test_an_arm_named_none_can_be_the_control(url):
             assert service.settings["control"] == control
 
 
-def test_a_time_from_the_log_bounds_it_at_that_decision(url, monkeypatch, request):
-    request.addfinalizer(time.tzset)
-    with monkeypatch.context() as patch, ulmc.Service(url, policy()) as service:
-        patch.setenv("TZ", "EST+5")
-        time.tzset()
+@pytest.mark.usefixtures("new_york")
+def test_a_time_from_the_log_bounds_it_at_that_decision(url):
+    with ulmc.Service(url, policy()) as service:
         for _ in range(30):
             service.decide()
         for index, moment in enumerate(service.log().time):

@@ -5,7 +5,7 @@ import time
 from contextlib import ExitStack
 
 import ulmc
-from support.processes import python
+from support.processes import posix_only, python
 from support.serving import end_the_wait, observations
 
 START = """
@@ -48,6 +48,7 @@ def test_the_counts_add_up_whoever_is_killed(url):
         assert observations(service) == service.counts()["learned"] == len(rewards)
 
 
+@posix_only("fork")
 def test_a_child_s_decisions_outlive_its_parent_s_service(tmp_path):
     code = """
         import os, sys, ulmc

@@ -8,6 +8,12 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
+
+def posix_only(feature):
+    return pytest.mark.skipif(os.name != "posix", reason=f"Windows has no {feature}")
+
 
 @contextlib.contextmanager
 def python(code, *arguments):
@@ -22,6 +28,8 @@ def python(code, *arguments):
 
 
 def in_a_fork(work):
+    if not hasattr(os, "fork"):
+        pytest.skip("Windows has no fork")
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=lambda: sender.send(work()))

@@ -3,12 +3,15 @@
 import http.client
 import json
 import os
-import signal
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import closing
+import uuid
+from contextlib import closing, suppress
+from pathlib import Path
 
+import psutil
 import sqlalchemy as sa
 
 
@@ -30,12 +33,28 @@ def observations(service, context=None):
     return service.policy.summary(context)["observations"].sum()
 
 
+# Windows has no signal that a test can send to one process, so there the server presses its own
+# Ctrl-C when a file appears.
+_ON_WINDOWS = """
+import os, signal, sys, threading, time, ulmc.cli
+def wait(stop):
+    while not os.path.exists(stop):
+        time.sleep(0.05)
+    os.unlink(stop)
+    signal.raise_signal(signal.SIGINT)
+threading.Thread(target=wait, args=[sys.argv.pop(1)], daemon=True).start()
+sys.exit(ulmc.cli.main())
+"""
+
+
 class Server:
     """`ulmc serve` on a free port of loopback."""
 
     def __init__(self, *arguments, token=None, cwd=None, limits=()):
         environment = os.environ | {"ULMC_TOKEN": token or ""}
-        command = [sys.executable, "-m", "ulmc", "serve", "--port", "0", *map(str, arguments)]
+        self._stop_file = Path(tempfile.gettempdir(), f"ulmc-stop-{uuid.uuid4().hex}")
+        program = ["-m", "ulmc"] if os.name == "posix" else ["-c", _ON_WINDOWS, self._stop_file]
+        command = [sys.executable, *program, "serve", "--port", "0", *map(str, arguments)]
         self.process = subprocess.Popen(
             ["prlimit", *limits, *command] if limits else command,
             stdout=subprocess.PIPE,
@@ -53,11 +72,21 @@ class Server:
         return self
 
     def __exit__(self, *_):
-        self.process.terminate()
+        self.stop()
         self.errors = self.process.communicate(timeout=60)[1]
+        self._stop_file.unlink(missing_ok=True)
+
+    def stop(self):
+        if os.name == "posix":
+            self.process.terminate()
+        else:
+            self._stop_file.touch()
 
     def kill(self):
-        os.killpg(self.process.pid, signal.SIGKILL)
+        parent = psutil.Process(self.process.pid)
+        for process in [parent, *parent.children()]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
     def call(self, path, body=None, headers=(), method="POST"):
         """Return the status and the answer. Without a body it is a GET."""

@@ -26,8 +26,9 @@ _EXIT_ERROR = 2
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return the exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding == "ascii":
-        sys.stdout.reconfigure(encoding="utf-8")  # an ASCII locale has no ± and no accents
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # The locale's encoding may lack a user's letters, and a CSV ends its lines itself.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors, newline="")
     try:
         status = _dispatch(argv)
         sys.stdout.flush()

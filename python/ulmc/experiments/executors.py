@@ -7,6 +7,7 @@ that the job was lost, for example because its process died.
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, as_completed
@@ -17,6 +18,8 @@ from ulmc.experiments.jobs import Job, Outcome, describe, perform
 
 Report = Callable[[Job, Outcome], None]
 Lost = list[tuple[Job, str]]  # each job with the cause of its loss
+
+_MOST_WORKERS = 61 if sys.platform == "win32" else sys.maxsize  # that Python's pool allows
 
 
 def on_executor(executor: Executor, jobs: list[Job], report: Report) -> None:
@@ -30,6 +33,7 @@ def on_executor(executor: Executor, jobs: list[Job], report: Report) -> None:
 
 def on_processes(workers: int, jobs: list[Job], report: Report) -> None:
     """Report each job as it ends, starting a new pool whenever a process dies."""
+    workers = min(workers, _MOST_WORKERS)
     while jobs:
         lost = _attempt_on_pool(min(workers, len(jobs)), jobs, report)
         # Jobs start in order, so the first `workers` lost jobs were running when a process died.
@@ -46,7 +50,7 @@ def dask_executor(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
-        raise ValueError("a scheduler needs Dask: pip install 'ulmc[dask]'") from None
+        raise ValueError('a scheduler needs Dask: install ulmc with the extra "dask"') from None
     with Client(address, set_as_default=False) as client:
         yield client.get_executor(pure=False)
 

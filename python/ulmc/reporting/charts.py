@@ -16,6 +16,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from ulmc.reporting import verdicts
 from ulmc.reporting.findings import Findings
 from ulmc.support.checks import Label
+from ulmc.support.times import to_local
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
@@ -46,7 +47,7 @@ def charts_of(found: Findings) -> list[Chart]:
     if found.periods is None or len(found.sizes) < 2:
         return []
     starts: Any = found.periods.starts
-    times = list(map(datetime.fromtimestamp, starts)) if found.periods.are_dates else list(starts)
+    times = list(map(to_local, starts)) if found.periods.are_dates else list(starts)
     colours = colours_of(found)
     ranked = list(colours)[1:]
     bands = [arm for arm in ranked[:_MOST_BANDS] if np.isfinite(found.lifts[arm].low)]

@@ -7,6 +7,8 @@ closes a connection that has fallen silent, and makes room when the descriptors 
 import asyncio
 import errno
 import logging
+import math
+import select
 import time
 from typing import Any
 
@@ -17,6 +19,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 KEEP_ALIVE = 75  # seconds between requests. A proxy must close first, and most do at 60.
 _SILENCE = 10  # seconds before a first request, for its head, and between two parts of its body
 _WARNING_GAP = 60  # seconds
+# Windows has only select(), which fails if it is given over 512 sockets.
+_MOST_CONNECTIONS = math.inf if hasattr(select, "poll") else 500
 
 
 class HttpConnection(HttpToolsProtocol):
@@ -25,6 +29,8 @@ class HttpConnection(HttpToolsProtocol):
         self.parser = _Parser(self)  # type: ignore[assignment]
         self._expect_within(_SILENCE)
         self._timer = self.loop.call_later(_SILENCE, self._close_if_silent)
+        if len(self.connections) > _MOST_CONNECTIONS:
+            _close_the_idlest(self.connections)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
@@ -75,7 +81,7 @@ class HttpServer(uvicorn.Server):
         await super().startup(*arguments, **options)
 
     def _make_room(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        """If no connection can be accepted, close the half that have been silent the longest.
+        """If no connection can be accepted, close some.
 
         The event loop reports that thousands of times at once, and tries again after a second.
         """
@@ -86,15 +92,20 @@ class HttpServer(uvicorn.Server):
         if now < self._cleared_at + 0.5:
             return
         self._cleared_at = now
-        connections: set[Any] = self.server_state.connections
-        idle = sorted((c for c in connections if not c.is_answering), key=lambda c: c.heard_at)
-        for connection in idle[: len(idle) // 2]:
-            connection.transport.abort()
+        _close_the_idlest(self.server_state.connections)
         if now > self._warned_at + _WARNING_GAP:
             self._warned_at = now
             logging.getLogger("ulmc").warning(
                 "warning: out of file descriptors, so idle connections were closed: raise the limit"
             )
+
+
+def _close_the_idlest(connections: set[Any]) -> None:
+    """Of the connections that await no answer, close the half that have been silent the longest."""
+    idle = sorted((c for c in connections if not c.is_answering), key=lambda c: c.heard_at)
+    for connection in idle[: (len(idle) + 1) // 2]:
+        connection.transport.abort()
+        connections.discard(connection)  # at once, since a burst of new ones may be waiting
 
 
 class _Parser:

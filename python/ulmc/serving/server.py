@@ -3,6 +3,7 @@
 Learning holds the GIL for long stretches, so it has a process to itself.
 """
 
+import asyncio
 import ipaddress
 import logging
 import multiprocessing
@@ -17,7 +18,9 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import Any
+
+import uvicorn
+from uvicorn.server import HANDLED_SIGNALS
 
 from ulmc.serving.database import Database
 from ulmc.serving.service import Service
@@ -61,14 +64,17 @@ def serve(
     """
     stop = threading.Event()
     signals: list[int] = []
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in HANDLED_SIGNALS:
         signal.signal(number, lambda number, _: signals.append(number))
     learner = threading.Thread(target=_learn, args=(service, every, stop), name="ulmc learner")
     context = multiprocessing.get_context("spawn")
     ready_reader, ready_writer = context.Pipe(duplex=False)
+    # Workers stop when this pipe closes, as it also does if this process is killed.
+    lifeline, lifeline_writer = context.Pipe(duplex=False)
 
     def start(*pipe: Connection) -> BaseProcess:
-        process = context.Process(target=_work, args=(url, listener, *pipe), name="ulmc worker")
+        arguments = url, listener, lifeline, *pipe
+        process = context.Process(target=_work, args=arguments, name="ulmc worker")
         process.start()
         return process
 
@@ -77,23 +83,20 @@ def serve(
         processes = [start(ready_writer) for _ in range(workers)]
         learner.start()
         try:
-            if ready_reader not in wait(
-                [ready_reader, *(process.sentinel for process in processes)]
-            ):
-                raise OSError("a worker could not start")
+            while not ready_reader.poll(_PAUSE):
+                if not all(process.is_alive() for process in processes):
+                    raise OSError("a worker could not start")
             ready()
             while not signals:
-                wait([process.sentinel for process in processes], _PAUSE)
+                time.sleep(_PAUSE)
                 for index, process in enumerate(processes):
                     if not process.is_alive() and not signals:
                         logger.warning("warning: a worker has ended: starting another")
-                        time.sleep(_PAUSE)
                         processes[index] = start()
         finally:
             stop.set()
             listener.close()
-            for process in processes:
-                process.terminate()
+            lifeline_writer.close()
             for process in processes:
                 process.join()
             learner.join()
@@ -112,10 +115,10 @@ def _learn(service: Service, every: float, stop: threading.Event) -> None:
         stop.wait(every)
 
 
-def _work(url: str, listener: socket.socket, ready_writer: Connection | None = None) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on, as SIGTERM
-    import uvicorn
-
+def _work(
+    url: str, listener: socket.socket, lifeline: Connection, ready_writer: Connection | None = None
+) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
     from ulmc.serving.connections import KEEP_ALIVE, HttpConnection, HttpServer
     from ulmc.serving.web import make_app
 
@@ -140,20 +143,23 @@ def _work(url: str, listener: socket.socket, ready_writer: Connection | None = N
             timeout_graceful_shutdown=_GRACE,
         )
         server = HttpServer(config)
-        threading.Thread(target=_watch, args=(server, service), daemon=True).start()
+        threading.Thread(target=_stop_with_parent, args=(server, lifeline), daemon=True).start()
+        threading.Thread(target=_keep_current, args=(server, service), daemon=True).start()
         if ready_writer is not None:
             ready_writer.send(True)
-        server.run([listener])
+        # With Windows' default loop, only one process could ever use the socket.
+        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            runner.run(server.serve([listener]))
 
 
-def _watch(server: Any, service: Service) -> None:
-    """Keep an idle worker up to date, and stop the server when the parent ends.
+def _stop_with_parent(server: uvicorn.Server, lifeline: Connection) -> None:
+    wait([lifeline])
+    server.should_exit = True
 
-    An orphaned worker would keep the port.
-    """
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    while not wait([parent.sentinel], _PAUSE):
+
+def _keep_current(server: uvicorn.Server, service: Service) -> None:
+    """Keep an idle worker's policy up to date."""
+    while not server.should_exit:
         with suppress(ConnectionError, ValueError):  # The database is down, or the service closed.
             service._follower.poll()
-    server.should_exit = True
+        time.sleep(_PAUSE)

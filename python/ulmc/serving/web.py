@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import subprocess
 import sys
+import tempfile
 import time
-from asyncio.subprocess import PIPE
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from fastapi import FastAPI, Request, Response
@@ -35,9 +37,11 @@ _LONGEST_QUEUE = 1.0
 
 # The subprocess that makes /report. The URL comes on standard input, since it may hold a password.
 _REPORT = """
-import os, sys, ulmc.cli
-os.nice(10)  # so that decisions come first
-sys.exit(ulmc.cli.main(["report", sys.stdin.read(), "--out", "/dev/stdout"]))
+import sys, psutil, ulmc.cli
+# Decisions come first. Windows has classes of priority, and the other systems a niceness.
+process = psutil.Process()
+process.nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", process.nice() + 10))
+sys.exit(ulmc.cli.main(["report", sys.stdin.read(), "--out", sys.argv[1]]))
 """
 
 
@@ -162,7 +166,7 @@ def make_app(service: Service, observer: Database, token: str | None) -> ASGIApp
     async def report(_: Request) -> Response:
         """What the experiment has shown, as a page."""
         async with report_lock:
-            page, error = await _run_report(observer)
+            page, error = await asyncio.to_thread(_run_report, observer)
         if error:
             await call_observer(status_of, observer)  # This raises if the database is at fault.
             raise ValueError(error)
@@ -197,19 +201,19 @@ def _replace_items(service: Service, body: bytes) -> int:
     return len(items)
 
 
-async def _run_report(database: Database) -> tuple[bytes, str]:
-    """Return the page of `ulmc report`, and its error. A thread would hold the GIL for long."""
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, "-P", "-c", _REPORT, stdin=PIPE, stdout=PIPE, stderr=PIPE
-    )
+def _run_report(database: Database) -> tuple[bytes, str]:
+    """Return the page of `ulmc report`, and its error. In this process it would hold the GIL."""
     url = database.url.render_as_string(hide_password=False)
-    page, notices = await process.communicate(url.encode())
-    if process.returncode == 0:
-        return page, ""
-    _, _, error = f"\n{notices.decode(errors='replace')}".partition("\nulmc: error: ")
+    with tempfile.TemporaryDirectory(prefix="ulmc-report-") as folder:
+        file = Path(folder, "report.html")
+        command = [sys.executable, "-P", "-X", "utf8", "-c", _REPORT, str(file)]
+        done = subprocess.run(command, input=url.encode(), capture_output=True)
+        if done.returncode == 0:
+            return file.read_bytes(), ""
+    _, _, error = f"\n{done.stderr.decode(errors='replace')}".partition("\nulmc: error: ")
     if not error:
         raise ConnectionError("the report could not be made: `ulmc report` will say why")
-    return page, error.strip()
+    return b"", error.strip()
 
 
 async def _inline_unless_locked(

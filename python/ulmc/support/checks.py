@@ -18,6 +18,7 @@ Label: TypeAlias = str | int | float
 # The largest magnitude of any input. The core multiplies up to six inputs, and that stays finite.
 LARGEST = 1e50
 
+_ALWAYS_FITS = 2**28  # bytes
 _CGROUP = "/sys/fs/cgroup"
 # The files that hold a CPU quota and its period, in version 2 of cgroups and in version 1.
 _QUOTA_FILES = ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]
@@ -182,7 +183,11 @@ def usable_cores() -> int:
 
 def fits_in_memory(what: str, size: float) -> None:
     """Raise ValueError if `size` bytes are more than the machine's physical memory."""
-    available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if size < _ALWAYS_FITS:
+        return
+    import psutil  # lazily, since most programs never get here
+
+    available = psutil.virtual_memory().total
     if size > available:
         raise ValueError(
             f"{what} would need {size / 2**30:,.1f} GiB of memory, "

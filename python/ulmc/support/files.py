@@ -2,10 +2,16 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
-from typing import BinaryIO
+from functools import partial
+from typing import BinaryIO, TypeVar
+
+T = TypeVar("T")
+
+_PATIENCE = 2.0  # seconds to wait for a file that another program has open
+_PAUSE = 0.005
 
 
 @contextmanager
@@ -18,17 +24,14 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             with open(os.dup(1) if is_standard_output(path) else path, "wb") as file:
                 yield file
             return
-        with _temporary_for(target) as file:
-            try:
+        with _temporary_name(target) as temporary:
+            with open(temporary, "xb") as file:
                 with suppress(FileNotFoundError):
-                    shutil.copymode(target, file.name)
+                    shutil.copymode(target, temporary)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-                os.replace(file.name, target)
-            except BaseException:
-                os.unlink(file.name)
-                raise
+            _when_free(partial(os.replace, temporary, target))
         _sync_folder(os.path.dirname(target))
     except OSError as error:
         # Report the path as the caller gave it, and not the temporary file or a link's target.
@@ -37,28 +40,72 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise
 
 
-def _temporary_for(target: str) -> BinaryIO:
-    """Return a new, locked file beside the target, removing abandoned ones on the way.
+@contextmanager
+def _temporary_name(target: str) -> Iterator[str]:
+    """Yield a free name beside the target, which no other writer will use meanwhile.
 
-    A writer keeps its temporary file locked, so an unlocked one belongs to a writer that died.
+    A locked file of its own claims the name, since Windows cannot rename a file that is open.
+    """
+    number = 0
+    while not (claim := _new_claim(f"{target}.saving-{number}.lock")):
+        number += 1
+    temporary = f"{target}.saving-{number}.tmp"
+    try:
+        with suppress(FileNotFoundError):
+            os.unlink(temporary)  # A writer that died may have left it.
+        yield temporary
+    except BaseException:
+        with suppress(OSError):
+            os.chmod(temporary, 0o600)  # Windows does not remove a read-only file.
+        with suppress(OSError):
+            os.unlink(temporary)
+        raise
+    finally:
+        _give_up(claim)
+
+
+def _new_claim(name: str) -> BinaryIO | None:
+    """Return a new, locked file of this name, or None if another writer has the name.
+
+    A writer keeps its claim locked, so an unlocked one belongs to a writer that died.
     """
     from filelock import lock_descriptor  # lazily, to keep `import ulmc` fast
 
-    for number in count():
-        name = f"{target}.saving-{number}.tmp"
-        with suppress(OSError), open(name, "rb") as existing:
-            if lock_descriptor(existing.fileno(), blocking=False) and _is_at(existing, name):
-                os.unlink(name)
-        with suppress(FileExistsError):
-            file = open(name, "xb")  # noqa: SIM115
-            # On a file system without locks this fails, but so does the removal above.
-            with suppress(OSError):
-                lock_descriptor(file.fileno())
-            # Before it was locked, another writer may have removed the file as abandoned.
-            if _is_at(file, name):
-                break
-            file.close()
-    return file
+    with suppress(OSError), open(name, "rb") as existing:
+        if lock_descriptor(existing.fileno(), blocking=False) and _is_at(existing, name):
+            _give_up(existing)
+    try:
+        claim = _when_free(lambda: open(name, "xb"))  # noqa: SIM115
+    except FileExistsError:
+        return None
+    # On a file system without locks this fails, but so does the removal above.
+    with suppress(OSError):
+        lock_descriptor(claim.fileno())
+    # Before it was locked, another writer may have removed the file as abandoned.
+    if _is_at(claim, name):
+        return claim
+    claim.close()
+    return None
+
+
+def _give_up(claim: BinaryIO) -> None:
+    """Remove a claim while it is still locked, so as never to remove the next writer's."""
+    with claim, suppress(OSError):
+        os.unlink(claim.name)
+        return
+    # Windows removes no file that is open. For the same reason, the next writer's is safe.
+    with suppress(OSError):
+        os.unlink(claim.name)
+
+
+def _when_free(action: Callable[[], T]) -> T:
+    """Retry an action that is denied, as on Windows it is while a reader has the file open."""
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            return action()
+        time.sleep(_PAUSE)
+    return action()
 
 
 def _is_at(file: BinaryIO, name: str) -> bool:
@@ -71,7 +118,9 @@ def _is_at(file: BinaryIO, name: str) -> bool:
 
 def is_standard_output(path: str | os.PathLike[str]) -> bool:
     try:
-        return os.path.samestat(os.stat(path), os.fstat(1))
+        output = os.fstat(1)
+        # On Windows, all pipes and devices have the number 0.
+        return output.st_ino != 0 and os.path.samestat(os.stat(path), output)
     except OSError:
         return False
 

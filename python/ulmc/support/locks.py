@@ -65,4 +65,5 @@ def _in_child() -> None:
     _release_all()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_release_all, after_in_child=_in_child)
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(before=_before_fork, after_in_parent=_release_all, after_in_child=_in_child)

@@ -6,7 +6,7 @@ import re
 import time
 import warnings
 from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -63,7 +63,7 @@ def from_iso(text: str) -> datetime:
 
 def from_text(text: str) -> float:
     """Return the Unix seconds of ISO 8601 text, which may also end in UTC or GMT."""
-    return datetime.fromisoformat(_with_z(text.strip())).timestamp()
+    return _timestamp(datetime.fromisoformat(_with_z(text.strip())))
 
 
 def _with_z(text: str) -> str:
@@ -134,9 +134,27 @@ def require_each_plausible(moments: Floats, half_life: timedelta) -> None:
 def _timestamp(value: date) -> float:
     if not isinstance(value, datetime):
         value = datetime(value.year, value.month, value.day)
-    # Call datetime's method, since pandas overrides it to read a time without a zone as UTC.
-    # The comparison is false only for NaT.
-    return datetime.timestamp(value) if value == value else math.nan
+    if value != value:  # NaT
+        return math.nan
+    try:
+        # Call datetime's method, since pandas overrides it to read a time without a zone as UTC.
+        return datetime.timestamp(value)
+    except OSError:
+        return value.replace(tzinfo=_usual_zone(value)).timestamp()
+
+
+def to_local(moment: float) -> datetime:
+    """Return the wall clock's time at these Unix seconds."""
+    try:
+        return datetime.fromtimestamp(moment)
+    except OSError:
+        in_utc = (_EPOCH + timedelta(seconds=moment)).replace(tzinfo=UTC)
+        return in_utc.astimezone(_usual_zone(in_utc)).replace(tzinfo=None)
+
+
+def _usual_zone(day: date) -> tzinfo | None:
+    """Return the local zone on this day of the year. Windows knows none before 1970."""
+    return datetime(2000, day.month, day.day).astimezone().tzinfo
 
 
 def _row_seconds(row: int, value: Any) -> float:
@@ -153,5 +171,5 @@ def from_local(readings: Floats) -> Floats:
     shifts = np.full(len(starts), math.nan)
     for index, start in enumerate(starts.tolist()):
         with suppress(ValueError, OverflowError):
-            shifts[index] = (_EPOCH + timedelta(seconds=start)).timestamp() - start
+            shifts[index] = _timestamp(_EPOCH + timedelta(seconds=start)) - start
     return np.asarray(readings + shifts[which])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,7 @@ def read_times(table: Table, name: str, half_life: timedelta | None = None) -> F
             f"{table.place(error.row or 0)}: column {name!r}: {error.reason}"
         ) from None
     if half_life is not None:
-        first, last = (datetime.fromtimestamp(int(end)) for end in (seconds.min(), seconds.max()))
+        first, last = (times.to_local(int(end)) for end in (seconds.min(), seconds.max()))
         span = (last - first) / half_life
         logger.info(f"times: from {first} to {last}, which is {span:,.1f} half-lives")
     return seconds
