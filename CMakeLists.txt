@@ -4,6 +4,12 @@ if(NOT SKBUILD)
 endif()
 project(ulmc VERSION ${SKBUILD_PROJECT_VERSION} LANGUAGES CXX)
 
+if(MSVC)
+  message(FATAL_ERROR "ulmc needs the vector types of GCC or Clang. On Windows, put MinGW-w64's g++ on PATH.")
+endif()
+
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)  # There are no modules, and Clang may lack the scanner.
+
 option(ULMC_BENCHMARKS "Build the C++ microbenchmarks instead of the Python modules" OFF)
 option(ULMC_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 set(ULMC_LEVELS local CACHE STRING
@@ -18,6 +24,12 @@ target_compile_features(ulmc_core INTERFACE cxx_std_20)
 # Without the first two, loops with a square root or a choice are not vectorised. No result changes.
 target_compile_options(ulmc_core INTERFACE -fno-math-errno -fno-trapping-math -Wall -Wextra
                        $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized -Wno-array-bounds>)
+if(MINGW)
+  # Windows aligns the stack to 16 bytes only, and GCC would spill wider vectors as if it did more.
+  target_compile_options(ulmc_core INTERFACE -Wa,-mbig-obj $<$<CXX_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>)
+  target_compile_definitions(ulmc_core INTERFACE MS_WIN64)
+  target_link_options(ulmc_core INTERFACE -static)  # Users do not have MinGW's libraries.
+endif()
 if(ULMC_SANITIZE)
   set(ULMC_SANITIZERS -fsanitize=address,undefined -fno-sanitize-recover=undefined)
   target_compile_options(ulmc_core INTERFACE ${ULMC_SANITIZERS} -O1 -g1 -UNDEBUG)
