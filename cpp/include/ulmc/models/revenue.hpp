@@ -7,6 +7,9 @@
 //
 // A score is the chance's η, plus the deviation of the log amount, plus the deviation of the refund
 // divided by the reward's scale. A `Product` (scoring/scores.hpp) turns it back into a reward.
+//
+// A candidate that never sells teaches nothing about its amount, which the regression may then
+// extrapolate without bound. So a candidate's amount is held to a multiple of the largest order.
 #pragma once
 
 #include "ulmc/models/regression.hpp"
@@ -76,6 +79,10 @@ class Revenue {
     std::vector<double> reward_scales;
     for (Index i = 0; i < candidates.size; ++i) {
       Product product{scores[i].centre, amounts_[i].centre};
+      if (candidates.shared && largest_order_ > 0) {
+        product.most_log_amount = std::log(defaults::kLargestOrders * largest_order_);
+        product.log_amount = std::min(product.log_amount, product.most_log_amount);
+      }
       const double gross = product.reward(product.eta);
       reward_scales.push_back(std::max({gross, std::sqrt(refund_variances[i]), 1e-100}));
       product.refund = refunds_[i].centre + refund_.dense().frame().coordinates.reward_origin();
@@ -115,6 +122,9 @@ class Revenue {
     Heartbeat::commit();
     amount_.learn(with(amounts, weights));
     refund_.learn(with(refunded, batch.weights));
+    for (const double reward : batch.rewards) {
+      if (reward >= 1 / kLargest) largest_order_ = std::max(largest_order_, reward);
+    }
     has_refunds_ |= std::ranges::any_of(refunded, [](double refund) { return refund < 0; });
   }
 
@@ -135,6 +145,9 @@ class Revenue {
     snapshot("amount", amount_);
     snapshot("refund", refund_);
     snapshot("has_refunds", has_refunds_);
+    snapshot.unless_zero("largest_order", largest_order_);
+    // Formats before 6 do not say how large their orders were, so no bound can be set.
+    if (snapshot.reading() && largest_order_ == 0 && has_orders()) largest_order_ = kLargest;
   }
 
  private:
@@ -144,11 +157,13 @@ class Revenue {
     double refund;  // of the refund divided by the reward's scale
   };
 
+  bool has_orders() const { return amount_.dense().frame().scaler.seen() > 0; }
+
   // Until the first order, the amount's regression has no scale for the features, so they are left
   // out. Otherwise the candidate with the largest numbers would seem to bring a boundless amount.
   void describe_amounts(Candidates candidates, Detail detail) const {
     std::vector<double> zeros;
-    if (amount_.dense().frame().scaler.seen() == 0) {
+    if (!has_orders()) {
       Question& question = candidates.question;
       zeros.resize(question.features.size() + question.dense_context.size());
       question.features = Values(zeros).first(question.features.size());
@@ -196,6 +211,7 @@ class Revenue {
   Chance chance_;
   Regression amount_, refund_;
   bool has_refunds_ = false;
+  double largest_order_ = 0;
   mutable Scores amounts_, refunds_;  // scratch space
 };
 

@@ -77,11 +77,12 @@ struct Product {
   double reward(double score) const {
     const double distance = score - eta;
     const double chance = 1 / (1 + std::exp(-eta - chance_slope * distance));
-    const double amount = std::exp(std::min(log_amount + amount_slope * distance, 200.0));
+    const double amount = std::exp(std::min(log_amount + amount_slope * distance, most_log_amount));
     return chance * amount + refund + refund_slope * distance;
   }
 
   double eta, log_amount, refund = 0;  // the three parts at their centres
+  double most_log_amount = 200;
   double chance_slope = 1, amount_slope = 1, refund_slope = 0;
 };
 
