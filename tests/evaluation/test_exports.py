@@ -71,6 +71,19 @@ def test_unfinished_rows_are_left_out_by_any_column_that_dates_the_rewards():
     assert ulmc.report(flags, **plain, ignore="paid_at").lifts.equals(whole)
 
 
+def test_fit_and_evaluate_leave_out_unfinished_rows_without_being_told_the_time(caplog):
+    log, _ = equal_arms.in_progress(np.random.default_rng(0), 0)
+    found = ulmc.evaluate(log, **OPTIONS, success=True)
+    assert "may be yet to come" in " ".join(found.warnings)
+    rates = ulmc.fit(log, arm="arm", reward="click", success=True).expected_rewards()
+    assert rates == pytest.approx({"new": 0.5, "old": 0.5}, abs=0.06)
+    assert "may be yet to come" in caplog.text
+    early = log[log.day < "2025-01-06"]
+    early = early.assign(click=early.click.where(early.click < "2025-01-06"))
+    ulmc.fit(early, arm="arm", reward="click", success=True)
+    assert "may not be finished" in caplog.text
+
+
 def test_amounts_are_not_taken_for_the_numbers_of_days():
     rng = np.random.default_rng(0)
     log = pd.DataFrame({"day": np.arange(6000) // 200 + 1, "arm": rng.choice(["old", "new"], 6000)})

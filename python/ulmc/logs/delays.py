@@ -10,7 +10,7 @@ import pandas as pd
 
 from ulmc.logs.outcomes import NothingFinal, Outcomes
 from ulmc.support.checks import Floats
-from ulmc.tables.exclusions import looks_like_time
+from ulmc.tables.exclusions import holds_dates, looks_like_time
 from ulmc.tables.notices import counted
 from ulmc.tables.rewards import successes
 from ulmc.tables.table import Mask
@@ -55,7 +55,11 @@ def _reward_times(outcomes: Outcomes) -> tuple[str, Floats, Mask, Floats] | None
     table = outcomes.table
     is_rewarded = outcomes.rewards != 0
     is_plain = outcomes.counts is None and outcomes.slots is None
-    if not is_plain or "time" not in outcomes.names or is_rewarded.all() or not is_rewarded.any():
+    if not is_plain or is_rewarded.all() or not is_rewarded.any():
+        return None
+    dates = (name for name in outcomes.free if holds_dates(table, name))
+    clock = outcomes.names.get("time") or next(dates, None)
+    if clock is None:
         return None
     for name in [outcomes.names["reward"], *outcomes.free]:
         is_filled = successes(table, name, []) > 0
@@ -68,9 +72,7 @@ def _reward_times(outcomes: Outcomes) -> tuple[str, Floats, Mask, Floats] | None
             if looks_like_time(filled, name):
                 raise
             continue
-        times = (
-            read_times(table, outcomes.names["time"]) if outcomes.times is None else outcomes.times
-        )
+        times = read_times(table, clock) if outcomes.times is None else outcomes.times
         if _follow(found, times[is_filled]):
             return name, times, is_filled, found
     return None

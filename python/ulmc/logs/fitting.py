@@ -9,6 +9,7 @@ from ulmc.features.inputs import Features
 from ulmc.features.spelling import listing
 from ulmc.logs import fingerprints, leaks, ordering, refitting
 from ulmc.logs.balancing import balanced
+from ulmc.logs.delays import finished
 from ulmc.logs.log import Log, PolicySource, as_policy, choose_columns, new_policy
 from ulmc.logs.outcomes import Outcomes
 from ulmc.logs.roles import Bound, Roles, Success
@@ -107,7 +108,7 @@ def fit(
             engine_of(learner).configure(minimize=minimize or engine_of(learner).settings.minimize)
             refitting.learn_decisions(learner, source, roles.choice)
         else:
-            outcomes = source.read([learner] if learner else [])
+            outcomes = _finished(source.read([learner] if learner else []))
             model = outcomes.model(model)
             if learner is None:
                 _suggest_items(outcomes)
@@ -121,6 +122,17 @@ def fit(
     # A fitted policy may make any number of decisions before its next update.
     engine_of(learner).waiting_elsewhere = VERY_MANY
     return learner
+
+
+def _finished(outcomes: Outcomes) -> Outcomes:
+    """Leave out the rows whose rewards may be yet to come, if enough others are left."""
+    try:
+        outcomes = finished(outcomes)
+    except ValueError as error:
+        logger.warning(f"warning: {error}")
+    for remark in outcomes.remarks:
+        logger.warning(remark)
+    return outcomes
 
 
 def _suggest_items(outcomes: Outcomes) -> None:
