@@ -9,7 +9,7 @@ import filelock
 import pytest
 
 from support.processes import posix_only, python
-from ulmc.support.files import atomic_write
+from ulmc.support.files import atomic_write, when_free
 
 
 def write(path, content):
@@ -61,7 +61,7 @@ def test_writers_at_once_never_mix_or_fail(tmp_path):
     def work(byte):
         for _ in range(100):
             write(tmp_path / "policy", bytes([byte]) * 20_000)
-            content = (tmp_path / "policy").read_bytes()
+            content = when_free((tmp_path / "policy").read_bytes)
             assert content == content[:1] * 20_000
 
     with ThreadPoolExecutor(4) as pool:

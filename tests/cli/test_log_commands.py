@@ -16,7 +16,7 @@ from ulmc.tables import notices
 
 ROLES = ["--arm", "arm", "--reward", "click", "--propensity", "p"]
 FIT = ["fit", "log.csv", *ROLES, "--out", "policy"]
-CLEAN = click_log(200, seed=0).to_csv(index=False)
+CLEAN = click_log(200, seed=0).to_csv(index=False, lineterminator="\n")
 
 
 @pytest.fixture(autouse=True)

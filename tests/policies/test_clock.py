@@ -14,6 +14,7 @@ import ulmc
 from support import parametric, policies
 from ulmc.policies.base import engine_of
 from ulmc.policies.saving import state
+from ulmc.support import times
 
 DAY, START = 86400.0, datetime(2024, 1, 1, tzinfo=UTC).timestamp()
 ONE_DAY = timedelta(days=1)
@@ -127,6 +128,13 @@ def test_old_rows_are_folded(size):
     policy = timed(ulmc.Logistic())
     teach(policy, None, np.arange(10_000) % 2, START + np.arange(10_000) * DAY / 50, size)
     assert len(pickle.dumps(policy)) < 100_000
+
+
+def test_local_times_before_1970_are_read_and_shown():
+    moments = np.array(["1965-07-01T12:00", "1965-07-02T12:00"], "datetime64[s]")
+    first, second = times.each_seconds(moments)
+    assert (times.seconds(moments[0].item()), second - first) == (first, DAY)
+    assert times.to_local(first) == datetime(1965, 7, 1, 12)
 
 
 LOCAL, ZONED = datetime(2024, 7, 2), datetime(2024, 7, 2, 6, tzinfo=timezone(timedelta(hours=2)))

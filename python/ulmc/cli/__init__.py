@@ -1,9 +1,11 @@
 """Thompson sampling with underdamped Langevin Monte Carlo."""
 
 import argparse
+import errno
 import io
 import logging
 import os
+import stat
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -27,15 +29,11 @@ _EXIT_ERROR = 2
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # The locale's encoding may lack a user's letters, and a CSV ends its lines itself.
+        # The locale's encoding may lack a user's letters. A cell's line breaks must not change.
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors, newline="")
     try:
         status = _dispatch(argv)
         sys.stdout.flush()
-    except BrokenPipeError:
-        # Python flushes again as it exits, and would complain there.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _EXIT_BROKEN_PIPE
     except KeyboardInterrupt:
         print("\nulmc: interrupted", file=sys.stderr)
         return _EXIT_INTERRUPTED
@@ -43,12 +41,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("ulmc: error: out of memory: allow more, or use less data", file=sys.stderr)
         return _EXIT_ERROR
     except (ValueError, OSError, FloatingPointError, ImportError) as error:
+        if _is_closed_pipe(error):
+            # Python flushes again as it exits, and would complain there.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _EXIT_BROKEN_PIPE
         cause = str(error)
         if isinstance(error, OSError) and error.filename:
             cause = f"{error.filename}: {error.strerror}"
         print(f"ulmc: error: {cause}", file=sys.stderr)
         return _EXIT_ERROR
     return status
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    """Windows calls a write to a closed pipe an invalid argument."""
+    if isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename:
+        return os.name == "nt" and stat.S_ISFIFO(os.fstat(1).st_mode)
+    return isinstance(error, BrokenPipeError)
 
 
 def _dispatch(argv: Sequence[str] | None) -> int:

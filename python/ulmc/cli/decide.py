@@ -55,4 +55,4 @@ def main(args: argparse.Namespace) -> None:
     has_carriage_return = any("\r" in str(cell) for cells in texts for cell in cells.unique())
     quoting = csv.QUOTE_NONNUMERIC if has_carriage_return else csv.QUOTE_MINIMAL
     with atomic_write(args.out) if args.out else nullcontext(sys.stdout) as file:
-        decisions.to_csv(file, index=False, quoting=quoting)
+        decisions.to_csv(file, index=False, quoting=quoting, lineterminator="\n")

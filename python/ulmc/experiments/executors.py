@@ -10,11 +10,12 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, as_completed
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import Connection, wait
 
 from ulmc.experiments.jobs import Job, Outcome, describe, perform
+from ulmc.support.futures import as_they_end
 
 Report = Callable[[Job, Outcome], None]
 Lost = list[tuple[Job, str]]  # each job with the cause of its loss
@@ -70,7 +71,7 @@ def _attempt(
                 futures[executor.submit(perform, job)] = job
             except Exception as error:
                 causes[job.key] = describe(error)
-        for future in as_completed(futures):
+        for future in as_they_end(futures):
             try:
                 outcome = future.result()
             except Exception as error:

@@ -12,6 +12,7 @@ from ulmc.policies.engine import Engine
 from ulmc.policies.shared import SharedThompsonSampling
 from ulmc.policies.thompson import ThompsonSampling
 from ulmc.storage import container, descriptions
+from ulmc.support.files import when_free
 
 Policy: TypeAlias = ThompsonSampling | SharedThompsonSampling
 
@@ -34,7 +35,7 @@ def load(
     ('coat', 'hat')
     """
     try:
-        engine = saving.restored(*container.read(Path(path).read_bytes()), model)
+        engine = saving.restored(*container.read(when_free(Path(path).read_bytes)), model)
     except (KeyError, TypeError, AttributeError) as error:
         problem = f"its header is malformed ({error!r})"
         raise ValueError(f"cannot load {os.fspath(path)}: {problem}") from None

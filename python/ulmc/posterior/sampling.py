@@ -111,12 +111,17 @@ def _run_chains(
 ) -> Posterior:
     from concurrent.futures import ThreadPoolExecutor
 
+    from ulmc.support.futures import as_they_end
+
     seeds = np.random.SeedSequence(seed).generate_state(chains, np.uint64).tolist()
     cancel = _core.Cancel()
     with ThreadPoolExecutor(threads) as pool:
 
         def each_chain(work: Callable[[int], Any]) -> list[Any]:
-            return list(pool.map(work, range(chains)))
+            futures = [pool.submit(work, chain) for chain in range(chains)]
+            for future in as_they_end(futures):
+                future.result()  # This raises the first error at once.
+            return [future.result() for future in futures]
 
         def run(count: int, thinning: int) -> Floats:
             by_chain = each_chain(lambda i: started[i].draw(count, thinning, cancel))
@@ -127,3 +132,4 @@ def _run_chains(
             return collect(run, draws, started, coefficients.names)
         finally:
             cancel.request()  # after Ctrl-C or one chain's error, the others must stop too
+            pool.shutdown(cancel_futures=True)

@@ -1,4 +1,4 @@
-"""The limits on one request, which keep it from slowing down all later ones."""
+"""The bounds on one request, which keep it from slowing down all later ones."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence

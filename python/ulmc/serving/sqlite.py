@@ -59,18 +59,19 @@ class SqliteFile:
         deadline = time.monotonic() + seconds
         if not self._connection_lock.acquire(timeout=seconds):
             raise TimeoutError("database is locked")
+        locked = None
         try:
             self._deadline = deadline
             if writes and self.path is not None:
-                self._lock_out_writers()
+                locked = self._lock_out_writers()
             if self._connection is None or self._connection.invalidated:
                 self._connection = self._engine.connect()
             with self._connection.begin():
                 self._limit_wait(self._connection)
                 yield self._connection
         finally:
-            if writes and self._lock_file is not None:
-                unlock_descriptor(self._lock_file)
+            if locked is not None:
+                unlock_descriptor(locked)
             self._connection_lock.release()
 
     def sync(self) -> None:
@@ -109,8 +110,8 @@ class SqliteFile:
                 os.close(self._lock_file)
                 self._lock_file = None
 
-    def _lock_out_writers(self) -> None:
-        """Take the lock file, or raise TimeoutError at the deadline."""
+    def _lock_out_writers(self) -> int:
+        """Take the lock file and return its descriptor, or raise TimeoutError at the deadline."""
         # The file stays open. A `FileLock` opens it each time, which adds a fifth to a decision.
         if self._lock_file is None:
             self._lock_file = os.open(f"{self.path}-lock", os.O_CREAT | os.O_RDONLY, 0o666)
@@ -118,6 +119,7 @@ class SqliteFile:
             if time.monotonic() >= self._deadline:
                 raise TimeoutError("database is locked")
             time.sleep(_PAUSE)
+        return self._lock_file
 
     def _configure_connection(self, connection: sqlite3.Connection, _: object) -> None:
         self._busy_seconds = _SECONDS

@@ -31,7 +31,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            _when_free(partial(os.replace, temporary, target))
+            when_free(partial(os.replace, temporary, target))
         _sync_folder(os.path.dirname(target))
     except OSError as error:
         # Report the path as the caller gave it, and not the temporary file or a link's target.
@@ -75,7 +75,7 @@ def _new_claim(name: str) -> BinaryIO | None:
         if lock_descriptor(existing.fileno(), blocking=False) and _is_at(existing, name):
             _give_up(existing)
     try:
-        claim = _when_free(lambda: open(name, "xb"))  # noqa: SIM115
+        claim = when_free(lambda: open(name, "xb"))  # noqa: SIM115
     except FileExistsError:
         return None
     # On a file system without locks this fails, but so does the removal above.
@@ -98,8 +98,8 @@ def _give_up(claim: BinaryIO) -> None:
         os.unlink(claim.name)
 
 
-def _when_free(action: Callable[[], T]) -> T:
-    """Retry an action that is denied, as on Windows it is while a reader has the file open."""
+def when_free(action: Callable[[], T]) -> T:
+    """Retry an action that is denied, as on Windows it is while another has the file open."""
     deadline = time.monotonic() + _PATIENCE
     while time.monotonic() < deadline:
         with suppress(PermissionError):

@@ -60,7 +60,8 @@ def _folder(path: str) -> Any:
     if not found.files:
         raise OSError("it is empty")
     parts = list(found.get_fragments())
-    named = set(re.findall(r"([^/]+)=", "/".join(os.path.relpath(f, path) for f in found.files)))
+    inner_paths = "/".join(os.path.relpath(f, path) for f in found.files).replace(os.sep, "/")
+    named = set(re.findall(r"([^/]+)=", inner_paths))
     # polars keeps such a column in the files too, with a type that the folders' names do not show.
     uses_folder_names = not all(named <= set(part.physical_schema.names) for part in parts)
     if uses_folder_names:
