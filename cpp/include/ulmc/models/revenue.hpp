@@ -8,8 +8,8 @@
 // A score is the chance's η, plus the deviation of the log amount, plus the deviation of the refund
 // divided by the reward's scale. A `Product` (scoring/scores.hpp) turns it back into a reward.
 //
-// A candidate that never sells teaches nothing about its amount, which the regression may then
-// extrapolate without bound. So a candidate's amount is held to a multiple of the largest order.
+// A candidate that never sells teaches nothing about its amount, which the regression then
+// extrapolates exponentially. So past the largest order, a candidate's amount grows only linearly.
 #pragma once
 
 #include "ulmc/models/regression.hpp"
@@ -79,10 +79,7 @@ class Revenue {
     std::vector<double> reward_scales;
     for (Index i = 0; i < candidates.size; ++i) {
       Product product{scores[i].centre, amounts_[i].centre};
-      if (candidates.shared && largest_order_ > 0) {
-        product.most_log_amount = std::log(defaults::kLargestOrders * largest_order_);
-        product.log_amount = std::min(product.log_amount, product.most_log_amount);
-      }
+      if (candidates.shared && largest_order_ > 0) product.knee = std::log(largest_order_);
       const double gross = product.reward(product.eta);
       reward_scales.push_back(std::max({gross, std::sqrt(refund_variances[i]), 1e-100}));
       product.refund = refunds_[i].centre + refund_.dense().frame().coordinates.reward_origin();
@@ -146,7 +143,7 @@ class Revenue {
     snapshot("refund", refund_);
     snapshot("has_refunds", has_refunds_);
     snapshot.unless_zero("largest_order", largest_order_);
-    // Formats before 6 do not say how large their orders were, so no bound can be set.
+    // Formats before 6 do not say how large their orders were, so no knee can be set.
     if (snapshot.reading() && largest_order_ == 0 && has_orders()) largest_order_ = kLargest;
   }
 

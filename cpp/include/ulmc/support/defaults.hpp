@@ -244,8 +244,4 @@ inline constexpr double kFieldEntries = 28;
 // interactions late; higher takes noise for them.
 inline constexpr double kProductVarianceRatio = 0.3;
 
-// A candidate's amount is at most this many times the largest order so far. Lower gives up on dear
-// items too soon; higher keeps offering one that never sells.
-inline constexpr double kLargestOrders = 10;
-
 }  // namespace ulmc::defaults

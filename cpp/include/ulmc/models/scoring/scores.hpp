@@ -77,12 +77,13 @@ struct Product {
   double reward(double score) const {
     const double distance = score - eta;
     const double chance = 1 / (1 + std::exp(-eta - chance_slope * distance));
-    const double amount = std::exp(std::min(log_amount + amount_slope * distance, most_log_amount));
+    const double log = log_amount + amount_slope * distance;
+    const double amount = std::exp(std::min(log, knee)) * (1 + std::max(log - knee, 0.0));
     return chance * amount + refund + refund_slope * distance;
   }
 
   double eta, log_amount, refund = 0;  // the three parts at their centres
-  double most_log_amount = 200;
+  double knee = 200;  // Past this log amount, the exponential is continued by its tangent.
   double chance_slope = 1, amount_slope = 1, refund_slope = 0;
 };
 
