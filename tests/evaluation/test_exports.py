@@ -84,6 +84,15 @@ def test_fit_and_evaluate_leave_out_unfinished_rows_without_being_told_the_time(
     assert "may not be finished" in caplog.text
 
 
+def test_the_date_of_a_sign_up_is_not_taken_for_the_row_s_time():
+    log, _ = equal_arms.in_progress(rng := np.random.default_rng(0), 0)
+    expected = ulmc.evaluate(log, **OPTIONS, success=True).rows
+    log.insert(0, "signup", log.day - pd.to_timedelta(rng.integers(700, size=len(log)), "D"))
+    assert ulmc.evaluate(log, **OPTIONS, success=True).rows == expected < len(log)
+    gappy = log.assign(day=log.day.where(log.index > 5))
+    assert ulmc.evaluate(gappy, **OPTIONS, success=True).rows == len(log)
+
+
 def test_amounts_are_not_taken_for_the_numbers_of_days():
     rng = np.random.default_rng(0)
     log = pd.DataFrame({"day": np.arange(6000) // 200 + 1, "arm": rng.choice(["old", "new"], 6000)})

@@ -57,9 +57,7 @@ def _reward_times(outcomes: Outcomes) -> tuple[str, Floats, Mask, Floats] | None
     is_plain = outcomes.counts is None and outcomes.slots is None
     if not is_plain or is_rewarded.all() or not is_rewarded.any():
         return None
-    dates = (name for name in outcomes.free if holds_dates(table, name))
-    clock = outcomes.names.get("time") or next(dates, None)
-    if clock is None:
+    if "time" not in outcomes.names and not any(holds_dates(table, x) for x in outcomes.free):
         return None
     for name in [outcomes.names["reward"], *outcomes.free]:
         is_filled = successes(table, name, []) > 0
@@ -72,10 +70,27 @@ def _reward_times(outcomes: Outcomes) -> tuple[str, Floats, Mask, Floats] | None
             if looks_like_time(filled, name):
                 raise
             continue
-        times = read_times(table, clock) if outcomes.times is None else outcomes.times
-        if _follow(found, times[is_filled]):
-            return name, times, is_filled, found
+        for times in _clocks(outcomes):
+            if _follow(found, times[is_filled]):
+                return name, times, is_filled, found
     return None
+
+
+def _clocks(outcomes: Outcomes) -> list[Floats]:
+    """Return the rows' times. If no column has that role, return each one of dates, latest first.
+
+    So the date of a sign-up comes after that of the visit.
+    """
+    table = outcomes.table
+    if outcomes.times is not None:
+        return [outcomes.times]
+    if "time" in outcomes.names:
+        return [read_times(table, outcomes.names["time"])]
+    try:
+        dates = [read_times(table, name) for name in outcomes.free if holds_dates(table, name)]
+    except ValueError:  # The unreadable one may be the rows' own, so another would mislead.
+        return []
+    return sorted(dates, key=np.mean, reverse=True)
 
 
 def _follow(found: Floats, times: Floats) -> bool:

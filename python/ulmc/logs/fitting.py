@@ -129,7 +129,7 @@ def _finished(outcomes: Outcomes) -> Outcomes:
     try:
         outcomes = finished(outcomes)
     except ValueError as error:
-        logger.warning(f"warning: {error}")
+        logger.warning(f"warning: every row is taken as finished, although {error}")
     for remark in outcomes.remarks:
         logger.warning(remark)
     return outcomes
