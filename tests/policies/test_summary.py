@@ -142,3 +142,19 @@ def test_a_skewed_posterior_has_the_interval_of_a_grid(is_shared):
     # In sds. The long tail's end has a Monte Carlo error of 0.08, and so 0.02 over these seeds.
     assert np.abs(np.mean([errors(None, seed) for seed in range(16)], axis=0)).max() < 0.1
     assert np.abs(errors(ulmc.Laplace(), 0)).max() > 0.3
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ulmc.ParametricModel(1, lambda t, X, y: X * (y - X @ t)[:, None], lambda t, X: X @ t),
+        ulmc.CustomModel(lambda eta, y: -((y - eta) ** 2) / 2, lambda eta, y: y - eta),
+    ],
+    ids=["parametric", "custom"],
+)
+def test_a_model_of_one_s_own_is_summarised_at_a_named_context(model):
+    policy = ulmc.ThompsonSampling(2, model, seed=0)
+    policy.update_many([0] * 100, [2.0] * 100, [{"x": 1.0}] * 100)
+    assert policy.summary({"x": 1.0})["mean"][0] == pytest.approx(2, abs=0.1)
+    with pytest.raises(ValueError, match="'x'"):
+        policy.summary({"y": 1.0})

@@ -116,6 +116,7 @@ def test_the_options_hold_ids_and_pass_over_unknown_ones():
         ({"exclude": [True]}, "text or a whole number, not True"),
         ({"eligible": [[1]]}, "text or a whole number"),
         ({"values": [1, 2]}, "must map items' ids"),
+        ({"values": {"10.0": 1, "20.0": 2, "30.0": 3}}, "values names no item"),
         ({"costs": {1: "2"}}, "costs must be"),
         ({"costs": {99: np.nan}}, "costs holds NaN"),
     ],

@@ -265,6 +265,8 @@ class Encoding:
         unknown = [k for k in keys if k not in self._keys.columns and not self._keys.is_parent(k)]
         if unknown and self.on_unknown == "learn":
             raise ValueError(f"no update has had the features {listing(unknown)}")
+        if self.dense_only:  # Reading the context will refuse any key that it lacks.
+            return
         # The entries of a row without any keys are the marks of missing values.
         ids, marks = (set(self.reader.read_records([r], False, False)[1]) for r in (context, {}))
         lacking = sorted(int(entry) for entry in ids & marks if entry not in learned)

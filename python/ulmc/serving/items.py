@@ -103,6 +103,11 @@ class StoredItems:
         numbers = checks.finite(name, list(by_id.values()), ndim=1)
         amounts = np.full(len(self.ids), _LEFT_OUT[name])
         is_known = positions >= 0
+        # A few ids may all have been withdrawn. As many as the catalogue has are misspelt.
+        if len(by_id) >= len(self.ids) and not is_known.any():
+            raise ValueError(
+                f"{name} names no item of the catalogue: its ids are like {self.ids[0]!r}"
+            )
         amounts[positions[is_known]] = numbers[is_known]
         return amounts
 

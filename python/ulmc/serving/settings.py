@@ -126,7 +126,10 @@ def checked_reward(name: str, value: Any, policy: Policy) -> float:
 
 def _checked_control(control: Any, policy: Policy) -> Label:
     if not isinstance(policy, ThompsonSampling):
-        raise ValueError("a shared policy has no fixed arms, so it can have no control")
+        raise ValueError(
+            "a shared policy can have no control or holdout: to compare it with one item, "
+            "use `ulmc evaluate --policies ID`"
+        )
     if checks.label(control) not in policy.arms:
         raise ValueError(f"the control {control!r} is none of the arms, {listing(policy.arms, 10)}")
     # Return the policy's label, which may equal `control` but have another type.
