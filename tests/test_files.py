@@ -57,6 +57,12 @@ def test_a_file_is_replaced_although_a_reader_has_it_open_for_a_while(tmp_path):
     assert path.read_bytes() == b"new"
 
 
+def test_a_leftover_that_cannot_be_removed_is_passed_over(tmp_path):
+    (tmp_path / "policy.saving-0.tmp").mkdir()
+    write(tmp_path / "policy", b"new")
+    assert sorted(os.listdir(tmp_path)) == ["policy", "policy.saving-0.tmp"]
+
+
 def test_writers_at_once_never_mix_or_fail(tmp_path):
     def work(byte):
         for _ in range(100):

@@ -58,6 +58,8 @@ def test_a_client_that_offers_http_2_has_its_body_read(server, tmp_path, client)
         "curl": ["curl", "-s", "--noproxy", "*", "--http2", "-d", BODY, address],
         "java": ["java", tmp_path / "Call.java", address, BODY],
     }
+    if client == "curl" and b"HTTP2" not in subprocess.check_output(["curl", "--version"]):
+        pytest.skip("this curl lacks HTTP/2")
     answer = subprocess.run(command[client], capture_output=True, check=True).stdout
     assert json.loads(answer) == {"id": "mine", "arm": "c", "probability": 1}
 
@@ -97,8 +99,8 @@ def test_idle_connections_make_room_when_descriptors_run_out(tmp_path):
     assert small.errors.count("\n") == 1
 
 
+@pytest.mark.skipif(connections._MOST_CONNECTIONS > 600, reason="only Windows has such a maximum")
 def test_a_crowd_of_idle_connections_stops_no_worker(server):
-    # There are more than select() can watch on Windows.
     with ExitStack() as stack:
         for _ in range(600):
             stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))

@@ -204,8 +204,8 @@ def test_stopping_finishes_a_request_and_a_killed_worker_is_replaced(tmp_path):
     with Server("--arms", "a", "--wait", 0, "--every", 0.05, cwd=tmp_path) as server:
         server.call("/decide", {})
         eventually(lambda: server.call("/status")[1]["waiting"] == 0)
-        children = psutil.Process(server.process.pid).children()
-        next(child for child in children if "spawn_main" in str(child.cmdline())).kill()
+        children = psutil.Process(server.process.pid).children(recursive=True)
+        [child for child in children if "spawn_main" in str(child.cmdline())][-1].kill()
         assert server.call("/health")[0] == 200
         with socket.create_connection(("127.0.0.1", server.port)) as client:
             client.sendall(b"POST /decide HTTP/1.1\r\nHost: x\r\nContent-Length: 2\r\n\r\n{")

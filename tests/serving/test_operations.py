@@ -272,6 +272,7 @@ def zoned(file_url):
     """A service in which only the nested key geo.zone tells the rewards apart."""
     with ulmc.Service(file_url, policy(["a"])) as service:
         for row in range(60):
+            time.sleep(0.02)  # Windows' clock may tick only every 16 ms.
             context = {"geo": {"zone": "xy"[row % 2]}, "size": {"cm": row % 5}}
             service.reward(service.decide(context).id, row % 2)
         service.decide({"size.cm": 3})

@@ -84,7 +84,7 @@ class Server:
 
     def kill(self):
         parent = psutil.Process(self.process.pid)
-        for process in [parent, *parent.children()]:
+        for process in [parent, *parent.children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
 

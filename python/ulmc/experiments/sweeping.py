@@ -90,7 +90,7 @@ def sweep(
 
     table = _tabulate(runs, outcomes)
     with atomic_write(results) as csv:
-        table.to_csv(csv, index=False)
+        table.to_csv(csv, index=False, lineterminator="\n")
     for failure, count in table[["policy", "environment", "error"]].value_counts().items():
         _log.warning("%d run(s) of %s on %s failed: %s", count, *failure)
     return table.infer_objects()

@@ -81,7 +81,7 @@ class HttpServer(uvicorn.Server):
         await super().startup(*arguments, **options)
 
     def _make_room(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        """If no connection can be accepted, close some.
+        """If no connection can be accepted, close some idle ones.
 
         The event loop reports that thousands of times at once, and tries again after a second.
         """

@@ -97,8 +97,10 @@ def serve(
             stop.set()
             listener.close()
             lifeline_writer.close()
+            deadline = time.monotonic() + _GRACE + 1
             for process in processes:
-                process.join()
+                process.join(max(deadline - time.monotonic(), 0))
+                process.kill()  # in case it is still starting
             learner.join()
 
 

@@ -6,11 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import count
 from typing import BinaryIO, TypeVar
 
 T = TypeVar("T")
 
-_PATIENCE = 2.0  # seconds to wait for a file that another program has open
+# The seconds to wait for a file that another program has open. Only Windows minds that.
+_PATIENCE = 2.0 if os.name == "nt" else 0.0
 _PAUSE = 0.005
 
 
@@ -46,22 +48,29 @@ def _temporary_name(target: str) -> Iterator[str]:
 
     A locked file of its own claims the name, since Windows cannot rename a file that is open.
     """
-    number = 0
-    while not (claim := _new_claim(f"{target}.saving-{number}.lock")):
-        number += 1
-    temporary = f"{target}.saving-{number}.tmp"
-    try:
-        with suppress(FileNotFoundError):
-            os.unlink(temporary)  # A writer that died may have left it.
-        yield temporary
-    except BaseException:
-        with suppress(OSError):
-            os.chmod(temporary, 0o600)  # Windows does not remove a read-only file.
-        with suppress(OSError):
-            os.unlink(temporary)
-        raise
-    finally:
-        _give_up(claim)
+    for number in count():
+        if not (claim := _new_claim(f"{target}.saving-{number}.lock")):
+            continue
+        temporary = f"{target}.saving-{number}.tmp"
+        try:
+            _remove(temporary)  # A writer that died may have left it.
+            if not os.path.lexists(temporary):
+                yield temporary
+                return
+        finally:
+            _remove(temporary)
+            _give_up(claim)
+
+
+def _remove(name: str) -> None:
+    """Remove a file if that is possible. On Windows, a read-only one must be made writable."""
+    with suppress(OSError):
+        try:
+            os.unlink(name)
+        except PermissionError:
+            if not os.path.islink(name):
+                os.chmod(name, 0o600)
+                os.unlink(name)
 
 
 def _new_claim(name: str) -> BinaryIO | None:
@@ -99,7 +108,7 @@ def _give_up(claim: BinaryIO) -> None:
 
 
 def when_free(action: Callable[[], T]) -> T:
-    """Retry an action that is denied, as on Windows it is while another has the file open."""
+    """Retry an action for a while if it is denied."""
     deadline = time.monotonic() + _PATIENCE
     while time.monotonic() < deadline:
         with suppress(PermissionError):
