@@ -126,6 +126,7 @@ def test_decide_writes_no_formula(ulmc):
 
 
 def test_decide_keeps_ids_as_text_and_gives_slates_of_eligible_arms(ulmc):
+    click_log(3000, seed=0).to_csv("log.csv", index=False)  # so that no draw changes the order
     ulmc(*FIT)
     Path("new.csv").write_text("=user,segment,ok\n007,north,b|a|c\n=1+1,north,b\n1.50,south,c; a\n")
     options = "--keep", "=user", "--eligible", "ok", "--k", "2", "--floor", "0", "--seed", "0"

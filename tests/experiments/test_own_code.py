@@ -167,7 +167,7 @@ def test_only_an_edit_makes_a_sweep_run_again(path):
 
 def test_an_edit_after_the_users_own_import_is_what_runs():
     sys.path.insert(0, os.getcwd())
-    os.utime(importlib.import_module("mine").__cached__, (0, 0))
+    os.utime(importlib.import_module("mine").__spec__.cached, (0, 0))
     edit("mine.py", "PICK = 0", "PICK = 1")
     assert list(sweep()["regret"]) == [0, 0]
 

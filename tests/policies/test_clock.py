@@ -186,7 +186,7 @@ def test_times_in_order_have_no_effect_without_a_duration(make, half_life):
         (-1e30, "years in the past"),
         (np.nan, "missing"),
         (pd.NaT, "missing"),
-        (np.datetime64("NaT"), "missing"),
+        (np.datetime64("NaT", "s"), "missing"),
         ("2024-01-01", "datetime or Unix seconds"),
         (ONE_DAY, "datetime or Unix seconds"),
     ],
@@ -263,7 +263,7 @@ def test_the_half_life_can_change_its_length_and_its_kind():
         policy.half_life = half_life
         policy.update(1, 1, time=START + day * DAY)
         assert policy.summary().observations[0] == pytest.approx(left)
-    for bad in (timedelta(0), -ONE_DAY, "7d", pd.NaT, np.timedelta64("NaT")):
+    for bad in (timedelta(0), -ONE_DAY, "7d", pd.NaT, np.timedelta64("NaT", "s")):
         with pytest.raises((ValueError, TypeError), match="half_life"):
             policy.half_life = bad
     assert policy.half_life == ONE_DAY

@@ -31,7 +31,7 @@ def normals(chains, length):
 def test_it_agrees_with_arviz(fault, shape):
     draws = fault(normals(*shape))
     with np.errstate(invalid="ignore"):  # ArviZ divides 0 by 0 where the folded draws are all equal
-        theirs = [arviz.rhat(draws[:, :, index]) for index in range(3)]
+        theirs = [float(arviz.rhat(draws[:, :, index])) for index in range(3)]
     assert r_hat(draws) == pytest.approx(theirs, rel=1e-10)
 
 

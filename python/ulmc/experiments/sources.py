@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from ulmc.experiments import imports
 
@@ -73,8 +74,8 @@ def _hash(files: dict[str, str]) -> str:
 
 def _newer_than_bytecode(name: str) -> bool:
     """Return whether a module's file is newer than its bytecode, so was edited after import."""
-    module = sys.modules[name]
+    spec: Any = sys.modules[name].__spec__
     try:
-        return os.path.getmtime(str(module.__file__)) > os.path.getmtime(module.__cached__)
+        return os.path.getmtime(spec.origin) > os.path.getmtime(spec.cached)
     except (AttributeError, TypeError, OSError):
         return False

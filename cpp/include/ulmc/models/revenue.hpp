@@ -142,8 +142,8 @@ class Revenue {
     snapshot("amount", amount_);
     snapshot("refund", refund_);
     snapshot("has_refunds", has_refunds_);
-    snapshot.unless_zero("largest_order", largest_order_);
-    // Formats before 6 do not say how large their orders were, so no knee can be set.
+    // A file that has orders but does not say how large they were gets no knee, and stays so.
+    if (largest_order_ < kLargest) snapshot.unless_zero("largest_order", largest_order_);
     if (snapshot.reading() && largest_order_ == 0 && has_orders()) largest_order_ = kLargest;
   }
 
