@@ -54,7 +54,8 @@ def _round_seconds(players: list[Player], game: Game) -> list[float]:
 
 def tables(folder: Path) -> Rows:
     wabbit = "Vowpal Wabbit SquareCB"
-    targets = {wabbit: 4, "gittins": None, "MABWiser LinUCB": None, "bayesianbandits, logit": None}
+    others = "gittins", "contextualbandits LinUCB", "MABWiser LinUCB", "bayesianbandits, logit"
+    targets: dict[str, float | None] = {wabbit: 4, **dict.fromkeys(others)}
     players = {"decide": partial(ulmc_player, logged=True), "select": ulmc_player}
     players |= {peer: PEERS[peer] for peer in targets}
     found = []
