@@ -66,7 +66,7 @@ def test_every_experiment_writes_a_figure_its_curves_and_its_part_of_the_report(
     ratings = tmp_path / "ratings.csv"
     ratings.write_text("restaurant,rating\na,5\na,4\nb,2\nb,4\n")
     assert main(["reproduce", "--out", str(tmp_path), "--quick", "--ratings", str(ratings)]) == 0
-    report = (tmp_path / "report.md").read_text()
+    report = (tmp_path / "report.md").read_text("utf-8")
     names = "regret dimension settings priors rates conditioning long_run restaurants"
     for name in names.split():
         curves = pd.read_csv(tmp_path / f"{name}.csv")
