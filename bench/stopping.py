@@ -110,6 +110,12 @@ def exports() -> Rows:
         yield [kind, f"{false / RUNS:.1%}", f"{true / RUNS:.1%}"]
 
 
+def evaluations() -> Rows:
+    for kind in equal_arms.KINDS:
+        false = sum(equal_arms.names_a_winner(kind, seed, 0) for seed in range(RUNS))
+        yield [kind, f"{false / RUNS:.1%}"]
+
+
 def main() -> None:
     parts = {
         "coverage": (["Model", "floor", "Means covered", "Lifts covered"], coverage),
@@ -119,6 +125,7 @@ def main() -> None:
             personalised,
         ),
         "exports": (["Log", "Equal arms get a winner", "A true lift is found"], exports),
+        "evaluations": (["Log", "evaluate names a winner among equal arms"], evaluations),
     }
     args = command_line(__doc__, parts).parse_args()
     use_one_core()
