@@ -90,7 +90,7 @@ def check(folder: Path) -> None:
             compare(name, policy)
             play(policy, 50)
     with tempfile.TemporaryDirectory() as scratch:
-        shutil.copytree(folder, scratch, dirs_exist_ok=True)
+        shutil.copyfile(folder / "service.db", Path(scratch, "service.db"))
         with ulmc.Service(f"sqlite:///{scratch}/service.db") as service:
             compare("service", service.policy)
             service.decide(visitor(random.Random(0)))
