@@ -17,7 +17,10 @@ def write(path, content):
         file.write(content)
 
 
-def test_kills_leave_one_temporary_file_and_its_claim_until_the_next_write(tmp_path):
+@pytest.mark.parametrize(
+    "mode", [0o640, pytest.param(0o440, marks=posix_only("way to replace a read-only file"))]
+)
+def test_kills_leave_one_temporary_file_and_its_claim_until_the_next_write(tmp_path, mode):
     code = """
         import os
         from ulmc.support.files import atomic_write
@@ -25,20 +28,15 @@ def test_kills_leave_one_temporary_file_and_its_claim_until_the_next_write(tmp_p
             os._exit(9)
     """
     write(path := tmp_path / "policy", b"old")
+    path.chmod(mode)
+    permissions = path.stat().st_mode
     for _ in range(3):
         with python(code, path) as child:
             assert child.wait() == 9
     assert (path.read_bytes(), len(os.listdir(tmp_path))) == (b"old", 3)
     write(path, b"new")
     assert (path.read_bytes(), os.listdir(tmp_path)) == (b"new", ["policy"])
-
-
-@posix_only("way to replace a read-only file")
-def test_the_file_keeps_its_mode(tmp_path):
-    write(path := tmp_path / "policy", b"old")
-    path.chmod(0o440)
-    write(path, b"new")
-    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o440)
+    assert path.stat().st_mode == permissions
 
 
 def test_a_failed_write_over_a_read_only_file_leaves_nothing(tmp_path):

@@ -157,7 +157,8 @@ def test_an_interrupted_sweep_resumes(tmp_path, expected, ctrl_c):
             sweep.kill()
         # The workers hold this pipe too, so it closes only if none is left behind.
         _, errors = sweep.communicate(timeout=60)
-    assert sweep.returncode == 130 if ctrl_c else sweep.returncode not in (0, 130)
+    killed = -signal.SIGKILL if os.name == "posix" else signal.SIGTERM  # as psutil ends a process
+    assert sweep.returncode == (130 if ctrl_c else killed)
     assert "Traceback" not in errors
     assert records(out) < RUNS
     with open(out / "runs.jsonl", "a") as journal:
