@@ -77,9 +77,10 @@ class Revenue {
     const std::vector<double> refund_variances = refunds_.total_variances();
     // A reward's scale is its mean before refunds, or the refund's sd if that is larger.
     std::vector<double> reward_scales;
+    const bool has_knee = candidates.shared && largest_order_ > 0;
+    const double knee = has_knee ? std::log(largest_order_) : Product{}.knee;
     for (Index i = 0; i < candidates.size; ++i) {
-      Product product{scores[i].centre, amounts_[i].centre};
-      if (candidates.shared && largest_order_ > 0) product.knee = std::log(largest_order_);
+      Product product{.eta = scores[i].centre, .log_amount = amounts_[i].centre, .knee = knee};
       const double gross = product.reward(product.eta);
       reward_scales.push_back(std::max({gross, std::sqrt(refund_variances[i]), 1e-100}));
       product.refund = refunds_[i].centre + refund_.dense().frame().coordinates.reward_origin();
