@@ -79,7 +79,7 @@ def _write_curves(panels: list[Panel], stem: Path) -> None:
         parts.append(curves.assign(**names).merge(steps))
     plots.save(page, stem.with_suffix(".png"))
     with atomic_write(stem.with_suffix(".csv")) as file:
-        pd.concat(parts).set_index("panel").to_csv(file)
+        pd.concat(parts).set_index("panel").to_csv(file, lineterminator="\n")
 
 
 def _table(panel: Panel) -> str:
