@@ -122,6 +122,7 @@ def evaluate(
     offers = Offers(list(rules.arms), values, costs, minimize, outcomes.offers)
     scorer = Scorer(outcomes, rules, offers, seed)
     warnings = [*leaks.of_fit(outcomes, rows.inputs.contexts.columns), *outcomes.remarks]
+    warnings += offers.warnings()
     if outcomes.pages:
         found = evaluate_pages(rows, outcomes.pages, scorer, untaught(columns), minimize, warnings)
     else:

@@ -1,5 +1,6 @@
 """What each row of a log was offered: the eligible arms, and their values and costs."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,6 +13,7 @@ from ulmc.support import checks
 from ulmc.support.checks import Floats, Label
 from ulmc.support.types import Amounts
 from ulmc.tables.labels import known_label
+from ulmc.tables.notices import counted
 
 Offer: TypeAlias = Mapping[str, Any]  # a service's JSON, which serving/choosing.py describes
 
@@ -58,6 +60,16 @@ class Offers:
         self._cost_sign = -1.0 if minimize else 1.0
         self._stored = stored
         self._varying = {name for name in self._given if any(name in offer for offer in stored)}
+
+    def warnings(self) -> list[str]:
+        """Say which options the service did not store, unless they are now given."""
+        unstored = Counter(name for offer in self._stored for name in offer.get("unstored", ()))
+        return [
+            f"the service did not store {name!r} for {counted(count, 'decision')} with very many "
+            "candidates, so the results ignore that option there"
+            for name, count in unstored.items()
+            if self._given.get(name) is None
+        ]
 
     def of(self, rows: Indices) -> Offered:
         """Return what these rows offered."""

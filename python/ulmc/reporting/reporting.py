@@ -93,7 +93,7 @@ def report(
         raise ValueError(f"there are {len(rows.arms):,} arms, and a report takes {_MOST_ARMS:,}")
     offers = Offers(rows.arms, values, costs, minimize, rows.offers)
     found = _compare(rows, offers, _control(rows.arms, control), alpha, by)
-    warnings = [*found.warnings, *problems]
+    warnings = [*found.warnings, *map(cautions.sentence, offers.warnings()), *problems]
     return Report(replace(found, minimize=minimize, warnings=warnings, status=status))
 
 

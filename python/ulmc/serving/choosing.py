@@ -10,6 +10,7 @@ by its id, and any other candidate by `candidate_key`.
                    eligible candidates, unless there are very many.
     values, costs  pairs of an arm and its number, if they were given, unless there are very many
                    candidates
+    unstored       the names of the options that were given for very many candidates; absent if none
     holdout        the share of such decisions that the holdout got; absent if none
     slots          the length of its slate; absent if it is on none
     prices         each limit's price in that worker; absent if there are no limits
@@ -38,6 +39,7 @@ from ulmc.support.checks import Floats, Label
 _MOST_PROBABILITIES = 32  # An offer lists all the probabilities of up to this many choices.
 _LIKELIEST_LISTED = 8  # Of more choices, it lists this many of the likeliest.
 _MOST_CANDIDATES = 100  # It lists the eligible candidates only if there are at most this many.
+_BY_CANDIDATE = "eligible", "exclude", "values", "costs"  # the options that grow with them
 
 # Draws use the system's entropy, so that neither a seed nor a fork makes two workers choose alike.
 _random = random.SystemRandom()
@@ -198,7 +200,8 @@ def _offer(names: _Names, eligible: Sequence[Any], options: dict[str, Any]) -> d
     """Return an offer's `eligible`, `values` and `costs`. The policy has checked them already."""
     offer: dict[str, Any] = {}
     if names.is_shared and len(eligible) > _MOST_CANDIDATES:
-        return offer
+        unstored = [name for name in _BY_CANDIDATE if options.get(name) is not None]
+        return {"unstored": unstored} if unstored else {}
     if names.is_shared or options.get("eligible") is not None:
         offer["eligible"] = [names[arm] for arm in eligible]
     for name in ("values", "costs"):
