@@ -1,5 +1,6 @@
 """The stored catalogue, from Python and the command line."""
 
+import re
 import uuid
 
 import numpy as np
@@ -347,17 +348,18 @@ def test_the_tools_name_items_by_id_across_catalogues(url):
     assert max(means, key=means.get) == 1
 
 
-@pytest.mark.parametrize(("size", "warnings"), [(100, 0), (101, 1)])
+@pytest.mark.parametrize(("size", "warnings"), [(100, []), (101, [("values", "150")])])
 def test_the_tools_say_when_too_many_values_were_given_to_store(url, size, warnings):
     values = dict.fromkeys(range(size), 2.0)
     with ulmc.Service(url, shared(), items=films(range(size))) as service:
         for round_ in range(300):
-            record = service.decide(USER, values=values if round_ % 2 else None, floor=1)
+            given = values if round_ % 2 else {}
+            record = service.decide(USER, values=given, costs={}, exclude=[], floor=1)
             service.reward(record.id, round_ % 3 == 0)
         end_the_wait(url)
 
     def said(found):
-        return sum("did not store 'values' for 150 decisions" in x for x in found.warnings)
+        return re.findall(r"did not store '(\w+)' for (\d+)", " ".join(found.warnings))
 
     assert said(ulmc.evaluate(url)) == said(ulmc.report(url)) == warnings
-    assert said(ulmc.evaluate(url, values={record.arm: 2.0})) == 0
+    assert said(ulmc.evaluate(url, values={record.arm: 2.0})) == []

@@ -20,7 +20,7 @@ A slate's top slot holds all of it. A lower slot holds only its own `probabiliti
 
 import json
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -200,7 +200,7 @@ def _offer(names: _Names, eligible: Sequence[Any], options: dict[str, Any]) -> d
     """Return an offer's `eligible`, `values` and `costs`. The policy has checked them already."""
     offer: dict[str, Any] = {}
     if names.is_shared and len(eligible) > _MOST_CANDIDATES:
-        unstored = [name for name in _BY_CANDIDATE if options.get(name) is not None]
+        unstored = [name for name in _BY_CANDIDATE if _has_entries(options.get(name))]
         return {"unstored": unstored} if unstored else {}
     if names.is_shared or options.get("eligible") is not None:
         offer["eligible"] = [names[arm] for arm in eligible]
@@ -211,3 +211,7 @@ def _offer(names: _Names, eligible: Sequence[Any], options: dict[str, Any]) -> d
         amounts = dict(enumerate(checks.floats(name, given)) if names.is_shared else given.items())
         offer[name] = [[names[arm], float(amounts[arm])] for arm in eligible if arm in amounts]
     return offer
+
+
+def _has_entries(option: Iterable[Any] | None) -> bool:
+    return option is not None and any(True for _ in option)

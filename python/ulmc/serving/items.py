@@ -95,10 +95,12 @@ class StoredItems:
                 ids = [str(each) if type(each) is kind else each for each in ids]
         return np.fromiter(map(self._positions.get, ids, repeat(-1)), np.intp, len(ids))
 
-    def _amounts(self, name: str, given: Any) -> Floats:
+    def _amounts(self, name: str, given: Any) -> Floats | None:
         if not hasattr(given, "items"):
             raise TypeError(f"{name} must map items' ids to numbers, not be {given!r:.60}")
         by_id = given if isinstance(given, dict) else dict(given.items())
+        if not by_id:
+            return None
         positions = self._find(name, by_id)
         numbers = checks.finite(name, list(by_id.values()), ndim=1)
         amounts = np.full(len(self.ids), _LEFT_OUT[name])
