@@ -7,7 +7,9 @@ from common import Floats, Rows, command_line, mean_and_error, print_table, use_
 from support.neural import Network, play
 
 ROUNDS = 300
-STEPS = (0.25, 0.5, 1)
+STEPS = (0.25, 0.5, 1, 1.5)
+# With over 128 parameters the persistent chain runs from the first row, so a step has one meaning.
+HIDDEN = 22
 
 
 def regrets(hidden: int, sampler: ulmc.ULMC | ulmc.LMC, seeds: range) -> Floats:
@@ -29,9 +31,11 @@ def momentum() -> Rows:
         "overdamped": [ulmc.LMC(step_size=step, steps=26) for step in (None, *STEPS)],
     }
     for name, samplers in families.items():
-        runs = {sampler: regrets(8, sampler, range(12)) for sampler in samplers}
-        best = min(runs, key=lambda sampler: runs[sampler].mean())
-        yield [f"{name}, step_size={best.step_size}", mean_and_error(runs[best], 3)]
+        for sampler in samplers:
+            found = regrets(HIDDEN, sampler, range(12))
+            diverged = np.isinf(found).sum()
+            result = f"{diverged} runs diverged" if diverged else mean_and_error(found, 3)
+            yield [f"{name}, step_size={sampler.step_size}", result]
 
 
 def growth() -> Rows:
