@@ -61,7 +61,9 @@ def test_a_guide_runs(page, tmp_path):
     if "curl" in blocks(page, "sh") and not shutil.which("curl"):
         pytest.skip("curl is not installed")
     run_python(page, tmp_path)
-    if os.name != "posix" and blocks(page, "sh"):
+    if not blocks(page, "sh"):
+        return
+    if os.name != "posix":
         pytest.skip("its Python ran, but its other commands are for a POSIX shell")
     printed = run_shell(page, tmp_path)
     if page.stem == "service":
