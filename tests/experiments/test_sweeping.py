@@ -5,6 +5,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import pandas as pd
 import psutil
@@ -19,18 +20,18 @@ GRID = """
 rounds = 300
 seeds = 4
 checkpoints = 3
-[environments.gaussian]
-dimension = [2, 5]
 [environments.clicks]
 kind = "bernoulli"
 means = [0.5, 0.3]
+[environments.gaussian]
+dimension = [2, 5]
 [policies.ulmc]
 temperature = [0.5, 1]
 [policies.ucb]
 """
 RUNS = 3 * 3 * 4
 # Long enough that a sweep is still under way when a test steps in.
-SLOW = GRID.replace("rounds = 300", "rounds = 2000")
+SLOW = GRID.replace("rounds = 300", "rounds = 2000").replace("bernoulli", "support.together:clicks")
 
 
 def write(folder, text):
@@ -52,10 +53,18 @@ def wait_for(condition):
 
 @contextmanager
 def midway(folder, *options):
-    """Yield `ulmc sweep` on the slow grid, once it has finished a few runs."""
+    """Yield `ulmc sweep` on the slow grid, once two workers have begun and a few runs are done."""
     out = folder / "out"
+    (folder / "workers").mkdir()
     command = [sys.executable, "-m", "ulmc", "sweep", write(folder, SLOW), "--out", out, *options]
-    with psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as sweep:
+    with psutil.Popen(
+        command,
+        cwd=Path(__file__).parents[1],  # where `support` is
+        env=os.environ | {"ULMC_TEST_WORKERS": str(folder / "workers")},
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as sweep:
         wait_for(lambda: records(out) >= 3)
         yield sweep
 
