@@ -9,7 +9,7 @@ import pandas as pd
 from vowpalwabbit import Workspace
 
 import ulmc
-from common import Rows, cpu_seconds, run_on_data
+from common import Rows, cpu_seconds, mean_and_error, run_on_data
 from rounds import as_text
 from support import demand
 
@@ -27,8 +27,8 @@ def prices(_: Path) -> Rows:
         yield [f"share of the best profit, {curve}", found]
 
 
-def ours(patients: list[dict[str, Any]], right: list[float]) -> float:
-    policy = ulmc.SharedThompsonSampling(ulmc.Linear(), seed=0)
+def ours(patients: list[dict[str, Any]], right: list[float], seed: int = 0) -> float:
+    policy = ulmc.SharedThompsonSampling(ulmc.Linear(), seed=seed)
     doses = policy.catalogue([{"dose": dose} for dose in DOSES.tolist()])
     errors = []
     for patient, best in zip(patients, right, strict=True):
@@ -54,7 +54,8 @@ def doses(folder: Path) -> Rows:
     frame = pd.read_csv(folder / "warfarin.csv.gz").sample(frac=1, random_state=0)
     right = frame.pop("dose").tolist()
     patients = [row.dropna().to_dict() for _, row in frame.iterrows()]
-    yield ["error of a dose", f"{ours(patients, right):.1f}"]
+    errors = np.array([ours(patients, right, seed) for seed in range(SEEDS)])
+    yield ["error of a dose", mean_and_error(errors, 1)]
     settings = product((4, 8, 16, 32), (2, 5, 10), (0.01, 0.05), ("", "--coin"))
     tried = [f"--cats {n} --bandwidth {h} --epsilon {e} {rule}" for n, h, e, rule in settings]
     error, options = min((cats(patients, right, options), options) for options in tried)
