@@ -10,13 +10,13 @@ import pandas as pd
 
 from ulmc.logs.outcomes import NothingFinal, Outcomes
 from ulmc.support.checks import Floats
+from ulmc.support.times import DAY
 from ulmc.tables.exclusions import holds_dates, looks_like_time
 from ulmc.tables.notices import counted
 from ulmc.tables.rewards import successes
 from ulmc.tables.table import Mask
 from ulmc.tables.times import read_times
 
-_DAY = 86_400
 _FIRST_DATE = 1e8  # A smaller time is a count, such as a day's number.
 _NEARLY_ALL = 0.99  # A row is finished once this share of every arm's rewards would have come.
 # If that takes a larger share of the log's span, the log is too short to show the longest delays.
@@ -95,7 +95,7 @@ def _clocks(outcomes: Outcomes) -> list[Floats]:
 
 def _follow(found: Floats, times: Floats) -> bool:
     """Amounts and ids read as times too, but do not follow their rows'."""
-    slack = _DAY if times.min() > _FIRST_DATE else 0  # A date has no hour.
+    slack = DAY if times.min() > _FIRST_DATE else 0  # A date has no hour.
     # Any price may be larger than a day's number, but it does not rise with that.
     if not slack and np.cov(found, times, ddof=0)[0, 1] <= found.std() * times.std() / 4:
         return False

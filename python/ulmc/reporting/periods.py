@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ulmc.support.checks import Floats
+from ulmc.support.times import DAY
 
 _HOUR = 3600
-_DAY = 86_400
 _FEWEST_STEPS = 3  # An experiment is cut into days, or else hours, if it spans this many.
 _MOST_TIMES = 400  # In a shorter one, up to this many repeating times are each a period.
 # Otherwise it is cut into equal slices of time.
@@ -38,7 +38,7 @@ def periods_of(times: Floats | None, rows: int) -> Periods:
         return Periods(np.zeros(rows, np.intp))
     distinct, codes = np.unique(times, return_inverse=True)
     span = distinct[-1] - distinct[0]
-    step = next((unit for unit in (_DAY, _HOUR) if span >= _FEWEST_STEPS * unit), None)
+    step = next((unit for unit in (DAY, _HOUR) if span >= _FEWEST_STEPS * unit), None)
     if step is not None:
         # The time zone's offset is the one at the start, so a log gives one report in any season.
         start = np.clip(distinct[0], 0, _LAST_DATE)

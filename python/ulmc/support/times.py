@@ -18,12 +18,13 @@ from ulmc.support.errors import BadInput
 Time: TypeAlias = date | np.datetime64 | float
 HalfLife: TypeAlias = float | timedelta
 
+DAY = 86_400  # in seconds
 _EPOCH = datetime(1970, 1, 1)
 _EARLIEST = -6e10  # in the first century, so that a datetime holds it in any time zone
 # How far in the future a time may be. Less would refuse simulations that run on from today, and
 # more would let a mistyped year through.
 _YEARS_AHEAD = 20
-_YEAR_SECONDS = 365.25 * 86400
+_YEAR_SECONDS = 365.25 * DAY
 _ZONE_STEP = 900  # in seconds; time zones change their offsets only on the quarter hour
 _DIGITS_OF_A_DAY = r"(199\d|20\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 
