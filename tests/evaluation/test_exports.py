@@ -93,6 +93,47 @@ def test_the_date_of_a_sign_up_is_not_taken_for_the_row_s_time():
     assert ulmc.evaluate(gappy, **OPTIONS, success=True).rows == len(log)
 
 
+def roll_out_with_other_dates():
+    """The arms are equal, but the new one gets more of the traffic just as clicks double."""
+    rng, days = np.random.default_rng(0), np.arange(20).repeat(1000)
+    is_new = rng.random(len(days)) < np.where(days < 10, 0.1, 0.5)
+    offsets = {
+        "visit": days,
+        "stamp": days + rng.random(len(days)),
+        "signup": days - rng.integers(60, size=len(days)),
+        "renewal": 30 + rng.integers(60, size=len(days)),
+        "expiry": days + 30,
+        "launch": np.where(is_new, -1, -100),
+    }
+    start = pd.Timestamp("2025-03-01")
+    log = pd.DataFrame({name: start + pd.to_timedelta(x, "D") for name, x in offsets.items()})
+    log["gappy"] = log.visit.where(log.index > 5)
+    log["arm"] = np.where(is_new, "new", "old")
+    log["click"] = rng.random(len(log)) < np.where(days < 10, 0.1, 0.2)
+    return log
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("signup", "visit"), ("renewal", "stamp"), ("signup", "gappy")]
+)
+def test_a_report_refuses_a_guess_at_the_time_that_hides_a_roll_out(first, second):
+    log = roll_out_with_other_dates()[[first, second, "arm", "click"]]
+    assert ulmc.report(log, arm="arm", reward="click", time=first).winner == "new"
+    message = f"'{first}' and '{second}' both hold dates"
+    with pytest.raises(ValueError, match=message):
+        ulmc.report(log, arm="arm", reward="click")
+    with pytest.raises(ValueError, match=message):
+        ulmc.report(dict(list(log.groupby("arm"))), reward="click")
+
+
+def test_other_dates_change_nothing_if_they_show_no_change_in_the_split():
+    log = roll_out_with_other_dates()
+    named = ulmc.report(log, arm="arm", reward="click", time="visit")
+    assert named.winner is None
+    assert ulmc.report(log, arm="arm", reward="click").lifts.equals(named.lifts)
+    assert ulmc.report(dict(list(log.groupby("arm"))), reward="click").lifts.equals(named.lifts)
+
+
 def test_amounts_are_not_taken_for_the_numbers_of_days():
     rng = np.random.default_rng(0)
     log = pd.DataFrame({"day": np.arange(6000) // 200 + 1, "arm": rng.choice(["old", "new"], 6000)})

@@ -124,6 +124,23 @@ class Split:
                     return name
         return None
 
+    def changes_within(self, periods: Indices, dates: Cells) -> bool:
+        """Return whether the arms' shares change with the dates, among the rows of one period."""
+        rows = self._independent[:_SAMPLE_ROWS]
+        groups = by_quartile(dates[rows])
+        arms = pd.factorize(self.played[rows])[0]
+        codes = pd.factorize(periods[rows])[0]
+        counts = self.decisions[rows]
+        by_period = cross_table(codes, arms, arms.max() + 1, counts)
+        shares = by_period / by_period.sum(axis=1, keepdims=True)
+        # If they do not, each group of dates has the shares of the periods that its rows are in.
+        expected = cross_table(groups, codes, len(shares), counts) @ shares
+        observed = cross_table(groups, arms, arms.max() + 1, counts)
+        is_large = expected >= _LEAST_EXPECTED
+        statistic = ((observed - expected)[is_large] ** 2 / expected[is_large]).sum()
+        free = groups.max() * arms.max()
+        return bool(free and chi_square_tail(statistic, free) < _SPLIT_P_VALUE)
+
     def contradicts_propensities(self, sizes: Floats) -> bool:
         """Return whether the arms' counts contradict a fixed split's, by period or overall.
 
