@@ -108,13 +108,15 @@ def roll_out_with_other_dates():
     start = pd.Timestamp("2025-03-01")
     log = pd.DataFrame({name: start + pd.to_timedelta(x, "D") for name, x in offsets.items()})
     log["gappy"] = log.visit.where(log.index > 5)
+    log["typed"] = log.stamp.astype(str).where(log.index != 5, "unknown")
     log["arm"] = np.where(is_new, "new", "old")
     log["click"] = rng.random(len(log)) < np.where(days < 10, 0.1, 0.2)
     return log
 
 
 @pytest.mark.parametrize(
-    ("first", "second"), [("signup", "visit"), ("renewal", "stamp"), ("signup", "gappy")]
+    ("first", "second"),
+    [("signup", "visit"), ("renewal", "stamp"), ("signup", "gappy"), ("signup", "typed")],
 )
 def test_a_report_refuses_a_guess_at_the_time_that_hides_a_roll_out(first, second):
     log = roll_out_with_other_dates()[[first, second, "arm", "click"]]
@@ -124,6 +126,40 @@ def test_a_report_refuses_a_guess_at_the_time_that_hides_a_roll_out(first, secon
         ulmc.report(log, arm="arm", reward="click")
     with pytest.raises(ValueError, match=message):
         ulmc.report(dict(list(log.groupby("arm"))), reward="click")
+
+
+def test_the_tables_of_the_arms_have_to_agree_on_the_guessed_time():
+    tables = dict(list(roll_out_with_other_dates().groupby("arm")))
+    tables["old"] = tables["old"][["signup", "visit", "click"]]
+    with pytest.raises(ValueError, match="'visit' and 'signup' in different orders"):
+        ulmc.report(tables, reward="click")
+    tables["new"] = tables["new"][["signup", "visit", "click"]].rename(columns=str.title)
+    with pytest.raises(ValueError, match="both hold dates"):
+        ulmc.report(tables, reward="click")
+
+
+@pytest.mark.parametrize("case", ["weekends", "thin", "returning"])
+def test_a_guessed_time_is_refused_however_the_split_changes(case):
+    rng = np.random.default_rng(0)
+    days = np.arange(364).repeat(4) if case == "thin" else np.arange(28).repeat(500)
+    users = rng.integers(3000, size=len(days)) if case == "returning" else np.arange(len(days))
+    first_days = pd.Series(days).groupby(users).transform("min")
+    is_high = days % 7 >= 5 if case == "weekends" else first_days > days.max() / 7
+    is_new = rng.random(len(days))[users] < np.where(is_high, 0.5, 0.1)
+    start = pd.Timestamp("2025-03-01")
+    signups = start - pd.to_timedelta(rng.integers(60, size=len(days))[users], "D")
+    log = pd.DataFrame({"signup": signups, "visit": start + pd.to_timedelta(days, "D")})
+    log = log.assign(user=users, arm=np.where(is_new, "new", "old"), click=days % 2)
+    with pytest.raises(ValueError, match="both hold dates"):
+        ulmc.report(log[::-1], arm="arm", reward="click", unit="user")
+
+
+def test_a_date_that_differs_by_arm_is_an_outcome_if_the_stated_split_holds():
+    log = roll_out_with_other_dates().iloc[10_000:][["visit", "arm", "click"]]
+    log["trial_end"] = log.visit + pd.to_timedelta(np.where(log.arm == "new", 14, 7), "D")
+    assert ulmc.report(log, arm="arm", reward="click", propensity=0.5).winner is None
+    with pytest.raises(ValueError, match="both hold dates"):
+        ulmc.report(log, arm="arm", reward="click", propensity="observed")
 
 
 def test_other_dates_change_nothing_if_they_show_no_change_in_the_split():

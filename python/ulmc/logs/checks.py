@@ -23,8 +23,8 @@ _FALSE_ALARM_RATE = 0.005  # the chance that a random split has some column whic
 # A date counts if its p-value is below the first, and it moves an arm's share by over the second.
 _DATE_P_VALUE = 1e-6
 _LEAST_GAP = 0.1
-_SPLIT_P_VALUE = 1e-4  # Below this, the observed split contradicts the stated one.
-_LEAST_EXPECTED = 5  # The chi-square test needs about this many decisions in a cell.
+SPLIT_P_VALUE = 1e-4  # Below this, the observed split contradicts the stated one.
+LEAST_EXPECTED = 5  # The chi-square test needs about this many decisions in a cell.
 _SAMPLE_ROWS = 200_000
 _FEWEST_OTHERS = 20  # rows outside the largest arm, to show that a feature settles the arm
 _DRIFT_SIGMAS = 3.5  # the standard errors by which both the shares and the rewards must move
@@ -124,23 +124,6 @@ class Split:
                     return name
         return None
 
-    def changes_within(self, periods: Indices, dates: Cells) -> bool:
-        """Return whether the arms' shares change with the dates, among the rows of one period."""
-        rows = self._independent[:_SAMPLE_ROWS]
-        groups = by_quartile(dates[rows])
-        arms = pd.factorize(self.played[rows])[0]
-        codes = pd.factorize(periods[rows])[0]
-        counts = self.decisions[rows]
-        by_period = cross_table(codes, arms, arms.max() + 1, counts)
-        shares = by_period / by_period.sum(axis=1, keepdims=True)
-        # If they do not, each group of dates has the shares of the periods that its rows are in.
-        expected = cross_table(groups, codes, len(shares), counts) @ shares
-        observed = cross_table(groups, arms, arms.max() + 1, counts)
-        is_large = expected >= _LEAST_EXPECTED
-        statistic = ((observed - expected)[is_large] ** 2 / expected[is_large]).sum()
-        free = groups.max() * arms.max()
-        return bool(free and chi_square_tail(statistic, free) < _SPLIT_P_VALUE)
-
     def contradicts_propensities(self, sizes: Floats) -> bool:
         """Return whether the arms' counts contradict a fixed split's, by period or overall.
 
@@ -154,7 +137,7 @@ class Split:
             arms = self.played[self._independent]
             sizes = np.bincount(arms, minlength=len(stated))[None].astype(float)
         p_values = (_pearson(each, stated)[0] for each in (sizes, sizes.sum(0, keepdims=True)))
-        return min(p_values) < _SPLIT_P_VALUE
+        return min(p_values) < SPLIT_P_VALUE
 
     @cached_property
     def _independent(self) -> Indices:
@@ -217,7 +200,7 @@ def _pearson(observed: Floats, stated: Floats | None = None) -> tuple[float, flo
     expected = sizes * shares / shares.sum()
     # Small rows are left out. Against stated shares, a single small cell would raise false alarms.
     typical = expected.mean(axis=1) if stated is None else expected.min(axis=1)
-    is_large = typical >= _LEAST_EXPECTED
+    is_large = typical >= LEAST_EXPECTED
     free = (int(is_large.sum()) - (stated is None)) * (len(shares) - 1)
     if free < 1:
         return 1.0, 0.0

@@ -17,20 +17,20 @@ from ulmc.logs.roles import OBSERVED
 from ulmc.logs.served import ServiceLog
 from ulmc.logs.source import TableLog
 from ulmc.logs.units import as_units, with_units
-from ulmc.reporting.periods import periods_of
+from ulmc.reporting.guesses import check_guessed_time
 from ulmc.support.checks import Label, distinct
 from ulmc.tables.cells import holds_numbers
-from ulmc.tables.exclusions import holds_dates
 from ulmc.tables.features import ColumnSelection, Names
 from ulmc.tables.rewards import warn_of_outliers
 from ulmc.tables.table import Table
-from ulmc.tables.times import order_in_time, read_times
+from ulmc.tables.times import read_times
 
 
 def read_experiment(source: TableLog | ServiceLog, by: Names = None) -> Outcomes:
     """Return the outcomes with their units and times. The first arm is the default control."""
     if isinstance(source, ServiceLog):
         return _in_order(_completed(source.read(slates=False)), getattr(source.policy, "arms", ()))
+    is_observed = str(source.roles.propensity).lower() == OBSERVED
     if source.roles.arm is not None:
         found = finished(_completed(source.read()))
         parts = [found]
@@ -38,41 +38,13 @@ def read_experiment(source: TableLog | ServiceLog, by: Names = None) -> Outcomes
         by_arm = {arm: finished(_completed(part)) for arm, part in source.read_each_arm().items()}
         found = _joined(by_arm, by)
         parts = list(by_arm.values())
-        if str(source.roles.propensity).lower() == OBSERVED:
-            # A share of one table says nothing of the split.
+        if is_observed:  # A share of one table says nothing of the split.
             found = replace(found, propensities=None)
         elif found.propensities is not None and "propensity" not in found.names:
             check_even_split(found.propensities[0], found.arms)
-    if source.roles.time is None and found.times is not None and found.is_fixed:
-        _check_guessed_time(found, parts)
+    if source.roles.time is None:
+        check_guessed_time(found, parts, found.propensities is not None and not is_observed)
     return as_units(found)
-
-
-def _check_guessed_time(found: Outcomes, parts: Sequence[Outcomes]) -> None:
-    """Refuse a guess at the time if another column of dates shows a change in the split.
-
-    The guess may be the date of a sign-up, which would hide a roll-out and give a false winner.
-    """
-    periods = periods_of(found.times, len(found.played)).codes
-    for name in parts[0].free:
-        if not all(name in part.free and holds_dates(part.table, name) for part in parts):
-            continue
-        dates = np.concatenate([_dates_with_gaps(part.table, name) for part in parts])
-        # A single date for each arm, such as its launch, cannot be the time.
-        varies = pd.Series(dates).groupby(found.played).nunique().max() > 1
-        if varies and found.changes_within(periods, dates):
-            raise ValueError(
-                f"columns {found.names['time']!r} and {name!r} both hold dates, and the arms' "
-                "shares change with the second: name with --time the one that says when each "
-                "row's arm was shown"
-            )
-
-
-def _dates_with_gaps(table: Table, name: str) -> Cells:
-    """Return values that rise with a column's dates, and NaN for each blank."""
-    is_filled = np.asarray(table.categories(name) != "")
-    filled = pd.Series(order_in_time(table.take(is_filled), name), np.flatnonzero(is_filled))
-    return np.asarray(filled.reindex(range(table.rows)))
 
 
 def _completed(outcomes: Outcomes) -> Outcomes:

@@ -55,16 +55,23 @@ class _Reading(NamedTuple):
 
 def read_dates(table: Table, name: str) -> Floats:
     """Return a column of text as Unix seconds. Refuse it if it can be read in two ways."""
+    seconds, is_unclear = best_dates(table, name)
+    table.refuse(name, np.isnan(seconds), _UNREAD)
+    table.refuse(name, is_unclear, _UNCLEAR)
+    return seconds
+
+
+def best_dates(table: Table, name: str) -> tuple[Floats, Mask]:
+    """Return each cell's Unix seconds or NaN, and whether it could be read in another way."""
     cells = table.categories(name)
     texts = cells.categories.tolist()
     seconds = np.fromiter(map(_iso_seconds, texts), float, len(texts))
+    is_unclear = np.zeros(len(texts), bool)
     if np.isnan(seconds).any():
         spelled, _, is_unclear = _spelled(texts)
         # If neither way reads every cell, the better one shows which cells are at fault.
         seconds = min(seconds, spelled, key=lambda found: np.isnan(found[cells.codes]).sum())
-        table.refuse(name, np.isnan(seconds)[cells.codes], _UNREAD)
-        table.refuse(name, is_unclear[cells.codes], _UNCLEAR)
-    return np.asarray(seconds[cells.codes])
+    return seconds[cells.codes], is_unclear[cells.codes]
 
 
 def read_moments(table: Table, name: str) -> NDArray[Any]:
