@@ -129,6 +129,41 @@ def test_ctrl_c_stops_a_long_call_within_a_second(call):
     assert float(output) < 1
 
 
+@pytest.mark.parametrize("model", ["Logistic", "Revenue"])
+def test_ctrl_c_takes_back_the_rows_that_a_long_sparse_batch_has_taught(model):
+    # The signal is sent once the core has the batch. It learns some rows before it first listens.
+    code = f"""
+        import copy, signal, sys, threading, time
+        import numpy as np, ulmc
+        rng = np.random.default_rng(0)
+        users = rng.integers(999, size=400_000)
+        rows = [{{"user": f"u{{i}}", "page": f"p{{i % 99}}"}} for i in users]
+        arms, rewards = rng.integers(2, size=(2, len(rows)))
+        policy = ulmc.ThompsonSampling(2, ulmc.{model}(), seed=0)
+        policy.update_many(arms[:500], rewards[:500], rows[:500])
+        untouched = copy.deepcopy(policy)
+
+        def interrupt():
+            while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "feed":
+                time.sleep(0.005)
+            time.sleep(0.05)
+            signal.raise_signal(signal.SIGINT)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Thread(target=interrupt, daemon=True).start()
+        try:
+            policy.update_many(arms, rewards, rows)
+        except KeyboardInterrupt:
+            for each in (policy, untouched):
+                each.update_many(arms[:500], rewards[:500], rows[:500])
+                print(each.expected_rewards(rows[0]), [each.select(row) for row in rows[:50]])
+    """
+    with python(code) as child:
+        output, _ = child.communicate(timeout=300)
+    interrupted, untouched = output.splitlines()
+    assert interrupted == untouched
+
+
 @pytest.mark.parametrize("model", ["ulmc.Logistic()", "custom"])
 def test_the_program_may_end_while_a_daemon_thread_learns(model):
     code = f"""

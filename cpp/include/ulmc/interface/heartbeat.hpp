@@ -23,7 +23,12 @@ class Heartbeat {
 
   // The rest of this call changes a policy in place, so it must not be cancelled.
   static void commit() {
-    if (current_) current_->committed_ = true;
+    if (current_ && !current_->undoable_) current_->committed_ = true;
+  }
+
+  // While the caller keeps a copy that it can restore, no change commits the call.
+  static void set_undoable(bool undoable) {
+    if (current_) current_->undoable_ = undoable;
   }
 
  protected:
@@ -36,6 +41,7 @@ class Heartbeat {
   static constexpr double kWorkPerBeat = 1e7;
   static inline thread_local Heartbeat* current_ = nullptr;
   double work_ = 0;
+  bool undoable_ = false;
 };
 
 }  // namespace ulmc_interface

@@ -50,10 +50,11 @@ class PolicyOf final : public Policy {
     const WildRewards::Verdict verdict = thompson_.wild.judge(batch);
     const bool gains_slots = !has_slots() && !within(batch.slots, 0);
     // A model's parts learn in turn, and extreme values may overflow a late one. So keep a copy.
-    // It also takes the slots' features back from a batch that is refused.
+    // It also takes back the slots' features of a refused batch, and a long one that is cancelled.
     std::unique_ptr<Thompson<Model>> before;
-    if (gains_slots || may_overflow(batch, verdict)) {
+    if (gains_slots || may_overflow(batch, verdict) || is_worth_a_copy(batch)) {
       before = std::make_unique<Thompson<Model>>(thompson_);
+      Heartbeat::set_undoable(true);
     }
     waiting_before_ = thompson_.waiting;
     try {
@@ -62,8 +63,11 @@ class PolicyOf final : public Policy {
     } catch (...) {
       thompson_.waiting = waiting_before_;
       if (before) thompson_ = std::move(*before);
+      Heartbeat::set_undoable(false);
       throw;
     }
+    Heartbeat::set_undoable(false);
+    Heartbeat::commit();
     for (const Index i : verdict.wild) notice_({{&batch.rewards[i], 1}}, {});
   }
 
@@ -275,6 +279,18 @@ class PolicyOf final : public Policy {
     const auto is_extreme_row = [](const KeptRow& row) { return is_extreme(row.as_batch()); };
     const auto confirmed = std::span(thompson_.wild.set_aside()).subspan(verdict.still_wild);
     return is_extreme(batch) || std::ranges::any_of(confirmed, is_extreme_row);
+  }
+
+  // Whether a batch takes so long that a user may cancel it, and longer than a copy of the model.
+  // A model's size grows with its rows at most, and a row is copied far faster than it is learned.
+  bool is_worth_a_copy(const Observations& batch) const {
+    constexpr double kRowWork = 100;   // in sparse entries
+    constexpr double kLongWork = 2e6;  // about a tenth of a second
+    constexpr double kLeastShare = 0.1;
+    if (kRowWork * batch.size() + batch.sparse.all.values.size() < kLongWork) return false;
+    double learned = 0;
+    for (Index arm = 0; arm < arms().size(); ++arm) learned += arms().observations(arm);
+    return batch.size() >= kLeastShare * learned;
   }
 
   // Learns a batch's ordinary rows, and then any earlier wild ones that it confirms.
